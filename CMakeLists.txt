@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(flowrun VERSION 1.0.0 LANGUAGES C CXX
+  DESCRIPTION "Dataflow engine for lab workstations")
+
+option(FLOWRUN_TESTS "Build the tests" ON)
+option(FLOWRUN_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(plugins)
+add_subdirectory(engine)
+if(FLOWRUN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,41 @@
+// Finds plugins, and loads no more of them than a question needs.
+#pragma once
+
+#include <deque>
+
+#include "backend/plugin.hpp"
+
+namespace flowrun::backend {
+
+class Registry {
+ public:
+  /// The folders of FLOWRUN_PLUGIN_PATH, then the installation's own.
+  Registry();
+  Registry(const std::vector<std::filesystem::path>& user_folders,
+           const std::filesystem::path& own_folder);
+
+  /// The first backend of that name, or null.
+  Plugin* find(std::string_view name);
+
+  /// Every backend, in order of search. Loads them all.
+  std::vector<Plugin*> all();
+
+  /// A sentence for each library, of those loaded so far, that is broken or hidden by another.
+  [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
+
+ private:
+  struct Candidate {
+    std::filesystem::path library;
+    bool shipped = false;
+    bool tried = false;
+    Plugin* plugin = nullptr;
+  };
+
+  void load(Candidate& candidate);
+
+  std::vector<Candidate> candidates_;
+  std::deque<Plugin> plugins_;
+  std::vector<std::string> problems_;
+};
+
+}  // namespace flowrun::backend

@@ -1,0 +1,1 @@
+flowrun_layer(ir USES flowrun_core)

@@ -1,0 +1,124 @@
+// A typed dataflow graph. Every array is made by one node, and nodes stand in an order that runs.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/error.hpp"
+#include "core/streams.hpp"
+#include "ir/kernel_call.hpp"
+#include "ir/primitives.hpp"
+
+namespace flowrun::ir {
+
+using StageId = std::uint32_t;  ///< in Graph::stages
+
+struct Node;
+/// A block may use any array of the blocks around it.
+using Block = std::vector<Node>;
+
+struct Literal {
+  HostArray value;
+};
+
+struct Read {
+  std::shared_ptr<const ArraySource> source;
+};
+
+/// A user's kernel. Its results are the `out` and `inout` arguments, in order.
+struct Kernel {
+  std::shared_ptr<const KernelCall> call;
+  /// Takes the node's place on a backend without the language, and makes the very same arrays.
+  std::optional<Block> equivalent;
+};
+
+/// Its results are the states after the last pass.
+struct Loop {
+  struct State {
+    ArrayId initial = none;  ///< made outside
+    ArrayId current = none;  ///< what the body reads; no node makes it
+    ArrayId next = none;     ///< any array of the same type that the body can see
+  };
+  std::int64_t passes = 0;
+  std::uint32_t counter = 0;
+  std::vector<State> states;
+  Block body;
+  ArrayId until = none;  ///< one bool
+};
+
+/// Its results are the yields, stacked along a new first axis.
+struct Each {
+  struct Item {
+    ArrayId whole = none;    ///< made outside, with `count` rows
+    ArrayId current = none;  ///< one row; no node makes it
+  };
+  std::int64_t count = 0;
+  std::uint32_t counter = 0;
+  std::vector<Item> items;
+  Block body;
+  std::vector<ArrayId> yields;
+};
+
+struct Node {
+  std::variant<Primitive, Literal, Read, Kernel, Loop, Each> operation;
+  std::vector<ArrayId> results;
+  StageId stage = none;
+};
+
+enum class Role {
+  input,      ///< under `inputs`
+  stage,      ///< under `stages`, at any depth
+  derived,    ///< the expression of a check, a metric or an output; runs where its operands are
+  reference,  ///< a comparison's `expected`; runs on eigen
+  replica,    ///< a stage once more, for a cross-check; dropped where its one backend cannot run it
+};
+
+/// The unit of placement and of the report.
+struct Stage {
+  std::string name;  ///< "heat.next" inside a loop; "metrics.peak" where derived
+  Role role = Role::stage;
+  Location where;
+  std::vector<std::string> backends;  ///< in order of preference; empty is `auto`
+  std::string device;                 ///< as typed; empty is the first one
+  bool fuse = true;
+  std::optional<double> timeout;
+  StageId parent = none;    ///< the loop around it
+  StageId original = none;  ///< what a replica repeats
+  bool swept = false;       ///< depends on a swept param, directly or not
+  /// What it names. A stage's are made by its own nodes, even for `y: x`, and are always computed.
+  std::vector<ArrayId> results;
+};
+
+/// What to say where a checked instruction traps: "<cause> at position [3]; <remedy>".
+struct TrapSite {
+  StageId stage = none;
+  std::string cause;
+  std::string remedy;
+};
+
+/// Arrays that go to one Sink. Those that have axes agree in the length of the first.
+struct Delivery {
+  StageId stage = none;  ///< the delivery is dropped with it
+  std::vector<ArrayId> arrays;
+};
+
+struct Graph {
+  std::vector<ArrayType> arrays;
+  std::vector<Stage> stages;
+  std::vector<TrapSite> sites;
+  Block nodes;
+  std::vector<Delivery> deliveries;
+  std::uint32_t counter_count = 0;
+
+  /// Throws an Error where the shape is beyond the limits.
+  ArrayId add_array(ArrayType type);
+};
+
+/// The arrays from outside that a node reads, each once. A body's count as its node's.
+std::vector<ArrayId> operands_of(const Node& node);
+
+/// The body of a loop or an `each`, or null.
+Block* body_of(Node& node);
+const Block* body_of(const Node& node);
+
+}  // namespace flowrun::ir

@@ -1,0 +1,109 @@
+// What one run of one job, or one point of a sweep, planned and measured.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/number.hpp"
+#include "core/shape.hpp"
+
+namespace flowrun::report {
+
+struct Skipped {
+  std::string backend;
+  std::string reason;
+};
+
+struct Range {
+  std::string policy;
+  Shape global;
+  Shape local;
+  Shape launched;
+  std::string reason;
+};
+
+/// No time is counted in two stages: a loop has only that of its own expressions.
+struct Milliseconds {
+  double compile = 0;
+  double transfer = 0;
+  double run = 0;
+  double read = 0;  ///< an input's files
+};
+
+struct DeviceShare {
+  std::string name;
+  std::string driver;
+  std::int64_t items = 0;  ///< the `each` items or chunks that it took, under `device: all`
+};
+
+struct Stage {
+  std::string name;
+  std::string backend;  ///< empty for an input that is only read
+  std::string mode;
+  std::string reason;  ///< why it runs there
+  std::vector<DeviceShare> devices;
+  std::vector<Skipped> skipped;
+  std::optional<Range> range;
+  std::string fused_into;         ///< empty where it is not fused
+  std::vector<std::string> uses;  ///< the inputs and stages that it reads
+  std::vector<ArrayType> results;
+  std::int64_t launches = 0;
+  std::optional<std::int64_t> iterations;
+  bool used_equivalent = false;
+  bool reused = false;  ///< computed for an earlier point of the sweep
+  Milliseconds time_ms;
+  std::int64_t bytes_touched = 0;      ///< the least that its launches read and write
+  std::int64_t bytes_transferred = 0;  ///< between the host and a device
+};
+
+/// One sweep over arrays that are never whole in memory.
+struct Pass {
+  std::vector<std::string> stages;
+  std::int64_t extent = 0;
+  std::int64_t chunk = 0;
+  std::string along;  ///< "axis 0 of raw"
+};
+
+struct Memory {
+  std::int64_t budget_bytes = 0;
+  std::int64_t planned_peak_bytes = 0;
+  std::vector<Pass> passes;
+};
+
+struct Validation {
+  std::string name;
+  bool passed = false;
+  std::int64_t mismatches = 0;
+  std::string message;
+};
+
+struct Metric {
+  std::string name;
+  Number value;
+};
+
+struct File {
+  std::string path;
+  std::string checksum;  ///< "xxh3:9a1f03c2d4e5b677"
+};
+
+struct Report {
+  std::string job;
+  std::string description;
+  Status status = Status::ok;
+  std::optional<Error> error;
+  std::vector<std::string> warnings;
+  bool resumed = false;
+  std::vector<Metric> metrics;
+  std::vector<Stage> inputs;
+  std::vector<Stage> stages;
+  std::vector<Stage> derived;  ///< the expressions of checks, metrics and outputs
+  std::vector<Validation> validations;
+  std::vector<File> outputs;
+  Memory memory;
+  double seconds = 0;
+};
+
+}  // namespace flowrun::report

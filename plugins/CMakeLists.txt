@@ -1,0 +1,1 @@
+flowrun_add_folders(sdk eigen opencl)

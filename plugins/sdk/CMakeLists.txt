@@ -1,0 +1,2 @@
+add_library(flowrun_abi INTERFACE)
+target_include_directories(flowrun_abi INTERFACE include)
