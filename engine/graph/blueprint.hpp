@@ -1,0 +1,41 @@
+// A job at one point of its params, as a typed graph and the purpose of each of its deliveries.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.hpp"
+#include "job/job.hpp"
+
+namespace flowrun::graph {
+
+/// The flags, which override the job's keys and every stage's.
+struct Options {
+  std::vector<std::string> backends;  ///< empty where not given; {"auto"} unpins every stage
+  std::optional<std::string> device;
+  std::optional<double> timeout;
+  bool cross_check = false;
+  /// The name of every backend. Called at most once, and only for cross-checks.
+  std::function<std::vector<std::string>()> all_backends;
+};
+
+struct Purposes;
+
+struct Blueprint {
+  ir::Graph graph;
+  std::vector<std::string> warnings;
+  /// Every file that a run writes, relative to the output folder, inside it, and each once.
+  std::vector<std::string> output_paths;
+  std::vector<std::filesystem::path> input_files;   ///< each file of a glob too
+  std::vector<std::filesystem::path> kernel_files;  ///< without the headers that they include
+  std::shared_ptr<const Purposes> purposes;         ///< for graph/receivers.hpp
+};
+
+/// Opens the inputs' headers and reads the kernels' files. Every fault is an Error with its place.
+Blueprint build(const job::Job& job, const job::Params& params, const Options& options);
+
+}  // namespace flowrun::graph

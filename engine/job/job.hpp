@@ -1,0 +1,52 @@
+// A job file as a plain value: its keys are known and its expressions parse, but nothing in it has
+// been evaluated, and no other file has been opened.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "job/entries.hpp"
+#include "job/params.hpp"
+
+namespace flowrun::job {
+
+struct SweepAxis {
+  std::size_t param = 0;  ///< in Job::params
+  std::vector<ParamValue> values;
+};
+
+struct Job {
+  std::filesystem::path path;  ///< as given; input and kernel paths start from its folder
+  std::string text;            ///< the file's bytes
+  std::string description;
+  Params params;
+  std::vector<SweepAxis> sweep;  ///< in the order of the file; empty where there is no sweep
+  Settings defaults;
+  Range range;  ///< the default for kernel stages
+  std::vector<Input> inputs;
+  std::vector<Stage> stages;
+  std::vector<Check> checks;
+  std::vector<Named> metrics;
+  std::vector<Output> outputs;
+};
+
+/// Every fault is an Error of status `invalid` that has the file and, where one applies, the line.
+Job load_job(const std::filesystem::path& path);
+/// The same, for text that stands in for the file at `path`.
+Job parse_job(std::string text, const std::filesystem::path& path);
+
+[[nodiscard]] bool has_param(const Job& job, std::string_view name);
+
+/// `--set name=value`. A float param stays a float, and a text stays a text. A swept param stays in
+/// the sweep, with this value or, for `[1, 2]`, these values. Throws an Error for an unknown name.
+void set_param(Job& job, std::string_view name, std::string_view value);
+
+/// The combinations of the sweep; 1 where there is none.
+std::int64_t point_count(const Job& job);
+
+/// Every param at one point, counted from 0. The last axis of the sweep varies fastest.
+Params params_at(const Job& job, std::int64_t point);
+
+}  // namespace flowrun::job
