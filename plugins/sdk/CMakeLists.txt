@@ -1,2 +1,6 @@
 add_library(flowrun_abi INTERFACE)
 target_include_directories(flowrun_abi INTERFACE include)
+
+add_library(flowrun_sdk INTERFACE)
+target_link_libraries(flowrun_sdk INTERFACE flowrun_abi)
+target_compile_features(flowrun_sdk INTERFACE cxx_std_20)
