@@ -1,0 +1,98 @@
+// One in-order queue on a device, and the things that the ABI's opaque handles point to.
+#pragma once
+
+#include <flowrun/plugin.h>
+
+#include <array>
+#include <deque>
+#include <span>
+
+#include "runtime/device.hpp"
+
+struct flowrun_buffer {
+  flowrun::opencl::OwnedMemory memory;
+  std::uint64_t bytes = 0;
+};
+
+/// A compiled primitive. It owns its cl_kernel objects, whose arguments no other thread sets.
+struct flowrun_prepared {
+  virtual ~flowrun_prepared() = default;
+  virtual void launch(flowrun_context& context, const flowrun_launch& launch) = 0;
+};
+
+namespace flowrun::opencl {
+
+using Context = flowrun_context;
+using Buffer = flowrun_buffer;
+using Prepared = flowrun_prepared;
+
+class Staging;
+class TrapLog;
+
+struct Range {
+  cl_uint rank = 1;
+  std::array<std::size_t, 3> global{1, 1, 1};
+  std::array<std::size_t, 3> local{1, 1, 1};
+  std::array<std::size_t, 3> offset{0, 0, 0};
+};
+
+inline cl_mem memory_of(const flowrun_binding& binding) {
+  return static_cast<const Buffer*>(binding.buffer)->memory.get();
+}
+
+}  // namespace flowrun::opencl
+
+struct flowrun_context {
+ public:
+  flowrun_context(cl_device_id id, const flowrun_settings& settings);
+  ~flowrun_context();
+  flowrun_context(const flowrun_context&) = delete;
+  flowrun_context& operator=(const flowrun_context&) = delete;
+
+  [[nodiscard]] flowrun::opencl::Device& device() const { return device_; }
+  [[nodiscard]] const flowrun::opencl::Traits& traits() const { return device_.traits(); }
+  [[nodiscard]] cl_command_queue queue() const { return queue_.get(); }
+  /// Empty where there is none.
+  [[nodiscard]] const std::filesystem::path& cache_folder() const { return cache_folder_; }
+
+  /// Adds the kernel's own time to `seconds`, which may be null, by the next `wait`.
+  void enqueue(cl_kernel kernel, const flowrun::opencl::Range& range, double* seconds);
+  /// Likewise for a command that the caller has put on the queue.
+  void add_time(flowrun::opencl::OwnedEvent event, double* seconds);
+  /// Waits for the whole queue.
+  void wait();
+  /// Waits, and reports the first trap since the last call.
+  void finish(flowrun_trap& trap);
+  flowrun::opencl::TrapLog& traps() { return *traps_; }
+
+  /// The storage is `host`, or else is claimed now, so that a full device says so here.
+  flowrun_buffer allocate(std::uint64_t bytes, void* host = nullptr);
+  /// Working memory of at least that size, which all primitives share: its content lasts for one
+  /// launch. A launch that needs several pieces gives each its own `piece` number.
+  cl_mem scratch(std::size_t piece, std::uint64_t bytes);
+
+  void upload(cl_mem to, std::uint64_t offset, const void* from, std::uint64_t bytes);
+  void download(void* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes);
+  void copy(cl_mem to, std::uint64_t to_offset, cl_mem from, std::uint64_t from_offset,
+            std::uint64_t bytes, double* seconds = nullptr);
+  void fill(cl_mem to, std::uint64_t offset, std::uint64_t bytes, flowrun_scalar pattern,
+            std::uint32_t pattern_bytes, double* seconds = nullptr);
+
+ private:
+  struct Timed {
+    flowrun::opencl::OwnedEvent event;
+    double* seconds;
+  };
+  void collect_times(std::size_t count);
+  flowrun::opencl::Staging* staging_for(std::uint64_t bytes);
+
+  flowrun::opencl::Device& device_;
+  std::filesystem::path cache_folder_;
+  unsigned threads_;
+  flowrun::opencl::OwnedQueue queue_;
+  std::deque<Timed> timed_;
+  std::deque<flowrun_buffer> scratch_;
+  std::unique_ptr<flowrun::opencl::TrapLog> traps_;
+  std::unique_ptr<flowrun::opencl::Staging> staging_;
+  std::uint64_t unstaged_bytes_ = 0;
+};
