@@ -1,0 +1,55 @@
+// Opens the file, or the glob of files, that an input names.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/streams.hpp"
+
+namespace flowrun::formats {
+
+/// A file input's keys. Those that were not given stay empty.
+struct InputSpec {
+  std::filesystem::path folder;  ///< what a relative `path` starts from; never read as a pattern
+  std::string path;              ///< a file, or a glob where it has `*`, `?` or `[...]`
+  std::optional<std::string> format;
+  /// A position from 0, or a name.
+  std::optional<std::variant<std::int64_t, std::string>> column;
+  std::optional<std::int64_t> skip;
+  std::optional<std::string> separator;
+  std::optional<std::string> decimal;
+  std::optional<std::string> dataset;
+  /// Raw files and text tables use it. Wherever the source's dtype still differs, the caller casts.
+  std::optional<DType> dtype;
+  std::optional<Shape> shape;  ///< may hold one -1
+  std::optional<std::int64_t> offset;
+  std::optional<std::string> endian;
+};
+
+struct Input {
+  std::shared_ptr<const ArraySource> source;
+  std::vector<std::string> warnings;
+  std::vector<std::string> files;  ///< joined to the spec's folder, in the order of the stack
+  std::vector<std::string> stems;  ///< one per file for a glob; empty for anything else
+};
+
+/// Finds the files and learns the array's type. A text table is parsed here, so open each input
+/// once. Any fault, such as a key that does not apply to the format, is an Error; one in a line of
+/// a table has that place, and the others are left for the caller to place.
+Input open_input(const InputSpec& spec);
+
+/// For two globs whose files are paired up one to one: a warning where their numbers do not keep
+/// step, as when each lacks a different frame.
+std::optional<std::string> numbering_warning(std::string_view first_name,
+                                             const std::vector<std::string>& first_stems,
+                                             std::string_view second_name,
+                                             const std::vector<std::string>& second_stems);
+
+/// The values that `format` takes.
+std::vector<std::string> format_names();
+
+}  // namespace flowrun::formats
