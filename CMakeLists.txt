@@ -4,6 +4,8 @@ project(flowrun VERSION 1.0.0 LANGUAGES C CXX
 
 option(FLOWRUN_TESTS "Build the tests" ON)
 option(FLOWRUN_WERROR "Treat warnings as errors" OFF)
+option(FLOWRUN_FUZZ "Build tests/fuzz with libFuzzer; needs clang" OFF)
+set(FLOWRUN_SANITIZE "" CACHE STRING "Sanitizers: address,undefined or thread")
 
 include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)

@@ -18,6 +18,15 @@ if(FLOWRUN_WERROR)
   add_compile_options(-Werror)
 endif()
 
+if(FLOWRUN_SANITIZE)
+  add_compile_options(-fsanitize=${FLOWRUN_SANITIZE} -fno-sanitize-recover=all -O1 -g1
+    -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FLOWRUN_SANITIZE})
+endif()
+if(FLOWRUN_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 find_program(FLOWRUN_CCACHE ccache)
 if(FLOWRUN_CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER

@@ -206,35 +206,38 @@ inline void set_primitive_calls(flowrun_plugin& table) {
 
 template <class C>
 void set_buffer_calls(flowrun_plugin& table) {
-  static constexpr auto kBuffers = [](void* context) -> Buffers& { return object_of<C>(context); };
+  static constexpr auto buffers_of = [](void* context) -> Buffers& {
+    return object_of<C>(context);
+  };
   table.allocate = [](flowrun_context* context, uint64_t bytes, void* host, flowrun_buffer** buffer,
                       const flowrun_text* why) {
-    return guard(
-        why, [&] { *buffer = handle_of<flowrun_buffer>(kBuffers(context).allocate(bytes, host)); });
+    return guard(why, [&] {
+      *buffer = handle_of<flowrun_buffer>(buffers_of(context).allocate(bytes, host));
+    });
   };
   table.free = destroy<flowrun_buffer>;
   table.upload = [](flowrun_context* context, flowrun_buffer* to, uint64_t offset, const void* from,
                     uint64_t bytes, const flowrun_text* why) {
     return guard(why,
-                 [&] { kBuffers(context).upload(object_of<Buffer>(to), offset, from, bytes); });
+                 [&] { buffers_of(context).upload(object_of<Buffer>(to), offset, from, bytes); });
   };
   table.download = [](flowrun_context* context, void* to, flowrun_buffer* from, uint64_t offset,
                       uint64_t bytes, const flowrun_text* why) {
     return guard(why,
-                 [&] { kBuffers(context).download(to, object_of<Buffer>(from), offset, bytes); });
+                 [&] { buffers_of(context).download(to, object_of<Buffer>(from), offset, bytes); });
   };
   table.copy = [](flowrun_context* context, flowrun_buffer* to, uint64_t to_offset,
                   flowrun_buffer* from, uint64_t from_offset, uint64_t bytes,
                   const flowrun_text* why) {
     return guard(why, [&] {
-      kBuffers(context).copy(object_of<Buffer>(to), to_offset, object_of<Buffer>(from), from_offset,
-                             bytes);
+      buffers_of(context).copy(object_of<Buffer>(to), to_offset, object_of<Buffer>(from),
+                               from_offset, bytes);
     });
   };
   table.fill = [](flowrun_context* context, flowrun_buffer* to, uint64_t offset, uint64_t bytes,
                   flowrun_scalar pattern, uint32_t pattern_bytes, const flowrun_text* why) {
     return guard(why, [&] {
-      kBuffers(context).fill(object_of<Buffer>(to), offset, bytes, pattern, pattern_bytes);
+      buffers_of(context).fill(object_of<Buffer>(to), offset, bytes, pattern, pattern_bytes);
     });
   };
 }
@@ -245,7 +248,7 @@ void set_buffer_calls(flowrun_plugin& table) {
 template <class C>
 const flowrun_plugin* plugin_table(const char* name, const char* version) {
   static_assert(std::is_base_of_v<Context, C>);
-  static const flowrun_plugin kTable = [&] {
+  static const flowrun_plugin made = [&] {
     flowrun_plugin table = {};
     table.size = sizeof table;
     table.abi_version = FLOWRUN_ABI_VERSION;
@@ -259,7 +262,7 @@ const flowrun_plugin* plugin_table(const char* name, const char* version) {
     }
     return table;
   }();
-  return &kTable;
+  return &made;
 }
 
 }  // namespace flowrun::sdk

@@ -18,9 +18,9 @@ class Error : public std::runtime_error {
   flowrun_status status_;
 };
 
-template <flowrun_status kStatus>
+template <flowrun_status Code>
 struct ErrorOf : Error {
-  explicit ErrorOf(const std::string& why) : Error(kStatus, why) {}
+  explicit ErrorOf(const std::string& why) : Error(Code, why) {}
 };
 using Refused = ErrorOf<FLOWRUN_REFUSED>;  // not here; the engine may try the next backend
 using Invalid = ErrorOf<FLOWRUN_INVALID>;  // the user's mistake
