@@ -1,0 +1,37 @@
+// Where an expression is evaluated: the graph that grows, and the names in scope.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+
+#include "ir/graph.hpp"
+#include "ops/value.hpp"
+
+namespace flowrun::ops {
+
+enum class Overflow { error, wrap };
+
+/// The small arrays of one graph that follow from literals alone, such as a filter's weights.
+struct KnownArrays {
+  std::unordered_map<ir::ArrayId, HostArray> values;
+  std::unordered_map<ir::ArrayId, ir::Node> recipes;  ///< worked out only when asked for
+};
+
+struct Context {
+  ir::Graph& graph;
+  ir::Block& block;    ///< new nodes go to its end
+  KnownArrays& known;  ///< the same one for all of a graph
+  ir::StageId stage = ir::none;
+  Overflow overflow = Overflow::error;
+  /// The value of a name, dotted as written, or nothing where the job does not define it: `pi`,
+  /// `inf`, `nan` and the dtypes are tried next. It may throw, and may add nodes.
+  std::function<std::optional<Value>(const std::string& name)> lookup;
+  /// Optional: the names in scope, to suggest one for a misspelling.
+  std::function<std::vector<std::string>()> names;
+
+  /// A copy, since adding arrays moves the graph's own.
+  [[nodiscard]] ArrayType type_of(ir::ArrayId array) const { return graph.arrays[array]; }
+};
+
+}  // namespace flowrun::ops
