@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "core/error.hpp"
@@ -69,6 +70,7 @@ struct Pass {
 struct Memory {
   std::int64_t budget_bytes = 0;
   std::int64_t planned_peak_bytes = 0;
+  std::int64_t process_peak_bytes = 0;  ///< resident, since the worker started
   std::vector<Pass> passes;
 };
 
@@ -89,9 +91,48 @@ struct File {
   std::string checksum;  ///< "xxh3:9a1f03c2d4e5b677"
 };
 
+struct Value {
+  std::variant<Number, std::string, std::vector<Value>> content;
+};
+
+struct Param {
+  std::string name;
+  Value value;
+  bool swept = false;
+};
+
+/// A file that the run read, or all the files of one input.
+struct Source {
+  std::string path;
+  std::string checksum;  ///< of the content, or "stat:..." of sizes and times where that is large
+  std::int64_t files = 1;
+  std::int64_t bytes = 0;
+};
+
+/// What it takes to repeat the run, and to tell whether that would change anything.
+struct Provenance {
+  std::string version;
+  std::string started;  ///< ISO 8601, in UTC
+  std::string host;
+  std::string directory;             ///< that `command` was typed in
+  std::vector<std::string> command;  ///< runs this job or point alone
+  std::vector<Source> sources;       ///< the job, kernels, headers and inputs
+  std::string fingerprint;           ///< of everything that decides the results
+};
+
+/// A stretch of work, in milliseconds from the start of the run.
+struct Span {
+  std::string name;
+  std::string activity;
+  double start = 0;
+  double duration = 0;
+};
+
 struct Report {
   std::string job;
+  std::string point;  ///< its folder's name in a sweep
   std::string description;
+  std::vector<Param> params;
   Status status = Status::ok;
   std::optional<Error> error;
   std::vector<std::string> warnings;
@@ -103,6 +144,8 @@ struct Report {
   std::vector<Validation> validations;
   std::vector<File> outputs;
   Memory memory;
+  std::vector<Span> timeline;
+  Provenance provenance;
   double seconds = 0;
 };
 
