@@ -1,0 +1,45 @@
+// Every built-in primitive, sequential and in host memory. The conformance suite compares with
+// these, and a new backend can lean on them for whatever it does not do itself yet.
+#pragma once
+
+#include <flowrun/reference/dense.hpp>
+#include <flowrun/reference/programs.hpp>
+#include <flowrun/reference/stencil.hpp>
+
+namespace flowrun::sdk::reference {
+
+// Only copies, so it also serves as `supports`. Throws Refused for anything that it does not know.
+inline std::unique_ptr<Routine> prepare(const flowrun_primitive& primitive) {
+  const std::string name = primitive.name;
+  if (name == "map") return std::make_unique<Map>(detail_of<flowrun_map>(primitive));
+  if (name == "reduce") return std::make_unique<Reduce>(detail_of<flowrun_reduce>(primitive));
+  if (name == "scan") return std::make_unique<Scan>(detail_of<flowrun_scan>(primitive));
+  if (name == "scatter") return std::make_unique<Scatter>(detail_of<flowrun_scatter>(primitive));
+  if (name == "stencil") return std::make_unique<Stencil>(detail_of<flowrun_stencil>(primitive));
+  if (name == "sort") {
+    return std::make_unique<Sort>(detail_of<flowrun_sort>(primitive), primitive.slots);
+  }
+  if (name == "matmul") {
+    return std::make_unique<Matmul>(detail_of<flowrun_matmul>(primitive), primitive.slots);
+  }
+  throw Refused("this backend has no '" + name + "' primitive");
+}
+
+// A whole backend: sdk::plugin_table<Backend>(name, version).
+class Backend : public SynchronousContext {
+ public:
+  static std::vector<Device> devices() {
+    Device host;
+    host.name = "one host core";
+    return {host};
+  }
+
+  Backend(uint32_t /*device*/, const Settings& /*settings*/) {}
+
+  void supports(const flowrun_primitive& primitive) override { reference::prepare(primitive); }
+  std::unique_ptr<Prepared> prepare(const flowrun_primitive& primitive) override {
+    return reference::prepare(primitive);
+  }
+};
+
+}  // namespace flowrun::sdk::reference
