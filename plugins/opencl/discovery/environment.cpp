@@ -1,0 +1,84 @@
+#include "discovery/environment.hpp"
+
+#include <sched.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+namespace flowrun::opencl {
+namespace {
+
+void set_unless_given(const char* name, const std::string& value) {
+  setenv(name, value.c_str(), /*replace=*/0);
+}
+
+/// PoCL starts a thread per core of the machine, whatever this process may use of them.
+void limit_pocl_threads() {
+  const long present = sysconf(_SC_NPROCESSORS_ONLN);
+  cpu_set_t allowed;
+  long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : present;
+  const auto granted = variable("SLURM_CPUS_PER_TASK");
+  const long share =
+      std::atol(granted.value_or(variable("SLURM_CPUS_ON_NODE").value_or("0")).c_str());
+  if (share > 0) cores = std::min(cores, share);
+  if (cores < present) set_unless_given("POCL_MAX_PTHREAD_COUNT", std::to_string(cores));
+}
+
+bool is_writable_folder(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  create_directories(folder, ignored);
+  return access(folder.c_str(), W_OK | X_OK) == 0;
+}
+
+/// PoCL offers no device without a writable cache. It loads code from there, so a stand-in under
+/// the temporary folder must be this user's alone.
+void provide_pocl_cache() {
+  if (variable("POCL_CACHE_DIR")) return;
+  const std::string home = variable("HOME").value_or("/nonexistent");
+  const std::filesystem::path usual = variable("XDG_CACHE_HOME").value_or(home + "/.cache");
+  if ((variable("XDG_CACHE_HOME") || access(home.c_str(), F_OK) == 0) &&
+      is_writable_folder(usual / "pocl" / "kcache")) {
+    return;
+  }
+  const std::string stand_in =
+      variable("TMPDIR").value_or("/tmp") + "/flowrun-pocl-" + std::to_string(geteuid());
+  mkdir(stand_in.c_str(), S_IRWXU);
+  struct stat found {};
+  if (lstat(stand_in.c_str(), &found) == 0 && S_ISDIR(found.st_mode) && found.st_uid == geteuid() &&
+      (found.st_mode & (S_IRWXG | S_IRWXO)) == 0) {
+    set_unless_given("POCL_CACHE_DIR", stand_in);
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return {};
+  return value;
+}
+
+void settle_driver_variables() {
+  // Its handler would also swallow the host's own divisions by zero.
+  set_unless_given("POCL_SIGFPE_HANDLER", "0");
+  limit_pocl_threads();
+  provide_pocl_cache();
+}
+
+bool is_slurm_job_without_gpu() {
+  return variable("SLURM_JOB_ID") && !variable("SLURM_JOB_GPUS") && !variable("SLURM_STEP_GPUS") &&
+         !variable("SLURM_GPUS_ON_NODE") && !gpu_hiding_variable();
+}
+
+std::optional<std::string> gpu_hiding_variable() {
+  for (const char* name :
+       {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"}) {
+    if (const char* value = std::getenv(name)) return std::string(name) + "=" + value;
+  }
+  return {};
+}
+
+}  // namespace flowrun::opencl
