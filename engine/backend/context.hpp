@@ -58,6 +58,8 @@ class Context {
   void fill(const DeviceArray& array, flowrun_scalar element);
   /// Frees the buffers that wait for reuse.
   void trim();
+  /// Buffers wait for reuse only while they and those in use stay within this many bytes.
+  void keep_within(std::int64_t bytes) { reuse_limit_ = bytes; }
 
   void require_support(const flowrun_primitive& primitive);
   Prepared prepare(const flowrun_primitive& primitive);
@@ -70,12 +72,16 @@ class Context {
 
  private:
   [[nodiscard]] bool has_buffer_calls() const { return plugin_.table().allocate != nullptr; }
+  std::shared_ptr<Buffer> new_buffer(std::int64_t bytes, HostBlock host, bool reusable);
+  void free(const std::vector<Buffer>& buffers);
 
   Plugin& plugin_;
   std::size_t device_index_;
   DeviceInfo device_;
   flowrun_context* handle_ = nullptr;
   std::shared_ptr<BufferPool> pool_;
+  std::int64_t reuse_limit_ = std::int64_t{1} << 30;
+  bool busy_ = false;  ///< whether there is work that `finish` has not waited for
   std::optional<flowrun_trap> trap_;
 };
 

@@ -38,7 +38,7 @@ class Reply {
   void require(flowrun_status status) const;
 
  private:
-  std::string text_;
+  mutable std::string text_;  ///< written through the sink
   flowrun_text sink_;
 };
 

@@ -20,6 +20,9 @@ class Registry {
   /// Every backend, in order of search. Loads them all.
   std::vector<Plugin*> all();
 
+  /// Why libflowrun-NAME.so did not load, or nothing.
+  [[nodiscard]] std::string load_failure(std::string_view name) const;
+
   /// A sentence for each library, of those loaded so far, that is broken or hidden by another.
   [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
 
@@ -29,6 +32,7 @@ class Registry {
     bool shipped = false;
     bool tried = false;
     Plugin* plugin = nullptr;
+    std::string failure;
   };
 
   void load(Candidate& candidate);

@@ -1,0 +1,70 @@
+#include "backend/library.hpp"
+
+#include <elf.h>
+
+#include <boost/dll/shared_library.hpp>
+#include <cstring>
+#include <fstream>
+#include <list>
+
+namespace flowrun::backend {
+namespace {
+
+/// The dynamic loader maps such a file without complaint, and dies at the first missing page.
+bool is_truncated(const std::filesystem::path& library) {
+  std::ifstream file(library, std::ios::binary);
+  Elf64_Ehdr header{};
+  if (!file.read(reinterpret_cast<char*>(&header), sizeof header) ||
+      std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64) {
+    return false;
+  }
+  const std::uintmax_t size = std::filesystem::file_size(library);
+  file.seekg(static_cast<std::streamoff>(header.e_phoff));
+  for (int segment = 0; segment < header.e_phnum; ++segment) {
+    Elf64_Phdr part{};
+    if (!file.read(reinterpret_cast<char*>(&part), sizeof part) ||
+        part.p_offset + part.p_filesz > size) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// The loader's own words, without the wrapping that Boost adds.
+std::string loader_complaint(std::string_view message) {
+  constexpr std::string_view opening = "dlerror: ";
+  const std::size_t start = message.find(opening);
+  const std::size_t end = message.rfind("): ");
+  if (start != std::string_view::npos && end != std::string_view::npos && end > start) {
+    message = message.substr(start + opening.size(), end - start - opening.size());
+  }
+  if (message.starts_with("libOpenCL.so")) {
+    return "the OpenCL loader, libOpenCL.so.1, is missing; install ocl-icd-libopencl1 and a "
+           "driver: your GPU vendor's, or pocl-opencl-icd for the CPU";
+  }
+  return std::string(message);
+}
+
+}  // namespace
+
+Error unusable_plugin(const std::filesystem::path& library, std::string_view cause) {
+  return cannot_run("the plugin {} cannot be used: {}", library.string(), cause);
+}
+
+const flowrun_plugin& load_table(const std::filesystem::path& library) {
+  // Never destroyed: a driver's threads may run its code until the process ends.
+  static auto* const loaded = new std::list<boost::dll::shared_library>;
+  constexpr const char* entry = "flowrun_get_plugin";
+  if (is_truncated(library)) throw unusable_plugin(library, "the file is cut short; copy it again");
+  try {
+    loaded->emplace_back(std::filesystem::absolute(library), boost::dll::load_mode::rtld_now);
+  } catch (const std::system_error& failure) {
+    throw unusable_plugin(library, loader_complaint(failure.what()));
+  }
+  const flowrun_plugin* table =
+      loaded->back().has(entry) ? loaded->back().get<const flowrun_plugin*()>(entry)() : nullptr;
+  if (table == nullptr) throw unusable_plugin(library, "it gives no table by flowrun_get_plugin");
+  return *table;
+}
+
+}  // namespace flowrun::backend
