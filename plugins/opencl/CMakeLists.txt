@@ -9,5 +9,13 @@ add_library(flowrun_opencl STATIC ${sources})
 target_include_directories(flowrun_opencl PUBLIC .)
 target_compile_definitions(flowrun_opencl PRIVATE FLOWRUN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(flowrun_opencl
-  PUBLIC flowrun_abi OpenCL::OpenCL
+  PUBLIC flowrun_sdk OpenCL::OpenCL
   PRIVATE fmt::fmt Threads::Threads ${FLOWRUN_XXHASH} ${CMAKE_DL_LIBS})
+
+foreach(kind gpu cpu)
+  add_library(flowrun-opencl-${kind} MODULE plugin.cpp)
+  target_compile_definitions(flowrun-opencl-${kind}
+    PRIVATE FLOWRUN_DEVICE_KIND=${kind} FLOWRUN_PLUGIN_NAME="opencl-${kind}")
+  target_link_libraries(flowrun-opencl-${kind} PRIVATE flowrun_opencl)
+  install(TARGETS flowrun-opencl-${kind} LIBRARY DESTINATION lib/flowrun)
+endforeach()

@@ -5,7 +5,6 @@
 
 #include <array>
 #include <deque>
-#include <span>
 
 #include "runtime/device.hpp"
 
@@ -67,6 +66,7 @@ struct flowrun_context {
 
   /// The storage is `host`, or else is claimed now, so that a full device says so here.
   flowrun_buffer allocate(std::uint64_t bytes, void* host = nullptr);
+  void free(std::unique_ptr<flowrun_buffer> buffer);
   /// Working memory of at least that size, which all primitives share: its content lasts for one
   /// launch. A launch that needs several pieces gives each its own `piece` number.
   cl_mem scratch(std::size_t piece, std::uint64_t bytes);
@@ -74,7 +74,7 @@ struct flowrun_context {
   void upload(cl_mem to, std::uint64_t offset, const void* from, std::uint64_t bytes);
   void download(void* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes);
   void copy(cl_mem to, std::uint64_t to_offset, cl_mem from, std::uint64_t from_offset,
-            std::uint64_t bytes, double* seconds = nullptr);
+            std::uint64_t bytes);
   void fill(cl_mem to, std::uint64_t offset, std::uint64_t bytes, flowrun_scalar pattern,
             std::uint32_t pattern_bytes, double* seconds = nullptr);
 
@@ -83,6 +83,7 @@ struct flowrun_context {
     flowrun::opencl::OwnedEvent event;
     double* seconds;
   };
+  flowrun_buffer claim(std::uint64_t bytes, void* host);
   void collect_times(std::size_t count);
   flowrun::opencl::Staging* staging_for(std::uint64_t bytes);
 

@@ -22,7 +22,6 @@ struct Traits {
   std::size_t compute_units = 1;
   std::size_t largest_group = 1;
   std::size_t local_bytes = 0;
-  std::size_t vector_bytes = 16;  ///< of a CPU's registers
 };
 
 struct Build {
@@ -50,7 +49,8 @@ class Device {
 
  private:
   explicit Device(cl_device_id id);
-  [[nodiscard]] Build load_or_compile(const std::string& source, const std::string& options,
+  [[nodiscard]] Build load_or_compile(const std::string& key, const std::string& source,
+                                      const std::string& options,
                                       const std::filesystem::path& cache_folder) const;
 
   cl_device_id id_;

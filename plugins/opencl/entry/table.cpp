@@ -1,0 +1,103 @@
+#include "entry/table.hpp"
+
+#include <flowrun/source.h>
+
+#include <flowrun/program.hpp>
+
+#include "primitives/primitives.hpp"
+#include "source/source.hpp"
+
+namespace flowrun::opencl {
+namespace {
+
+void require_support(Context& context, const flowrun_primitive& primitive) {
+  if (sdk::is_named(primitive, "source")) {
+    require_source_support(context, primitive);
+  } else {
+    require_builtin_support(context, primitive);
+  }
+}
+
+std::unique_ptr<Prepared> prepare_any(Context& context, const flowrun_primitive& primitive) {
+  require_support(context, primitive);
+  if (!sdk::is_named(primitive, "source")) return prepare_builtin(context, primitive);
+  std::string warnings;
+  std::unique_ptr<Prepared> prepared = prepare_source(context, primitive, warnings);
+  if (!warnings.empty()) sdk::warn(warnings);
+  return prepared;
+}
+
+void add_primitive_calls(flowrun_plugin& table) {
+  table.supports = [](Context* context, const flowrun_primitive* primitive,
+                      const flowrun_text* why) {
+    return sdk::guard(why, [&] { require_support(*context, *primitive); });
+  };
+  table.prepare = [](Context* context, const flowrun_primitive* primitive, Prepared** prepared,
+                     const flowrun_text* why) {
+    return sdk::guard(why, [&] { *prepared = prepare_any(*context, *primitive).release(); });
+  };
+  table.release = [](Context*, Prepared* prepared) { delete prepared; };
+  table.launch = [](Context* context, Prepared* prepared, const flowrun_launch* launch,
+                    const flowrun_text* why) {
+    return sdk::guard(why, [&] {
+      prepared->launch(*context, *launch);
+      check(clFlush(context->queue()), "start the device's work");
+    });
+  };
+  table.finish = [](Context* context, flowrun_trap* trap, const flowrun_text* why) {
+    return sdk::guard(why, [&] { context->finish(*trap); });
+  };
+}
+
+void add_buffer_calls(flowrun_plugin& table) {
+  table.allocate = [](Context* context, uint64_t bytes, void* host, Buffer** buffer,
+                      const flowrun_text* why) {
+    return sdk::guard(
+        why, [&] { *buffer = std::make_unique<Buffer>(context->allocate(bytes, host)).release(); });
+  };
+  table.free = [](Context* context, Buffer* buffer) {
+    context->free(std::unique_ptr<Buffer>(buffer));
+  };
+  table.upload = [](Context* context, Buffer* to, uint64_t offset, const void* from, uint64_t bytes,
+                    const flowrun_text* why) {
+    return sdk::guard(why, [&] { context->upload(to->memory.get(), offset, from, bytes); });
+  };
+  table.download = [](Context* context, void* to, Buffer* from, uint64_t offset, uint64_t bytes,
+                      const flowrun_text* why) {
+    return sdk::guard(why, [&] { context->download(to, from->memory.get(), offset, bytes); });
+  };
+  table.copy = [](Context* context, Buffer* to, uint64_t to_offset, Buffer* from,
+                  uint64_t from_offset, uint64_t bytes, const flowrun_text* why) {
+    return sdk::guard(why, [&] {
+      context->copy(to->memory.get(), to_offset, from->memory.get(), from_offset, bytes);
+    });
+  };
+  table.fill = [](Context* context, Buffer* to, uint64_t offset, uint64_t bytes,
+                  flowrun_scalar pattern, uint32_t pattern_bytes, const flowrun_text* why) {
+    return sdk::guard(
+        why, [&] { context->fill(to->memory.get(), offset, bytes, pattern, pattern_bytes); });
+  };
+}
+
+}  // namespace
+
+flowrun_plugin common_table() {
+  flowrun_plugin table{
+      .size = sizeof table, .abi_version = FLOWRUN_ABI_VERSION, .version = FLOWRUN_VERSION};
+  table.close = [](Context* context) { delete context; };
+  add_primitive_calls(table);
+  add_buffer_calls(table);
+  table.extension = [](const char* name) {
+    return std::string_view(name) == FLOWRUN_SOURCE_EXTENSION ? source_extension() : nullptr;
+  };
+  return table;
+}
+
+flowrun_status open_device(DeviceKind kind, std::uint32_t index, const flowrun_settings* settings,
+                           flowrun_context** context, const flowrun_text* why) {
+  return sdk::guard(why, [&] {
+    *context = std::make_unique<Context>(device_at(kind, index), *settings).release();
+  });
+}
+
+}  // namespace flowrun::opencl

@@ -1,0 +1,184 @@
+#include "runtime/context.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <flowrun/status.hpp>
+
+#include "runtime/staging.hpp"
+#include "runtime/traps.hpp"
+
+namespace cl = flowrun::opencl;
+
+namespace {
+
+constexpr std::size_t most_pending_events = 1024;
+constexpr std::uint64_t least_staged_bytes = 1 << 20;
+// Pinning takes about as long as moving this much without it.
+constexpr std::uint64_t bytes_before_pinning = 96 << 20;
+constexpr std::size_t huge_page_bytes = 2 << 20;
+
+double seconds_of(cl_event event) {
+  const auto time = [&](cl_profiling_info name) {
+    cl_ulong nanoseconds = 0;
+    cl::check(clGetEventProfilingInfo(event, name, sizeof nanoseconds, &nanoseconds, nullptr),
+              "time a kernel");
+    return nanoseconds;
+  };
+  return 1e-9 *
+         static_cast<double>(time(CL_PROFILING_COMMAND_END) - time(CL_PROFILING_COMMAND_START));
+}
+
+}  // namespace
+
+flowrun_context::flowrun_context(cl_device_id id, const flowrun_settings& settings)
+    : device_(cl::Device::of(id)),
+      cache_folder_(settings.cache_folder != nullptr ? settings.cache_folder : ""),
+      threads_(settings.threads),
+      traps_(std::make_unique<cl::TrapLog>(*this)) {
+  cl_int code = CL_SUCCESS;
+  queue_.reset(clCreateCommandQueue(device_.context(), id, CL_QUEUE_PROFILING_ENABLE, &code));
+  cl::check(code, "create a queue");
+}
+
+flowrun_context::~flowrun_context() { clFinish(queue()); }
+
+void flowrun_context::enqueue(cl_kernel kernel, const cl::Range& range, double* seconds) {
+  cl_event event = nullptr;
+  cl::check(clEnqueueNDRangeKernel(queue(), kernel, range.rank, range.offset.data(),
+                                   range.global.data(), range.local.data(), 0, nullptr, &event),
+            "launch a kernel");
+  add_time(cl::OwnedEvent(event), seconds);
+}
+
+void flowrun_context::add_time(cl::OwnedEvent event, double* seconds) {
+  timed_.push_back({std::move(event), seconds});
+  if (timed_.size() >= most_pending_events) collect_times(most_pending_events / 2);
+}
+
+// The oldest `count` leave the list first, so that no failure leaves a stale `seconds` behind.
+void flowrun_context::collect_times(std::size_t count) {
+  if (count == 0) return;
+  const auto end = timed_.begin() + static_cast<std::ptrdiff_t>(count);
+  const std::deque<Timed> done(std::make_move_iterator(timed_.begin()),
+                               std::make_move_iterator(end));
+  timed_.erase(timed_.begin(), end);
+  cl_event last = done.back().event.get();
+  cl::check(clWaitForEvents(1, &last), "run a kernel");
+  for (const Timed& timed : done) {
+    if (timed.seconds != nullptr) *timed.seconds += seconds_of(timed.event.get());
+  }
+}
+
+void flowrun_context::wait() {
+  collect_times(timed_.size());
+  cl::check(clFinish(queue()), "finish the device's work");
+}
+
+void flowrun_context::finish(flowrun_trap& trap) {
+  wait();
+  if (const auto first = traps_->take()) {
+    trap.instruction = first->instruction;
+    trap.tag = first->tag;
+    trap.position = first->position;
+  }
+}
+
+flowrun_buffer flowrun_context::claim(std::uint64_t bytes, void* host) {
+  cl_int code = CL_SUCCESS;
+  const cl_mem_flags flags = CL_MEM_READ_WRITE | (host != nullptr ? CL_MEM_USE_HOST_PTR : 0);
+  cl::OwnedMemory memory(clCreateBuffer(device_.context(), flags, bytes, host, &code));
+  if (code == CL_SUCCESS && !traits().shares_host_memory && !traits().is_oclgrind) {
+    // NVIDIA finds the memory only at a buffer's first use.
+    const cl_uchar zero = 0;
+    code = clEnqueueFillBuffer(queue(), memory.get(), &zero, 1, 0, 1, 0, nullptr, nullptr);
+  }
+  cl::check(code == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : code,
+            fmt::format("allocate {} bytes on the device", bytes));
+  return {std::move(memory), bytes};
+}
+
+flowrun_buffer flowrun_context::allocate(std::uint64_t bytes, void* host) {
+  try {
+    return claim(bytes, host);
+  } catch (const flowrun::sdk::OutOfMemory&) {
+    // Freed buffers return only when the launches that use them are done.
+    scratch_.clear();
+    clFinish(queue());
+    return claim(bytes, host);
+  }
+}
+
+void flowrun_context::free(std::unique_ptr<flowrun_buffer> buffer) {
+  // The engine may reuse the host's storage as soon as this returns.
+  if (traits().shares_host_memory) clFinish(queue());
+  buffer.reset();
+}
+
+cl_mem flowrun_context::scratch(std::size_t piece, std::uint64_t bytes) {
+  if (scratch_.size() <= piece) scratch_.resize(piece + 1);
+  flowrun_buffer& buffer = scratch_[piece];
+  if (buffer.bytes >= bytes) return buffer.memory.get();
+  buffer = {};
+  if (!traits().is_cpu || bytes < huge_page_bytes) {
+    buffer = claim(bytes, nullptr);
+    return buffer.memory.get();
+  }
+  // A CPU driver's own memory comes in small pages, whose faults would double a sort's time.
+  const std::size_t whole_pages = (bytes + huge_page_bytes - 1) / huge_page_bytes * huge_page_bytes;
+  std::unique_ptr<void, void (*)(void*)> host(std::aligned_alloc(huge_page_bytes, whole_pages),
+                                              std::free);
+  if (!host) throw std::bad_alloc();
+  madvise(host.get(), whole_pages, MADV_HUGEPAGE);
+  buffer = claim(bytes, host.get());
+  clSetMemObjectDestructorCallback(
+      buffer.memory.get(), [](cl_mem, void* storage) { std::free(storage); }, host.release());
+  return buffer.memory.get();
+}
+
+cl::Staging* flowrun_context::staging_for(std::uint64_t bytes) {
+  if (traits().shares_host_memory || traits().is_oclgrind || bytes < least_staged_bytes) {
+    return nullptr;
+  }
+  unstaged_bytes_ += bytes;
+  if (!staging_ && unstaged_bytes_ >= bytes_before_pinning) {
+    staging_ = std::make_unique<cl::Staging>(device_.context(), queue(), threads_);
+  }
+  return staging_.get();
+}
+
+void flowrun_context::upload(cl_mem to, std::uint64_t offset, const void* from,
+                             std::uint64_t bytes) {
+  if (cl::Staging* staging = staging_for(bytes)) {
+    staging->upload(to, offset, static_cast<const std::byte*>(from), bytes);
+    return;
+  }
+  cl::check(clEnqueueWriteBuffer(queue(), to, CL_TRUE, offset, bytes, from, 0, nullptr, nullptr),
+            "copy to the device");
+}
+
+void flowrun_context::download(void* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes) {
+  if (cl::Staging* staging = staging_for(bytes)) {
+    staging->download(static_cast<std::byte*>(to), from, offset, bytes);
+    return;
+  }
+  cl::check(clEnqueueReadBuffer(queue(), from, CL_TRUE, offset, bytes, to, 0, nullptr, nullptr),
+            "copy from the device");
+}
+
+void flowrun_context::copy(cl_mem to, std::uint64_t to_offset, cl_mem from,
+                           std::uint64_t from_offset, std::uint64_t bytes) {
+  cl::check(
+      clEnqueueCopyBuffer(queue(), from, to, from_offset, to_offset, bytes, 0, nullptr, nullptr),
+      "copy on the device");
+}
+
+void flowrun_context::fill(cl_mem to, std::uint64_t offset, std::uint64_t bytes,
+                           flowrun_scalar pattern, std::uint32_t pattern_bytes, double* seconds) {
+  cl_event event = nullptr;
+  cl::check(
+      clEnqueueFillBuffer(queue(), to, &pattern, pattern_bytes, offset, bytes, 0, nullptr, &event),
+      "fill a buffer");
+  add_time(cl::OwnedEvent(event), seconds);
+}

@@ -1,0 +1,135 @@
+#include "runtime/device.hpp"
+
+#include <CL/cl_ext.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "discovery/discovery.hpp"
+#include "runtime/disk_cache.hpp"
+
+namespace flowrun::opencl {
+namespace {
+
+Traits traits_of(cl_device_id id) {
+  const std::string extensions = device_text(id, CL_DEVICE_EXTENSIONS);
+  const auto has = [&](const char* name) { return extensions.find(name) != std::string::npos; };
+  std::vector<std::size_t> item_sizes(
+      device_value<cl_uint>(id, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS));
+  check(clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, item_sizes.size() * sizeof(std::size_t),
+                        item_sizes.data(), nullptr),
+        "query a device");
+  const auto type = device_value<cl_device_type>(id, CL_DEVICE_TYPE);
+  const auto float_config = device_value<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
+  return {
+      .is_cpu = (type & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)) == CL_DEVICE_TYPE_CPU,
+      .is_oclgrind = device_text(id, CL_DEVICE_NAME).starts_with("Oclgrind"),
+      .shares_host_memory = shares_host_memory(id),
+      .has_float64 = has("cl_khr_fp64"),
+      .has_int64_atomics = has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),
+      .rounds_divide_and_sqrt = (float_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+      .nvidia_generation = has("cl_nv_device_attribute_query")
+                               ? device_value<int>(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV)
+                               : 0,
+      .compute_units = device_value<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS),
+      .largest_group =
+          std::min(device_value<std::size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), item_sizes.at(0)),
+      .local_bytes = device_value<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE)};
+}
+
+// Empty where the driver gives none.
+std::string binary_of(cl_program program) {
+  std::size_t size = 0;
+  clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr);
+  std::string binary(size, '\0');
+  char* into = binary.data();
+  const cl_int code = clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof into, &into, nullptr);
+  return code == CL_SUCCESS ? binary : "";
+}
+
+// Null where the driver rejects the binary.
+OwnedProgram load_binary(cl_context context, cl_device_id id, std::string_view binary,
+                         const std::string& options) {
+  const std::size_t size = binary.size();
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+  OwnedProgram program(clCreateProgramWithBinary(context, 1, &id, &size, &bytes, nullptr, nullptr));
+  if (program &&
+      clBuildProgram(program.get(), 1, &id, options.c_str(), nullptr, nullptr) != CL_SUCCESS) {
+    program.reset();
+  }
+  return program;
+}
+
+}  // namespace
+
+Device& Device::of(cl_device_id id) {
+  // Never destroyed: at exit, a driver may be gone before its objects are.
+  static auto& devices = *new std::map<cl_device_id, std::unique_ptr<Device>>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  std::unique_ptr<Device>& device = devices[id];
+  if (!device) device.reset(new Device(id));
+  return *device;
+}
+
+Device::Device(cl_device_id id)
+    : id_(id),
+      traits_(traits_of(id)),
+      identity_(fmt::format("{}, {}, {}", device_text(id, CL_DEVICE_NAME),
+                            device_text(id, CL_DEVICE_VERSION),
+                            device_text(id, CL_DRIVER_VERSION))) {
+  cl_int code = CL_SUCCESS;
+  context_ = clCreateContext(nullptr, 1, &id, nullptr, nullptr, &code);
+  check(code, "open the device");
+}
+
+Build Device::build(const std::string& source, const std::string& options,
+                    const std::filesystem::path& cache_folder) {
+  const std::string key = fmt::format("{}\n{}\n{}", identity_, options, digest(source));
+  std::packaged_task<Build()> task(
+      [&] { return load_or_compile(key, source, options, cache_folder); });
+  std::unique_lock lock(mutex_);
+  const auto [entry, is_new] = builds_.try_emplace(key, task.get_future());
+  const std::shared_future<Build> build = entry->second;
+  lock.unlock();
+  if (is_new) task();
+  return build.get();
+}
+
+// An entry is the compiler's log, a zero byte and the binary.
+Build Device::load_or_compile(const std::string& key, const std::string& source,
+                              const std::string& options,
+                              const std::filesystem::path& cache_folder) const {
+  if (const auto entry = read_cached(cache_folder, key)) {
+    const std::size_t split = entry->find('\0');
+    OwnedProgram program =
+        load_binary(context_, id_, std::string_view(*entry).substr(split + 1), options);
+    if (program) return {std::move(program), entry->substr(0, split)};
+  }
+  Build build = compile(source, options);
+  if (build.program && !cache_folder.empty()) {
+    const std::string binary = binary_of(build.program.get());
+    if (!binary.empty()) write_cached(cache_folder, key, build.log + '\0' + binary);
+  }
+  return build;
+}
+
+Build Device::compile(const std::string& source, const std::string& options) const {
+  const char* text = source.c_str();
+  cl_int code = CL_SUCCESS;
+  OwnedProgram program(clCreateProgramWithSource(context_, 1, &text, nullptr, &code));
+  check(code, "create a program");
+  code = clBuildProgram(program.get(), 1, &id_, options.c_str(), nullptr, nullptr);
+  const bool is_rejected = code == CL_BUILD_PROGRAM_FAILURE || code == CL_INVALID_BUILD_OPTIONS ||
+                           code == CL_INVALID_BINARY;  // NVIDIA's word for its assembler's errors
+  if (!is_rejected) check(code, "compile a program");
+  std::string log = query_text([&](std::size_t size, void* into, std::size_t* wanted) {
+    return clGetProgramBuildInfo(program.get(), id_, CL_PROGRAM_BUILD_LOG, size, into, wanted);
+  });
+  std::erase(log, '\0');
+  if (is_rejected) return {nullptr, log.empty() ? error_name(code) : log};
+  return {std::move(program), log};
+}
+
+}  // namespace flowrun::opencl
