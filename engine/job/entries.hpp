@@ -1,6 +1,7 @@
 // The entries of a job's sections, each with its place in the file.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,11 +9,9 @@
 #include <vector>
 
 #include "core/error.hpp"
-#include "core/host_array.hpp"
+#include "job/expression.hpp"
 
 namespace flowrun::job {
-
-struct Expression;
 
 struct Text {
   std::string text;
@@ -21,7 +20,7 @@ struct Text {
 
 /// An expression. A YAML list of expressions is one too.
 struct Formula {
-  std::string text;
+  std::string text;  ///< empty for a YAML list
   Location where;
   std::shared_ptr<const Expression> tree;
 };
@@ -31,26 +30,137 @@ struct Named {
   Formula formula;
 };
 
+inline constexpr std::array<std::string_view, 2> overflow_names{"error", "wrap"};
+
 /// The keys that a stage takes from the loop around it, or from the job, unless it has its own.
 struct Settings {
-  std::optional<std::vector<Text>> backends;
-  std::optional<Text> device;
+  std::optional<std::vector<std::string>> backends;
+  std::optional<std::string> device;
   std::optional<bool> wraps;
   std::optional<bool> fuse;
   std::optional<Formula> timeout;
 };
 
+/// In the order of ir::RangePolicy.
+inline constexpr std::array<std::string_view, 5> policy_names{"auto", "exact", "pad", "divisor",
+                                                              "tune"};
+
 struct Range {
   std::optional<Formula> global;
   std::optional<Formula> local;
   std::optional<Formula> offset;
-  std::optional<Text> policy;
-  Location where;
+  std::optional<std::size_t> policy;  ///< in policy_names
+  std::optional<Location> where;
 };
 
-struct Input {};
-struct Stage {};
-struct Check {};
-struct Output {};
+struct FileInput {
+  Text path;
+  std::optional<Text> format;
+  std::optional<Text> column;
+  bool column_is_quoted = false;  ///< so "2024" is a name
+  std::optional<Formula> skip;
+  std::optional<Text> separator;
+  std::optional<Text> decimal;
+  std::optional<Text> dataset;
+  std::optional<Formula> shape;
+  std::optional<Formula> offset;
+  std::optional<Text> endian;
+};
+
+struct LiteralInput {
+  Formula values;
+};
+
+struct GeneratedInput {
+  Text kind;
+  Formula shape;
+  std::vector<Named> settings;  ///< `seed`, `low` and so on
+};
+
+struct Input {
+  Text name;
+  std::variant<FileInput, LiteralInput, GeneratedInput> form;
+  std::optional<Text> dtype;
+  std::optional<bool> fuse;
+};
+
+struct Argument {
+  enum class Kind { value, out, inout, local };
+  Text name;
+  Kind kind = Kind::value;
+  Formula formula;  ///< for `out`, the shape
+  Text dtype;       ///< out
+  std::optional<Formula> fill;
+
+  [[nodiscard]] bool is_result() const { return kind == Kind::out || kind == Kind::inout; }
+};
+
+struct Kernel {
+  Text code;  ///< a path, or the source with the place of its first line
+  bool is_inline = false;
+  std::string entry;
+  std::string language;
+  std::string options;
+  std::vector<Named> defines;
+  std::vector<Argument> arguments;
+  Range range;
+  std::vector<Named> equivalent;  ///< one entry per result, or none
+};
+
+struct Stage;
+
+struct Loop {
+  Formula repeat;
+  std::vector<Named> states;
+  std::vector<Stage> stages;
+  std::vector<Named> updates;  ///< each names a state
+  std::optional<Formula> until;
+};
+
+struct Stage {
+  Text name;
+  Settings settings;
+  std::vector<Named> each;
+  /// The names of the counters. `counter` renames the items' where there is an `each`.
+  Text item_counter;
+  Text pass_counter;
+  std::variant<Formula, Kernel, Loop> body;
+};
+
+struct Tolerances {
+  std::optional<Formula> rtol;
+  std::optional<Formula> atol;
+};
+
+struct Comparison {
+  Formula actual;
+  Formula expected;
+  Tolerances tolerances;
+};
+
+struct Ordering {
+  Formula sorted;
+  std::optional<Formula> permutation_of;
+};
+
+struct CrossCheck {
+  Text stage;
+  Tolerances tolerances;
+};
+
+struct Check {
+  Text name;
+  std::variant<Formula, Comparison, Ordering, CrossCheck> form;
+};
+
+struct OutputPart {
+  std::string name;                     ///< empty where the output is not a mapping
+  std::variant<Formula, Text> content;  ///< a Text is `$raw`: the stems of a glob
+};
+
+struct Output {
+  Text path;
+  std::vector<OutputPart> parts;
+};
 
 }  // namespace flowrun::job

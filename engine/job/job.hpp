@@ -20,6 +20,9 @@ struct SweepAxis {
 struct Job {
   std::filesystem::path path;  ///< as given; input and kernel paths start from its folder
   std::string text;            ///< the file's bytes
+  /// What a point's results depend on besides its params: the file without its comments, layout,
+  /// `description`, `params` and `sweep`.
+  std::string essence;
   std::string description;
   Params params;
   std::vector<SweepAxis> sweep;  ///< in the order of the file; empty where there is no sweep

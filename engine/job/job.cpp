@@ -1,0 +1,176 @@
+#include "job/job.hpp"
+
+#include "job/limits.hpp"
+#include "job/sections.hpp"
+
+namespace flowrun::job {
+namespace {
+
+/// Comes before the other keys are looked at, since a newer format may have new ones.
+void require_format(const YamlNode& root) {
+  const Entry* entry = root.find("format");
+  if (entry == nullptr) return;
+  const Text typed = text_of(*entry);
+  const auto number = number_in(typed.text);
+  const double format = number && !std::holds_alternative<bool>(*number) ? to_double(*number) : 0;
+  if (format == 1) return;
+  throw invalid("the job has format {}, and this flowrun reads format 1{}", clipped(typed.text),
+                format > 1 ? "; install a newer release" : "")
+      .at(typed.where);
+}
+
+FileInput read_file_input(const Fields& fields) {
+  return {.path = text_of(fields["file"]),
+          .format = fields.text("format"),
+          .column = fields.text("column"),
+          .column_is_quoted = fields.has("column") && fields["column"].value->is_quoted,
+          .skip = fields.formula("skip"),
+          .separator = fields.text("separator"),
+          .decimal = fields.text("decimal"),
+          .dataset = fields.text("dataset"),
+          .shape = fields.formula("shape"),
+          .offset = fields.formula("offset"),
+          .endian = fields.text("endian")};
+}
+
+GeneratedInput read_generator(const Fields& fields, const YamlNode& mapping) {
+  GeneratedInput generator{text_of(fields["generate"]), formula_of(fields["shape"])};
+  for (const Entry& entry : mapping.entries) {
+    const std::string& key = entry.key->text;
+    if (key == "generate" || key == "shape" || key == "dtype" || key == "fuse") continue;
+    generator.settings.push_back({key_of(entry), formula_of(entry)});
+  }
+  return generator;
+}
+
+Input read_input(const Entry& entry) {
+  if (entry.value->is_scalar()) return {name_of(entry), FileInput{.path = text_of(entry)}};
+  Input input{.name = name_of(entry)};
+  const Fields fields(entry, input_forms());
+  input.dtype = fields.text("dtype");
+  input.fuse = fields.flag("fuse");
+  if (fields.has("file")) {
+    input.form = read_file_input(fields);
+  } else if (fields.has("values")) {
+    input.form = LiteralInput{formula_of(fields["values"])};
+  } else {
+    input.form = read_generator(fields, *entry.value);
+  }
+  return input;
+}
+
+Check read_check(const Entry& entry) {
+  const Text name = key_of(entry);
+  if (!entry.value->is_mapping()) return {name, formula_of(entry)};
+  const Fields fields(entry, check_forms());
+  if (fields.has("sorted")) {
+    return {name, Ordering{formula_of(fields["sorted"]), fields.formula("permutation_of")}};
+  }
+  const Tolerances tolerances{fields.formula("rtol"), fields.formula("atol")};
+  if (fields.has("cross_check")) {
+    return {name, CrossCheck{text_of(fields["cross_check"]), tolerances}};
+  }
+  const Formula actual = formula_of(fields["actual"]);
+  return {name, Comparison{actual, formula_of(fields["expected"]), tolerances}};
+}
+
+OutputPart read_part(std::string name, const Entry& entry) {
+  if (entry.value->text.starts_with('$')) return {std::move(name), text_of(entry)};
+  return {std::move(name), formula_of(entry)};
+}
+
+Output read_output(const Entry& entry) {
+  Output output{key_of(entry)};
+  if (!entry.value->is_mapping()) output.parts.push_back(read_part("", entry));
+  for (const Entry& part : entry.value->entries) {
+    const Text name = key_of(part);
+    if (name.text.empty()) throw invalid("a column or dataset needs a name").at(name.where);
+    output.parts.push_back(read_part(name.text, part));
+  }
+  if (output.parts.empty()) throw missing_value(*entry.key);
+  return output;
+}
+
+std::size_t stage_count(const std::vector<Stage>& stages) {
+  std::size_t count = stages.size();
+  for (const Stage& stage : stages) {
+    if (const auto* loop = std::get_if<Loop>(&stage.body)) count += stage_count(loop->stages);
+  }
+  return count;
+}
+
+/// Each text follows its length, so that no two trees give the same.
+void append_essence(const YamlNode& node, std::string& essence) {
+  essence += fmt::format("({}{}{}:{}", static_cast<int>(node.kind), node.is_quoted ? 'q' : 'p',
+                         node.text.size(), node.text);
+  for (const YamlNode* item : node.items) append_essence(*item, essence);
+  for (const Entry& entry : node.entries) {
+    append_essence(*entry.key, essence);
+    append_essence(*entry.value, essence);
+  }
+  essence += ')';
+}
+
+std::string essence_of(YamlNode root) {
+  std::erase_if(root.entries, [](const Entry& entry) {
+    const std::string& key = entry.key->text;
+    return key == "description" || key == "params" || key == "sweep";
+  });
+  std::string essence;
+  append_essence(root, essence);
+  return essence;
+}
+
+std::string read_description(const Fields& root) {
+  if (!root.has("description")) return {};
+  const Entry& entry = root["description"];
+  // Curly quotes are welcome here, and so is nothing at all.
+  const bool is_text = entry.value->is_scalar() || entry.value->is_nothing();
+  return std::string(trimmed(is_text ? entry.value->text : text_of(entry).text));
+}
+
+void read_job(const YamlNode& tree, Job& job) {
+  require_format(tree);
+  const Fields root(tree, tree.where(), job_forms());
+  job.essence = essence_of(tree);
+  job.description = read_description(root);
+  read_params(root, job);
+  job.defaults = read_settings(root);
+  job.range = read_range(root);
+  for (const Entry& entry : root.entries("inputs")) job.inputs.push_back(read_input(entry));
+  job.stages = read_stages(root);
+  if (stage_count(job.stages) > max_stages) {
+    throw invalid("a job has at most {} stages; use 'repeat' or 'each'", max_stages)
+        .at(root["stages"].key->where());
+  }
+  for (const Entry& entry : root.entries("validate")) job.checks.push_back(read_check(entry));
+  for (const Entry& entry : root.entries("metrics")) {
+    job.metrics.push_back({key_of(entry), formula_of(entry)});
+  }
+  for (const Entry& entry : root.entries("outputs")) job.outputs.push_back(read_output(entry));
+}
+
+}  // namespace
+
+Job load_job(const std::filesystem::path& path) try {
+  return parse_job(read_source(path, "job file"), path);
+} catch (const Error& error) {
+  throw error.at({path.string()});
+}
+
+Job parse_job(std::string text, const std::filesystem::path& path) try {
+  const YamlDocument document(text, path.string());
+  Job job{.path = path, .text = std::move(text)};
+  if (!document.root().is_nothing()) read_job(document.root(), job);
+  if (job.stages.empty() && job.checks.empty() && job.metrics.empty() && job.outputs.empty()) {
+    throw invalid(
+        "the job does nothing: give it 'stages', 'validate', 'metrics' or 'outputs'; "
+        "'flowrun new DIR' writes one to start from")
+        .at({path.string(), 1});
+  }
+  return job;
+} catch (const Error& error) {
+  throw error.at({path.string()});
+}
+
+}  // namespace flowrun::job

@@ -1,0 +1,199 @@
+#include "job/keys.hpp"
+
+namespace flowrun::job {
+namespace {
+
+using Keys = std::vector<Key>;
+constexpr bool needed = true;
+
+Keys operator+(Keys first, const Keys& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Keys setting_keys() {
+  return {
+      {"backend", "backends", "auto, one backend, or a list in order of preference"},
+      {"device", "text", "A device's index within its backend, part of its name, or all"},
+      {"overflow", "overflow", "Whether integer overflow stops the run or wraps around"},
+      {"timeout", "expression", "The most seconds that a stage may take"},
+  };
+}
+
+constexpr Key fuse_key{"fuse", "flag", "false makes this a real array with its own time"};
+constexpr Key range_key{"range", "range", "The work-items that a kernel is launched over"};
+
+Keys any_stage_keys() {
+  return setting_keys() +
+         Keys{
+             fuse_key,
+             {"each", "expressions", "Runs once per item of these arrays' first axis"},
+             {"counter", "text", "Another name for index"},
+         };
+}
+
+Keys kernel_keys() {
+  return Keys{
+             {"args", "arguments", "The arguments, by the kernel's own parameter names", needed},
+             {"entry", "text", "The kernel's name, where the source has several"},
+             {"language", "text", "opencl-c, unless a third party's backend takes another"},
+             {"defines", "defines", "Macros, as expressions over params"},
+             {"options", "text", "Compiler flags, passed as typed"},
+             range_key,
+             {"equivalent", "expressions", "Each result as an expression over the arguments"},
+         } +
+         any_stage_keys();
+}
+
+Keys loop_keys() {
+  return Keys{
+             {"repeat", "expression", "The most passes", needed},
+             {"state", "expressions", "The arrays that pass on, with their first values", needed},
+             {"stages", "stages", "The stages of one pass"},
+             {"update", "expressions", "The states' next values, all set at once", needed},
+             {"until", "expression", "Ends the loop after a pass in which it is true"},
+         } +
+         any_stage_keys();
+}
+
+Keys any_input_keys() { return {{"dtype", "dtype", "The type of the elements"}, fuse_key}; }
+
+Keys file_keys() {
+  return Keys{
+             {"file", "text", "A file, or a glob whose files are stacked", needed},
+             {"format", "text", "Overrides the file's extension"},
+             {"column", "text", "A table's column, by name or by position from 0"},
+             {"skip", "expression", "The lines to skip at the top of a table"},
+             {"separator", "text", "What stands between a table's cells"},
+             {"decimal", "text", "A table's decimal sign"},
+             {"dataset", "text", "The dataset of an HDF5 file"},
+             {"shape", "expression", "The shape of a raw file; one size may be -1"},
+             {"offset", "expression", "The bytes before a raw file's first element"},
+             {"endian", "text", "A raw file's byte order: little or big"},
+         } +
+         any_input_keys();
+}
+
+Keys generator_keys() {
+  return Keys{
+             {"generate", "text", "uniform, normal, integers, constant, arange or linspace",
+              needed},
+             {"shape", "expression", "The array's shape", needed},
+             {"seed", "expression", "For random values; by default it follows from the name"},
+             {"low", "expression", "uniform, integers: the lowest value"},
+             {"high", "expression", "uniform, integers: the bound, which is never reached"},
+             {"mean", "expression", "normal: the mean"},
+             {"std", "expression", "normal: the standard deviation"},
+             {"value", "expression", "constant: the value"},
+             {"start", "expression", "arange, linspace: the first value"},
+             {"step", "expression", "arange: the step"},
+             {"stop", "expression", "linspace: the last value"},
+         } +
+         any_input_keys();
+}
+
+Keys tolerance_keys() {
+  return {
+      {"rtol", "expression", "The relative tolerance for floats"},
+      {"atol", "expression", "The absolute tolerance for floats"},
+  };
+}
+
+}  // namespace
+
+const Forms& job_forms() {
+  static const Keys keys =
+      Keys{
+          {"format", "format", "The version of the job format"},
+          {"description", "text", "Free text, shown in reports"},
+          {"params", "params", "Numbers, booleans, text and lists, which --set overrides"},
+          {"sweep", "sweep", "Lists of values for params; the job runs once per combination"},
+          {"inputs", "inputs", "Arrays from files, literals and generators"},
+          {"stages", "stages", "Arrays from expressions, kernels and loops, in any order"},
+          {"validate", "checks", "Checks that must pass before results are published"},
+          {"metrics", "expressions", "Scalars to print and to report"},
+          {"outputs", "outputs", "File names, each with the expression to write"},
+          range_key,
+      } +
+      setting_keys();
+  static const Forms forms{"a job", "stages: {y: arange(3)}", {{"a job", keys}}};
+  return forms;
+}
+
+const Forms& input_forms() {
+  static const Forms forms{
+      "an input",
+      "data.npy or {values: [1, 2]}",
+      {
+          {"a file input", file_keys()},
+          {"a literal input",
+           Keys{{"values", "expression", "Nested lists of numbers", needed}} + any_input_keys()},
+          {"a generated input", generator_keys()},
+      }};
+  return forms;
+}
+
+const Forms& stage_forms() {
+  static const Forms forms{
+      "a stage",
+      "a + b",
+      {
+          {"an expression stage",
+           Keys{{"expr", "expression", "The expression", needed}} + any_stage_keys()},
+          {"a kernel stage", Keys{{"kernel", "text", "The kernel's file", needed}} + kernel_keys()},
+          {"a kernel stage", Keys{{"source", "text", "The kernel's text", needed}} + kernel_keys()},
+          {"a loop", loop_keys()},
+      }};
+  return forms;
+}
+
+const Forms& argument_forms() {
+  static const Forms forms{
+      "an argument",
+      "{out: float32, shape: [n]}",
+      {
+          {"an 'out' argument",
+           {
+               {"out", "dtype", "A result of this type", needed},
+               {"shape", "expression", "The result's shape", needed},
+               {"fill", "expression", "Presets the elements, so the kernel may leave some out"},
+           }},
+          {"an 'inout' argument",
+           {{"inout", "expression", "A result that starts as a copy of this", needed}}},
+          {"a 'local' argument",
+           {{"local", "expression", "Elements of local memory; may use local_size", needed}}},
+      }};
+  return forms;
+}
+
+const Forms& range_forms() {
+  static const Keys keys{
+      {"global", "expression", "One to three sizes, x first"},
+      {"local", "expression", "The size of a work-group"},
+      {"offset", "expression", "The global offset"},
+      {"policy", "policy", "How the launch follows from global and local"},
+  };
+  static const Forms forms{"a range", "{global: [1000], local: [128]}", {{"a range", keys}}};
+  return forms;
+}
+
+const Forms& check_forms() {
+  static const Forms forms{
+      "a check",
+      "x >= 0",
+      {
+          {"a comparison",
+           Keys{{"actual", "expression", "What was computed", needed},
+                {"expected", "expression", "What it should be; computed on eigen", needed}} +
+               tolerance_keys()},
+          {"a 'sorted' check",
+           {{"sorted", "expression", "Must be in order along its last axis", needed},
+            {"permutation_of", "expression", "Must hold the same values"}}},
+          {"a cross-check",
+           Keys{{"cross_check", "text", "A stage that must agree on every backend", needed}} +
+               tolerance_keys()},
+      }};
+  return forms;
+}
+
+}  // namespace flowrun::job

@@ -1,0 +1,183 @@
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "job/sections.hpp"
+
+namespace flowrun::job {
+namespace {
+
+/// One name, a list, or names between commas as `--backend` takes them.
+std::vector<std::string> read_backends(const Entry& entry) {
+  std::vector<std::string> names;
+  const YamlNode& value = *entry.value;
+  for (const YamlNode* item : value.is_list() ? value.items : std::vector{&value}) {
+    const std::string text = text_of({entry.key, item}).text + ',';
+    for (std::size_t start = 0; start < text.size(); start = text.find(',', start) + 1) {
+      names.emplace_back(trimmed(text.substr(start, text.find(',', start) - start)));
+    }
+  }
+  const bool lists_auto = names.size() > 1 && std::ranges::count(names, "auto") > 0;
+  if (names.empty() || lists_auto || std::ranges::count(names, "") > 0) {
+    throw invalid("'backend' is 'auto' alone, one backend's name, or a list of names")
+        .at(value.where());
+  }
+  return names;
+}
+
+Argument read_argument(const Entry& entry) {
+  using Kind = Argument::Kind;
+  const Text name = key_of(entry);
+  if (!entry.value->is_mapping()) return {name, Kind::value, formula_of(entry)};
+  const Fields fields(entry, argument_forms());
+  if (fields.has("inout")) return {name, Kind::inout, formula_of(fields["inout"])};
+  if (fields.has("local")) return {name, Kind::local, formula_of(fields["local"])};
+  return {name, Kind::out, formula_of(fields["shape"]), text_of(fields["out"]),
+          fields.formula("fill")};
+}
+
+/// A define without a value is 1, as after `-D`.
+Named read_define(const Entry& entry) {
+  if (!entry.value->is_nothing()) return {name_of(entry), formula_of(entry)};
+  return {name_of(entry),
+          {"1", entry.key->where(), std::make_shared<const Expression>(parse_expression("1"))}};
+}
+
+/// Throws for a key that is none of the `known` ones, which are called `noun`.
+std::vector<Named> read_subset(const Fields& fields, std::string_view key, std::string_view noun,
+                               const std::vector<std::string>& known) {
+  std::vector<Named> entries;
+  for (const Entry& entry : fields.entries(key)) {
+    const Text name = key_of(entry);
+    if (std::ranges::find(known, name.text) == known.end()) {
+      throw invalid("'{}' names '{}', which is not among {}: {}{}", key, clipped(name.text), noun,
+                    joined(known), did_you_mean(name.text, known))
+          .at(name.where);
+    }
+    entries.push_back({name, formula_of(entry)});
+  }
+  return entries;
+}
+
+std::vector<Named> read_equivalent(const Fields& fields, const std::vector<std::string>& results) {
+  if (!fields.has("equivalent")) return {};
+  std::vector<Named> equivalent =
+      read_subset(fields, "equivalent", "the kernel's results", results);
+  for (const std::string& result : results) {
+    if (fields["equivalent"].value->find(result) != nullptr) continue;
+    throw invalid("'equivalent' needs an expression for every result, and has none for '{}'",
+                  result)
+        .at(fields["equivalent"].key->where());
+  }
+  return equivalent;
+}
+
+Kernel read_kernel(const Fields& fields) {
+  const auto text_or = [&](std::string_view key, const char* fallback) {
+    return fields.text(key).value_or(Text{fallback}).text;
+  };
+  Kernel kernel{.is_inline = fields.has("source"),
+                .entry = text_or("entry", ""),
+                .language = lowercase(text_or("language", "opencl-c")),
+                .options = text_or("options", ""),
+                .range = read_range(fields)};
+  const Entry& code = fields[kernel.is_inline ? "source" : "kernel"];
+  kernel.code = text_of(code);
+  if (kernel.is_inline && code.value->is_block) ++kernel.code.where.line;
+  for (const Entry& entry : fields.entries("defines")) kernel.defines.push_back(read_define(entry));
+
+  std::vector<std::string> results;
+  for (const Entry& entry : fields.entries("args")) {
+    const Argument& argument = kernel.arguments.emplace_back(read_argument(entry));
+    if (argument.is_result()) results.push_back(argument.name.text);
+  }
+  if (results.empty()) {
+    throw invalid(
+        "the kernel has no result; mark an argument as {{out: DTYPE, shape: [...]}} or "
+        "{{inout: EXPRESSION}}")
+        .at(fields["args"].key->where());
+  }
+  kernel.equivalent = read_equivalent(fields, results);
+  return kernel;
+}
+
+void require_entries(const Fields& fields, std::string_view key) {
+  if (!fields.has(key) || !fields.entries(key).empty()) return;
+  throw invalid("'{}' needs at least one entry of the form 'name: expression'", key)
+      .at(fields[key].key->where());
+}
+
+Loop read_loop(const Fields& fields) {
+  require_entries(fields, "state");
+  require_entries(fields, "update");
+  Loop loop{.repeat = formula_of(fields["repeat"]),
+            .states = fields.named("state"),
+            .stages = read_stages(fields),
+            .until = fields.formula("until")};
+  std::vector<std::string> states;
+  for (const Named& state : loop.states) states.push_back(state.name.text);
+  loop.updates = read_subset(fields, "update", "the loop's states", states);
+  return loop;
+}
+
+Stage read_stage(const Entry& entry) {
+  Stage stage{.name = name_of(entry)};
+  stage.item_counter = stage.pass_counter = {"index", stage.name.where};
+  if (!entry.value->is_mapping()) {
+    stage.body = formula_of(entry);
+    return stage;
+  }
+  const Fields fields(entry, stage_forms());
+  stage.settings = read_settings(fields);
+  require_entries(fields, "each");
+  stage.each = fields.named("each");
+  if (const auto counter = fields.text("counter")) {
+    require_name(*counter);
+    if (!fields.has("each") && !fields.has("repeat")) {
+      throw invalid("'counter' needs 'each' or 'repeat', whose index it renames")
+          .at(counter->where);
+    }
+    (fields.has("each") ? stage.item_counter : stage.pass_counter) = *counter;
+  }
+  if (fields.has("expr")) {
+    stage.body = formula_of(fields["expr"]);
+  } else if (fields.has("repeat")) {
+    stage.body = read_loop(fields);
+  } else {
+    stage.body = read_kernel(fields);
+  }
+  return stage;
+}
+
+}  // namespace
+
+Settings read_settings(const Fields& fields) {
+  Settings settings{.fuse = fields.flag("fuse"), .timeout = fields.formula("timeout")};
+  if (fields.has("backend")) settings.backends = read_backends(fields["backend"]);
+  if (const auto device = fields.text("device")) settings.device = device->text;
+  if (const auto mode = fields.choice("overflow", overflow_names)) {
+    settings.wraps = overflow_names.at(*mode) == "wrap";
+  }
+  return settings;
+}
+
+Range read_range(const Fields& fields) {
+  if (!fields.has("range")) return {};
+  const Fields range(fields["range"], range_forms());
+  return {range.formula("global"), range.formula("local"), range.formula("offset"),
+          range.choice("policy", policy_names), fields["range"].key->where()};
+}
+
+std::vector<Stage> read_stages(const Fields& fields) {
+  std::vector<Stage> stages;
+  stages.reserve(fields.entries("stages").size());
+  for (const Entry& entry : fields.entries("stages")) {
+    try {
+      stages.push_back(read_stage(entry));
+    } catch (const Error& error) {
+      throw error.in_stage(clipped(entry.key->text));
+    }
+  }
+  return stages;
+}
+
+}  // namespace flowrun::job

@@ -1,0 +1,84 @@
+#include "job/schema.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "core/dtype.hpp"
+#include "job/entries.hpp"
+#include "job/keys.hpp"
+
+namespace flowrun::job {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json reference_to(std::string_view definition) {
+  return {{"$ref", fmt::format("#/definitions/{}", definition)}};
+}
+
+Json any_of(const std::vector<Json>& alternatives) { return {{"anyOf", alternatives}}; }
+Json of_types(const std::vector<std::string>& types) { return {{"type", types}}; }
+Json list_of(const Json& item) { return {{"type", "array"}, {"items", item}}; }
+
+Json mapping_of(const Json& value) {
+  Json schema = of_types({"object", "null"});
+  schema["additionalProperties"] = value;
+  return schema;
+}
+
+Json schema_of(const Form& form) {
+  Json schema{{"type", "object"}, {"additionalProperties", false}};
+  for (const Key& key : form.keys) {
+    const std::string name(key.name);
+    // Draft 7 ignores whatever stands beside a reference.
+    schema["properties"][name] = {{"description", key.help},
+                                  {"allOf", Json::array({reference_to(key.type)})}};
+    if (key.is_required) schema["required"].push_back(name);
+  }
+  return schema;
+}
+
+/// Entries that each have one of these forms, or else the short one.
+Json entries_of(const Forms& forms, std::string_view short_form) {
+  std::vector<Json> alternatives{reference_to(short_form)};
+  for (const Form& form : forms.forms) alternatives.push_back(schema_of(form));
+  return mapping_of(any_of(alternatives));
+}
+
+Json definitions() {
+  const Json expression = reference_to("expression");
+  const Json text = of_types({"string", "number", "boolean"});
+  Json dtypes = Json::array();
+  for (const DType dtype : all_dtypes) dtypes.push_back(name_of(dtype));
+
+  Json all;
+  all["format"] = {{"const", 1}};
+  all["text"] = text;
+  all["flag"] = {{"type", "boolean"}};
+  all["expression"] = any_of({text, list_of(expression)});
+  all["expressions"] = mapping_of(expression);
+  all["dtype"] = {{"type", "string"}, {"examples", dtypes}};
+  all["overflow"] = {{"enum", overflow_names}};
+  all["policy"] = {{"enum", policy_names}};
+  all["backends"] = any_of({of_types({"string"}), list_of(of_types({"string"}))});
+  all["params"] = mapping_of(expression);
+  all["sweep"] = mapping_of(list_of(expression));
+  all["range"] = schema_of(range_forms().forms.front());
+  all["inputs"] = entries_of(input_forms(), "text");
+  all["stages"] = entries_of(stage_forms(), "expression");
+  all["defines"] = mapping_of(any_of({expression, of_types({"null"})}));
+  all["arguments"] = entries_of(argument_forms(), "expression");
+  all["checks"] = entries_of(check_forms(), "expression");
+  all["outputs"] = mapping_of(any_of({expression, reference_to("expressions")}));
+  return all;
+}
+
+}  // namespace
+
+std::string schema_text() {
+  Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "flowrun job"}};
+  schema.update(schema_of(job_forms().forms.front()));
+  schema["definitions"] = definitions();
+  return schema.dump(2) + '\n';
+}
+
+}  // namespace flowrun::job

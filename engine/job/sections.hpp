@@ -1,0 +1,16 @@
+// Reads the sections of a job file, each from its YAML entries.
+#pragma once
+
+#include "job/fields.hpp"
+#include "job/job.hpp"
+
+namespace flowrun::job {
+
+/// `params` and `sweep`.
+void read_params(const Fields& root, Job& job);
+
+Settings read_settings(const Fields& fields);
+Range read_range(const Fields& fields);
+std::vector<Stage> read_stages(const Fields& fields);
+
+}  // namespace flowrun::job
