@@ -1,0 +1,138 @@
+#include "interpreter/machine.hpp"
+
+#include <cstring>
+
+namespace flowrun::eigen {
+namespace {
+
+/// Fills the first `bytes` with copies of the first `period`.
+void repeat_bytes(std::byte* data, Count period, Count bytes) {
+  for (Count done = period; done < bytes; done *= 2) {
+    std::memcpy(data + done, data, std::min(done, bytes - done));
+  }
+}
+
+}  // namespace
+
+Machine::Machine(const Script& script, const flowrun_launch& launch)
+    : script_(script), launch_(launch), memory_(script.memory_bytes), values_(script.cells.size()) {
+  places_.reserve(script.cells.size());
+  for (const Cell& cell : script.cells) places_.push_back(memory_.data() + cell.offset);
+  if (!script.sinks.empty())
+    result_width_ = width_of(script.program.dtype_of(script.sinks[0].value));
+  for (const Step& step : script.prologue) perform(step, 0, std::min(block_length, script.size));
+}
+
+void Machine::run(Count position, Count count, const void* filtered) {
+  filtered_ = static_cast<const std::byte*>(filtered);
+  for (const Step& step : script_.body) perform(step, position, count);
+  if (script_.alarm != none && script_.options.poison == Poison::flag) note_alarms(position, count);
+}
+
+void Machine::store(Count position, Count count, std::byte* out, const std::byte* filtered) {
+  for (const Count end = position + count; position < end; position += count) {
+    count = script_.fit(position, end - position);
+    aim(0, out);
+    run(position, count, filtered);
+    if (result(0) != out) std::memcpy(out, result(0), count * result_width_);
+    out += count * result_width_;
+    filtered += count * filtered_width_;
+  }
+}
+
+const std::byte* Machine::view(Count position, Count count, std::byte* room) {
+  if (script_.body.size() == 1 && script_.alarm == none) {
+    const Step& step = script_.body[0];
+    if (step.kind == Step::Kind::load && step.out == script_.results[0]) {
+      aim(0, room);
+      perform(step, position, count);
+      return static_cast<const std::byte*>(result(0));
+    }
+  }
+  store(position, count, room);
+  return room;
+}
+
+void Machine::perform(const Step& step, Count position, Count count) {
+  if (script_.cells[step.out].is_scalar) count = 1;
+  const auto operand = [&](int which) {
+    return step.operands[which] == none ? nullptr : values_[step.operands[which]];
+  };
+  const auto binding = [&] {
+    return launch_.bindings[script_.program.accesses[step.immediate].slot];
+  };
+  void* place = places_[step.out];
+  const void*& value = values_[step.out];
+  value = place;
+  switch (step.kind) {
+    case Step::Kind::compute: return step.loop(place, operand(0), operand(1), operand(2), count);
+    case Step::Kind::constant: std::memcpy(place, &step.immediate, step.width); return;
+    case Step::Kind::param: std::memcpy(place, &launch_.params[step.immediate], step.width); return;
+    case Step::Kind::spread: return step.fetch(place, operand(0), {.columns = count, .stride = 0});
+    case Step::Kind::load: value = fetch(step, binding().buffer, position, count); return;
+    case Step::Kind::index: fetch(step, nullptr, position, count); return;
+    case Step::Kind::filtered:
+      value = filtered_;
+      filtered_width_ = step.width;
+      return;
+    case Step::Kind::random: {
+      const RandomKey key{*static_cast<const std::uint64_t*>(operand(0)),
+                          *static_cast<const std::uint32_t*>(operand(1))};
+      fetch(step, &key, position, count);
+      return;
+    }
+    case Step::Kind::gather: {
+      const Count start = script_.layouts[step.immediate].is_constant() ? binding().offset : 0;
+      const auto* table = static_cast<const std::byte*>(binding().buffer) + start * step.width;
+      return step.loop(place, operand(0), table, nullptr, count);
+    }
+  }
+}
+
+const void* Machine::fetch(const Step& step, const void* source, Count position, Count count) {
+  const Layout& layout = script_.layouts[step.immediate];
+  const Count offset = launch_.bindings[script_.program.accesses[step.immediate].slot].offset;
+  auto* place = static_cast<std::byte*>(places_[step.out]);
+  for (Count done = 0; done < count;) {
+    Patch patch = layout.patch(position + done, count - done);
+    patch.first += offset;
+    const bool contiguous = patch.columns == count && (patch.stride == 1 || count == 1);
+    if (contiguous && step.kind == Step::Kind::load) {
+      return static_cast<const std::byte*>(source) + patch.first * step.width;
+    }
+    const Count length = patch.rows * patch.columns;
+    if (patch.row_stride == 0) patch.rows = 1;
+    std::byte* out = place + done * step.width;
+    step.fetch(out, source, patch);
+    repeat_bytes(out, patch.rows * patch.columns * step.width, length * step.width);
+    done += length;
+  }
+  return place;
+}
+
+void Machine::note_alarms(Count position, Count count) {
+  const auto* flags = static_cast<const std::uint8_t*>(values_[script_.alarm]);
+  const void* first = std::memchr(flags, 1, count);
+  if (first == nullptr) return;
+  for (Count i = static_cast<const std::uint8_t*>(first) - flags; i < count; ++i) {
+    if (flags[i] == 0) continue;
+    if (const Count number = script_.positions.address(position + i); number < alarm_.number) {
+      alarm_ = {number, position + i};
+      std::copy_n(filtered_ + i * filtered_width_, filtered_width_,
+                  reinterpret_cast<std::byte*>(&alarm_.filtered));
+    }
+    if (script_.positions.row_length() == script_.size) break;  // later ones have higher numbers
+  }
+}
+
+sdk::Trap Machine::trap() const {
+  if (alarm_.position < 0) return {};
+  ScriptOptions options = script_.options;
+  options.poison = Poison::origin;
+  const Script exact(script_.program, script_.sinks, options);
+  Machine machine(exact, launch_);
+  machine.run(alarm_.position, 1, &alarm_.filtered);
+  return {*static_cast<const std::uint32_t*>(machine.values_[exact.alarm]), alarm_.number};
+}
+
+}  // namespace flowrun::eigen

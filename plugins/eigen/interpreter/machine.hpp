@@ -1,0 +1,59 @@
+// Runs a script on one thread, a block at a time.
+#pragma once
+
+#include <flowrun/plugin.hpp>
+
+#include "interpreter/script.hpp"
+#include "scratch.hpp"
+
+namespace flowrun::eigen {
+
+class Machine {
+ public:
+  Machine(const Script& script, const flowrun_launch& launch);
+
+  /// Offers a place for a sink's values in the blocks that follow. Values that already lie
+  /// elsewhere are not copied to it.
+  void aim(std::size_t sink, void* place) { places_[script_.results[sink]] = place; }
+
+  /// Evaluates a block, whose length comes from Script::fit. `filtered` is what FILTERED gives.
+  void run(Count position, Count count, const void* filtered = nullptr);
+
+  /// A sink's values in the last block.
+  [[nodiscard]] const void* result(std::size_t sink) const {
+    return values_[script_.results[sink]];
+  }
+
+  /// Evaluates any number of elements, and leaves the first sink's values in `out`.
+  void store(Count position, Count count, std::byte* out, const std::byte* filtered = nullptr);
+
+  /// As `store`, but gives the values' own address, without a copy, where they lie dense in an
+  /// array.
+  const std::byte* view(Count position, Count count, std::byte* room);
+
+  /// The first trap in all the blocks so far.
+  [[nodiscard]] sdk::Trap trap() const;
+
+ private:
+  void perform(const Step& step, Count position, Count count);
+  const void* fetch(const Step& step, const void* source, Count position, Count count);
+  void note_alarms(Count position, Count count);
+
+  struct Alarm {
+    Count number = std::numeric_limits<Count>::max();  // the position in the program's own order
+    Count position = -1;
+    flowrun_scalar filtered = 0;
+  };
+
+  const Script& script_;
+  const flowrun_launch& launch_;
+  Scratch memory_;
+  std::vector<void*> places_;        // where each cell's step writes
+  std::vector<const void*> values_;  // where each cell's values are
+  const std::byte* filtered_ = nullptr;
+  Count filtered_width_ = 0;
+  Count result_width_ = 0;
+  Alarm alarm_;
+};
+
+}  // namespace flowrun::eigen

@@ -1,0 +1,77 @@
+// A scalar program compiled to a list of loops over registers.
+#pragma once
+
+#include <algorithm>
+
+#include "interpreter/formula.hpp"
+#include "interpreter/layout.hpp"
+
+namespace flowrun::eigen {
+
+/// Where one value lives: a register of a block's length, or a single element.
+struct Cell {
+  Count offset = 0;  ///< in a machine's memory
+  bool is_scalar = false;
+};
+
+struct Step {
+  enum class Kind : std::uint8_t {
+    constant,
+    param,
+    filtered,
+    load,
+    index,
+    random,
+    gather,
+    spread,
+    compute
+  };
+
+  Kind kind = Kind::compute;
+  std::uint32_t out = none;                                    ///< a cell
+  std::array<std::uint32_t, 3> operands = {none, none, none};  ///< cells
+  Count width = 0;                                             ///< of the result's elements
+  std::uint64_t immediate = 0;
+  Elementwise loop = nullptr;
+  Fetch fetch = nullptr;
+};
+
+struct ScriptOptions {
+  /// The primitive needs blocks of the length it asks for, and never calls `fit`.
+  bool whole_blocks = false;
+  /// The program's axes, outermost first, as positions count them. Empty for their own order.
+  std::vector<std::size_t> axis_order;
+  Poison poison = Poison::flag;
+};
+
+struct Script {
+  Script(sdk::Program source, std::vector<Sink> taken, ScriptOptions how = {});
+
+  /// How many of `count` elements from `position` on make a block.
+  [[nodiscard]] Count fit(Count position, Count count) const {
+    const Count in_row = row_length == 0 ? count : row_length - position % row_length;
+    return std::min({count, in_row, block_length});
+  }
+
+  /// A rough count of the operations in evaluating it everywhere.
+  [[nodiscard]] Count cost() const { return size * cost_per_element; }
+
+  sdk::Program program;
+  std::vector<Sink> sinks;
+  ScriptOptions options;
+
+  Count size = 0;
+  std::vector<Layout> layouts;  ///< one per access
+  Layout positions;             ///< gives a position's number in the program's own order
+  Count row_length = 0;         ///< if not 0, no block crosses a multiple of it
+
+  std::vector<Cell> cells;
+  std::vector<Step> prologue;          ///< once per launch
+  std::vector<Step> body;              ///< once per block
+  std::vector<std::uint32_t> results;  ///< a cell per sink
+  std::uint32_t alarm = none;          ///< a cell
+  Count memory_bytes = 0;
+  Count cost_per_element = 1;
+};
+
+}  // namespace flowrun::eigen

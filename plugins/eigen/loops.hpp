@@ -1,0 +1,176 @@
+// The inner loops of the backend, of which each instruction-set level has its own build.
+#pragma once
+
+#include <flowrun/plugin.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace flowrun::eigen {
+
+using Count = std::int64_t;
+
+/// The most elements that are interpreted at a time; a few such registers fit the first cache.
+inline constexpr Count block_length = 1024;
+
+/// Loops that "overrun" may read and write this many bytes beyond their last element.
+inline constexpr Count overrun_bytes = 512;
+
+// ---- Scalar programs ----
+
+struct Operation {
+  flowrun_opcode opcode = FLOWRUN_OP_CONST;
+  flowrun_dtype dtype = FLOWRUN_BOOL;    ///< of the opcode's result
+  flowrun_dtype operand = FLOWRUN_BOOL;  ///< of `a`
+  bool fault = false;                    ///< gives a bool in place of the result: is it poisoned?
+};
+
+/// Which operand, if any, is one value rather than one per element.
+enum class Form : std::uint8_t { arrays, scalar_a, scalar_b };
+
+/// `out` may be an operand of the same width. For GATHER, `b` is the table.
+using Elementwise = void (*)(void* out, const void* a, const void* b, const void* c, Count count);
+
+/// The addresses first + row * row_stride + column * stride, in row-major order.
+struct Patch {
+  Count first = 0;
+  Count rows = 1;
+  Count row_stride = 0;
+  Count columns = 0;
+  Count stride = 1;
+};
+
+struct RandomKey {
+  std::uint64_t key;
+  std::uint32_t stream;
+};
+
+/// Writes a value per address. `source` is a LOAD's array or a RANDOM's RandomKey.
+using Fetch = void (*)(void* out, const void* source, const Patch& patch);
+
+// ---- Reductions, scans and scatters ----
+
+/// Running results, one per lane. Each field of the state has a plane of `capacity` 8-byte cells.
+struct Lanes {
+  std::byte* planes = nullptr;
+  Count capacity = 0;
+  Count first = 0;
+
+  [[nodiscard]] Lanes from(Count lane) const { return {planes, capacity, first + lane}; }
+};
+
+/// Values to combine. Only ARGMIN, ARGMAX and MOMENTS look at the mask, which may be null.
+struct Values {
+  const void* data = nullptr;
+  const std::uint8_t* mask = nullptr;
+  Count position = 0;  ///< among the reduced axes: of each row's first value, or of all columns
+};
+
+/// Dense [lines, length, inner] values, to be scanned along the middle axis.
+struct ScanShape {
+  Count lines = 1;
+  Count length = 0;
+  Count inner = 1;
+};
+
+/// One way to combine values of one dtype. Loops that make no sense for it are null.
+struct Combiner {
+  int planes = 0;
+  flowrun_scalar neutral = 0;  ///< the value that changes nothing
+  void (*clear)(Lanes lanes, Count count) = nullptr;
+  /// Lane r takes row r, of at most block_length values.
+  void (*add_rows)(Lanes lanes, Values values, Count rows, Count length) = nullptr;
+  /// Lane i takes value i.
+  void (*add_columns)(Lanes lanes, Values values, Count count) = nullptr;
+  /// Restores accuracy; due after every few dozen calls of add_columns.
+  void (*settle)(Lanes lanes, Count count) = nullptr;
+  /// The positions in `from` count `shift` higher.
+  void (*merge)(Lanes into, Lanes from, Count count, Count shift) = nullptr;
+  /// `second` may be null.
+  void (*finish)(Lanes lanes, Count count, void* out, void* second) = nullptr;
+  /// Lane key - low takes the value, or lane `span` where that is not within 0 to span - 1.
+  /// One loop for int32 keys, one for int64.
+  void (*scatter[2])(Lanes lanes, const void* keys, const void* values, Count count, Count low,
+                     Count span) = {};
+  /// The first line goes on from `carry`, the others start afresh; `carry` ends as the last's
+  /// total. Gives the first index whose result overflows, or -1. One loop that wraps, one that
+  /// checks.
+  Count (*scan[2])(Lanes carry, const void* values, void* out, ScanShape shape) = {};
+};
+
+// ---- Filters and sorting ----
+
+/// out[i] = the sum of weights[k] * in[i + offsets[k]]. Overruns.
+using WeightedSum = void (*)(void* out, const void* in, std::span<const Count> offsets,
+                             const void* weights, Count count);
+
+/// Puts the lesser of two wires on `low` and the greater on `high`.
+struct Exchange {
+  std::uint16_t low;
+  std::uint16_t high;
+};
+
+/// A wire carries this many bytes: an element for each of the windows or lines taken at once.
+inline constexpr Count wire_bytes = 128;
+
+struct Network {
+  std::span<const Exchange> exchanges;
+  void* wires;
+};
+
+struct OrderLoops {
+  /// Runs the network on its wires. Not for NaN.
+  void (*exchange)(Network network) = nullptr;
+  /// out[i] = what ends on wire `order` of the values in[i + offsets[k]], or NaN if one is.
+  /// Overruns.
+  void (*select)(void* out, const void* in, std::span<const Count> offsets, Network network,
+                 Count order, Count count) = nullptr;
+};
+
+/// Unsigned keys that are in the order of their values, NaN last. They are at least 16 bits wide.
+struct KeyLoops {
+  void (*encode)(void* keys, const void* values, Count count) = nullptr;
+  void (*decode)(void* values, const void* keys, Count count) = nullptr;
+  /// Keys of 64 bits (128 for 64-bit values) whose lower half is first + i * step. Values that
+  /// compare equal, and all NaNs, share the upper half.
+  void (*encode_placed)(void* keys, const void* values, Count count, Count first,
+                        Count step) = nullptr;
+  void (*decode_places)(void* places, const void* keys, Count count) = nullptr;
+};
+
+/// buckets[i] = how many of the ascending splitters are below keys[i].
+using Classify = void (*)(std::uint8_t* buckets, const void* keys, Count count,
+                          const void* splitters, Count splitter_count);
+
+// ---- Matrices ----
+
+/// Parts of three row-major matrices. A pitch is the length of a whole row.
+struct Product {
+  const void* left;
+  const void* right;
+  void* out;
+  Count rows, depth, columns;
+  Count left_pitch, right_pitch, out_pitch;
+};
+
+/// Each function gives null for what it has no loop for.
+struct Loops {
+  const char* level;
+  Elementwise (*elementwise)(Operation operation, Form form);
+  Fetch (*fetch)(flowrun_opcode opcode, flowrun_dtype dtype);
+  /// Copies around the caches. No other thread is sure to see the bytes before `end_streaming`.
+  void (*stream)(void* to, const void* from, Count bytes);
+  void (*end_streaming)();
+  Combiner (*combiner)(flowrun_combine combine, flowrun_dtype dtype);
+  WeightedSum (*weighted_sum)(flowrun_dtype dtype);
+  OrderLoops (*order)(flowrun_dtype dtype);
+  KeyLoops (*keys)(flowrun_dtype dtype);
+  Classify (*classify)(Count key_bytes);
+  void (*multiply)(flowrun_dtype dtype, const Product& product);
+};
+
+/// The loops of the highest level that this processor runs. Refuses if it runs none.
+const Loops& loops();
+
+}  // namespace flowrun::eigen

@@ -1,0 +1,238 @@
+// What each way of combining values remembers, and how a value, a row or another state joins it.
+//
+// Each has `empty`, add(state, value, position), of_row(values, count, position),
+// merge(a, b, shift) and result(state). States are tuples, so that lanes can lie in planes.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "loops/integers.hpp"
+
+namespace flowrun::eigen::LEVEL {
+
+template <class T, int Bytes = vector_bytes, class Join>
+T fold_lanes(Vector<T, Bytes> vector, Join join) {
+  if constexpr (Bytes == 2 * sizeof(T)) {
+    return join(T{vector[0]}, T{vector[1]});
+  } else {
+    Vector<T, Bytes / 2> halves[2];
+    std::memcpy(halves, &vector, Bytes);
+    return fold_lanes<T, Bytes / 2>(join(halves[0], halves[1]), join);
+  }
+}
+
+/// Joins values as `Wide`, in an order that depends only on their count.
+template <class Wide, class T, class Join>
+Wide fold(const T* values, Count count, Wide neutral, Join join) {
+  constexpr Count lanes = lanes_of<Wide>;
+  Vector<Wide> parts[4] = {splat(neutral), splat(neutral), splat(neutral), splat(neutral)};
+  Count i = 0;
+  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+    for (int k = 0; k < 4; ++k) parts[k] = join(parts[k], load<Wide>(values + i + k * lanes));
+  }
+  Vector<Wide> all = join(join(parts[0], parts[1]), join(parts[2], parts[3]));
+  for (; i + lanes <= count; i += lanes) all = join(all, load<Wide>(values + i));
+  Wide result = fold_lanes<Wide>(all, join);
+  for (Count left = (count - i) % lanes; left > 0; --left) {
+    result = join(result, static_cast<Wide>(values[count - left]));
+  }
+  return result;
+}
+
+// Joins take scalars or vectors.
+struct Plus {
+  template <class T>
+  static constexpr T neutral = 0;
+  template <class T>
+  T operator()(T a, T b) const {
+    if constexpr (Integer<T>) return wrapping_add(a, b);
+    return a + b;
+  }
+};
+
+struct Times {
+  template <class T>
+  static constexpr T neutral = 1;
+  template <class T>
+  T operator()(T a, T b) const {
+    if constexpr (Integer<T>) return wrapping_multiply(a, b);
+    return a * b;
+  }
+};
+
+struct Least {
+  template <class T>
+  static constexpr T neutral = highest<T>;
+  template <class T>
+  T operator()(T a, T b) const {
+    return lesser(a, b);
+  }
+};
+
+struct Greatest {
+  template <class T>
+  static constexpr T neutral = lowest<T>;
+  template <class T>
+  T operator()(T a, T b) const {
+    return greater(a, b);
+  }
+};
+
+/// A state that is one number.
+template <class T, class Join, class Wide = T>
+struct Plain {
+  using Value = T;
+  using State = std::tuple<Wide>;
+  static constexpr T neutral = Join::template neutral<T>;
+  static constexpr State empty{neutral};
+
+  static State add(State state, T value, Count /*position*/) {
+    return {Join{}(std::get<0>(state), static_cast<Wide>(value))};
+  }
+  static State of_row(const T* values, Count count, Count /*position*/) {
+    return {fold<Wide>(values, count, neutral, Join{})};
+  }
+  static State merge(State a, State b, Count /*shift*/) {
+    return {Join{}(std::get<0>(a), std::get<0>(b))};
+  }
+  static T result(State state) { return static_cast<T>(std::get<0>(state)); }
+};
+
+/// A float64 sum, and the sum of what its additions rounded away.
+struct CompensatedSum {
+  using Value = double;
+  using State = std::tuple<double, double>;
+  static constexpr double neutral = 0;
+  static constexpr State empty{0, 0};
+
+  static State add(State state, double value, Count /*position*/) {
+    const auto [sum, lost] = state;
+    const double total = sum + value;
+    const double taken = total - sum;
+    return {total, lost + ((sum - (total - taken)) + (value - taken))};
+  }
+  static State of_row(const double* values, Count count, Count /*position*/) {
+    return {fold<double>(values, count, 0, Plus{}), 0};
+  }
+  static State merge(State a, State b, Count /*shift*/) {
+    std::get<1>(a) += std::get<1>(b);
+    return add(a, std::get<0>(b), 0);
+  }
+  static double result(State state) {
+    const auto [sum, lost] = state;
+    return is_nan(lost) ? sum : sum + lost;  // an infinite sum loses NaN
+  }
+};
+
+/// The position and value of the first NaN, or else of the first value that Join would keep.
+template <class T, class Join>
+struct Extreme {
+  using Value = T;
+  using State = std::tuple<Count, T>;
+  static constexpr T neutral = Join::template neutral<T>;
+  static constexpr Count nowhere = highest<Count>;
+  static constexpr State empty{nowhere, neutral};
+
+  static bool beats(T a, T b) {
+    const bool beyond = std::is_same_v<Join, Least> ? a < b : a > b;
+    return beyond || (is_nan(a) && !is_nan(b));
+  }
+  static State add(State state, T value, Count position) {
+    const auto [place, best] = state;
+    const bool better = beats(value, best) || place == nowhere;
+    return {better ? position : place, better ? value : best};
+  }
+  static State of_row(const T* values, Count count, Count position) {
+    const T best = fold<T>(values, count, neutral, Join{});
+    std::int32_t first = highest<std::int32_t>;
+    for (std::int32_t i = 0; i < static_cast<std::int32_t>(count); ++i) {
+      const std::int32_t here = values[i] == best || is_nan(values[i]) ? 0 : block_length;
+      first = std::min(first, here + i);
+    }
+    return {position + first, values[first]};
+  }
+  static State merge(State a, State b, Count shift) {
+    const auto [place, value] = b;
+    if (place == nowhere) return a;
+    const bool earlier = place + shift < std::get<0>(a);
+    const bool better = earlier ? !beats(std::get<1>(a), value) : beats(value, std::get<1>(a));
+    return better ? State{place + shift, value} : a;
+  }
+  static Count result(State state) {
+    return std::get<0>(state) == nowhere ? 0 : std::get<0>(state);
+  }
+  static T second(State state) { return std::get<1>(state); }
+};
+
+/// The count, and the sums of the deviations from a pivot and of their squares. The pivot is kept
+/// near the mean, so little cancels in the result.
+template <class T>
+struct Moments {
+  using Value = T;
+  using State = std::tuple<double, double, double, double>;
+  static constexpr T neutral = 0;
+  static constexpr State empty{0, 0, 0, 0};
+
+  static double finite_or(double value, double otherwise) {
+    return std::abs(value) < highest<double> ? value : otherwise;
+  }
+  static State moved(State state, double new_pivot) {
+    const auto [count, pivot, linear, squared] = state;
+    const double step = pivot - new_pivot;
+    return {count, new_pivot, linear + count * step, squared + (2 * linear + count * step) * step};
+  }
+  static State add(State state, T value, Count /*position*/) {
+    const auto [count, old_pivot, linear, squared] = state;
+    const double pivot = count == 0 ? finite_or(value, 0) : old_pivot;
+    const double deviation = value - pivot;
+    return {count + 1, pivot, linear + deviation, squared + deviation * deviation};
+  }
+  static State of_row(const T* values, Count count, Count /*position*/) {
+    // Any value of a row this short will do for float32, whose sums have 29 bits to spare.
+    double pivot = values[0];
+    if constexpr (sizeof(T) == 8) pivot = fold<double>(values, count, 0, Plus{}) / count;
+    pivot = finite_or(pivot, finite_or(values[0], 0));
+    constexpr Count lanes = lanes_of<double>;
+    Vector<double> linear[2] = {};
+    Vector<double> squared[2] = {};
+    Count i = 0;
+    for (; i + 2 * lanes <= count; i += 2 * lanes) {
+      for (int k = 0; k < 2; ++k) {
+        const Vector<double> deviation = load<double>(values + i + k * lanes) - pivot;
+        linear[k] += deviation;
+        squared[k] += deviation * deviation;
+      }
+    }
+    State state{i, pivot, fold_lanes<double>(linear[0] + linear[1], Plus{}),
+                fold_lanes<double>(squared[0] + squared[1], Plus{})};
+    for (Count left = count % (2 * lanes); left > 0; --left) {
+      state = add(state, values[count - left], 0);
+    }
+    return state;
+  }
+  static State settled(State state) {
+    return moved(state, finite_or(mean(state), std::get<1>(state)));
+  }
+  static State merge(State a, State b, Count /*shift*/) {
+    if (std::get<0>(a) == 0) return b;
+    if (std::get<0>(a) < std::get<0>(b)) std::swap(a, b);
+    const auto [count, pivot, linear, squared] = settled(a);
+    const auto [more, same_pivot, more_linear, more_squared] = moved(b, pivot);
+    return {count + more, pivot, linear + more_linear, squared + more_squared};
+  }
+  static double mean(State state) {
+    const auto [count, pivot, linear, squared] = state;
+    return pivot + linear / std::max(count, 1.0);
+  }
+  static T result(State state) {
+    const auto [count, pivot, linear, squared] = state;
+    const double spread = squared - linear * (linear / std::max(count, 1.0));
+    const bool overflowed = squared == highest<double> && std::abs(linear) < highest<double>;
+    return static_cast<T>(overflowed ? squared : spread < 0 ? 0 : spread);
+  }
+  static T second(State state) { return static_cast<T>(mean(state)); }
+};
+
+}  // namespace flowrun::eigen::LEVEL

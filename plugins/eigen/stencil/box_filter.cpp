@@ -1,0 +1,288 @@
+// Filters over a box of taps. In a padded tile, each tap is at a fixed offset from its result.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "interpreter/layout.hpp"
+#include "sorting/line_sorter.hpp"
+#include "sorting/networks.hpp"
+#include "stencil/filter.hpp"
+
+namespace flowrun::eigen {
+namespace {
+
+/// The windows of one tile: `count` runs of `length` consecutive results.
+struct Runs {
+  std::byte* out;
+  const std::byte* in;
+  Count in_size;
+  Count width;
+  Layout starts;  ///< in `in`; the runs are dense in `out`
+  Count count;
+  Count length;
+  Count pitch;  ///< from one run to the next in `out`
+  Count step;   ///< the distance between taps along the last axis that has several
+  std::vector<Count> offsets;
+
+  template <class Visit>
+  void each(const Visit& visit) const {
+    for (Count run = 0; run < count; ++run) {
+      visit(out + run * pitch * width, in + starts.address(run) * width);
+    }
+  }
+};
+
+class BoxFilter : public Filter {
+ public:
+  BoxFilter(std::span<const Window> windows, std::span<const double> box) {
+    for (std::size_t axis = 0; axis < windows.size(); ++axis) {
+      box_extents_.push_back(windows[axis].taps);
+      if (windows[axis].taps > 1) last_axis_ = axis;
+    }
+    for (Count tap = 0; tap < product_of(box_extents_); ++tap) {
+      if (box.empty() || box[tap] != 0) taps_.push_back(tap);
+    }
+  }
+
+  void apply(Tile& tile, std::span<const Reach> reaches, FilterRoom& room) const final {
+    std::vector<Count> extents;
+    for (std::size_t axis = 0; axis < reaches.size(); ++axis) {
+      tile.pad(axis, reaches[axis]);
+      extents.push_back(reaches[axis].results);
+    }
+    const std::vector<Count> strides = dense_strides(tile.extents());
+
+    // Runs too short for vectors go on through the padding, whose results are dropped afterwards.
+    std::size_t axis = last_axis_;
+    Count overhang = 0;
+    for (; axis > 0 && extents[axis] * strides[axis] < 48; --axis) {
+      overhang += (box_extents_[axis] - 1) * strides[axis];
+      extents[axis] = tile.extents()[axis];
+    }
+    const std::span outer = std::span(extents).first(axis);
+    const Count pitch = extents[axis] * strides[axis];
+    Runs runs{.out = tile.next(extents),
+              .in = tile.data(),
+              .in_size = product_of(tile.extents()),
+              .width = tile.width(),
+              .starts = Layout(outer, strides.data()),
+              .count = product_of(outer),
+              .length = pitch - overhang,
+              .pitch = pitch,
+              .step = strides[last_axis_]};
+    const Layout box(box_extents_, strides.data());
+    for (const Count tap : taps_) runs.offsets.push_back(box.address(tap));
+    filter(runs, room);
+    tile.advance();
+    while (++axis <= last_axis_) tile.crop(axis, reaches[axis].results);
+  }
+
+  [[nodiscard]] Count cost() const override { return tap_count(); }
+
+ protected:
+  [[nodiscard]] Count tap_count() const { return static_cast<Count>(taps_.size()); }
+
+ private:
+  virtual void filter(const Runs& runs, FilterRoom& room) const = 0;
+
+  std::vector<Count> box_extents_;
+  std::vector<Count> taps_;  // those that count, as positions in the box
+  std::size_t last_axis_ = 0;
+};
+
+class WeightedFilter : public BoxFilter {
+ public:
+  WeightedFilter(flowrun_dtype dtype, std::span<const Window> windows, std::span<const double> box)
+      : BoxFilter(windows, box), weigh_(loops().weighted_sum(dtype)) {
+    std::vector<double> weights(box.begin(), box.end());
+    std::erase(weights, 0.0);
+    weights.resize(tap_count(), 1);
+    weights_ = weights_as(dtype, weights);
+  }
+
+ private:
+  void filter(const Runs& runs, FilterRoom& /*room*/) const override {
+    runs.each([&](std::byte* out, const std::byte* in) {
+      weigh_(out, in, runs.offsets, weights_.data(), runs.length);
+    });
+  }
+
+  WeightedSum weigh_;
+  Scratch weights_;
+};
+
+class ExtremeFilter : public BoxFilter {
+ public:
+  ExtremeFilter(bool is_minimum, flowrun_dtype dtype, std::span<const Window> windows,
+                std::span<const double> box)
+      : BoxFilter(windows, box),
+        neutral_(loops().combiner(is_minimum ? FLOWRUN_MIN : FLOWRUN_MAX, dtype).neutral),
+        fill_(loops().fetch(FLOWRUN_OP_LOAD, dtype)),
+        join_(loops().elementwise(
+            {static_cast<flowrun_opcode>(is_minimum ? FLOWRUN_OP_MIN : FLOWRUN_OP_MAX), dtype,
+             dtype},
+            Form::arrays)) {}
+
+ private:
+  void filter(const Runs& runs, FilterRoom& /*room*/) const override {
+    runs.each([&](std::byte* out, const std::byte* in) {
+      for (Count start = 0; start < runs.length; start += block_length) {
+        const Count count = std::min(block_length, runs.length - start);
+        std::byte* part = out + start * runs.width;
+        fill_(part, &neutral_, {.columns = count, .stride = 0});
+        for (const Count offset : runs.offsets) {
+          join_(part, part, in + (start + offset) * runs.width, nullptr, count);
+        }
+      }
+    });
+  }
+
+  flowrun_scalar neutral_;
+  Fetch fill_;
+  Elementwise join_;
+};
+
+class NetworkRankFilter : public BoxFilter {
+ public:
+  NetworkRankFilter(flowrun_dtype dtype, std::span<const Window> windows,
+                    std::span<const double> box, Count order)
+      : BoxFilter(windows, box),
+        order_(order),
+        loops_(loops().order(dtype)),
+        exchanges_(selection_network(tap_count(), order)) {}
+
+  [[nodiscard]] Count cost() const override {
+    return tap_count() + static_cast<Count>(exchanges_.size());
+  }
+
+ private:
+  void filter(const Runs& runs, FilterRoom& room) const override {
+    const Network network{exchanges_, room[0].reserve(tap_count() * wire_bytes)};
+    runs.each([&](std::byte* out, const std::byte* in) {
+      loops_.select(out, in, runs.offsets, network, order_, runs.length);
+    });
+  }
+
+  Count order_;
+  OrderLoops loops_;
+  std::vector<Exchange> exchanges_;
+};
+
+/// A set of ranks, which finds its k-th least quickly if that has moved little.
+class RankSet {
+ public:
+  RankSet(Count size, Count first_nan) : words_(size / 64 + 1), first_nan_(first_nan) {}
+
+  /// Puts in (sign 1) or takes out (sign -1) the ranks at these offsets.
+  void change(const std::uint32_t* ranks, std::span<const Count> offsets, Count sign) {
+    Count below = 0;
+    Count nans = 0;
+    const Count boundary = 64 * word_;
+    for (const Count offset : offsets) {
+      const Count rank = ranks[offset];
+      words_[rank >> 6] ^= std::uint64_t{1} << (rank & 63);
+      below += rank < boundary ? 1 : 0;
+      nans += rank >= first_nan_ ? 1 : 0;
+    }
+    below_ += sign * below;
+    nans_ += sign * nans;
+  }
+
+  Count select(Count order) {
+    if (nans_ > 0) return first_nan_;
+    while (below_ > order) below_ -= count_bits(words_[--word_]);
+    while (below_ + count_bits(words_[word_]) <= order) below_ += count_bits(words_[word_++]);
+    std::uint64_t bits = words_[word_];
+    for (Count skip = order - below_; skip > 0; --skip) bits &= bits - 1;
+    return 64 * word_ + std::countr_zero(bits);
+  }
+
+ private:
+  static Count count_bits(std::uint64_t bits) { return bits == 0 ? 0 : std::popcount(bits); }
+
+  std::vector<std::uint64_t> words_;
+  Count first_nan_;
+  Count word_ = 0;
+  Count below_ = 0;  // the members in the words before word_
+  Count nans_ = 0;
+};
+
+/// Sorts the tile once; each window then differs from the last only by the ranks at its edges.
+class SlidingRankFilter : public BoxFilter {
+ public:
+  SlidingRankFilter(flowrun_dtype dtype, std::span<const Window> windows,
+                    std::span<const double> box, Count order, Count size)
+      : BoxFilter(windows, box), dtype_(dtype), order_(order), sorter_(dtype, true, size) {}
+
+  [[nodiscard]] Count cost() const override { return 256; }
+  [[nodiscard]] Count tile_bytes() const override { return 16384 * sorter_.value_width(); }
+
+ private:
+  void filter(const Runs& runs, FilterRoom& room) const override {
+    std::byte* sorted = room[0].reserve(runs.in_size * 8);
+    sorter_.sort(runs.in, sorted, runs.in_size, room[1]);
+    const std::span places(reinterpret_cast<const Count*>(sorted), runs.in_size);
+    auto* ranks = reinterpret_cast<std::uint32_t*>(room[2].reserve(runs.in_size * 4));
+    for (Count rank = 0; rank < runs.in_size; ++rank) ranks[places[rank]] = rank;
+    sdk::with_type(dtype_, [&]<class T>(T) { slide<T>(runs, places, ranks); });
+  }
+
+  template <class T>
+  void slide(const Runs& runs, std::span<const Count> places, const std::uint32_t* ranks) const {
+    const auto* values = reinterpret_cast<const T*>(runs.in);
+    const auto is_number = [values](Count place) { return !std::isnan(values[place]); };
+    RankSet window(runs.in_size,
+                   std::partition_point(places.begin(), places.end(), is_number) - places.begin());
+    const std::vector<Count> leaving = edge(runs.offsets, -runs.step);
+    const std::vector<Count> entering = edge(runs.offsets, runs.step);
+    for (Count line = 0; line < runs.count * runs.step; ++line) {
+      const std::uint32_t* run = ranks + runs.starts.address(line / runs.step);
+      T* out = reinterpret_cast<T*>(runs.out) + line / runs.step * runs.pitch;
+      Count at = line % runs.step;
+      window.change(run + at, runs.offsets, 1);
+      for (;; at += runs.step) {
+        out[at] = values[places[window.select(order_)]];
+        if (at + runs.step >= runs.length) break;
+        window.change(run + at, leaving, -1);
+        window.change(run + at + runs.step, entering, 1);
+      }
+      window.change(run + at, runs.offsets, -1);
+    }
+  }
+
+  /// The taps that have no neighbour at that distance.
+  static std::vector<Count> edge(const std::vector<Count>& offsets, Count distance) {
+    std::vector<Count> found;
+    for (const Count offset : offsets) {
+      if (!std::binary_search(offsets.begin(), offsets.end(), offset + distance))
+        found.push_back(offset);
+    }
+    return found;
+  }
+
+  flowrun_dtype dtype_;
+  Count order_;
+  LineSorter sorter_;
+};
+
+}  // namespace
+
+std::unique_ptr<Filter> make_box_filter(flowrun_filter filter, flowrun_dtype dtype,
+                                        std::span<const Window> windows,
+                                        std::span<const double> box, Count order, Count size) {
+  if (filter == FLOWRUN_FILTER_WEIGHTED)
+    return std::make_unique<WeightedFilter>(dtype, windows, box);
+  if (filter != FLOWRUN_FILTER_RANK) {
+    return std::make_unique<ExtremeFilter>(filter == FLOWRUN_FILTER_MIN, dtype, windows, box);
+  }
+  Count taps = 1;
+  for (const Window& window : windows) taps *= window.taps;
+  taps -= std::count(box.begin(), box.end(), 0.0);
+  if (order < 0 || order >= taps) throw sdk::Invalid("a rank filter's order is outside its window");
+  // A network does more work than sliding, but on a whole vector of windows.
+  if (taps * width_of(dtype) <= 340)
+    return std::make_unique<NetworkRankFilter>(dtype, windows, box, order);
+  return std::make_unique<SlidingRankFilter>(dtype, windows, box, order, size);
+}
+
+}  // namespace flowrun::eigen

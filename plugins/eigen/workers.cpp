@@ -1,0 +1,60 @@
+// Threads come from oneTBB, so that contexts which launch at once share one set of them.
+#include "workers.hpp"
+
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace flowrun::eigen {
+
+struct Workers::Pool {
+  explicit Pool(int threads)
+      : limit(tbb::global_control::max_allowed_parallelism, threads), arena(threads) {}
+
+  tbb::global_control limit;
+  tbb::task_arena arena;
+};
+
+Workers::Workers(Count threads) : threads_(std::max<Count>(threads, 1)) {}
+Workers::~Workers() = default;
+
+Count Workers::threads_for(Count cost) const {
+  constexpr Count worth_a_thread = 1 << 18;  // some tens of microseconds
+  return std::clamp<Count>(cost / worth_a_thread, 1, threads_);
+}
+
+sdk::Trap Workers::share(Count task_count, Count cost, const Work& work) {
+  Tasks tasks(task_count);
+  const Count threads = std::min(task_count, threads_for(cost));
+  if (threads <= 1) return work(tasks);
+
+  if (!pool_) {
+    pool_ = std::make_unique<Pool>(std::min<Count>(threads_, tbb::info::default_concurrency()));
+  }
+  std::mutex mutex;
+  sdk::Trap first;
+  const auto one_share = [&] {
+    const sdk::Trap trap = work(tasks);
+    const std::lock_guard lock(mutex);
+    first.merge(trap);
+  };
+  pool_->arena.execute([&] {
+    tbb::task_group group;
+    for (Count helper = 1; helper < threads; ++helper) group.run(one_share);
+    group.run_and_wait(one_share);
+  });
+  return first;
+}
+
+void Workers::each(Count task_count, Count cost, const std::function<void(Count)>& task) {
+  share(task_count, cost, [&](Tasks& tasks) {
+    while (const auto next = tasks.next()) task(*next);
+    return sdk::Trap{};
+  });
+}
+
+}  // namespace flowrun::eigen
