@@ -34,6 +34,10 @@ void check_output(const OutputSpec& spec);
 /// the output folder, has a reserved name, comes twice, or is also another's folder.
 void check_output_paths(const std::vector<std::string>& paths);
 
+/// Why one path, in its normal spelling, cannot be an output's: "is outside ...". Empty where it
+/// can.
+std::string path_objection(std::string_view path);
+
 /// The files that an output makes, in their normal spelling: "a/b.npy" for "./a//b.npy".
 std::vector<std::string> paths_of(const OutputSpec& spec);
 

@@ -50,6 +50,9 @@ class Staging {
 /// For a failure that left no Staging, such as a crash. The report lists no outputs.
 void publish_failure(const std::filesystem::path& folder, const std::string& report);
 
+/// Removes the report under `failed/` and its unchanged files. Does nothing where there is none.
+void clear_failure(const std::filesystem::path& folder);
+
 /// The text of `folder`/report.json, or nothing where there is none. Pass `folder`/failed for the
 /// report of a failure since the last success.
 std::optional<std::string> read_report(const std::filesystem::path& folder);

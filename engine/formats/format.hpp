@@ -1,0 +1,76 @@
+// What a file format provides. A new one implements this and gets a line in registry.cpp.
+#pragma once
+
+#include "formats/input.hpp"
+#include "formats/io/box.hpp"
+#include "formats/io/file.hpp"
+#include "formats/output.hpp"
+
+namespace flowrun::formats {
+
+/// The array in one file. It keeps what the header said, and no open file; its caller notices
+/// where the file changes.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  /// Fills `into`, dense and row-major, with a box that is not empty. Several threads may call.
+  virtual void read(const Box& box, std::byte* into) const = 0;
+
+  ArrayType type;
+  std::vector<std::string> warnings;
+  /// False where threads that each read part of a box would gain nothing.
+  bool reads_in_parallel = true;
+};
+
+/// Fills one file. Its arrays are the parts that are not text, counted from 0.
+class Writer {
+ public:
+  virtual ~Writer() = default;
+
+  /// The next rows of consecutive arrays: of one, or of all where the format has columns.
+  virtual void write(std::size_t first_array, std::span<const HostArray> rows) = 0;
+  /// After the last rows.
+  virtual void finish() {}
+};
+
+using Parts = std::vector<OutputPart>;
+
+struct Format {
+  std::unique_ptr<Reader> (*open)(const std::string& path, const InputSpec& spec);
+  /// Why a file cannot hold these parts, with the remedy; empty where it can.
+  std::string (*objection)(const Parts& parts);
+  /// The file and the parts outlive the writer.
+  std::unique_ptr<Writer> (*create)(OutFile& file, const Parts& parts);
+};
+
+/// The one function that a format's module exports, as `flowrun_format`.
+using ModuleEntry = const Format* (*)();
+
+/// The array of an output that is not a mapping.
+inline const ArrayType& only_array(const Parts& parts) {
+  return std::get<ArrayType>(parts.front().content);
+}
+
+/// A part's shape; text has one axis.
+inline Shape shape_of(const OutputPart& part) {
+  if (const auto* array = std::get_if<ArrayType>(&part.content)) return array->shape;
+  return {std::ssize(std::get<std::vector<std::string>>(part.content))};
+}
+
+/// Throws, naming the file, where its header claims a shape beyond flowrun's limits.
+inline void require_valid_in(const std::string& path, const Shape& shape) {
+  try {
+    require_valid(shape);
+  } catch (const Error& error) {
+    throw unreadable(path, "{}", error.what());
+  }
+}
+
+const Format& npy_format();
+const Format& raw_format();
+const Format& png_format();
+const Format& csv_format();
+const Format& tsv_format();
+
+}  // namespace flowrun::formats

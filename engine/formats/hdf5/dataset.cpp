@@ -1,0 +1,197 @@
+#include "formats/hdf5/dataset.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "core/text.hpp"
+
+namespace flowrun::formats {
+namespace {
+
+std::string name_list(std::vector<std::string> names) {
+  constexpr std::size_t most_listed = 40;
+  const std::size_t count = names.size();
+  if (count == 0) return "none";
+  names.resize(std::min(count, most_listed));
+  return joined(names) +
+         (count > most_listed ? fmt::format(" and {} more", count - most_listed) : "");
+}
+
+}  // namespace
+
+Dataset::Dataset(const std::string& path, const std::optional<std::string>& name)
+    : path_(path),
+      file_(open_file()),
+      name_(name ? *name : only_name()),
+      dataset_(open_dataset()) {}
+
+Hdf5Id Dataset::open_file() const {
+  const Hdf5Id access(checked(H5Pcreate(H5P_FILE_ACCESS)));
+  // A writer's lock is respected, and a file system without locks is no obstacle.
+  checked(H5Pset_file_locking(access.get(), true, true));
+  return Hdf5Id(checked(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, access.get())));
+}
+
+std::vector<std::string> Dataset::all_names() const {
+  std::vector<std::string> names;
+  const auto collect = [](hid_t, const char* name, const auto* info, void* into) -> herr_t {
+    if (info->type == H5O_TYPE_DATASET)
+      static_cast<std::vector<std::string>*>(into)->push_back(std::string("/") + name);
+    return 0;
+  };
+  checked(H5Ovisit2(file_.get(), H5_INDEX_NAME, H5_ITER_INC, collect, &names, H5O_INFO_BASIC));
+  return names;
+}
+
+std::string Dataset::only_name() const {
+  const std::vector<std::string> names = all_names();
+  if (names.size() == 1) return names.front();
+  if (names.empty()) throw unreadable(path_, "it has no datasets");
+  throw invalid("{} has {} datasets; choose one with `dataset`: {}", path_, names.size(),
+                name_list(names));
+}
+
+Hdf5Id Dataset::open_dataset() const {
+  Hdf5Id dataset(H5Dopen2(file_.get(), name_.c_str(), H5P_DEFAULT));
+  if (dataset.get() >= 0) return dataset;
+  const std::string complaint = hdf5_complaint();
+  const std::vector<std::string> names = all_names();
+  const std::string full_name = name_.starts_with('/') ? name_ : "/" + name_;
+  if (std::ranges::count(names, full_name) > 0)
+    throw unreadable(path_, "its dataset {} is corrupt ({})", name_, complaint);
+  throw invalid("{} has no dataset {}; it has {}{}", path_, name_, name_list(names),
+                did_you_mean(full_name, names));
+}
+
+Shape Dataset::shape() const {
+  const Hdf5Id space(checked(H5Dget_space(dataset_.get())));
+  if (H5Sget_simple_extent_type(space.get()) == H5S_NULL)
+    throw unreadable(path_, "its dataset {} has no shape and no values", name_);
+  std::array<hsize_t, H5S_MAX_RANK> sizes{};
+  const int rank = checked(H5Sget_simple_extent_dims(space.get(), sizes.data(), nullptr));
+  Shape shape(sizes.begin(), sizes.begin() + rank);
+  require_valid_in(path_, shape);
+  return shape;
+}
+
+Encoding Dataset::encoding(const InputSpec& spec) const {
+  const Hdf5Id stored(checked(H5Dget_type(dataset_.get())));
+  const bool is_enumeration = H5Tget_class(stored.get()) == H5T_ENUM;
+  if (is_enumeration && H5Tequal(stored.get(), memory_type(DType::boolean).get()) > 0)
+    return {DType::boolean};
+  const Hdf5Id number(checked(is_enumeration ? H5Tget_super(stored.get()) : H5Tcopy(stored.get())));
+  const H5T_class_t family = H5Tget_class(number.get());
+  std::optional<Encoding> encoding;
+  if (family == H5T_INTEGER || family == H5T_FLOAT) {
+    const char kind = family == H5T_FLOAT                         ? 'f'
+                      : H5Tget_sign(number.get()) == H5T_SGN_NONE ? 'u'
+                                                                  : 'i';
+    encoding = encoding_of(kind, static_cast<std::int64_t>(H5Tget_size(number.get())), path_, spec);
+  }
+  if (!encoding) {
+    throw unreadable(
+        path_, "its dataset {} holds {}; flowrun reads bool, integers, float32 and float64", name_,
+        family == H5T_STRING     ? "text"
+        : family == H5T_COMPOUND ? "records or complex numbers"
+                                 : "another type");
+  }
+  return *encoding;
+}
+
+std::optional<std::string> Dataset::check_storage() const {
+  const Hdf5Id properties(checked(H5Dget_create_plist(dataset_.get())));
+  require_filters(properties.get());
+  if (H5Pget_layout(properties.get()) == H5D_VIRTUAL) {
+    require_virtual_sources(properties.get());
+  } else if (element_count(shape()) > 0 && !is_fully_written(properties.get())) {
+    return fmt::format(
+        "parts of the dataset {} in {} were never written, and are read as its fill value", name_,
+        path_);
+  }
+  return std::nullopt;
+}
+
+void Dataset::require_filters(hid_t properties) const {
+  const auto count = static_cast<unsigned>(checked(H5Pget_nfilters(properties)));
+  for (unsigned index = 0; index < count; ++index) {
+    std::array<char, 64> title{};
+    const H5Z_filter_t filter = checked(H5Pget_filter2(properties, index, nullptr, nullptr, nullptr,
+                                                       title.size() - 1, title.data(), nullptr));
+    if (H5Zfilter_avail(filter) > 0) continue;
+    throw unreadable(
+        path_,
+        "its dataset {} needs the HDF5 filter '{}' (number {}); install that plugin and name its "
+        "folder in HDF5_PLUGIN_PATH, or save the data with gzip",
+        name_, title.data(), filter);
+  }
+}
+
+/// The library would read the fill value in place of a missing file's frames.
+void Dataset::require_virtual_sources(hid_t properties) const {
+  if (std::getenv("HDF5_VDS_PREFIX") != nullptr) return;
+  std::size_t count = 0;
+  checked(H5Pget_virtual_count(properties, &count));
+  const auto folder = std::filesystem::path(path_).parent_path();
+  for (std::size_t index = 0; index < count; ++index) {
+    std::string name(
+        static_cast<std::size_t>(checked(H5Pget_virtual_filename(properties, index, nullptr, 0))),
+        '\0');
+    checked(H5Pget_virtual_filename(properties, index, name.data(), name.size() + 1));
+    const std::filesystem::path source = name;
+    const bool is_pattern = name.find('%') != name.npos;
+    if (is_pattern || stamp_of(source) ||
+        stamp_of(folder / (source.is_absolute() ? source.filename() : source)))
+      continue;
+    throw unreadable(path_, "its virtual dataset {} takes frames from {}, which is missing", name_,
+                     name);
+  }
+}
+
+bool Dataset::is_fully_written(hid_t properties) const {
+  if (H5Pget_layout(properties) != H5D_CHUNKED) {
+    return H5Dget_storage_size(dataset_.get()) > 0 || H5Pget_external_count(properties) > 0;
+  }
+  const Shape sizes = shape();
+  std::array<hsize_t, H5S_MAX_RANK> chunk{};
+  checked(H5Pget_chunk(properties, H5S_MAX_RANK, chunk.data()));
+  hsize_t needed = 1;
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    needed *= (static_cast<hsize_t>(sizes[axis]) - 1) / std::max<hsize_t>(chunk.at(axis), 1) + 1;
+  }
+  const Hdf5Id space(checked(H5Dget_space(dataset_.get())));
+  hsize_t written = 0;
+  checked(H5Dget_num_chunks(dataset_.get(), space.get(), &written));
+  return written >= needed;
+}
+
+std::optional<std::int64_t> Dataset::plain_offset(const Encoding& encoding) const {
+  const Hdf5Id stored(checked(H5Dget_type(dataset_.get())));
+  if (H5Tequal(stored.get(), memory_type(encoding.dtype).get()) <= 0 ||
+      H5Dget_storage_size(dataset_.get()) == 0)
+    return std::nullopt;
+  // An external link leads into another file.
+  std::string holder(path_.size() + 1, '\0');
+  checked(H5Fget_name(dataset_.get(), holder.data(), holder.size() + 1));
+  const haddr_t offset = H5Dget_offset(dataset_.get());
+  if (holder != path_ + '\0' || offset > haddr_t{1} << 62U) return std::nullopt;
+  return static_cast<std::int64_t>(offset);
+}
+
+void Dataset::read(const Box& box, DType dtype, std::byte* into) const {
+  const std::vector<hsize_t> count = hdf5_sizes(box.count);
+  const Hdf5Id in_file(checked(H5Dget_space(dataset_.get())));
+  if (!count.empty()) {
+    checked(H5Sselect_hyperslab(in_file.get(), H5S_SELECT_SET, hdf5_sizes(box.start).data(),
+                                nullptr, count.data(), nullptr));
+  }
+  const Hdf5Id in_memory(
+      checked(H5Screate_simple(static_cast<int>(count.size()), count.data(), nullptr)));
+  // The library leaves unwritten parts alone where the dataset has no fill value.
+  std::fill_n(into, box.elements() * size_of(dtype), std::byte{});
+  checked(H5Dread(dataset_.get(), memory_type(dtype).get(), in_memory.get(), in_file.get(),
+                  H5P_DEFAULT, into));
+  decode({dtype}, into, box.elements());
+}
+
+}  // namespace flowrun::formats

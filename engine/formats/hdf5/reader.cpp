@@ -1,0 +1,41 @@
+// One dataset of an HDF5 file as an array.
+#include "formats/hdf5/dataset.hpp"
+
+namespace flowrun::formats {
+namespace {
+
+class Hdf5Reader final : public Reader {
+ public:
+  Hdf5Reader(std::string path, const Dataset& dataset, DType dtype)
+      : path_(std::move(path)), name_(dataset.name()) {
+    type = {dtype, dataset.shape()};
+    reads_in_parallel = false;
+    if (auto warning = dataset.check_storage()) warnings.push_back(std::move(*warning));
+  }
+
+  void read(const Box& box, std::byte* into) const override {
+    const auto turn = enter_hdf5();
+    const Dataset dataset(path_, name_);
+    if (dataset.shape() != type.shape) throw unreadable(path_, "it has changed");
+    dataset.read(box, type.dtype, into);
+  }
+
+ private:
+  std::string path_;
+  std::string name_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> open_hdf5(const std::string& path, const InputSpec& spec) {
+  const InFile file(path);
+  const auto turn = enter_hdf5();
+  const Dataset dataset(path, spec.dataset);
+  const Encoding encoding = dataset.encoding(spec);
+  // Read directly, plain data needs no turn at the library and can use all cores.
+  if (const auto offset = dataset.plain_offset(encoding))
+    return dense_reader(file, {encoding, dataset.shape(), *offset});
+  return std::make_unique<Hdf5Reader>(path, dataset, encoding.dtype);
+}
+
+}  // namespace flowrun::formats

@@ -1,0 +1,35 @@
+// Rectangular parts of arrays: what every format is asked to read.
+#pragma once
+
+#include <cstddef>
+
+#include "core/shape.hpp"
+
+namespace flowrun::formats {
+
+struct Box {
+  Shape start;
+  Shape count;
+
+  [[nodiscard]] std::int64_t elements() const { return element_count(count); }
+  [[nodiscard]] std::int64_t end(std::size_t axis) const { return start[axis] + count[axis]; }
+  /// The same part of each item of the first axis.
+  [[nodiscard]] Box within_item() const;
+};
+
+Box box_of(const Shape& shape, const Slab& slab);
+
+/// Copies the elements that two boxes of one array share. `to` is dense and row-major; `from` has
+/// these strides, in elements.
+void copy_overlap(const std::byte* from, const Box& from_box, const Strides& from_strides,
+                  std::byte* to, const Box& to_box, std::int64_t element_bytes);
+
+/// The same where both are dense.
+void copy_overlap(const std::byte* from, const Box& from_box, std::byte* to, const Box& to_box,
+                  std::int64_t element_bytes);
+
+/// Steps to the next index in row-major order, over as many axes as `index` has. False after the
+/// last.
+bool advance(Shape& index, const Shape& extents);
+
+}  // namespace flowrun::formats

@@ -1,0 +1,182 @@
+#include "formats/io/dense.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+namespace flowrun::formats {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+template <class Word, class Swap>
+void swap_each(std::byte* elements, std::int64_t count, Swap swap) {
+  for (Word& word : std::span(reinterpret_cast<Word*>(elements), static_cast<std::size_t>(count))) {
+    word = swap(word);
+  }
+}
+
+void swap_bytes(std::byte* elements, std::int64_t count, std::int64_t bytes) {
+  if (bytes == 2)
+    swap_each<std::uint16_t>(elements, count, [](auto w) { return __builtin_bswap16(w); });
+  if (bytes == 4)
+    swap_each<std::uint32_t>(elements, count, [](auto w) { return __builtin_bswap32(w); });
+  if (bytes == 8)
+    swap_each<std::uint64_t>(elements, count, [](auto w) { return __builtin_bswap64(w); });
+}
+
+float from_half(std::uint32_t half) {
+  const std::uint32_t magnitude = (half & 0x7fffU) << 13;
+  const bool finite = (half & 0x7c00U) != 0x7c00U;
+  const float value = finite ? std::bit_cast<float>(magnitude) * 0x1p112F
+                             : std::bit_cast<float>(magnitude | 0x7f800000U);
+  return (half & 0x8000U) != 0 ? -value : value;
+}
+
+/// Reads the stored bytes of a box of a row-major array.
+void read_runs(const InFile& file, const DenseLayout& layout, const Box& box, std::byte* into) {
+  constexpr std::int64_t window_bytes = 256 << 10;
+  constexpr std::int64_t bytes_worth_a_call = 4 << 10;
+  Strides strides = dense_strides(layout.shape);
+  for (std::int64_t& stride : strides) stride *= layout.encoding.bytes();
+
+  std::size_t outer = strides.size();
+  std::int64_t run = layout.encoding.bytes();
+  for (bool whole = true; whole && outer > 0; --outer) {
+    run *= box.count[outer - 1];
+    whole = box.count[outer - 1] == layout.shape[outer - 1];
+  }
+  const std::int64_t first =
+      std::inner_product(box.start.begin(), box.start.end(), strides.begin(), layout.offset);
+  const bool crowded = outer > 0 && strides[outer - 1] <= bytes_worth_a_call;
+
+  std::string window;
+  std::int64_t window_start = 0;
+  Shape index(outer);
+  do {
+    const std::int64_t at = std::inner_product(index.begin(), index.end(), strides.begin(), first);
+    if (crowded) {
+      if (at + run > window_start + std::ssize(window)) {
+        const std::int64_t rest = (box.count[outer - 1] - index.back() - 1) * strides[outer - 1];
+        window.resize(static_cast<std::size_t>(std::min(window_bytes, rest + run)));
+        file.read(window_start = at, std::ssize(window), window.data());
+      }
+      std::memcpy(into, window.data() + (at - window_start), static_cast<std::size_t>(run));
+    } else {
+      file.read(at, run, into);
+    }
+    into += run;
+  } while (advance(index, box.count));
+}
+
+Shape reversed(const Shape& shape) { return {shape.rbegin(), shape.rend()}; }
+
+/// Reads tiles of the transposed array that fit the cache, and turns each around.
+void read_column_major(const InFile& file, const DenseLayout& layout, const Box& box,
+                       std::byte* into) {
+  constexpr std::int64_t tile_elements = 1 << 17;
+  Shape tile_shape = box.count;
+  while (element_count(tile_shape) > tile_elements) {
+    std::int64_t& longest = *std::ranges::max_element(tile_shape);
+    longest = (longest + 1) / 2;
+  }
+  Shape tiles(tile_shape.size());
+  for (std::size_t axis = 0; axis < tiles.size(); ++axis) {
+    tiles[axis] = (box.count[axis] + tile_shape[axis] - 1) / tile_shape[axis];
+  }
+  const DenseLayout stored{layout.encoding, reversed(layout.shape), layout.offset};
+  const HostArray scratch({layout.encoding.dtype, tile_shape});
+  Shape index(tiles.size());
+  Box tile = box;
+  do {
+    for (std::size_t axis = 0; axis < tiles.size(); ++axis) {
+      tile.start[axis] = box.start[axis] + index[axis] * tile_shape[axis];
+      tile.count[axis] = std::min(tile_shape[axis], box.end(axis) - tile.start[axis]);
+    }
+    read_runs(file, stored, {reversed(tile.start), reversed(tile.count)}, scratch.data());
+    copy_overlap(scratch.data(), tile, reversed(dense_strides(reversed(tile.count))), into, box,
+                 layout.encoding.bytes());
+  } while (advance(index, tiles));
+}
+
+class DenseReader final : public Reader {
+ public:
+  DenseReader(std::string path, DenseLayout layout)
+      : path_(std::move(path)), layout_(std::move(layout)) {
+    type = {layout_.encoding.dtype, layout_.shape};
+  }
+
+  void read(const Box& box, std::byte* into) const override {
+    read_dense(InFile(path_), layout_, box, into);
+  }
+
+ private:
+  std::string path_;
+  DenseLayout layout_;
+};
+
+class DenseWriter final : public Writer {
+ public:
+  DenseWriter(OutFile& file, std::vector<std::int64_t> offsets)
+      : file_(file), offsets_(std::move(offsets)) {}
+
+  void write(std::size_t first_array, std::span<const HostArray> rows) override {
+    for (const HostArray& part : rows) {
+      std::int64_t& offset = offsets_[first_array++];
+      file_.write_at(offset, part.data(), part.type().bytes());
+      offset += part.type().bytes();
+    }
+  }
+
+ private:
+  OutFile& file_;
+  std::vector<std::int64_t> offsets_;
+};
+
+}  // namespace
+
+std::optional<Encoding> encoding_of(char kind, std::int64_t bytes, const std::string& path,
+                                    const InputSpec& spec) {
+  if (kind == 'f' && bytes == 2) {
+    if (spec.dtype) return Encoding{.dtype = DType::float32, .half = true};
+    throw unreadable(path,
+                     "it holds float16, which flowrun lacks; add `dtype: float32` to the input");
+  }
+  for (const DType dtype : all_dtypes) {
+    if (name_of(dtype).front() == kind && size_of(dtype) == bytes) return Encoding{dtype};
+  }
+  return std::nullopt;
+}
+
+void decode(const Encoding& encoding, std::byte* elements, std::int64_t count) {
+  if (encoding.big_endian) swap_bytes(elements, count, encoding.bytes());
+  if (encoding.dtype == DType::boolean) {
+    std::transform(elements, elements + count, elements,
+                   [](std::byte stored) { return static_cast<std::byte>(stored != std::byte{}); });
+  }
+  for (std::int64_t k = encoding.half ? count : 0; k-- > 0;) {
+    std::uint16_t half = 0;
+    std::memcpy(&half, elements + 2 * k, sizeof half);
+    const float value = from_half(half);
+    std::memcpy(elements + 4 * k, &value, sizeof value);
+  }
+}
+
+void read_dense(const InFile& file, const DenseLayout& layout, const Box& box, std::byte* into) {
+  (layout.column_major ? read_column_major : read_runs)(file, layout, box, into);
+  decode(layout.encoding, into, box.elements());
+}
+
+std::unique_ptr<Reader> dense_reader(const InFile& file, DenseLayout layout) {
+  require_valid_in(file.path(), layout.shape);
+  file.require_size(layout.end());
+  return std::make_unique<DenseReader>(file.path(), std::move(layout));
+}
+
+std::unique_ptr<Writer> dense_writer(OutFile& file, std::vector<std::int64_t> offsets) {
+  return std::make_unique<DenseWriter>(file, std::move(offsets));
+}
+
+}  // namespace flowrun::formats

@@ -1,0 +1,46 @@
+// Arrays that lie in a file element after element: .npy, raw, and uncompressed TIFF and HDF5 data.
+#pragma once
+
+#include "formats/format.hpp"
+
+namespace flowrun::formats {
+
+/// How one element is stored.
+struct Encoding {
+  DType dtype = DType::uint8;  ///< once it is read
+  bool big_endian = false;
+  bool half = false;  ///< float16, read as float32
+
+  [[nodiscard]] std::int64_t bytes() const { return half ? 2 : size_of(dtype); }
+  bool operator==(const Encoding&) const = default;
+};
+
+/// For NumPy's kinds 'b', 'i', 'u' and 'f'; nothing where flowrun has no such type. float16 is an
+/// Error unless the input has a `dtype`, since a dtype never changes unasked.
+std::optional<Encoding> encoding_of(char kind, std::int64_t bytes, const std::string& path,
+                                    const InputSpec& spec);
+
+/// Turns stored elements into flowrun's, in place. There is room for the result.
+void decode(const Encoding& encoding, std::byte* elements, std::int64_t count);
+
+struct DenseLayout {
+  Encoding encoding;
+  Shape shape;
+  std::int64_t offset = 0;
+  bool column_major = false;
+
+  /// The offset just after the last element.
+  [[nodiscard]] std::int64_t end() const {
+    return offset + element_count(shape) * encoding.bytes();
+  }
+};
+
+void read_dense(const InFile& file, const DenseLayout& layout, const Box& box, std::byte* into);
+
+/// Throws where the file is too short for the layout.
+std::unique_ptr<Reader> dense_reader(const InFile& file, DenseLayout layout);
+
+/// Puts the rows of each array, little-endian and row-major, from that array's offset on.
+std::unique_ptr<Writer> dense_writer(OutFile& file, std::vector<std::int64_t> offsets);
+
+}  // namespace flowrun::formats

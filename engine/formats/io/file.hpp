@@ -1,0 +1,97 @@
+// Files whose every read, write and close is checked.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/error.hpp"
+
+namespace flowrun::formats {
+
+/// "cannot read PATH: cause", with the status of a bad input.
+template <class... Args>
+Error unreadable(std::string_view path, fmt::format_string<Args...> cause, Args&&... args) {
+  return invalid("cannot read {}: {}", path, fmt::format(cause, std::forward<Args>(args)...));
+}
+
+/// The system's words for an errno value.
+std::string system_message(int code);
+
+/// Differs once a file has been written to or replaced.
+struct Stamp {
+  std::uint64_t inode = 0;
+  std::int64_t size = 0;
+  std::int64_t modified_ns = 0;
+  std::int64_t changed_ns = 0;
+
+  bool operator==(const Stamp&) const = default;
+};
+
+/// Nothing where the file is missing.
+std::optional<Stamp> stamp_of(const std::string& path);
+
+/// Owns a file descriptor, or -1.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(other.release()) {}
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  ~Descriptor();
+
+  [[nodiscard]] int number() const { return number_; }
+  [[nodiscard]] bool is_open() const { return number_ >= 0; }
+  int release() { return std::exchange(number_, -1); }
+
+ private:
+  int number_;
+};
+
+/// A regular file. Several threads may read at once.
+class InFile {
+ public:
+  explicit InFile(std::string path);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] int descriptor() const { return descriptor_.number(); }
+
+  /// Throws where the file ends first.
+  void read(std::int64_t offset, std::int64_t bytes, void* into) const;
+  /// Up to `bytes`, or to the file's end.
+  [[nodiscard]] std::string text(std::int64_t offset, std::int64_t bytes) const;
+  /// Throws unless the file reaches as far as its header says.
+  void require_size(std::int64_t promised) const;
+
+ private:
+  std::string path_;
+  Descriptor descriptor_;
+  std::int64_t size_ = 0;
+};
+
+/// A new file. Its content counts only once close() has returned.
+class OutFile {
+ public:
+  /// `name` is what messages call it.
+  OutFile(std::string path, std::string name);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] int descriptor() const { return descriptor_.number(); }
+
+  void write_at(std::int64_t offset, const void* data, std::int64_t bytes) const;
+  void append(std::string_view bytes);
+  void close();
+
+  /// "cannot write NAME: cause", with the status of a run that could not finish.
+  [[nodiscard]] Error failure(std::string_view cause) const;
+
+ private:
+  std::string path_;
+  std::string name_;
+  Descriptor descriptor_;
+  std::int64_t appended_ = 0;
+};
+
+}  // namespace flowrun::formats

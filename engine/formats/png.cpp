@@ -1,0 +1,212 @@
+// PNG images, through libpng. Its error callback must not return, so it throws.
+#include <png.h>
+#include <zlib.h>
+
+#include <array>
+#include <new>
+
+#include "formats/format.hpp"
+
+namespace flowrun::formats {
+namespace {
+
+void ignore_png_warning(png_structp /*png*/, png_const_charp /*message*/) {}
+
+/// libpng's state for one file.
+struct PngState {
+  png_structp png = nullptr;
+  png_infop info = nullptr;
+  bool writes = false;
+
+  PngState(png_structp created, bool for_writing)
+      : png(created), info(png_create_info_struct(png)), writes(for_writing) {
+    if (info == nullptr) {
+      destroy();
+      throw std::bad_alloc();
+    }
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+  }
+  ~PngState() { destroy(); }
+  PngState(const PngState&) = delete;
+  PngState& operator=(const PngState&) = delete;
+
+  void destroy() {
+    writes ? png_destroy_write_struct(&png, &info) : png_destroy_read_struct(&png, &info, nullptr);
+  }
+};
+
+/// One pass through a file.
+class PngDecoder {
+ public:
+  explicit PngDecoder(const std::string& path)
+      : file_(path),
+        state_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, fail, ignore_png_warning),
+               false) {
+    png_structp png = state_.png;
+    png_set_read_fn(png, this, supply);
+    // Colour profiles and text do not bear on the values; any fault in what remains does.
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    png_set_benign_errors(png, 0);
+    png_read_info(png, state_.info);
+    require_plausible_size();
+
+    const int depth = png_get_bit_depth(png, state_.info);
+    const bool has_palette = png_get_color_type(png, state_.info) == PNG_COLOR_TYPE_PALETTE;
+    if (has_palette) png_set_palette_to_rgb(png);
+    png_set_packing(png);
+    png_set_swap(png);
+    passes_ = png_set_interlace_handling(png);
+    png_read_update_info(png, state_.info);
+
+    type_ = {depth == 16 ? DType::uint16 : DType::uint8,
+             {png_get_image_height(png, state_.info), png_get_image_width(png, state_.info)}};
+    if (depth == 1 && !has_palette) type_.dtype = DType::boolean;
+    if (const int channels = png_get_channels(png, state_.info); channels > 1) {
+      type_.shape.push_back(channels);
+    }
+    require_valid_in(path, type_.shape);
+  }
+
+  [[nodiscard]] const ArrayType& type() const { return type_; }
+
+  /// Goes on to the end of the file, because the checksums come after the rows that they cover.
+  void read(const Box& box, std::byte* into) {
+    Box row = box_of(type_.shape, {0, 0, 1});
+    const HostArray scratch({type_.dtype, row.count});
+    const std::int64_t bytes = size_of(type_.dtype);
+    for (int pass = 0; pass < passes_; ++pass) {
+      for (row.start[0] = 0; row.start[0] < type_.shape[0]; ++row.start[0]) {
+        // A later pass adds to the pixels of the earlier ones.
+        if (pass > 0) copy_overlap(into, box, scratch.data(), row, bytes);
+        png_read_row(state_.png, reinterpret_cast<png_bytep>(scratch.data()), nullptr);
+        copy_overlap(scratch.data(), row, into, box, bytes);
+      }
+    }
+    png_read_end(state_.png, nullptr);
+  }
+
+ private:
+  void require_plausible_size() const {
+    constexpr double best_deflate_ratio = 1032;
+    const png_uint_32 height = png_get_image_height(state_.png, state_.info);
+    const double bytes = static_cast<double>(png_get_rowbytes(state_.png, state_.info)) * height;
+    if (bytes > best_deflate_ratio * static_cast<double>(file_.size())) {
+      throw unreadable(file_.path(), "it is truncated: {} bytes cannot hold {} x {} pixels",
+                       file_.size(), png_get_image_width(state_.png, state_.info), height);
+    }
+  }
+
+  static void supply(png_structp png, png_bytep into, std::size_t bytes) {
+    auto& self = *static_cast<PngDecoder*>(png_get_io_ptr(png));
+    self.file_.read(self.position_, static_cast<std::int64_t>(bytes), into);
+    self.position_ += static_cast<std::int64_t>(bytes);
+  }
+
+  [[noreturn]] static void fail(png_structp png, png_const_charp message) {
+    throw unreadable(static_cast<PngDecoder*>(png_get_error_ptr(png))->file_.path(),
+                     "it is corrupt or not a PNG image ({})", message);
+  }
+
+  InFile file_;
+  std::int64_t position_ = 0;
+  PngState state_;
+  int passes_ = 1;
+  ArrayType type_;
+};
+
+class PngReader final : public Reader {
+ public:
+  explicit PngReader(std::string path) : path_(std::move(path)) {
+    type = PngDecoder(path_).type();
+    reads_in_parallel = false;
+  }
+
+  void read(const Box& box, std::byte* into) const override {
+    PngDecoder decoder(path_);
+    if (decoder.type() != type) throw unreadable(path_, "it has changed");
+    decoder.read(box, into);
+  }
+
+ private:
+  std::string path_;
+};
+
+class PngWriter final : public Writer {
+ public:
+  PngWriter(OutFile& file, const ArrayType& type)
+      : state_(png_create_write_struct(PNG_LIBPNG_VER_STRING, &file, fail, ignore_png_warning),
+               true) {
+    static constexpr std::array colour_types{PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
+                                             PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
+    const auto channels = static_cast<std::size_t>(type.shape.size() == 3 ? type.shape[2] : 1);
+    png_structp png = state_.png;
+    png_set_write_fn(png, &file, store, [](png_structp) {});
+    png_set_IHDR(png, state_.info, static_cast<png_uint_32>(type.shape[1]),
+                 static_cast<png_uint_32>(type.shape[0]), static_cast<int>(8 * size_of(type.dtype)),
+                 colour_types.at(channels - 1), PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
+                 PNG_FILTER_TYPE_DEFAULT);
+    // On measured data, searching for repeats takes most of the time and finds few.
+    png_set_filter(png, PNG_FILTER_TYPE_DEFAULT, PNG_FILTER_SUB);
+    png_set_compression_strategy(png, Z_RLE);
+    png_set_compression_buffer_size(png, 64 << 10);
+    png_write_info(png, state_.info);
+    png_set_swap(png);
+  }
+
+  void write(std::size_t /*first_array*/, std::span<const HostArray> rows) override {
+    const HostArray& image = rows.front();
+    for (std::int64_t row = 0; row < image.shape()[0]; ++row) {
+      png_write_row(state_.png, reinterpret_cast<png_const_bytep>(image.slab({0, row, 1}).data()));
+    }
+  }
+
+  void finish() override { png_write_end(state_.png, nullptr); }
+
+ private:
+  static void store(png_structp png, png_bytep data, std::size_t bytes) {
+    static_cast<OutFile*>(png_get_io_ptr(png))->append({reinterpret_cast<char*>(data), bytes});
+  }
+
+  [[noreturn]] static void fail(png_structp png, png_const_charp message) {
+    throw static_cast<OutFile*>(png_get_error_ptr(png))->failure(message);
+  }
+
+  PngState state_;
+};
+
+std::string png_objection(const Parts& parts) {
+  const auto& [dtype, shape] = only_array(parts);
+  if (dtype != DType::uint8 && dtype != DType::uint16) {
+    return fmt::format(
+        "PNG takes uint8 or uint16, and this is {}; convert it with {}, or keep the values in a "
+        ".tif or .npy file",
+        name_of(dtype),
+        dtype == DType::boolean
+            ? "uint8(x) * 255"
+            : "uint8(clip(x, 0, 255)), uint16(...) or colormap(x, \"viridis\", low, high)");
+  }
+  const bool is_image = shape.size() == 2 || (shape.size() == 3 && shape[2] <= 4);
+  if (!is_image || element_count(shape) == 0 || std::max(shape[0], shape[1]) > PNG_UINT_31_MAX) {
+    return fmt::format(
+        "PNG takes [height, width] or [height, width, 1 to 4 channels], and this is {}{}",
+        to_text(shape), shape.size() > 2 ? "; put ${index} in the name for a file per item" : "");
+  }
+  return {};
+}
+
+std::unique_ptr<Reader> open_png(const std::string& path, const InputSpec& /*spec*/) {
+  return std::make_unique<PngReader>(path);
+}
+
+std::unique_ptr<Writer> create_png(OutFile& file, const Parts& parts) {
+  return std::make_unique<PngWriter>(file, only_array(parts));
+}
+
+}  // namespace
+
+const Format& png_format() {
+  static constexpr Format format{open_png, png_objection, create_png};
+  return format;
+}
+
+}  // namespace flowrun::formats
