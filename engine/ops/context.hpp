@@ -6,16 +6,26 @@
 #include <unordered_map>
 
 #include "ir/graph.hpp"
+#include "ops/lowering/interval.hpp"
 #include "ops/value.hpp"
 
 namespace flowrun::ops {
 
 enum class Overflow { error, wrap };
 
-/// The small arrays of one graph that follow from literals alone, such as a filter's weights.
+/// What is known of one graph's arrays before the run: the elements of the small ones that follow
+/// from literals alone, such as a filter's weights, and bounds on integers.
 struct KnownArrays {
   std::unordered_map<ir::ArrayId, HostArray> values;
   std::unordered_map<ir::ArrayId, ir::Node> recipes;  ///< worked out only when asked for
+  std::unordered_map<ir::ArrayId, Interval> ranges;
+
+  /// For an array that something else may make in place of its node, as a kernel does.
+  void forget(ir::ArrayId array) {
+    values.erase(array);
+    recipes.erase(array);
+    ranges.erase(array);
+  }
 };
 
 struct Context {

@@ -43,6 +43,9 @@ std::int64_t to_integer(const Value& value, std::string_view what, Context& cont
 /// Such an integer that is not negative.
 std::int64_t to_count(const Value& value, std::string_view what, Context& context);
 
+/// The items of a list or of a known array with one axis; anything else is its own only item.
+std::vector<Value> items_of(const Value& value, std::string_view what, Context& context);
+
 /// A list of integers, or one alone.
 std::vector<std::int64_t> to_integers(const Value& value, std::string_view what, Context& context);
 

@@ -27,7 +27,7 @@ struct VaryingNumber {
   ir::Varying compute;
   NumberKind kind = NumberKind::integer;  ///< of every result
   std::vector<Counter> counters;          ///< those that it reads
-  int depth = 1;                          ///< of the operations behind it
+  int operations = 1;                     ///< that each result takes
 };
 
 struct None {};

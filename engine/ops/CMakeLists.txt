@@ -1,0 +1,1 @@
+flowrun_layer(ops USES flowrun_ir flowrun_job PRIVATELY flowrun_sdk)

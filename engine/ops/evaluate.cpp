@@ -1,0 +1,163 @@
+// Walks an expression's tree.
+#include "ops/evaluate.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <numbers>
+
+#include "core/text.hpp"
+#include "ops/function.hpp"
+#include "ops/functions/indexing.hpp"
+#include "ops/functions/operators.hpp"
+#include "ops/lowering/promotion.hpp"
+
+namespace flowrun::ops {
+namespace {
+
+using job::Expression;
+using Syntax = Expression::Kind;
+
+const std::map<std::string, Value, std::less<>>& builtin_values() {
+  static const auto values = [] {
+    std::map<std::string, Value, std::less<>> all{
+        {"pi", {Number{std::numbers::pi}}},
+        {"inf", {Number{std::numeric_limits<double>::infinity()}}},
+        {"nan", {Number{std::numeric_limits<double>::quiet_NaN()}}},
+        {"true", {Number{true}}},
+        {"false", {Number{false}}},
+        {"int", {DType::int64}},
+        {"float", {DType::float64}}};
+    for (const DType dtype : all_dtypes) all.emplace(name_of(dtype), Value{dtype});
+    return all;
+  }();
+  return values;
+}
+
+std::string hint_for_name(const std::string& name, const Context& context) {
+  const std::size_t dot = name.rfind('.');
+  if (dot != std::string::npos) {
+    const std::string owner = name.substr(0, dot);
+    const std::string attribute = name.substr(dot + 1);
+    if (is_builtin_name(attribute)) return fmt::format("; write {} without a prefix", attribute);
+    if (attribute == "newaxis") return "; write None";
+    if (attribute == "T") return fmt::format("; write transpose({})", owner);
+    if (attribute == "shape" || attribute == "size") {
+      return fmt::format("; write {}({})", attribute, owner);
+    }
+  }
+  if (name == "index") return "; it exists only inside a stage with 'each' or 'repeat'";
+  if (name == "e") return "; Euler's number is exp(1)";
+  std::vector<std::string> known = context.names ? context.names() : std::vector<std::string>{};
+  for (const auto& builtin : builtin_values()) known.push_back(builtin.first);
+  const std::string nearest = did_you_mean(name, known);
+  if (nearest.empty() && find_function(name) != nullptr) {
+    return fmt::format("; the function is called as {}(...)", name);
+  }
+  return nearest;
+}
+
+Value evaluate_name(const std::string& name, Context& context) {
+  if (context.lookup) {
+    if (std::optional<Value> value = context.lookup(name)) return std::move(*value);
+  }
+  const auto builtin = builtin_values().find(name);
+  if (builtin != builtin_values().end()) return builtin->second;
+  throw invalid("unknown name '{}'{}", name, hint_for_name(name, context));
+}
+
+std::vector<Value> evaluate_operands(const Expression& expression, Context& context) {
+  std::vector<Value> values;
+  values.reserve(expression.operands.size());
+  for (const Expression& operand : expression.operands)
+    values.push_back(evaluate(operand, context));
+  return values;
+}
+
+/// Python would repeat or join the list where NumPy would compute with it, so neither is guessed.
+void refuse_list_arithmetic(const Expression& expression, const std::vector<Value>& values) {
+  for (std::size_t side = 0; side < 2; ++side) {
+    if (expression.operands[side].kind != Syntax::list) continue;
+    const auto* count = values[1 - side].as<Number>();
+    const auto* list = values[1 - side].as<List>();
+    const bool repeats =
+        expression.text == "*" && count != nullptr && kind_of(*count) == NumberKind::integer;
+    if (repeats || (expression.text == "+" && list != nullptr && !list->is_tuple)) {
+      throw invalid(
+          "'{}' on a list is ambiguous; write int64([...]) or float64([...]) to compute with it, "
+          "or a tuple (...) to repeat or join it",
+          expression.text);
+    }
+  }
+}
+
+Value evaluate_binary(const Expression& expression, Context& context) {
+  const std::vector<Value> values = evaluate_operands(expression, context);
+  refuse_list_arithmetic(expression, values);
+  return apply_operator(expression.text, values[0], values[1], context);
+}
+
+/// As in Python, only single values can be chained.
+Value evaluate_chain(const Expression& chain, Context& context) {
+  const std::vector<Value> values = evaluate_operands(chain, context);
+  Value all{Number{true}};
+  for (std::size_t link = 0; link < chain.labels.size(); ++link) {
+    const Value holds = apply_operator(chain.labels[link], values[link], values[link + 1], context);
+    if (!type_of(holds, context).shape.empty()) {
+      throw invalid(
+          "comparisons of arrays cannot be chained, and & and | bind before them; write "
+          "(a < x) & (x < b), with the parentheses");
+    }
+    all = apply_operator("&", all, holds, context);
+  }
+  return all;
+}
+
+Value evaluate_subscript(const Expression& subscript, Context& context) {
+  const Value indexed = evaluate(subscript.operands[0], context);
+  std::vector<Index> indices;
+  for (const Expression& index : std::span(subscript.operands).subspan(1)) {
+    if (index.kind == Syntax::ellipsis) {
+      indices.emplace_back(Ellipsis{});
+    } else if (index.kind == Syntax::slice) {
+      const std::vector<Value> parts = evaluate_operands(index, context);
+      indices.emplace_back(Slice{parts[0], parts[1], parts[2]});
+    } else if (index.kind == Syntax::tuple && subscript.operands.size() == 2) {
+      for (Value& item : evaluate_operands(index, context)) indices.emplace_back(std::move(item));
+    } else {
+      indices.emplace_back(evaluate(index, context));
+    }
+  }
+  return apply_indices(indexed, indices, context);
+}
+
+}  // namespace
+
+bool is_builtin_name(std::string_view name) { return builtin_values().contains(name); }
+
+Value evaluate(const job::Expression& expression, Context& context) {
+  switch (expression.kind) {
+    case Syntax::none: return {};
+    case Syntax::number: return {expression.number};
+    case Syntax::text: return {expression.text};
+    case Syntax::name: return evaluate_name(expression.text, context);
+    case Syntax::tuple:
+    case Syntax::list:
+      return {List{evaluate_operands(expression, context), expression.kind == Syntax::tuple}};
+    case Syntax::unary:
+      return apply_operator(expression.text, evaluate(expression.operands[0], context), context);
+    case Syntax::binary: return evaluate_binary(expression, context);
+    case Syntax::chain: return evaluate_chain(expression, context);
+    case Syntax::call: {
+      const Function& function = function_named(expression.text);
+      return call_function(function, evaluate_operands(expression, context), expression.labels,
+                           context);
+    }
+    case Syntax::subscript: return evaluate_subscript(expression, context);
+    case Syntax::ellipsis:
+    case Syntax::slice: break;
+  }
+  throw invalid("'...' has a meaning only inside an index, as in x[..., 0]");
+}
+
+}  // namespace flowrun::ops

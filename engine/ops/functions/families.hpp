@@ -1,0 +1,21 @@
+// The families of functions, each defined in a file of this folder.
+#pragma once
+
+#include "ops/function.hpp"
+
+namespace flowrun::ops {
+
+Family cast_family();
+Family elementwise_family();
+Family shape_family();
+Family joining_family();
+Family range_family();
+Family reduction_family();
+Family quantile_family();
+Family order_family();
+Family counting_family();
+Family filter_family();
+Family matrix_family();
+Family picture_family();
+
+}  // namespace flowrun::ops

@@ -1,0 +1,285 @@
+// The filters of scipy.ndimage, each as one Stencil.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ops/functions/families.hpp"
+#include "ops/lowering/body.hpp"
+#include "ops/lowering/known.hpp"
+#include "ops/lowering/promotion.hpp"
+#include "ops/lowering/weak.hpp"
+
+namespace flowrun::ops {
+namespace {
+
+constexpr std::int64_t max_window_taps = 1 << 24;
+
+flowrun_border border_named(const Value& mode) {
+  const std::string name = to_choice(mode, "'mode'",
+                                     {"reflect", "constant", "nearest", "mirror", "wrap",
+                                      "grid-mirror", "grid-constant", "grid-wrap"});
+  if (name == "nearest") return FLOWRUN_BORDER_NEAREST;
+  if (name == "mirror") return FLOWRUN_BORDER_MIRROR;
+  if (name.ends_with("constant")) return FLOWRUN_BORDER_CONSTANT;
+  return name.ends_with("wrap") ? FLOWRUN_BORDER_WRAP : FLOWRUN_BORDER_REFLECT;
+}
+
+/// The arguments that all filters share, and the Stencil that they fill in.
+class Filter {
+ public:
+  Filter(const Call& call, flowrun_filter kind)
+      : call_(call), input_(call.view("input")), axes_(call.axes("axes", input_.rank())) {
+    stencil_.filter = kind;
+    stencil_.windows.resize(input_.rank());
+    const std::vector<Value> modes = per_axis("mode");
+    for (std::size_t place = 0; place < axes_.size(); ++place) {
+      window(place).border = border_named(modes[place]);
+    }
+  }
+
+  [[nodiscard]] std::size_t axis_count() const { return axes_.size(); }
+  [[nodiscard]] ir::Stencil& stencil() { return stencil_; }
+  /// Of the axis at that place in `axes`.
+  ir::Window& window(std::size_t place) { return stencil_.windows[axes_[place]]; }
+
+  [[nodiscard]] std::vector<Value> per_axis(std::string_view name) const {
+    return call_.per_axis(name, axes_.size());
+  }
+
+  /// The type that the filter computes in.
+  [[nodiscard]] DType dtype() const {
+    if (stencil_.filter <= FLOWRUN_FILTER_WEIGHTED) return float_for(input_.dtype);
+    return input_.dtype == DType::boolean ? DType::uint8 : input_.dtype;
+  }
+
+  void take_sizes() {
+    const std::vector<Value> sizes = per_axis("size");
+    for (std::size_t place = 0; place < sizes.size(); ++place) {
+      const std::int64_t size = to_count(sizes[place], "'size'", call_.context());
+      if (size == 0 && stencil_.filter == FLOWRUN_FILTER_RANK) throw invalid("'size' cannot be 0");
+      window(place).taps = std::max<std::int64_t>(size, 1);
+      require_taps(static_cast<double>(size));
+    }
+    centre();
+  }
+
+  /// As in SciPy, the box's axes go with the filtered axes in the array's own order.
+  void take_box(const View& box, std::string_view name) {
+    if (box.rank() != axes_.size() || box.count() == 0) {
+      throw invalid(
+          "'{}' has the shape {}, but needs an axis, not empty, for each of the {} filtered axes; "
+          "'axes' chooses them",
+          name, to_text(box.shape), axes_.size());
+    }
+    require_taps(static_cast<double>(box.count()));
+    std::vector<std::size_t> ascending = axes_;
+    std::ranges::sort(ascending);
+    for (std::size_t place = 0; place < ascending.size(); ++place) {
+      stencil_.windows[ascending[place]].taps = box.shape[place];
+    }
+    centre();
+  }
+
+  static void require_taps(double taps) {
+    if (!(taps <= max_window_taps)) {
+      throw invalid("the window is too large: it has over {} elements", max_window_taps);
+    }
+  }
+
+  Value finish() {
+    Context& context = call_.context();
+    const DType computed = dtype();
+    const DType result = is_float(computed) ? computed : input_.dtype;
+    const Value whole{Array{input_.array}};
+    const auto alone = [](const ir::Window& each) {
+      return each.taps == 1 && each.weights.empty();
+    };
+    if (input_.count() == 0 || (stencil_.filter != FLOWRUN_FILTER_WEIGHTED &&
+                                std::ranges::all_of(stencil_.windows, alone))) {
+      return {Array{cast_array(whole, result, context)}};
+    }
+    Body source(context, input_.shape);
+    stencil_.source_value = source.load(input_).as(computed).id;
+    stencil_.source = source.program();
+    Body after(context, input_.shape);
+    stencil_.store = after.add({.opcode = FLOWRUN_OP_FILTERED, .dtype = computed}).as(result).id;
+    stencil_.result = after.program();
+    stencil_.outside = outside();
+    return {Array{emit(std::move(stencil_), ArrayType{result, input_.shape}, context)}};
+  }
+
+ private:
+  void centre() {
+    const std::vector<Value> origins = per_axis("origin");
+    for (std::size_t place = 0; place < origins.size(); ++place) {
+      const std::int64_t origin = to_integer(origins[place], "'origin'", call_.context());
+      const std::int64_t taps = window(place).taps;
+      if (origin < -(taps / 2) || origin > (taps - 1) / 2) {
+        throw invalid("'origin' must be from {} to {} for a window of {}, not {}", -(taps / 2),
+                      (taps - 1) / 2, taps, origin);
+      }
+      window(place).first = -(taps / 2) - origin;
+    }
+  }
+
+  [[nodiscard]] flowrun_scalar outside() const {
+    const Number cval = call_.number("cval");
+    if (std::ranges::count(stencil_.windows, FLOWRUN_BORDER_CONSTANT, &ir::Window::border) == 0) {
+      return 0;
+    }
+    if (!fits(cval, dtype())) {
+      throw invalid("'cval' is {}, which does not fit in {}; cast the input first", to_text(cval),
+                    name_of(dtype()));
+    }
+    return cast_to(cval, dtype());
+  }
+
+  const Call& call_;
+  View input_;
+  std::vector<std::size_t> axes_;
+  ir::Stencil stencil_;
+};
+
+/// The Gaussian's derivative of that order, mirrored so that correlating with it convolves.
+std::vector<double> gaussian_weights(double sigma, std::int64_t order, std::int64_t radius) {
+  std::vector<double> weights;
+  double total = 0;
+  for (std::int64_t offset = radius; offset >= -radius; --offset) {
+    const auto x = static_cast<double>(offset);
+    const double rate = -1 / (sigma * sigma);
+    const double bell = std::exp(0.5 * rate * x * x);
+    // Hermite's recurrence gives each derivative from the two before it.
+    double earlier = 0;
+    double derivative = bell;
+    for (std::int64_t done = 0; done < order; ++done) {
+      earlier =
+          std::exchange(derivative, rate * (x * derivative + static_cast<double>(done) * earlier));
+    }
+    total += bell;
+    weights.push_back(derivative);
+  }
+  for (double& weight : weights) weight /= total;
+  return weights;
+}
+
+Value lower_gaussian(const Call& call) {
+  constexpr std::int64_t highest_derivative = 16;
+  Context& context = call.context();
+  Filter filter(call, FLOWRUN_FILTER_SEPARABLE);
+  const std::vector<Value> sigmas = filter.per_axis("sigma");
+  const std::vector<Value> orders = filter.per_axis("order");
+  const std::vector<Value> radii = filter.per_axis("radius");
+  const double truncate = to_double(call.number("truncate"));
+  for (std::size_t place = 0; place < filter.axis_count(); ++place) {
+    const double sigma = to_double(to_number(sigmas[place], "'sigma'", context));
+    if (!(sigma >= 0 && truncate >= 0)) throw invalid("'sigma' and 'truncate' must be 0 or more");
+    const std::int64_t order = to_count(orders[place], "'order'", context);
+    if (order > highest_derivative) throw invalid("'order' is at most {}", highest_derivative);
+    if (sigma <= 1e-15) continue;
+    const double reach = radii[place].is<None>()
+                             ? truncate * sigma + 0.5
+                             : static_cast<double>(to_count(radii[place], "'radius'", context));
+    Filter::require_taps(2 * reach);
+    const auto radius = static_cast<std::int64_t>(reach);
+    ir::Window& window = filter.window(place);
+    window = {2 * radius + 1, -radius, window.border, gaussian_weights(sigma, order, radius)};
+  }
+  return filter.finish();
+}
+
+Value lower_uniform(const Call& call) {
+  Filter filter(call, FLOWRUN_FILTER_SEPARABLE);
+  filter.take_sizes();
+  for (ir::Window& window : filter.stencil().windows) {
+    if (window.taps > 1) window.weights.assign(window.taps, 1 / static_cast<double>(window.taps));
+  }
+  return filter.finish();
+}
+
+Value lower_ranking(const Call& call, flowrun_filter kind) {
+  Filter filter(call, kind);
+  ir::Stencil& stencil = filter.stencil();
+  double members = 1;
+  if (call.has("footprint")) {
+    const View footprint = call.view("footprint");
+    filter.take_box(footprint, "footprint");
+    const auto flags = known_numbers(Value{Array{footprint.array}}, call.context());
+    if (!flags)
+      throw invalid("'footprint' must be known before the run: a literal, or made of them");
+    for (const Number& flag : *flags) stencil.box.push_back(is_true(flag) ? 1 : 0);
+    members = std::reduce(stencil.box.begin(), stencil.box.end());
+    if (members == 0) throw invalid("'footprint' is false everywhere");
+    if (std::ranges::count(stencil.box, 0) == 0) stencil.box.clear();
+  } else {
+    if (!call.has("size")) throw invalid("give 'size' or 'footprint'");
+    filter.take_sizes();
+    for (const ir::Window& window : stencil.windows) members *= static_cast<double>(window.taps);
+    Filter::require_taps(members);
+  }
+  if (kind == FLOWRUN_FILTER_RANK) stencil.order = static_cast<std::int64_t>(members) / 2;
+  return filter.finish();
+}
+
+Value lower_weighted(const Call& call, bool mirrored) {
+  Context& context = call.context();
+  Filter filter(call, FLOWRUN_FILTER_WEIGHTED);
+  ir::Stencil& stencil = filter.stencil();
+  const View weights = call.view("weights");
+  filter.take_box(weights, "weights");
+  const Value whole{Array{weights.array}};
+  for (ir::Window& window : stencil.windows) {
+    if (mirrored) window.first = 1 - window.taps - window.first;
+  }
+  if (const auto known = known_numbers(whole, context)) {
+    for (const Number& weight : *known) stencil.box.push_back(to_double(weight));
+    if (mirrored) std::ranges::reverse(stencil.box);
+    if (std::ranges::none_of(*known, is_true)) {
+      return {Array{filled({filter.dtype(), call.view("input").shape}, 0.0, context)}};
+    }
+  } else {
+    const View flat = view_of(cast_array(whole, filter.dtype(), context), context).flattened();
+    stencil.box_array = mirrored ? materialize(flat.flipped(0), context) : flat.array;
+  }
+  return filter.finish();
+}
+
+}  // namespace
+
+Family filter_family() {
+  const auto signature = [](std::string_view name, std::string_view own) {
+    return fmt::format("{}(input, {}, *, mode='reflect', cval=0.0, origin=0, axes=None)", name,
+                       own);
+  };
+  const auto ranking = [&](std::string_view name, flowrun_filter kind, std::string help) {
+    return Function{signature(name, "size=None, footprint=None"), std::move(help),
+                    [kind](const Call& call) { return lower_ranking(call, kind); }};
+  };
+  return {
+      "Filters",
+      "`axes` chooses the axes to filter, by default all. `size`, `sigma`, `order`, `radius`, "
+      "`origin` and `mode` are one value, or one for each of those axes. Before `a b c d`, the "
+      "mode 'reflect' puts `b a`, 'mirror' `c b`, 'nearest' `a a`, 'wrap' `c d` and 'constant' "
+      "`cval`. A NaN in the window gives NaN. Unlike SciPy's, the weighted filters turn integers "
+      "into floats, as `sqrt` does.",
+      {
+          {"gaussian_filter(input, sigma, order=0, *, mode='reflect', cval=0.0, truncate=4.0, "
+           "radius=None, axes=None)",
+           "Blurred by a Gaussian that ends at `truncate` sigmas or at `radius`; `order` takes its "
+           "derivative. A sigma of 0 leaves an axis alone.",
+           lower_gaussian},
+          {signature("uniform_filter", "size=3"), "The mean of each window.", lower_uniform},
+          ranking("median_filter", FLOWRUN_FILTER_RANK,
+                  "The middle element of each window, or the upper of two. `footprint` is a "
+                  "literal that marks the window's elements."),
+          ranking("minimum_filter", FLOWRUN_FILTER_MIN, "The least element of each window."),
+          ranking("maximum_filter", FLOWRUN_FILTER_MAX, "The greatest element of each window."),
+          {signature("convolve", "weights"),
+           "The sum of each window times the mirrored weights, which have one axis for each that "
+           "is filtered. It is fastest with literal weights.",
+           [](const Call& call) { return lower_weighted(call, true); }},
+          {signature("correlate", "weights"), "As `convolve`, with the weights as they are.",
+           [](const Call& call) { return lower_weighted(call, false); }},
+      }};
+}
+
+}  // namespace flowrun::ops

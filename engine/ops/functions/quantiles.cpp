@@ -1,0 +1,165 @@
+// Medians and percentiles: a sort, and then one or two elements of it.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/functions/families.hpp"
+#include "ops/functions/order.hpp"
+#include "ops/lowering/known.hpp"
+#include "ops/lowering/promotion.hpp"
+#include "ops/lowering/reduction.hpp"
+#include "ops/lowering/weak.hpp"
+
+namespace flowrun::ops {
+namespace {
+
+/// The sorted samples behind each result.
+struct Samples {
+  View first;  ///< the least of each, in the result's shape
+  std::int64_t length = 1;
+  std::int64_t stride = 0;
+
+  [[nodiscard]] Term at(Body& body, std::int64_t place) const {
+    View moved = first;
+    moved.offset += place * stride;
+    return body.load(moved);
+  }
+
+  /// NaN sorts last, and makes the whole result NaN.
+  [[nodiscard]] Term unless_nan(Term value) const {
+    if (!is_float(first.dtype)) return value;
+    const Term last = at(*value.body, length - 1);
+    return select(is_nan(last), last.as(value.dtype()), value);
+  }
+};
+
+Samples sorted_samples(const Call& call) {
+  Context& context = call.context();
+  View input = call.view("a");
+  std::vector<std::size_t> axes = call.axes("axis", input.rank());
+  std::ranges::sort(axes);
+  const bool keepdims = call.flag("keepdims");
+  Shape shape = reduced_shape(input.shape, axes, false);
+  Samples samples;
+  for (const std::size_t axis : axes) samples.length *= input.shape[axis];
+  // Neighbouring axes merge where they are; scattered ones are first moved to the end.
+  std::size_t merged = axes.empty() ? 0 : axes.front();
+  if (!axes.empty() && axes.back() - axes.front() + 1 != axes.size()) {
+    std::vector<std::size_t> order;
+    for (std::size_t axis = 0; axis < input.rank(); ++axis) {
+      if (!std::ranges::binary_search(axes, axis)) order.push_back(axis);
+    }
+    merged = order.size();
+    order.insert(order.end(), axes.begin(), axes.end());
+    input = view_of(materialize(input.transposed(order), context), context);
+  }
+  shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(merged), samples.length);
+  const View sorted = sorted_along(input.reshaped(shape), merged, false, context);
+  samples.stride = sorted.strides[merged];
+  samples.first = sorted.without_axis(merged);
+  for (const std::size_t axis : axes) {
+    if (keepdims) samples.first = samples.first.with_axis(axis);
+  }
+  return samples;
+}
+
+Value lower_median(const Call& call) {
+  const Samples samples = sorted_samples(call);
+  const DType dtype = mean_dtype(samples.first.dtype);
+  Body body(call.context(), samples.first.shape);
+  if (samples.length == 0) return body.result(body.constant(dtype, std::nan("")));
+  Term middle = samples.at(body, samples.length / 2).as(dtype);
+  if (samples.length % 2 == 0) {
+    middle = (samples.at(body, samples.length / 2 - 1).as(dtype) + middle) * 0.5;
+  }
+  return body.result(samples.unless_nan(middle));
+}
+
+/// Where among the sorted samples each percentile lies, as a float64 with a fraction.
+View percentile_places(const Call& call, std::int64_t length, std::string_view method) {
+  Context& context = call.context();
+  const Value q = call.operand("q");
+  const std::optional<std::vector<Number>> known = known_numbers(q, context);
+  for (const Number& each : known.value_or(std::vector<Number>{})) {
+    if (!(to_double(each) >= 0 && to_double(each) <= 100)) {
+      throw invalid("'q' must be from 0 to 100, not {}", to_text(each));
+    }
+  }
+  const auto formula = [&](Terms given) {
+    const Term valid = (given[0] >= 0) & (given[0] <= 100);
+    const Term share =
+        given[0].body->require(select(valid, given[0], 0) / 100, valid,
+                               {"a percentile's 'q' is out of range", "it must be from 0 to 100"});
+    const Term place = share * (length - 1);
+    if (method == "linear") return place;
+    if (method == "nearest") return apply(FLOWRUN_OP_RINT, place);
+    const Term lower = apply(FLOWRUN_OP_FLOOR, place);
+    const Term higher = apply(FLOWRUN_OP_CEIL, place);
+    if (method == "midpoint") return (lower + higher) * 0.5;
+    return method == "lower" ? lower : higher;
+  };
+  return view_of(map_operands({q}, DType::float64, context, formula), context);
+}
+
+Value lower_percentile(const Call& call) {
+  Context& context = call.context();
+  const Samples samples = sorted_samples(call);
+  if (samples.length == 0) throw invalid("the array is empty along the reduced axes");
+  const std::string method =
+      call.choice("method", {"linear", "lower", "higher", "nearest", "midpoint"});
+  const View places = percentile_places(call, samples.length, method);
+  Shape shape = places.shape;
+  shape.insert(shape.end(), samples.first.shape.begin(), samples.first.shape.end());
+  Body body(context, shape);
+
+  // Whatever follows from `q` is worked out before the run where it can be.
+  const auto from_places = [&](const std::function<Term(Term)>& formula) {
+    Body small(context, places.shape);
+    const ir::ArrayId array = small.store(formula(small.load(places)));
+    View table = view_of(array, context);
+    const std::optional<HostArray> known = known_elements(array, context);
+    if (known && table.rank() == 0) return body.constant(table.dtype, known->at(0));
+    table = view_of(settled(array, context), context);
+    while (table.rank() < shape.size()) table = table.with_axis(table.rank());
+    return body.load(table);
+  };
+  const auto sample = [&](Integer further) {
+    const Term place = from_places([&](Term exact) {
+      return clamped(exact.as(DType::int64) + further, {0, samples.length - 1});
+    });
+    if (place.fixed()) return samples.at(body, static_cast<std::int64_t>(place.range().low));
+    return body.gather(samples.first, {{place, samples.length, samples.stride}});
+  };
+  if (method != "linear" && method != "midpoint") return body.result(samples.unless_nan(sample(0)));
+
+  const Value q = call.operand("q");
+  const DType dtype = is_weak(q)
+                          ? mean_dtype(samples.first.dtype)
+                          : promote(samples.first.dtype, mean_dtype(type_of(q, context).dtype));
+  const auto fraction = [](Term exact) { return exact - apply(FLOWRUN_OP_FLOOR, exact); };
+  const Term share = from_places([&](Term exact) { return fraction(exact).as(dtype); });
+  const Term rest =
+      from_places([&](Term exact) { return (exact.like(1.0) - fraction(exact)).as(dtype); });
+  const Term low = sample(0).as(dtype);
+  const Term high = sample(1).as(dtype);
+  const Term between = select(share < 0.5, low + (high - low) * share, high - (high - low) * rest);
+  return body.result(samples.unless_nan(between));
+}
+
+}  // namespace
+
+Family quantile_family() {
+  return {"Quantiles",
+          "`axis` and `keepdims` are those of the reductions. A NaN among the elements gives NaN, "
+          "and integers give float64.",
+          {
+              {"median(a, axis=None, *, keepdims=False)",
+               "The middle element, or the mean of the middle two.", lower_median},
+              {"percentile(a, q, axis=None, *, method='linear', keepdims=False)",
+               "The value below which `q` percent of the elements lie. A list of `q` adds a first "
+               "axis. `method` is 'linear' or 'midpoint', or else 'lower', 'higher' or 'nearest', "
+               "which pick an element and keep its type.",
+               lower_percentile},
+          }};
+}
+
+}  // namespace flowrun::ops

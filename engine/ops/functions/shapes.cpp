@@ -1,0 +1,170 @@
+// Functions that read a shape or rearrange one array's elements.
+#include <algorithm>
+
+#include "ops/functions/families.hpp"
+#include "ops/functions/indexing.hpp"
+#include "ops/functions/joining.hpp"
+#include "ops/functions/operators.hpp"
+#include "ops/lowering/promotion.hpp"
+#include "ops/lowering/weak.hpp"
+
+namespace flowrun::ops {
+namespace {
+
+Value viewed(const View& view, Context& context) { return {Array{materialize(view, context)}}; }
+
+Shape shape_argument(const Call& call) { return type_of(call.operand("a"), call.context()).shape; }
+
+Value lower_size(const Call& call) {
+  const Shape shape = shape_argument(call);
+  Integer count = 1;
+  for (const std::size_t axis : call.axes("axis", shape.size())) count *= shape[axis];
+  return integer_value(count);
+}
+
+Value lower_reshape(const Call& call) {
+  const View whole = call.view("a");
+  const Shape wanted = to_integers(call["shape"], "'shape'", call.context());
+  if (std::ranges::count(wanted, -1) > 1) throw invalid("only one size can be -1");
+  Shape shape = wanted;
+  const auto unknown = std::ranges::find(shape, -1);
+  if (unknown != shape.end()) *unknown = 1;
+  require_valid(shape);
+  const std::int64_t given = element_count(shape);
+  if (unknown != shape.end() && given > 0) *unknown = whole.count() / given;
+  if (element_count(shape) != whole.count() || (unknown != shape.end() && given == 0)) {
+    throw invalid("the {} elements of {} do not make the shape {}; slice or pad the array first",
+                  whole.count(), to_text(whole.shape), to_text(wanted));
+  }
+  return viewed(whole.reshaped(shape), call.context());
+}
+
+Value lower_transpose(const Call& call) {
+  const View whole = call.view("a");
+  std::vector<std::size_t> order = call.axes("axes", whole.rank());
+  if (!call.has("axes")) std::ranges::reverse(order);
+  if (order.size() != whole.rank()) {
+    throw invalid("'axes' must name each of the {} axes of {}", whole.rank(), to_text(whole.shape));
+  }
+  return viewed(whole.transposed(order), call.context());
+}
+
+Value lower_flip(const Call& call) {
+  View view = call.view("m");
+  for (const std::size_t axis : call.axes("axis", view.rank())) view = view.flipped(axis);
+  return viewed(view, call.context());
+}
+
+/// A shift from 0 to length - 1.
+Value reduced_shift(const Value& shift, std::int64_t length, Context& context) {
+  Value whole = operand_from(shift, context);
+  const ArrayType type = type_of(whole, context);
+  if (whole.is<Number>()) {
+    whole = integer_value(to_integer(whole, "'shift'", context));
+  } else if (is_float(type.dtype) || !type.shape.empty()) {
+    throw invalid("'shift' must be an integer or a tuple of them, not {}", to_text(type));
+  } else if (whole.is<Array>()) {
+    whole = {Array{cast_array(whole, DType::int64, context)}};
+  }
+  return apply_operator("%", whole, integer_value(length), context);
+}
+
+View rolled(const View& view, std::size_t axis, const Value& shift, Context& context) {
+  const std::int64_t length = view.shape[axis];
+  const Value steps = reduced_shift(shift, std::max<std::int64_t>(length, 1), context);
+  Body body(context, view.shape);
+  const Term index = body.index(axis, length);
+  const Term back = body.assume(body.operand(steps, index.dtype()), {0, length - 1});
+  if (view.count() == 0 || back.range().high == 0) return view;
+  return view_of(body.store(body.gather(view, axis, wrapped(index - back, length))), context);
+}
+
+Value lower_roll(const Call& call) {
+  Context& context = call.context();
+  const View whole = call.view("a");
+  const std::vector<Value> shifts = items_of(call["shift"], "'shift'", context);
+  const Shape axes = call.has("axis") ? to_integers(call["axis"], "'axis'", context) : Shape{0};
+  const std::int64_t moves = broadcast_shapes({std::ssize(shifts)}, {std::ssize(axes)})[0];
+  View view = call.has("axis") ? whole : whole.flattened();
+  for (std::int64_t move = 0; move < moves; ++move) {
+    const std::size_t axis = resolve_axis(axes[move % std::ssize(axes)], view.rank());
+    view = rolled(view, axis, shifts[move % std::ssize(shifts)], context);
+  }
+  return viewed(view.reshaped(whole.shape), context);
+}
+
+Value lower_take(const Call& call) {
+  Context& context = call.context();
+  const auto [view, axis] = call.along_axis("a");
+  const std::int64_t length = view.shape[axis];
+  const std::string mode = call.choice("mode", {"raise", "wrap", "clip"});
+  Value indices = call["indices"];
+  if (mode != "raise" && length > 0 && !is_float(call.view("indices").dtype)) {
+    indices = map_operands({call.operand("indices")}, DType::int64, context, [&](Terms given) {
+      return mode == "wrap" ? wrapped(given[0], length) : clamped(given[0], {0, length - 1});
+    });
+  }
+  if (indices.is<None>()) throw invalid("'indices' must be integers, not None");
+  std::vector<Index> subscript(axis, Slice{});
+  subscript.emplace_back(std::move(indices));
+  return apply_indices(viewed(view, context), subscript, context);
+}
+
+Value lower_diff(const Call& call) {
+  constexpr std::int64_t highest_order = 100;
+  Context& context = call.context();
+  View view = call.view("a");
+  const std::size_t axis = call.axis(view.rank());
+  const std::int64_t order = call.count("n");
+  if (order > highest_order) throw invalid("'n' is at most {}, not {}", highest_order, order);
+  if (order == 0) return viewed(view, context);
+  const auto end_piece = [&](std::string_view name) {
+    const View piece = call.view(name);
+    return piece.rank() == 0 ? piece.broadcast(view.sliced(axis, 0, 1).shape) : piece;
+  };
+  std::vector pieces{view};
+  if (call.has("prepend")) pieces.insert(pieces.begin(), end_piece("prepend"));
+  if (call.has("append")) pieces.push_back(end_piece("append"));
+  view = view_of(concatenate_views(pieces, axis, context), context);
+  for (std::int64_t pass = 0; pass < order && view.shape[axis] > 0; ++pass) {
+    const Value later = viewed(view.sliced(axis, 1, view.shape[axis] - 1), context);
+    const Value earlier = viewed(view.sliced(axis, 0, view.shape[axis] - 1), context);
+    const char* symbol = view.dtype == DType::boolean ? "!=" : "-";
+    view = view_of(apply_operator(symbol, later, earlier, context), context);
+  }
+  return viewed(view, context);
+}
+
+}  // namespace
+
+Family shape_family() {
+  return {
+      "Shape",
+      "Arrays are row-major, and a negative axis counts from the last. Shapes are known before "
+      "the run, so `shape` and `size` give plain numbers.",
+      {
+          {"shape(a)", "The sizes of the axes, as a tuple.",
+           [](const Call& call) { return shape_value(shape_argument(call)); }},
+          {"size(a, axis=None)", "The number of elements, or the size of that axis.", lower_size},
+          {"reshape(a, shape)",
+           "The same elements in another shape; one size may be -1, to be worked out.",
+           lower_reshape},
+          {"transpose(a, axes=None)", "The axes in the order given, or else reversed.",
+           lower_transpose},
+          {"flip(m, axis=None)", "Reversed along those axes, or along all.", lower_flip},
+          {"roll(a, shift, axis=None)",
+           "Moved by `shift` places, with what leaves at one end coming in at the other. Both "
+           "may be tuples; without an axis the array rolls as if flat.",
+           lower_roll},
+          {"take(a, indices, axis=None, *, mode='raise')",
+           "The elements at those indices of the axis, or of the flat array. An index out of "
+           "range stops the run, unless `mode` is 'wrap' or 'clip'.",
+           lower_take},
+          {"diff(a, n=1, axis=-1, prepend=None, append=None)",
+           "Each element less the one before it, `n` times over. Cast an unsigned array first "
+           "where it can fall.",
+           lower_diff},
+      }};
+}
+
+}  // namespace flowrun::ops
