@@ -1,0 +1,1 @@
+flowrun_layer(conformance USES flowrun_backend flowrun_ir PRIVATELY flowrun_sdk)

@@ -1,0 +1,75 @@
+// The primitives without a program: sort and matmul.
+#include <cmath>
+
+#include "conformance/cases/catalogue.hpp"
+
+namespace flowrun::conformance {
+namespace {
+
+struct Sorting {
+  DType dtype;
+  bool positions;
+  Shape full;  ///< outer, length, inner
+  Shape small;
+};
+
+Problem sorted(Samples& samples, const ArrayType& type, bool positions) {
+  const Result result{positions ? "the positions" : "the values",
+                      {positions ? DType::int64 : type.dtype, type.shape}};
+  return {ir::Sort{0, type.shape, 1, positions},
+          {result},
+          {{"values of all sizes", {samples.any(type)}}, {"edge values", {samples.edges(type)}}},
+          type.shape[0] > 1 ? 1 : 0};
+}
+
+Problem multiplied(Samples& samples, DType dtype, const ir::Matmul& matmul) {
+  const ArrayType left{dtype,
+                       {matmul.left_is_shared ? 1 : matmul.batch, matmul.rows, matmul.depth}};
+  const ArrayType right{dtype,
+                        {matmul.right_is_shared ? 1 : matmul.batch, matmul.depth, matmul.columns}};
+  const Tolerance tolerance{32, std::sqrt(static_cast<double>(matmul.depth))};
+  const HostArray holed = samples.sprinkle(samples.few(left), std::nan(""), 1);
+  return {matmul,
+          {{"the product", {dtype, {matmul.batch, matmul.rows, matmul.columns}}, tolerance}},
+          {{"", {samples.between(left, -1, 1), samples.between(right, -1, 1)}},
+           {"a NaN", {holed, samples.few(right)}}},
+          matmul.batch > 1 ? 1 : 0};
+}
+
+}  // namespace
+
+void add_sort_cases(Catalogue& catalogue) {
+  const std::vector<Sorting> sortings{{DType::boolean, true, {1, 5003, 1}, {1, 301, 1}},
+                                      {DType::int8, false, {700, 5, 1}, {40, 5, 1}},
+                                      {DType::int16, true, {3, 101, 7}, {2, 21, 3}},
+                                      {DType::int32, false, {1, 131'072, 1}, {1, 2048, 1}},
+                                      {DType::int64, true, {2, 20'011, 1}, {2, 523, 1}},
+                                      {DType::uint8, false, {5, 1, 3}, {5, 1, 3}},
+                                      {DType::uint16, false, {1, 31, 2000}, {1, 15, 33}},
+                                      {DType::uint32, true, {40, 1000, 1}, {3, 100, 1}},
+                                      {DType::uint64, false, {1, 9001, 3}, {1, 301, 2}},
+                                      {DType::float32, false, {1, 200'003, 1}, {1, 2503, 1}},
+                                      {DType::float32, true, {1, 70'001, 1}, {1, 1031, 1}},
+                                      {DType::float64, false, {33, 257, 1}, {3, 65, 1}}};
+  for (const Sorting& each : sortings) {
+    const ArrayType type{each.dtype, catalogue.sized(each.full, each.small)};
+    catalogue.add(
+        "sort", each.dtype,
+        fmt::format("{} of {}", each.positions ? "positions" : "values", to_text(type.shape)),
+        [=](Samples& samples) { return sorted(samples, type, each.positions); });
+  }
+}
+
+void add_matmul_cases(Catalogue& catalogue) {
+  const auto add = [&](DType dtype, const char* title, const ir::Matmul& matmul) {
+    catalogue.add("matmul", dtype, title,
+                  [=](Samples& samples) { return multiplied(samples, dtype, matmul); });
+  };
+  const std::int64_t edge = catalogue.sized(131, 17);
+  add(DType::float32, "odd sizes", {0, 1, 1, edge, edge + 8, edge + 30});
+  add(DType::float32, "a batch with one left matrix", {0, 1, 5, 3, 7, 2, true, false});
+  add(DType::float64, "a batch with one right matrix", {0, 1, 3, edge / 2, 16, 9, false, true});
+  add(DType::float64, "a batch of dot products", {0, 1, 2, 1, 8 * edge, 1});
+}
+
+}  // namespace flowrun::conformance

@@ -1,0 +1,145 @@
+/* Users' own kernels: the "source" primitive, and the extension that describes a compiled one.
+ * plugin.h's rules on growth, ownership and threads hold here too.
+ *
+ * The engine calls `prepare`, then `describe`. It checks the job's arguments against the signature,
+ * chooses a range within the limits, calls `specialize`, and launches. So a backend need check no
+ * argument and no range. One without the extension is never offered a "source" primitive.
+ */
+#ifndef FLOWRUN_SOURCE_H
+#define FLOWRUN_SOURCE_H
+
+#include <flowrun/plugin.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The name to which `extension` answers with a flowrun_source_extension. */
+#define FLOWRUN_SOURCE_EXTENSION "source"
+
+/* The `detail` of a "source" primitive, which has neither slots nor params.
+ *
+ * `prepare` gives FLOWRUN_INVALID for text that does not compile, and FLOWRUN_REFUSED where the
+ * device lacks something that the text needs. A line of an error or a warning that begins with
+ * "FILE:LINE:" points at the user's own text. */
+typedef struct flowrun_source {
+  uint32_t size;
+  uint32_t line;    /* of the text's first line in `file`, from 1 */
+  const char* file; /* for messages only */
+  const char* language;
+  const char* text;    /* each #include has been replaced by its file, between #line marks */
+  const char* entry;   /* "" where the job names none: take the only kernel */
+  const char* options; /* as typed */
+  const flowrun_property* defines; /* values are C literals, or the user's text */
+  uint32_t define_count;
+  uint32_t sanitize; /* run it under a checker that reports findings, or refuse */
+} flowrun_source;
+
+typedef uint32_t flowrun_parameter_kind;
+enum {
+  FLOWRUN_PARAMETER_VALUE = 0, /* one item */
+  FLOWRUN_PARAMETER_ARRAY = 1,
+  FLOWRUN_PARAMETER_LOCAL = 2 /* working memory of one work-group */
+};
+
+/* An item is what the parameter is or points to: `width` elements of `dtype`, of which the first
+ * `lanes` count. A struct is `width` bytes with no lanes, since any of them may be padding. */
+typedef struct flowrun_parameter {
+  const char* name;
+  const char* type_name; /* for messages */
+  flowrun_parameter_kind kind;
+  flowrun_dtype dtype;
+  uint32_t lanes;
+  uint32_t width;
+  uint32_t is_const;   /* declared so: the array cannot be a result */
+  uint32_t only_read;  /* certain never to be written; other inputs are copied for each launch */
+  uint64_t most_bytes; /* of an array; 0: no limit of its own */
+} flowrun_parameter;
+
+/* A prepared kernel's signature and limits. Sizes of work-groups are x first. A backend that has
+ * no work-groups gives 1 for `largest_group`, `largest_sizes`, `good_group` and `group_multiple`.
+ */
+typedef struct flowrun_kernel {
+  uint32_t size;
+  uint32_t parameter_count;
+  const flowrun_parameter* parameters;
+  const char* entry;
+  /* Why the kernel's result may depend on its work-groups, such as "barrier". NULL promises that it
+   * cannot, and that the backend masks a padded range. */
+  const char* group_use;
+  uint64_t largest_group;
+  uint64_t largest_sizes[3];
+  uint64_t required_sizes[3]; /* zeros where the kernel requires none */
+  uint64_t good_group;        /* work-items in a group that runs at full speed */
+  uint64_t group_multiple;    /* work-items that run in step */
+  uint64_t enough_groups;     /* to keep the device busy */
+  uint64_t local_bytes;       /* left for the LOCAL parameters together */
+  uint64_t array_alignment;   /* a power of two up to 4096 that divides bound offsets, in bytes */
+  const flowrun_device* checker; /* under `sanitize`: what runs it; otherwise NULL */
+} flowrun_kernel;
+
+/* Sizes beyond the rank are 1, and offsets 0. `local` divides `launched`. Where `launched` exceeds
+ * `global`, the extra work-items must do nothing, and the kernel must see `global` as its size. */
+typedef struct flowrun_range {
+  uint32_t size;
+  uint32_t rank; /* 1 to 3 */
+  uint64_t global[3];
+  uint64_t launched[3];
+  uint64_t local[3];
+  uint64_t offset[3];
+} flowrun_range;
+
+typedef struct flowrun_argument {
+  const void* value; /* VALUE: the item */
+  uint64_t bytes;    /* of the item, the array (which may have none) or the local memory */
+  uint32_t is_unset; /* ARRAY: a result whose present elements mean nothing */
+  uint32_t reserved; /* zero */
+} flowrun_argument;
+
+/* One fault that a checker saw. Texts that do not apply are "". */
+typedef struct flowrun_finding {
+  uint32_t size;
+  uint32_t parameter; /* the array concerned, or FLOWRUN_NONE */
+  const char* fault;  /* "data race", "read out of bounds" */
+  const char* file;
+  uint32_t line;         /* 0 where unknown */
+  uint32_t other_line;   /* of the other side of a race */
+  int64_t byte;          /* from the start of that array; may be negative */
+  const char* work_item; /* "(3,0,0)" */
+  const char* other_work_item;
+  const char* remark;
+} flowrun_finding;
+
+typedef struct flowrun_finding_list {
+  void* self;
+  void (*add)(void* self, const flowrun_finding* finding);
+} flowrun_finding_list;
+
+/* The `detail` of a launch. Its `bindings` and these `arguments` have one entry per parameter; only
+ * an ARRAY's binding has a buffer. Under `sanitize`, all findings are added before `launch` returns
+ * FLOWRUN_OK. */
+typedef struct flowrun_source_launch {
+  uint32_t size;
+  uint32_t reserved; /* zero */
+  const flowrun_range* range;
+  const flowrun_argument* arguments;
+  const flowrun_finding_list* findings;
+} flowrun_source_launch;
+
+typedef struct flowrun_source_extension {
+  uint32_t size;
+  uint32_t language_count;
+  const char* const* languages; /* as jobs name them under `language` */
+
+  /* The description lives as long as `prepared`. */
+  const flowrun_kernel* (*describe)(flowrun_context* context, flowrun_prepared* prepared);
+  /* Optional. Compiles now whatever launches over this range would compile. */
+  flowrun_status (*specialize)(flowrun_context* context, flowrun_prepared* prepared,
+                               const flowrun_range* range, const flowrun_text* why);
+} flowrun_source_extension;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
