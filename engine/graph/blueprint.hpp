@@ -6,12 +6,17 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
+#include "formats/input.hpp"
 #include "ir/graph.hpp"
 #include "job/job.hpp"
 
 namespace flowrun::graph {
+
+/// The file inputs of one job that depend on no swept param, by name.
+using OpenInputs = std::unordered_map<std::string, formats::Input>;
 
 /// The flags, which override the job's keys and every stage's.
 struct Options {
@@ -21,6 +26,9 @@ struct Options {
   bool cross_check = false;
   /// The name of every backend. Called at most once, and only for cross-checks.
   std::function<std::vector<std::string>()> all_backends;
+  /// Optional. Keep one for all points of a sweep, and globs and tables are read only for the
+  /// first.
+  OpenInputs* open_inputs = nullptr;
 };
 
 struct Purposes;

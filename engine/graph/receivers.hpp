@@ -22,10 +22,8 @@ class Receivers {
   [[nodiscard]] std::span<Sink* const> sinks() const;
 
   /// Call once after the run, also after one that threw: put its Error in the report first. Closes
-  /// the outputs that are whole and removes the others' files, so whichever of the blueprint's
-  /// `output_paths` then exist are sound. Fills `validations` and `metrics` with what arrived, and
-  /// adds to `warnings`. Sets `status` and `error` for a failed check or write, unless the report
-  /// has an error already. It leaves `outputs` alone, and throws no Error.
+  /// the outputs, and fills `outputs`, `validations` and `metrics` with what arrived whole. Sets
+  /// `status` and `error` for a failed check or write, unless the report has an error already.
   void finish(report::Report& report);
 
  private:

@@ -49,7 +49,7 @@ struct Range {
   std::optional<Formula> global;
   std::optional<Formula> local;
   std::optional<Formula> offset;
-  std::optional<std::size_t> policy;  ///< in policy_names
+  std::size_t policy = 0;  ///< in policy_names
   std::optional<Location> where;
 };
 
@@ -103,7 +103,7 @@ struct Kernel {
   std::string options;
   std::vector<Named> defines;
   std::vector<Argument> arguments;
-  Range range;
+  Range range;                    ///< with the job's keys where the stage has none
   std::vector<Named> equivalent;  ///< one entry per result, or none
 };
 

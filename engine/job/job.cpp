@@ -136,9 +136,8 @@ void read_job(const YamlNode& tree, Job& job) {
   job.description = read_description(root);
   read_params(root, job);
   job.defaults = read_settings(root);
-  job.range = read_range(root);
   for (const Entry& entry : root.entries("inputs")) job.inputs.push_back(read_input(entry));
-  job.stages = read_stages(root);
+  job.stages = read_stages(root, read_range(root, {}));
   if (stage_count(job.stages) > max_stages) {
     throw invalid("a job has at most {} stages; use 'repeat' or 'each'", max_stages)
         .at(root["stages"].key->where());

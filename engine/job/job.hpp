@@ -27,7 +27,6 @@ struct Job {
   Params params;
   std::vector<SweepAxis> sweep;  ///< in the order of the file; empty where there is no sweep
   Settings defaults;
-  Range range;  ///< the default for kernel stages
   std::vector<Input> inputs;
   std::vector<Stage> stages;
   std::vector<Check> checks;

@@ -71,7 +71,7 @@ std::vector<Named> read_equivalent(const Fields& fields, const std::vector<std::
   return equivalent;
 }
 
-Kernel read_kernel(const Fields& fields) {
+Kernel read_kernel(const Fields& fields, const Range& range) {
   const auto text_or = [&](std::string_view key, const char* fallback) {
     return fields.text(key).value_or(Text{fallback}).text;
   };
@@ -79,7 +79,7 @@ Kernel read_kernel(const Fields& fields) {
                 .entry = text_or("entry", ""),
                 .language = lowercase(text_or("language", "opencl-c")),
                 .options = text_or("options", ""),
-                .range = read_range(fields)};
+                .range = read_range(fields, range)};
   const Entry& code = fields[kernel.is_inline ? "source" : "kernel"];
   kernel.code = text_of(code);
   if (kernel.is_inline && code.value->is_block) ++kernel.code.where.line;
@@ -106,12 +106,12 @@ void require_entries(const Fields& fields, std::string_view key) {
       .at(fields[key].key->where());
 }
 
-Loop read_loop(const Fields& fields) {
+Loop read_loop(const Fields& fields, const Range& range) {
   require_entries(fields, "state");
   require_entries(fields, "update");
   Loop loop{.repeat = formula_of(fields["repeat"]),
             .states = fields.named("state"),
-            .stages = read_stages(fields),
+            .stages = read_stages(fields, range),
             .until = fields.formula("until")};
   std::vector<std::string> states;
   for (const Named& state : loop.states) states.push_back(state.name.text);
@@ -119,7 +119,7 @@ Loop read_loop(const Fields& fields) {
   return loop;
 }
 
-Stage read_stage(const Entry& entry) {
+Stage read_stage(const Entry& entry, const Range& range) {
   Stage stage{.name = name_of(entry)};
   stage.item_counter = stage.pass_counter = {"index", stage.name.where};
   if (!entry.value->is_mapping()) {
@@ -141,9 +141,9 @@ Stage read_stage(const Entry& entry) {
   if (fields.has("expr")) {
     stage.body = formula_of(fields["expr"]);
   } else if (fields.has("repeat")) {
-    stage.body = read_loop(fields);
+    stage.body = read_loop(fields, range);
   } else {
-    stage.body = read_kernel(fields);
+    stage.body = read_kernel(fields, range);
   }
   return stage;
 }
@@ -160,19 +160,23 @@ Settings read_settings(const Fields& fields) {
   return settings;
 }
 
-Range read_range(const Fields& fields) {
-  if (!fields.has("range")) return {};
+Range read_range(const Fields& fields, Range defaults) {
+  if (!fields.has("range")) return defaults;
   const Fields range(fields["range"], range_forms());
-  return {range.formula("global"), range.formula("local"), range.formula("offset"),
-          range.choice("policy", policy_names), fields["range"].key->where()};
+  if (range.has("global")) defaults.global = range.formula("global");
+  if (range.has("local")) defaults.local = range.formula("local");
+  if (range.has("offset")) defaults.offset = range.formula("offset");
+  defaults.policy = range.choice("policy", policy_names).value_or(defaults.policy);
+  defaults.where = fields["range"].key->where();
+  return defaults;
 }
 
-std::vector<Stage> read_stages(const Fields& fields) {
+std::vector<Stage> read_stages(const Fields& fields, const Range& range) {
   std::vector<Stage> stages;
   stages.reserve(fields.entries("stages").size());
   for (const Entry& entry : fields.entries("stages")) {
     try {
-      stages.push_back(read_stage(entry));
+      stages.push_back(read_stage(entry, range));
     } catch (const Error& error) {
       throw error.in_stage(clipped(entry.key->text));
     }

@@ -10,7 +10,8 @@ namespace flowrun::job {
 void read_params(const Fields& root, Job& job);
 
 Settings read_settings(const Fields& fields);
-Range read_range(const Fields& fields);
-std::vector<Stage> read_stages(const Fields& fields);
+/// Keys that are left out come from `defaults`.
+Range read_range(const Fields& fields, Range defaults);
+std::vector<Stage> read_stages(const Fields& fields, const Range& range);
 
 }  // namespace flowrun::job

@@ -1,0 +1,72 @@
+#include <fmt/core.h>
+
+#include <cstring>
+#include <mutex>
+
+#include "checks/check.hpp"
+#include "checks/mismatches.hpp"
+#include "checks/scanning.hpp"
+
+namespace flowrun::checks {
+namespace {
+
+class Everywhere final : public Check, Sink {
+ public:
+  explicit Everywhere(Condition condition) : condition_(std::move(condition)) {}
+
+  std::vector<Sink*> sinks() override { return {this}; }
+
+  [[nodiscard]] std::optional<Verdict> verdict() const override {
+    if (!ended_) return std::nullopt;
+    if (falsehoods_.count() == 0) return Verdict{};
+    const Shape& shape = condition_.shape;
+    const std::string extent =
+        shape.empty()
+            ? ""
+            : fmt::format(" for {} of {} elements", falsehoods_.count(), element_count(shape));
+    const std::string subject = condition_.text.empty() ? "it" : '\'' + condition_.text + '\'';
+    return Verdict{falsehoods_.count(),
+                   fmt::format("{} is false{}{}", subject, extent, falsehoods_.listing(shape))};
+  }
+
+ private:
+  [[nodiscard]] bool takes_any_order() const override { return true; }
+
+  void take(std::int64_t first_row, std::span<const HostArray> rows) override {
+    const std::int64_t first = position_of_row(first_row, condition_.shape);
+    const std::byte* truths = rows.front().data();
+    in_parallel(rows.front().type().count(), [&](std::int64_t begin, std::int64_t end) {
+      if (begin == end || std::memchr(truths + begin, 0, end - begin) == nullptr) return;
+      Mismatches found;
+      for (std::int64_t i = begin; i < end; ++i) {
+        if (truths[i] == std::byte{0}) found.add(first + i, [&] { return sides_at(rows, i); });
+      }
+      const std::lock_guard lock(mutex_);
+      falsehoods_.merge(found);
+    });
+  }
+
+  bool end_pass() override {
+    ended_ = true;
+    return false;
+  }
+
+  [[nodiscard]] std::string sides_at(std::span<const HostArray> rows, std::int64_t i) const {
+    if (rows.size() == 1) return {};
+    return fmt::format("{} {} {} does not hold", element_text(rows[1], i), condition_.relation,
+                       element_text(rows[2], i));
+  }
+
+  Condition condition_;
+  std::mutex mutex_;
+  Mismatches falsehoods_;
+  bool ended_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> everywhere(Condition condition) {
+  return std::make_unique<Everywhere>(std::move(condition));
+}
+
+}  // namespace flowrun::checks

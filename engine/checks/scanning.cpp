@@ -1,0 +1,54 @@
+#include "checks/scanning.hpp"
+
+#include <algorithm>
+#include <future>
+
+#include "core/machine.hpp"
+
+namespace flowrun::checks {
+namespace {
+
+template <class Wide>
+void widen_to(const HostArray& array, std::int64_t begin, std::int64_t count, Wide* into) {
+  visit_dtype(array.dtype(), [&](auto zero) {
+    const auto* elements = reinterpret_cast<const decltype(zero)*>(array.data());
+    const auto convert = [](auto element) { return static_cast<Wide>(element); };
+    if (array.shape().empty()) {
+      std::fill_n(into, count, convert(*elements));
+    } else {
+      std::transform(elements + begin, elements + begin + count, into, convert);
+    }
+  });
+}
+
+}  // namespace
+
+void in_parallel(std::int64_t count,
+                 const std::function<void(std::int64_t begin, std::int64_t end)>& work) {
+  constexpr std::int64_t least_share = 1 << 20;
+  const std::int64_t parts =
+      count < 2 * least_share ? 1 : std::min<std::int64_t>(usable_cores(), count / least_share);
+  const std::int64_t share = count / parts;
+  std::vector<std::future<void>> helpers;
+  for (std::int64_t part = 0; part + 1 < parts; ++part) {
+    helpers.push_back(std::async(std::cref(work), part * share, (part + 1) * share));
+  }
+  work((parts - 1) * share, count);
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+void widen(const HostArray& array, std::int64_t begin, std::int64_t count,
+           WideBlock<double>& into) {
+  widen_to(array, begin, count, into.data());
+}
+
+void widen(const HostArray& array, std::int64_t begin, std::int64_t count,
+           WideBlock<std::uint64_t>& into) {
+  widen_to(array, begin, count, into.data());
+}
+
+std::int64_t position_of_row(std::int64_t row, const Shape& shape) {
+  return shape.empty() ? 0 : row * element_count(std::span(shape).subspan(1));
+}
+
+}  // namespace flowrun::checks

@@ -1,0 +1,1 @@
+flowrun_layer(graph USES flowrun_job flowrun_ops flowrun_formats flowrun_report flowrun_checks)

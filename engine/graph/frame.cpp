@@ -1,0 +1,128 @@
+#include "graph/frame.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.hpp"
+#include "graph/path_template.hpp"
+
+namespace flowrun::graph {
+namespace {
+
+template <class Setting>
+void take_over(std::optional<Setting>& setting, const std::optional<Setting>& own) {
+  if (own) setting = own;
+}
+
+double seconds_of(const ops::Value& value, ops::Context& context) {
+  const double seconds = to_double(ops::to_number(value, "'timeout'", context));
+  if (seconds > 0 && std::isfinite(seconds)) return seconds;
+  throw invalid("'timeout' is a positive number of seconds, not {}", seconds);
+}
+
+/// A replica's pin goes before the flags, and the flags before the job.
+void place(ir::Stage& stage, const Inheritance& keys, const Options& options) {
+  stage.fuse = keys.settings.fuse.value_or(true);
+  stage.timeout = options.timeout ? options.timeout : keys.timeout;
+  if (stage.role == ir::Role::replica || stage.role == ir::Role::reference) {
+    stage.backends = {stage.role == ir::Role::replica ? keys.pinned : "eigen"};
+    return;
+  }
+  stage.backends = options.backends;
+  if (stage.backends.empty() && keys.settings.backends) stage.backends = *keys.settings.backends;
+  std::erase(stage.backends, "auto");
+  stage.device = options.device.value_or(keys.settings.device.value_or(""));
+}
+
+std::optional<ops::Value> look_up(const Frame& frame, const std::string& name) {
+  const Binding* binding = frame.find(head_of(name));
+  if (binding == nullptr) {
+    // NaN and Infinity, as JSON writers spell them.
+    const auto number = job::number_in(name);
+    return number ? std::optional(ops::Value{*number}) : std::nullopt;
+  }
+  const bool is_plain = binding->results.size() == 1 && binding->results.front().name.empty();
+  if (is_plain && name != head_of(name)) return std::nullopt;  // x.shape, which ops explains
+  return binding->results[select_result(*binding, name)].value;
+}
+
+}  // namespace
+
+Frame Frame::begin_stage(const job::Text& name, ir::Role role,
+                         const job::Settings& settings) const {
+  Frame inner{draft, scope, block, static_cast<ir::StageId>(graph().stages.size()), inheritance};
+  Inheritance& keys = inner.inheritance;
+  ir::Stage added{.name = keys.prefix + name.text, .role = role, .where = name.where};
+  added.parent = keys.parent;
+  keys.parent = inner.stage;
+  keys.prefix = added.name + '.';
+  if (role == ir::Role::replica) added.name += " on " + keys.pinned;
+  graph().stages.push_back(std::move(added));
+
+  take_over(keys.settings.backends, settings.backends);
+  take_over(keys.settings.device, settings.device);
+  take_over(keys.settings.wraps, settings.wraps);
+  take_over(keys.settings.fuse, settings.fuse);
+  if (settings.timeout) keys.timeout = inner.read(*settings.timeout, seconds_of);
+  place(graph().stages[inner.stage], keys, draft.options);
+  return inner;
+}
+
+const Binding* Frame::find(const std::string& name) const {
+  const Binding* binding = scope.find(name);
+  if (binding != nullptr && binding->swept) draft.reads_swept = true;
+  return binding;
+}
+
+ops::Context Frame::context() const {
+  const bool wraps = inheritance.settings.wraps.value_or(false);
+  return {.graph = graph(),
+          .block = block,
+          .known = draft.known,
+          .stage = stage,
+          .overflow = wraps ? ops::Overflow::wrap : ops::Overflow::error,
+          .lookup = [this](const std::string& name) { return look_up(*this, name); },
+          .names = [this] { return scope.names(); }};
+}
+
+ops::Value Frame::value(const job::Formula& formula) const {
+  return read(formula, [](ops::Value result, ops::Context&) { return result; });
+}
+
+ir::ArrayId Frame::array(const job::Formula& formula) const { return read(formula, array_of); }
+
+DType Frame::dtype(const job::Text& name) const {
+  std::string typed = with_params(name, *this);
+  const Binding* binding = dtype_named(typed) ? nullptr : find(typed);
+  if (binding != nullptr && binding->param != nullptr) typed = binding->param->value.written;
+  if (const auto type = dtype_named(typed)) return *type;
+  std::vector<std::string> known;
+  for (const DType type : all_dtypes) known.emplace_back(name_of(type));
+  const std::string hint =
+      lowercase(typed) == "double" ? "; did you mean 'float64'?" : did_you_mean(typed, known);
+  throw invalid("unknown dtype '{}'; the dtypes are {}{}", typed, joined(known), hint)
+      .at(name.where);
+}
+
+ir::ArrayId array_of(const ops::Value& value, ops::Context& context) {
+  const auto* number = value.as<Number>();
+  if (number != nullptr && std::holds_alternative<Integer>(*number) &&
+      !fits(*number, DType::int64)) {
+    return ops::cast_array(value, DType::uint64, context);
+  }
+  return ops::to_array(value, context);
+}
+
+bool is_weak_list(const ops::Value& value) {
+  const auto* list = value.as<ops::List>();
+  return list != nullptr && std::ranges::all_of(list->items, ops::is_weak);
+}
+
+Error about(const Error& error, std::string_view noun, const job::Text& name) {
+  return Error(error.status(), fmt::format("{} '{}': {}", noun, name.text, error.what()))
+      .at(error.where())
+      .at(name.where)
+      .in_stage(error.stage());
+}
+
+}  // namespace flowrun::graph

@@ -1,0 +1,110 @@
+#include "graph/inputs.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "graph/path_template.hpp"
+#include "ops/generators.hpp"
+
+namespace flowrun::graph {
+namespace {
+
+std::variant<std::int64_t, std::string> column_of(const job::FileInput& file, const Frame& frame) {
+  const std::string column = with_params(*file.column, frame);
+  const bool is_digits = column.find_first_not_of("0123456789") == std::string::npos;
+  const bool is_name = file.column_is_quoted && !file.column->text.starts_with('$');
+  if (is_name || !is_digits || column.empty() || column.size() > 18) return column;
+  return std::stoll(column);
+}
+
+formats::InputSpec spec_of(const job::FileInput& file, std::optional<DType> dtype,
+                           const Frame& frame) {
+  const auto text = [&](const std::optional<job::Text>& key) {
+    return key ? std::optional(with_params(*key, frame)) : std::nullopt;
+  };
+  formats::InputSpec spec{.folder = frame.draft.job.path.parent_path(),
+                          .path = with_params(file.path, frame),
+                          .format = text(file.format),
+                          .decimal = text(file.decimal),
+                          .dataset = text(file.dataset),
+                          .dtype = dtype,
+                          .endian = text(file.endian)};
+  if (file.separator) spec.separator = file.separator->text;
+  if (file.column) spec.column = column_of(file, frame);
+  if (file.skip) spec.skip = frame.read(*file.skip, "'skip'", ops::to_count);
+  if (file.shape) spec.shape = frame.read(*file.shape, "'shape'", ops::to_integers);
+  if (file.offset) spec.offset = frame.read(*file.offset, "'offset'", ops::to_count);
+  return spec;
+}
+
+formats::Input open_once(const std::string& name, const formats::InputSpec& spec, Draft& draft) {
+  OpenInputs* kept = draft.reads_swept ? nullptr : draft.options.open_inputs;
+  if (kept == nullptr) return formats::open_input(spec);
+  if (!kept->contains(name)) kept->emplace(name, formats::open_input(spec));
+  return kept->at(name);
+}
+
+ir::ArrayId lower_file(const job::Input& input, std::optional<DType> dtype, const Frame& frame,
+                       Binding& binding) {
+  const std::string& name = input.name.text;
+  const auto spec = spec_of(std::get<job::FileInput>(input.form), dtype, frame);
+  formats::Input opened = open_once(name, spec, frame.draft);
+  Blueprint& blueprint = frame.draft.blueprint;
+  std::ranges::move(opened.warnings, std::back_inserter(blueprint.warnings));
+  std::ranges::move(opened.files, std::back_inserter(blueprint.input_files));
+
+  const ir::ArrayId array = frame.graph().add_array(opened.source->type());
+  frame.block.push_back({ir::Read{opened.source}, {array}, frame.stage});
+  if (!opened.stems.empty()) {
+    binding.stems = std::make_shared<const std::vector<std::string>>(std::move(opened.stems));
+    frame.draft.numbering.add_glob(name, array, binding.stems);
+  }
+  ops::Context context = frame.context();
+  return dtype ? ops::cast_array({ops::Array{array}}, *dtype, context) : array;
+}
+
+ir::ArrayId lower_generator(const job::Input& input, std::optional<DType> dtype,
+                            const Frame& frame) {
+  const auto& generator = std::get<job::GeneratedInput>(input.form);
+  ops::GeneratorRequest request{.kind = lowercase(with_params(generator.kind, frame)),
+                                .input = input.name.text,
+                                .shape = frame.read(generator.shape, "'shape'", ops::to_shape),
+                                .dtype = dtype};
+  const std::vector<std::string> known = ops::generator_settings(request.kind);
+  for (const job::Named& setting : generator.settings) {
+    if (std::ranges::find(known, setting.name.text) == known.end()) {
+      throw invalid("'{}' has no key '{}'; besides shape and dtype it takes {}", request.kind,
+                    setting.name.text, joined(known))
+          .at(setting.name.where);
+    }
+    request.settings[setting.name.text] = frame.value(setting.formula);
+  }
+  ops::Context context = frame.context();
+  return ops::generate(request, context);
+}
+
+ir::ArrayId lower_form(const job::Input& input, const Frame& frame, Binding& binding) {
+  const auto dtype = input.dtype ? std::optional(frame.dtype(*input.dtype)) : std::nullopt;
+  if (const auto* literal = std::get_if<job::LiteralInput>(&input.form)) {
+    return frame.read(literal->values, [&](const ops::Value& value, ops::Context& context) {
+      return ops::add_literal(ops::literal_from(value, dtype), context);
+    });
+  }
+  if (std::holds_alternative<job::FileInput>(input.form)) {
+    return lower_file(input, dtype, frame, binding);
+  }
+  return lower_generator(input, dtype, frame);
+}
+
+}  // namespace
+
+void lower_input(const job::Input& input, const Frame& outer, Binding& binding) try {
+  const Frame frame = outer.begin_stage(input.name, ir::Role::input, {.fuse = input.fuse});
+  const ir::ArrayId array = lower_form(input, frame, binding);
+  frame.graph().stages[frame.stage].results = {array};
+  binding.results = {{"", {ops::Array{array}}}};
+} catch (const Error& error) {
+  throw about(error, "input", input.name);
+}
+
+}  // namespace flowrun::graph

@@ -1,0 +1,117 @@
+#include "graph/outputs.hpp"
+
+#include <algorithm>
+
+#include "graph/derived.hpp"
+#include "graph/path_template.hpp"
+
+namespace flowrun::graph {
+namespace {
+
+void lower_metric(const job::Named& metric, const Frame& frame) try {
+  const ir::ArrayId array = derive("metrics." + metric.name.text, metric.formula, frame);
+  const ArrayType type = frame.type_of(array);
+  if (type.count() != 1) {
+    throw invalid(
+        "a metric is one number, not {}; reduce it with max, mean or sum, or write it "
+        "under 'outputs'",
+        to_text(type));
+  }
+  frame.draft.purposes.metrics.push_back({metric.name.text, deliver({array}, frame.draft)});
+} catch (const Error& error) {
+  throw about(error, "metric", metric.name);
+}
+
+/// The name in `$raw`.
+std::string glob_named(const job::Text& text, const Frame& frame) {
+  const PathTemplate field(text, frame);
+  const std::vector<std::string> globs = field.globs();
+  if (globs.size() == 1 && field.text() == fmt::format("${{{}}}", globs.front()))
+    return globs.front();
+  throw invalid(
+      "only a glob input's name can follow '$' here, to list its files; an expression "
+      "names a param without '$', and arange(n) counts rows")
+      .at(text.where);
+}
+
+std::int64_t item_count(const formats::OutputPart& part) {
+  const auto* type = std::get_if<ArrayType>(&part.content);
+  if (type == nullptr) return std::ssize(std::get<std::vector<std::string>>(part.content));
+  if (!type->shape.empty()) return type->shape.front();
+  throw invalid("the name asks for one file per item of the first axis, but the value is a scalar");
+}
+
+void lower_output(const job::Output& output, const Frame& frame) try {
+  const PathTemplate path(output.path, frame);
+  formats::OutputSpec spec{.path = path.text()};
+  std::vector<std::string> globs = path.globs();
+  std::vector<ir::ArrayId> arrays;
+  for (const job::OutputPart& part : output.parts) {
+    if (const auto* formula = std::get_if<job::Formula>(&part.content)) {
+      const std::string suffix = part.name.empty() ? "" : '.' + part.name;
+      arrays.push_back(derive("outputs." + output.path.text + suffix, *formula, frame));
+      spec.parts.push_back({part.name, frame.type_of(arrays.back())});
+    } else {
+      globs.push_back(glob_named(std::get<job::Text>(part.content), frame));
+      arrays.push_back(ir::none);
+      spec.parts.push_back({part.name, *frame.find(globs.back())->stems});
+    }
+  }
+  if (path.is_per_item()) spec.item_paths = path.item_paths(item_count(spec.parts.front()));
+  formats::check_output(spec);
+  for (const std::string& glob : globs) {
+    for (const ir::ArrayId array : arrays) frame.draft.numbering.add_label(glob, array);
+  }
+
+  const std::size_t first_delivery = frame.graph().deliveries.size();
+  for (const std::vector<std::size_t>& parts : formats::deliveries_of(spec)) {
+    std::vector<ir::ArrayId> delivered(parts.size());
+    std::ranges::transform(parts, delivered.begin(),
+                           [&](std::size_t part) { return arrays[part]; });
+    deliver(std::move(delivered), frame.draft);
+  }
+  frame.draft.purposes.outputs.push_back({std::move(spec), output.path.where, first_delivery,
+                                          frame.graph().deliveries.size() - first_delivery});
+} catch (const Error& error) {
+  throw about(error, "output", output.path);
+}
+
+std::vector<std::string> paths_of(std::span<const OutputPurpose> outputs) {
+  std::vector<std::string> paths;
+  for (const OutputPurpose& output : outputs) {
+    std::ranges::move(formats::paths_of(output.spec), std::back_inserter(paths));
+  }
+  return paths;
+}
+
+std::optional<Error> fault_in_paths(std::span<const OutputPurpose> outputs) try {
+  formats::check_output_paths(paths_of(outputs));
+  return std::nullopt;
+} catch (const Error& error) {
+  return error;
+}
+
+/// The fault belongs to the first output with which the paths so far stop being valid.
+void require_valid_paths(std::span<const OutputPurpose> outputs) {
+  if (!fault_in_paths(outputs)) return;
+  const auto faults_up_to = [&](const OutputPurpose& last) {
+    return fault_in_paths({outputs.data(), &last + 1});
+  };
+  const OutputPurpose& culprit = *std::ranges::partition_point(
+      outputs, [&](const OutputPurpose& last) { return !faults_up_to(last); });
+  throw faults_up_to(culprit)->at(culprit.where);
+}
+
+}  // namespace
+
+void lower_metrics(const Frame& frame) {
+  for (const job::Named& metric : frame.draft.job.metrics) lower_metric(metric, frame);
+}
+
+void lower_outputs(const Frame& frame) {
+  for (const job::Output& output : frame.draft.job.outputs) lower_output(output, frame);
+  require_valid_paths(frame.draft.purposes.outputs);
+  frame.draft.blueprint.output_paths = paths_of(frame.draft.purposes.outputs);
+}
+
+}  // namespace flowrun::graph

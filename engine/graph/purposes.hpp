@@ -1,0 +1,53 @@
+// What each delivery of a blueprint is for. Positions count in ir::Graph::deliveries.
+#pragma once
+
+#include <functional>
+
+#include "checks/check.hpp"
+#include "formats/output.hpp"
+#include "ir/graph.hpp"
+
+namespace flowrun::graph {
+
+/// One judgement of some arrays. Its sinks take the deliveries from `first_delivery` on.
+struct Trial {
+  std::size_t first_delivery = 0;
+  std::function<std::unique_ptr<checks::Check>()> make;
+  std::string result;   ///< in a cross-check: "added.sum"
+  std::string backend;  ///< in a cross-check: the replica's
+};
+
+/// The stage that a cross-check repeats.
+struct Repeated {
+  std::string stage;
+  ir::StageId id = ir::none;
+  std::vector<std::string> replicas;  ///< their names
+  bool is_required = false;           ///< by the job, as against `--cross-check`
+};
+
+struct CheckPurpose {
+  std::string name;
+  Location where;
+  std::vector<Trial> trials;
+  std::optional<Repeated> repeated;
+};
+
+struct MetricPurpose {
+  std::string name;
+  std::size_t delivery = 0;
+};
+
+struct OutputPurpose {
+  formats::OutputSpec spec;
+  Location where;
+  std::size_t first_delivery = 0;
+  std::size_t delivery_count = 0;
+};
+
+struct Purposes {
+  std::vector<CheckPurpose> checks;
+  std::vector<MetricPurpose> metrics;
+  std::vector<OutputPurpose> outputs;
+};
+
+}  // namespace flowrun::graph

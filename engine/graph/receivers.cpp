@@ -1,0 +1,203 @@
+#include "graph/receivers.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "graph/purposes.hpp"
+
+namespace flowrun::graph {
+namespace {
+
+class MetricSink final : public Sink {
+ public:
+  void take(std::int64_t /*first_row*/, std::span<const HostArray> rows) override {
+    value_ = rows.front().at(0);
+  }
+  [[nodiscard]] const std::optional<Number>& value() const { return value_; }
+
+ private:
+  std::optional<Number> value_;
+};
+
+using StagesByName = std::unordered_map<std::string_view, const report::Stage*>;
+
+StagesByName stages_by_name(const report::Report& report) {
+  StagesByName stages;
+  for (const report::Stage& stage : report.stages) stages.emplace(stage.name, &stage);
+  for (const report::Stage& stage : report.derived) stages.emplace(stage.name, &stage);
+  return stages;
+}
+
+std::string backend_of(const std::string& stage, const StagesByName& stages) {
+  return stages.contains(stage) ? stages.at(stage)->backend : "";
+}
+
+/// Why a cross-check has no second backend, where it has none.
+std::optional<std::string> lack_of_backend(const Repeated& repeated, const StagesByName& stages) {
+  std::vector<std::string> reasons;
+  for (const std::string& name : repeated.replicas) {
+    if (!backend_of(name, stages).empty()) return std::nullopt;
+    if (!stages.contains(name)) continue;
+    for (const report::Skipped& skipped : stages.at(name)->skipped) {
+      reasons.push_back(fmt::format("{}: {}", skipped.backend, skipped.reason));
+    }
+  }
+  return fmt::format("no second backend can run it, so it cannot be cross-checked ({})",
+                     joined(reasons, "; "));
+}
+
+void fail(report::Report& report, const Error& error) {
+  if (report.error) return;
+  report.status = error.status();
+  report.error = error;
+}
+
+using Judges = std::vector<std::unique_ptr<checks::Check>>;
+
+/// Nothing where no trial came to an end, or where the run broke off before one had failed.
+std::optional<report::Validation> validation_of(const CheckPurpose& check, const Judges& judges,
+                                                const StagesByName& stages, bool broke_off) {
+  report::Validation validation{.name = check.name, .passed = true};
+  std::vector<std::string> messages;
+  std::size_t judged = 0;
+  for (std::size_t i = 0; i < judges.size(); ++i) {
+    const std::optional<checks::Verdict> verdict = judges[i]->verdict();
+    if (verdict) ++judged;
+    if (!verdict || verdict->mismatches == 0) continue;
+    validation.passed = false;
+    validation.mismatches = std::max(validation.mismatches, verdict->mismatches);
+    const Trial& trial = check.trials[i];
+    messages.push_back(!check.repeated
+                           ? verdict->message
+                           : fmt::format("'{}' on {} (actual) diverges from {} (expected): {}",
+                                         trial.result, backend_of(check.repeated->stage, stages),
+                                         trial.backend, verdict->message));
+  }
+  if (judged == 0 || (validation.passed && broke_off && judged < judges.size()))
+    return std::nullopt;
+  validation.message = joined(messages, "\n");
+  return validation;
+}
+
+struct Failure {
+  const CheckPurpose* check = nullptr;
+  std::string message;
+};
+
+/// It leads with the first stage that diverges, since that may be why the other checks fail.
+Error failed_checks(const std::vector<Failure>& failures) {
+  const auto order = [](const Failure& failure) {
+    return failure.check->repeated ? failure.check->repeated->id : ir::none;
+  };
+  const Failure& first = *std::ranges::min_element(failures, {}, order);
+  const auto& repeated = first.check->repeated;
+  std::vector<std::string> others;
+  for (const Failure& failure : failures) {
+    if (&failure != &first) others.push_back(fmt::format("'{}'", failure.check->name));
+  }
+  return wrong("check '{}' failed{}: {}{}", first.check->name,
+               repeated ? ", and this is the first stage that diverges" : "", first.message,
+               others.empty() ? "" : "\nalso failed: " + joined(others))
+      .at(first.check->where)
+      .in_stage(repeated ? repeated->stage : "");
+}
+
+}  // namespace
+
+struct Receivers::State {
+  const Blueprint& blueprint;
+  const Purposes& purposes;
+  std::vector<Sink*> sinks;
+  std::vector<Judges> judges;
+  std::vector<MetricSink> metrics;
+  std::vector<std::unique_ptr<formats::OutputWriter>> writers;
+
+  void close_outputs(report::Report& report) const;
+  void judge(report::Report& report) const;
+};
+
+Receivers::Receivers(const Blueprint& blueprint, const std::filesystem::path& staging)
+    : state_(std::make_unique<State>(State{blueprint, *blueprint.purposes})) {
+  const Purposes& purposes = state_->purposes;
+  std::vector<Sink*>& all = state_->sinks;
+  all.resize(blueprint.graph.deliveries.size());
+  for (const CheckPurpose& check : purposes.checks) {
+    Judges& judges = state_->judges.emplace_back();
+    for (const Trial& trial : check.trials) {
+      std::ranges::copy(judges.emplace_back(trial.make())->sinks(), &all[trial.first_delivery]);
+    }
+  }
+  state_->metrics.resize(purposes.metrics.size());
+  for (std::size_t i = 0; i < purposes.metrics.size(); ++i) {
+    all[purposes.metrics[i].delivery] = &state_->metrics[i];
+  }
+  for (const OutputPurpose& output : purposes.outputs) {
+    auto& writer = *state_->writers.emplace_back(formats::open_output(output.spec, staging));
+    for (std::size_t i = 0; i < output.delivery_count; ++i) {
+      all[output.first_delivery + i] = &writer.sink(i);
+    }
+  }
+}
+
+Receivers::~Receivers() = default;
+
+std::span<Sink* const> Receivers::sinks() const { return state_->sinks; }
+
+void Receivers::finish(report::Report& report) {
+  for (std::size_t i = 0; i < state_->metrics.size(); ++i) {
+    const auto& value = state_->metrics[i].value();
+    if (value) report.metrics.push_back({state_->purposes.metrics[i].name, *value});
+  }
+  state_->judge(report);
+  state_->close_outputs(report);
+}
+
+void Receivers::State::judge(report::Report& report) const {
+  if (purposes.checks.empty()) return;
+  const bool broke_off = report.error.has_value();
+  const StagesByName stages = stages_by_name(report);
+  std::vector<Failure> failures;
+  for (std::size_t i = 0; i < judges.size(); ++i) {
+    const CheckPurpose& check = purposes.checks[i];
+    auto validation = validation_of(check, judges[i], stages, broke_off);
+    if (validation && !validation->passed) failures.push_back({&check, validation->message});
+    if (validation) report.validations.push_back(std::move(*validation));
+    if (!validation && !check.repeated) {
+      fail(report, cannot_run("check '{}' never received its values", check.name).at(check.where));
+    }
+  }
+  try {
+    if (!broke_off) review_cross_checks(blueprint, report);
+  } catch (const Error& error) {
+    fail(report, error);
+  }
+  if (!failures.empty()) fail(report, failed_checks(failures));
+}
+
+void Receivers::State::close_outputs(report::Report& report) const {
+  for (std::size_t i = 0; i < writers.size(); ++i) {
+    try {
+      for (formats::WrittenFile& file : writers[i]->close()) {
+        report.outputs.push_back({std::move(file.path), std::move(file.checksum)});
+      }
+    } catch (const Error& error) {
+      fail(report, error.at(purposes.outputs[i].where));
+    }
+  }
+}
+
+void review_cross_checks(const Blueprint& blueprint, report::Report& report) {
+  const StagesByName stages = stages_by_name(report);
+  for (const CheckPurpose& check : blueprint.purposes->checks) {
+    const auto lack = check.repeated ? lack_of_backend(*check.repeated, stages) : std::nullopt;
+    if (!lack) continue;
+    if (check.repeated->is_required) {
+      throw cannot_run("check '{}': {}", check.name, *lack)
+          .at(check.where)
+          .in_stage(check.repeated->stage);
+    }
+    report.warnings.push_back(fmt::format("stage '{}': {}", check.repeated->stage, *lack));
+  }
+}
+
+}  // namespace flowrun::graph

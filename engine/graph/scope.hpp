@@ -1,0 +1,55 @@
+// The names of a job, or of one loop, `each` or kernel inside it, and what they stand for.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "ir/graph.hpp"
+#include "job/job.hpp"
+#include "ops/value.hpp"
+
+namespace flowrun::graph {
+
+/// One thing that a name stands for. A kernel or a loop has one per result, as `heat.u`.
+struct Result {
+  std::string name;  ///< empty for anything else
+  ops::Value value;
+};
+
+struct Binding {
+  std::string_view noun;  ///< "a param"
+  Location where;
+  std::vector<Result> results;  ///< none until its turn has come
+  bool swept = false;
+  ir::StageId stage = ir::none;  ///< of an entry directly under the job's `stages`
+  const job::Param* param = nullptr;
+  std::shared_ptr<const std::vector<std::string>> stems;  ///< of a glob's files
+};
+
+class Scope {
+ public:
+  /// Its names hide those of `outer`.
+  explicit Scope(const Scope* outer = nullptr) : outer_(outer) {}
+
+  /// Throws an Error where this scope has the name already. The reference stays valid.
+  Binding& declare(const job::Text& name, std::string_view noun);
+  void define(const job::Text& name, std::string_view noun, ops::Value value);
+
+  /// For a name that this very scope has declared.
+  Binding& operator[](const std::string& name) { return bindings_.at(name); }
+  /// Null where no scope has the name.
+  [[nodiscard]] const Binding* find(const std::string& name) const;
+  [[nodiscard]] std::vector<std::string> names() const;
+
+ private:
+  const Scope* outer_;
+  std::unordered_map<std::string, Binding> bindings_;
+};
+
+/// "heat" of "heat.u".
+std::string head_of(std::string_view name);
+
+/// The result that `name` selects, which is "heat.u", or "heat" where there is only one.
+std::size_t select_result(const Binding& binding, const std::string& name);
+
+}  // namespace flowrun::graph

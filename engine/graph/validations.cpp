@@ -1,0 +1,147 @@
+#include "graph/validations.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/cross_checks.hpp"
+#include "graph/derived.hpp"
+
+namespace flowrun::graph {
+namespace {
+
+/// Beyond this, fetching both sides of `a < b` for the sake of a message would cost real time.
+constexpr std::int64_t most_explained_elements = 1 << 16;
+
+std::optional<double> tolerance_of(const std::optional<job::Formula>& formula,
+                                   std::string_view what, const Frame& frame) {
+  if (!formula) return std::nullopt;
+  const double tolerance = to_double(frame.read(*formula, what, ops::to_number));
+  if (tolerance >= 0 && std::isfinite(tolerance)) return tolerance;
+  throw invalid("{} is a finite number from 0 up, not {}", what, tolerance).at(formula->where);
+}
+
+checks::Tolerances tolerances_of(const job::Tolerances& given, const job::Text& name,
+                                 const Frame& outer) {
+  checks::Tolerances tolerances;
+  derive({name.text + ".tolerances", name.where}, ir::Role::derived, outer,
+         [&](const Frame& frame) {
+           tolerances = {tolerance_of(given.rtol, "'rtol'", frame),
+                         tolerance_of(given.atol, "'atol'", frame)};
+           return std::vector<ir::ArrayId>();
+         });
+  return tolerances;
+}
+
+bool is_relation(const job::Expression& tree) {
+  static constexpr std::array<std::string_view, 6> symbols{"<", "<=", "==", "!=", ">=", ">"};
+  return tree.kind == job::Expression::Kind::binary && std::ranges::count(symbols, tree.text) > 0;
+}
+
+/// The truth values of `a < b`, and then, where they are small, its two sides.
+std::vector<ir::ArrayId> relation_with_sides(const job::Formula& formula, const Frame& frame) {
+  job::Expression relation{.kind = formula.tree->kind, .text = formula.tree->text};
+  Scope scope;
+  std::vector<ops::Value> sides;
+  for (const job::Expression& side : formula.tree->operands) {
+    sides.push_back(frame.value({"", formula.where, {formula.tree, &side}}));
+    const std::string name = sides.size() == 1 ? "left" : "right";
+    scope.define({name}, "a side", sides.back());
+    relation.operands.push_back({.kind = job::Expression::Kind::name, .text = name});
+  }
+  const auto tree = std::make_shared<const job::Expression>(std::move(relation));
+  std::vector arrays{frame.within(scope, frame.block).array({"", formula.where, tree})};
+  const ArrayType type = frame.type_of(arrays.front());
+  const auto lines_up = [&](const ops::Value& side) {
+    const auto* array = side.as<ops::Array>();
+    if (array == nullptr) return ops::is_weak(side);
+    const Shape shape = frame.type_of(array->id).shape;
+    return shape.empty() || shape == type.shape;
+  };
+  if (type.count() <= most_explained_elements && std::ranges::all_of(sides, lines_up)) {
+    ops::Context context = frame.context();
+    for (const ops::Value& side : sides) arrays.push_back(array_of(side, context));
+  }
+  return arrays;
+}
+
+Trial lower_condition(const job::Formula& formula, const job::Text& name, const Frame& outer) {
+  const auto arrays = derive(name, ir::Role::derived, outer, [&](const Frame& frame) {
+    return is_relation(*formula.tree) ? relation_with_sides(formula, frame)
+                                      : std::vector{frame.array(formula)};
+  });
+  const ArrayType type = outer.type_of(arrays.front());
+  if (type.dtype != DType::boolean) {
+    throw invalid("a check is true or false, not {}; compare it, as in 'x >= 0'", to_text(type));
+  }
+  const checks::Condition condition{formula.text, type.shape, formula.tree->text};
+  return {deliver(arrays, outer.draft), [condition] { return checks::everywhere(condition); }};
+}
+
+/// A plain number takes the dtype of the floats that it is compared with, as in an expression.
+ir::ArrayId expected_array(const job::Formula& formula, DType actual, const Frame& frame) {
+  return frame.read(formula, [&](const ops::Value& value, ops::Context& context) {
+    const bool bends = is_float(actual) && (ops::is_weak(value) || is_weak_list(value));
+    return bends ? ops::cast_array(value, actual, context) : array_of(value, context);
+  });
+}
+
+Trial lower_comparison(const job::Comparison& given, const job::Text& name, const Frame& outer) {
+  const ir::ArrayId actual = derive(name.text + ".actual", given.actual, outer);
+  const ArrayType type = outer.type_of(actual);
+  const auto make = [&](const Frame& frame) {
+    return std::vector{expected_array(given.expected, type.dtype, frame)};
+  };
+  const ir::ArrayId expected =
+      derive({name.text + ".expected", given.expected.where}, ir::Role::reference, outer, make)
+          .front();
+  const checks::Comparison comparison{type, outer.type_of(expected),
+                                      tolerances_of(given.tolerances, name, outer)};
+  checks::require_comparable(comparison);
+  return {deliver({actual, expected}, outer.draft),
+          [comparison] { return checks::compare(comparison); }};
+}
+
+Trial lower_ordering(const job::Ordering& given, const job::Text& name, const Frame& outer) {
+  const ir::ArrayId sorted = derive(name.text + ".sorted", given.sorted, outer);
+  checks::Ordering ordering{outer.type_of(sorted)};
+  const std::size_t first_delivery = deliver({sorted}, outer.draft);
+  if (given.permutation_of) {
+    const ir::ArrayId source = derive(name.text + ".permutation_of", *given.permutation_of, outer);
+    ordering.source = outer.type_of(source);
+    deliver({source}, outer.draft);
+  }
+  checks::require_comparable(ordering);
+  return {first_delivery, [ordering] { return checks::in_order(ordering); }};
+}
+
+CheckPurpose lower_check(const job::Check& check, const Frame& frame,
+                         CrossChecks& cross_checks) try {
+  const job::Text name{"validate." + check.name.text, check.name.where};
+  CheckPurpose purpose{check.name.text, check.name.where};
+  if (const auto* formula = std::get_if<job::Formula>(&check.form)) {
+    purpose.trials = {lower_condition(*formula, name, frame)};
+  } else if (const auto* comparison = std::get_if<job::Comparison>(&check.form)) {
+    purpose.trials = {lower_comparison(*comparison, name, frame)};
+  } else if (const auto* ordering = std::get_if<job::Ordering>(&check.form)) {
+    purpose.trials = {lower_ordering(*ordering, name, frame)};
+  } else {
+    const auto& cross_check = std::get<job::CrossCheck>(check.form);
+    cross_checks.add(cross_check.stage, tolerances_of(cross_check.tolerances, name, frame),
+                     purpose);
+  }
+  return purpose;
+} catch (const Error& error) {
+  throw about(error, "check", check.name);
+}
+
+}  // namespace
+
+void lower_checks(const Frame& frame) {
+  CrossChecks cross_checks(frame);
+  for (const job::Check& check : frame.draft.job.checks) {
+    frame.draft.purposes.checks.push_back(lower_check(check, frame, cross_checks));
+  }
+  if (frame.draft.options.cross_check) cross_checks.add_the_rest();
+}
+
+}  // namespace flowrun::graph
