@@ -3,10 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
-#include <limits>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 namespace flowrun::report {
 namespace {
@@ -324,6 +321,10 @@ std::vector<std::string> swept_names(const Report& report) {
   return names;
 }
 
+std::string dumped(const Json& json, Layout layout) {
+  return json.dump(layout == Layout::indented ? 1 : -1, ' ', false, Json::error_handler_t::replace);
+}
+
 Report decode_report(const Json& json) {
   Report report;
   std::vector<std::string> swept;
@@ -344,8 +345,7 @@ std::string to_json(const Report& report, Layout layout) {
   field("format", int{format_version});
   fields(field, written);
   field("swept", swept_names(report));
-  return Json(std::move(field.object))
-      .dump(layout == Layout::indented ? 1 : -1, ' ', false, Json::error_handler_t::replace);
+  return dumped(std::move(field.object), layout);
 }
 
 std::optional<Report> from_json(std::string_view text) {
@@ -360,12 +360,6 @@ std::optional<Report> from_json(std::string_view text) {
   }
 }
 
-std::optional<Report> read_report(const std::filesystem::path& file) {
-  std::error_code failure;
-  if (!std::filesystem::is_regular_file(file, failure)) return std::nullopt;
-  std::ostringstream text;
-  text << std::ifstream(file).rdbuf();
-  return from_json(text.view());
-}
+std::string json_string(std::string_view text) { return dumped(text, Layout::one_line); }
 
 }  // namespace flowrun::report

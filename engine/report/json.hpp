@@ -1,7 +1,6 @@
 // report.json, format 1.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,7 +18,7 @@ std::string to_json(const Report& report, Layout layout = Layout::one_line);
 /// Nothing where the text is no report of format 1. Unknown fields are ignored.
 std::optional<Report> from_json(std::string_view text);
 
-/// Nothing where the file is missing, unreadable or no report.
-std::optional<Report> read_report(const std::filesystem::path& file);
+/// The text in quotes, with its escapes.
+std::string json_string(std::string_view text);
 
 }  // namespace flowrun::report

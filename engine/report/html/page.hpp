@@ -1,0 +1,23 @@
+// report.html: one file that needs nothing beside it.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "report/report.hpp"
+
+namespace flowrun::report::html {
+
+struct Run {
+  Report report;
+  std::filesystem::path folder;  ///< of its outputs
+};
+
+/// Each run in full, the latest first. There is at least one.
+std::string run_page(const std::vector<Run>& runs);
+
+/// A table and plots of a sweep's points, or of several jobs, and one of them in full.
+std::string batch_page(const std::vector<Run>& runs);
+
+}  // namespace flowrun::report::html

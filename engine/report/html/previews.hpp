@@ -1,0 +1,15 @@
+// A look at a run's output files.
+#pragma once
+
+#include <filesystem>
+
+#include "report/html/markup.hpp"
+#include "report/report.hpp"
+
+namespace flowrun::report::html {
+
+/// Pictures and line plots, of a few files from each series. A file that cannot be read, or has
+/// changed since the run, gets a note in place of one.
+Markup previews(const std::vector<File>& outputs, const std::filesystem::path& folder);
+
+}  // namespace flowrun::report::html

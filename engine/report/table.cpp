@@ -1,0 +1,80 @@
+#include "report/table.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "report/wording.hpp"
+
+namespace flowrun::report {
+namespace {
+
+std::string time_cell(double milliseconds) {
+  return milliseconds > 0 ? duration_text(milliseconds) : "";
+}
+
+std::string results_cell(const Stage& stage) {
+  std::vector<std::string> types;
+  for (const ArrayType& type : stage.results) types.push_back(to_text(type));
+  return joined(types, " ");
+}
+
+void drop_empty_columns(Table& table) {
+  for (auto column = std::ssize(table.front()) - 1; column >= 0; --column) {
+    const auto is_filled = [&](const auto& row) { return !row.begin()[column].empty(); };
+    if (std::any_of(table.begin() + 1, table.end(), is_filled)) continue;
+    for (auto& row : table) row.erase(row.begin() + column);
+  }
+}
+
+std::string memory_line(const Memory& memory) {
+  if (memory.budget_bytes == 0) return {};
+  return fmt::format("  peak memory for arrays: {} of {}\n", bytes_text(memory.planned_peak_bytes),
+                     bytes_text(memory.budget_bytes));
+}
+
+}  // namespace
+
+Table stage_table(const Report& report) {
+  Table table{{"stage", "result", "backend", "mode", "device", "range", "read", "compile",
+               "transfer", "run", "bandwidth", "remarks"}};
+  const auto totals = loop_totals(report);
+  for (const Stage* stage : listed_stages(report)) {
+    const Milliseconds& time = stage->time_ms;
+    table.push_back({stage->name, results_cell(*stage), stage->backend, stage->mode,
+                     devices_text(*stage), stage->range ? range_text(*stage->range) : "",
+                     time_cell(time.read), time_cell(time.compile), time_cell(time.transfer),
+                     time_cell(time.run), bandwidth_text(*stage), remarks_on(*stage, totals)});
+  }
+  drop_empty_columns(table);
+  return table;
+}
+
+std::string aligned(const Table& table) {
+  std::vector<std::size_t> widths(table.front().size());
+  for (const auto& row : table) {
+    for (std::size_t k = 0; k < row.size(); ++k) widths[k] = std::max(widths[k], row[k].size());
+  }
+  std::string text;
+  for (const auto& row : table) {
+    std::string line;
+    for (std::size_t k = 0; k < row.size(); ++k) line += fmt::format("  {:{}}", row[k], widths[k]);
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
+
+std::string terminal_text(const Report& report) {
+  const Table stages = stage_table(report);
+  std::string text = stages.size() > 1 ? aligned(stages) + '\n' : "";
+  for (const std::string& line : explanations(report)) text += fmt::format("  {}\n", line);
+  text += memory_line(report.memory);
+  for (const Validation& check : report.validations) {
+    text += fmt::format("  check {}: {}\n", check.name, check.passed ? "passed" : "FAILED");
+  }
+  for (const Metric& metric : report.metrics) {
+    text += fmt::format("  {} = {}\n", metric.name, to_text(metric.value));
+  }
+  return text;
+}
+
+}  // namespace flowrun::report

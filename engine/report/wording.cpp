@@ -1,0 +1,169 @@
+#include "report/wording.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.hpp"
+
+namespace flowrun::report {
+namespace {
+
+std::string sizes_text(const Shape& sizes) {
+  std::vector<std::string> parts;
+  for (const std::int64_t size : sizes) parts.push_back(std::to_string(size));
+  return joined(parts, "x");
+}
+
+std::string shell_word(const std::string& word) {
+  constexpr std::string_view harmless =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@";
+  if (!word.empty() && word.find_first_not_of(harmless) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
+/// "a, b, c and 7 more"
+std::string few_names(std::vector<std::string> names) {
+  constexpr std::size_t most = 6;
+  const std::size_t count = names.size();
+  if (count <= most) return joined(names);
+  names.resize(most - 1);
+  return fmt::format("{} and {} more", joined(names), count - names.size());
+}
+
+std::vector<std::string> sentences_about(const Stage& stage) {
+  std::vector<std::string> sentences;
+  if (!stage.reason.empty() && !stage.backend.empty()) {
+    sentences.push_back(fmt::format("on {}: {}", stage.backend, stage.reason));
+  }
+  for (const Skipped& skipped : stage.skipped) {
+    sentences.push_back(fmt::format("not on {}: {}", skipped.backend, skipped.reason));
+  }
+  if (stage.range && !stage.range->reason.empty()) {
+    sentences.push_back(
+        fmt::format("in groups of {}: {}", sizes_text(stage.range->local), stage.range->reason));
+  }
+  return sentences;
+}
+
+}  // namespace
+
+std::string title_of(const Report& report) {
+  return report.point.empty() ? report.job : fmt::format("{} [{}]", report.job, report.point);
+}
+
+std::string_view first_bytes(std::string_view text, std::size_t count) {
+  while (count > 0 && count < text.size() && (text[count] & 0xC0) == 0x80) --count;
+  return text.substr(0, count);
+}
+
+std::string value_text(const Value& value) {
+  if (const auto* number = std::get_if<Number>(&value.content)) return to_text(*number);
+  if (const auto* text = std::get_if<std::string>(&value.content)) return *text;
+  std::vector<std::string> items;
+  for (const Value& item : std::get<std::vector<Value>>(value.content)) {
+    items.push_back(value_text(item));
+  }
+  return fmt::format("[{}]", joined(items));
+}
+
+std::string duration_text(double milliseconds) {
+  if (milliseconds < 0.9995) return fmt::format("{:.3g} us", milliseconds * 1000);
+  if (milliseconds < 999.5) return fmt::format("{:.3g} ms", milliseconds);
+  if (milliseconds < 100'000) return fmt::format("{:.3g} s", milliseconds / 1000);
+  const std::int64_t seconds = std::llround(milliseconds / 1000);
+  if (seconds < 3600) return fmt::format("{} min {} s", seconds / 60, seconds % 60);
+  return fmt::format("{} h {} min", seconds / 3600, seconds / 60 % 60);
+}
+
+std::string range_text(const Range& range) {
+  const std::string launched =
+      range.launched == range.global ? "" : ", launched " + sizes_text(range.launched);
+  return fmt::format("{} / {} ({}{})", sizes_text(range.global), sizes_text(range.local),
+                     range.policy, launched);
+}
+
+std::string devices_text(const Stage& stage) {
+  std::vector<std::string> parts;
+  for (const DeviceShare& share : stage.devices) {
+    parts.push_back(share.name);
+    if (stage.devices.size() > 1) parts.back() += " (" + counted(share.items, "item") + ")";
+  }
+  return joined(parts);
+}
+
+std::string bandwidth_text(const Stage& stage) {
+  if (stage.time_ms.run <= 0 || stage.bytes_touched <= 0) return {};
+  const double rate = static_cast<double>(stage.bytes_touched) / stage.time_ms.run / 1e6;
+  return fmt::format("{:.{}f} GB/s", rate, rate < 10 ? 2 : 0);
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  const std::string_view plural = noun.ends_with('s') ? "es" : "s";
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
+}
+
+std::string shell_line(const std::vector<std::string>& words) {
+  std::vector<std::string> quoted(words.size());
+  std::ranges::transform(words, quoted.begin(), shell_word);
+  return joined(quoted, " ");
+}
+
+std::vector<const Stage*> listed_stages(const Report& report) {
+  std::vector<const Stage*> stages;
+  for (const Stage& input : report.inputs) stages.push_back(&input);
+  for (const Stage& stage : report.stages) stages.push_back(&stage);
+  for (const Stage& derived : report.derived) {
+    const bool works = !derived.backend.empty() && (report.seconds == 0 || derived.launches > 0);
+    if (works || !derived.skipped.empty()) stages.push_back(&derived);
+  }
+  return stages;
+}
+
+std::unordered_map<std::string, double> loop_totals(const Report& report) {
+  std::unordered_map<std::string, double> totals;
+  for (const Stage& stage : report.stages) {
+    if (stage.iterations) totals[stage.name] = stage.time_ms.run;
+  }
+  for (const Stage& stage : report.stages) {
+    const std::string& name = stage.name;
+    for (auto dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
+      const auto loop = totals.find(name.substr(0, dot));
+      if (loop != totals.end()) loop->second += stage.time_ms.run;
+    }
+  }
+  return totals;
+}
+
+std::string remarks_on(const Stage& stage, const std::unordered_map<std::string, double>& totals) {
+  std::vector<std::string> remarks;
+  if (!stage.fused_into.empty()) remarks.push_back("fused into " + stage.fused_into);
+  if (const auto total = totals.find(stage.name); total != totals.end() && total->second > 0) {
+    remarks.push_back(fmt::format("{}, {} in all", counted(stage.iterations.value_or(0), "pass"),
+                                  duration_text(total->second)));
+  }
+  if (stage.used_equivalent) remarks.emplace_back("by its equivalent");
+  if (stage.reused) remarks.emplace_back("kept from an earlier point");
+  return joined(remarks, "; ");
+}
+
+std::vector<std::string> explanations(const Report& report) {
+  std::vector<std::string> lines;
+  std::unordered_map<std::string, std::vector<std::string>> subjects;
+  for (const Stage* stage : listed_stages(report)) {
+    for (const std::string& sentence : sentences_about(*stage)) {
+      std::vector<std::string>& names = subjects[sentence];
+      if (names.empty()) lines.push_back(sentence);
+      names.push_back(stage->name);
+    }
+  }
+  for (std::string& line : lines) line = fmt::format("{} {}", few_names(subjects[line]), line);
+  for (const Pass& pass : report.memory.passes) {
+    lines.push_back(fmt::format("{} streamed along {}: {} in chunks of {}", few_names(pass.stages),
+                                pass.along, pass.extent, pass.chunk));
+  }
+  return lines;
+}
+
+}  // namespace flowrun::report

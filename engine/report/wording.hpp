@@ -1,0 +1,52 @@
+// How a report's values read, the same on the terminal, in summary.csv and on the page.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "report/report.hpp"
+
+namespace flowrun::report {
+
+/// "scan.yaml [sigma=2]"
+std::string title_of(const Report& report);
+
+/// At most that many, and no part of a character.
+std::string_view first_bytes(std::string_view text, std::size_t count);
+
+/// "2.0", "fast", "[1, 2]"
+std::string value_text(const Value& value);
+
+/// "35 us", "12.3 ms", "4.56 s", "1 h 5 min"
+std::string duration_text(double milliseconds);
+
+/// "1000 / 128 (auto, launched 1024)"
+std::string range_text(const Range& range);
+
+/// "H200 (12 items), H100 (8 items)"
+std::string devices_text(const Stage& stage);
+
+/// "12.3 GB/s", or nothing where the stage has no time of its own.
+std::string bandwidth_text(const Stage& stage);
+
+/// "1 point", "2 points"
+std::string counted(std::int64_t count, std::string_view noun);
+
+/// The words as one line that a POSIX shell splits into the same words.
+std::string shell_line(const std::vector<std::string>& words);
+
+/// Inputs, stages, and then those expressions of checks, metrics and outputs that do work.
+std::vector<const Stage*> listed_stages(const Report& report);
+
+/// The time that each loop ran, by name, with its inner stages.
+std::unordered_map<std::string, double> loop_totals(const Report& report);
+
+/// What a stage's row says beside its numbers: "fused into y", "500 passes, 1.2 s in all".
+std::string remarks_on(const Stage& stage, const std::unordered_map<std::string, double>& totals);
+
+/// Sentences on placement, fallbacks, ranges and streaming. Stages share those that they have in
+/// common.
+std::vector<std::string> explanations(const Report& report);
+
+}  // namespace flowrun::report
