@@ -1,0 +1,1 @@
+flowrun_layer(batch USES flowrun_graph flowrun_kernel flowrun_report flowrun_results flowrun_run)

@@ -1,0 +1,12 @@
+// `flowrun report`: gathers what an output folder holds, for its report.html.
+#pragma once
+
+#include <filesystem>
+
+namespace flowrun::batch {
+
+/// For a job's folder, a sweep's, or a root of several jobs' folders. Returns the page's path, or
+/// throws an Error where there are no reports.
+std::filesystem::path write_page(const std::filesystem::path& folder);
+
+}  // namespace flowrun::batch

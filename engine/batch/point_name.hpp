@@ -1,0 +1,17 @@
+// The folder names of a sweep's points.
+#pragma once
+
+#include <string>
+
+#include "job/job.hpp"
+
+namespace flowrun::batch {
+
+/// "sigma=2,cut=0.1": one path component, whatever the values hold, and another for other values.
+/// Empty where nothing is swept.
+std::string point_name(const job::Job& job, const job::Params& params);
+
+/// Throws an Error where two points would get one name, because a value is listed twice.
+void require_distinct_points(const job::Job& job);
+
+}  // namespace flowrun::batch

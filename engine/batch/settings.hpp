@@ -1,0 +1,55 @@
+// What the command line says about a batch.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace flowrun::batch {
+
+struct Assignment {
+  std::string name;
+  std::string value;
+};
+
+/// Every `count`th task, from the one numbered `index`.
+struct Shard {
+  std::int64_t index = 0;
+  std::int64_t count = 1;
+};
+
+struct Settings {
+  std::optional<std::filesystem::path> out;
+  std::optional<std::filesystem::path> out_root;
+  std::vector<Assignment> assignments;
+  std::vector<std::string> backends;
+  std::optional<std::string> device;
+  std::optional<double> timeout;
+  std::optional<std::int64_t> memory;
+  int runs = 1;
+  bool overwrite = false;
+  bool cross_check = false;
+  bool sanitize = false;
+  bool resume = false;
+
+  Shard shard;
+  std::optional<std::filesystem::path> trace;
+  bool check_only = false;
+};
+
+// Each reads one flag's value, or throws an Error that shows a good one.
+Assignment parse_assignment(std::string_view text);
+std::vector<std::string> parse_backends(std::string_view text);
+double parse_seconds(std::string_view text);
+std::int64_t parse_size(std::string_view text);
+int parse_runs(std::string_view text);
+Shard parse_shard(std::string_view text);
+
+/// The arguments that run these jobs with these settings, up to `resume`.
+std::vector<std::string> arguments_for(const std::vector<std::filesystem::path>& jobs,
+                                       const Settings& settings);
+
+}  // namespace flowrun::batch
