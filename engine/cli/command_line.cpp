@@ -1,0 +1,232 @@
+#include "cli/command_line.hpp"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "cli/devices_command.hpp"
+#include "cli/job_commands.hpp"
+#include "cli/log.hpp"
+#include "cli/new_command.hpp"
+#include "cli/plugin_command.hpp"
+#include "core/error.hpp"
+#include "core/machine.hpp"
+#include "core/text.hpp"
+#include "job/schema.hpp"
+#include "ops/help.hpp"
+
+namespace flowrun::cli {
+namespace {
+
+constexpr const char* exit_codes = R"(Exit codes:
+  0  ok       ran, and every check passed
+  1  wrong    a result is wrong: a failed check, an overflow, a stray write
+  2  invalid  the command, the job, a kernel or an input file is at fault
+  3  error    could not run: no backend, a crash, a timeout, no memory, a failed write
+
+To begin: flowrun new first && flowrun first/first.yaml)";
+
+/// A flag whose values go to `take` in turn, so that a later one can override an earlier one.
+void add_valued_flag(CLI::App& app, const std::string& flag, const char* placeholder,
+                     const char* help, const std::function<void(const std::string&)>& take) {
+  const auto take_each = [flag, take](const CLI::results_t& values) {
+    for (const std::string& value : values) {
+      if (value.empty()) throw invalid("{} has an empty value", flag);
+      take(value);
+    }
+    return true;
+  };
+  app.add_option(flag, take_each, help)->type_name(placeholder)->take_all();
+}
+
+void add_job_flags(CLI::App& app, batch::Settings& settings) {
+  using Text = const std::string&;
+  add_valued_flag(app, "--out", "DIR", "The output folder of one job",
+                  [&](Text text) { settings.out = text; });
+  add_valued_flag(app, "--out-root", "ROOT", "Where each job gets its folder (default: results)",
+                  [&](Text text) { settings.out_root = text; });
+  app.add_flag("--overwrite", settings.overwrite, "Replace files that flowrun did not write");
+  add_valued_flag(app, "--set", "NAME=VALUE", "Override a param; may be repeated", [&](Text text) {
+    settings.assignments.push_back(batch::parse_assignment(text));
+  });
+  add_valued_flag(app, "--backend", "A[,B]", "The backend for every stage, or several in order",
+                  [&](Text text) { settings.backends = batch::parse_backends(text); });
+  add_valued_flag(app, "--device", "D", "A device's index, part of its name, or all",
+                  [&](Text text) { settings.device = text; });
+  add_valued_flag(app, "--timeout", "S", "The most seconds that a stage may take",
+                  [&](Text text) { settings.timeout = batch::parse_seconds(text); });
+  add_valued_flag(app, "--memory", "SIZE", "The budget for arrays, such as 512M",
+                  [&](Text text) { settings.memory = batch::parse_size(text); });
+  add_valued_flag(app, "--runs", "N", "Report the median times of N runs",
+                  [&](Text text) { settings.runs = batch::parse_runs(text); });
+  app.add_flag("--cross-check", settings.cross_check, "Compare every stage across backends");
+  app.add_flag("--sanitize", settings.sanitize, "Run kernel stages under Oclgrind");
+  app.add_flag("--resume", settings.resume, "Skip what is finished and unchanged");
+  add_valued_flag(app, "--shard", "I/N", "Run every Nth job or point, starting from number I",
+                  [&](Text text) { settings.shard = batch::parse_shard(text); });
+  add_valued_flag(app, "--trace", "FILE", "Write a Chrome trace",
+                  [&](Text text) { settings.trace = text; });
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", fmt::format("flowrun {}", version()));
+    app_.footer(exit_codes)->allow_extras()->require_subcommand(0, 1);
+    add_jobs(app_);
+    add_common_flags(app_);
+    add_job_commands();
+    add_device_commands();
+    add_learning_commands();
+  }
+
+  int carry_out(std::vector<std::string> words) {
+    take_sbatch_arguments(words);
+    std::ranges::reverse(words);
+    try {
+      app_.parse(words);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      throw invalid("{}; see flowrun --help", error.what());
+    }
+    const CLI::App* command = &app_;
+    while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
+    refuse_strays(*command);
+    if (quiet_ || verbose_) show_messages_from(quiet_ ? Level::error : Level::detail);
+    request_.jobs.assign(jobs_.begin(), jobs_.end());
+    return command == &app_ ? run_jobs() : actions_.at(command)();
+  }
+
+ private:
+  CLI::App& add_command(CLI::App& parent, const char* name, const char* help,
+                        std::function<int()> action) {
+    CLI::App& command = *parent.add_subcommand(name, help)->footer("");
+    add_common_flags(command);
+    actions_[&command] = std::move(action);
+    return command;
+  }
+
+  void add_common_flags(CLI::App& app) {
+    app.add_flag("--json", request_.json, "Print reports as JSON, one to a line");
+    app.add_flag("-q,--quiet", quiet_, "Print only errors");
+    app.add_flag("-v,--verbose", verbose_, "Also list files, and the stages of every point");
+  }
+
+  CLI::Option* add_jobs(CLI::App& app) {
+    add_job_flags(app, request_.settings);
+    return app.add_option("JOB", jobs_, "Job files")->type_name("");
+  }
+
+  void add_job_commands() {
+    add_jobs(add_command(app_, "check", "Plan jobs and show the plan, without running them",
+                         [this] {
+                           request_.settings.check_only = true;
+                           return run_command(request_);
+                         }))
+        ->required();
+
+    CLI::App& submit = add_command(app_, "submit", "Run jobs as a Slurm job array",
+                                   [this] { return submit_command(request_, submission_); });
+    add_jobs(submit)->required();
+    submit.add_flag("--dry-run", submission_.dry_run, "Print the script and submit nothing");
+    submit.add_flag("--wait", submission_.wait, "Wait, and exit with the batch's code");
+    submit.footer("Whatever follows -- goes to sbatch, as in: -- --time=30 --array=0-7");
+
+    add_command(app_, "report", "Write DIR/report.html", [this] { return report_command(path_); })
+        .add_option("DIR", path_, "An output folder")
+        ->required();
+  }
+
+  void add_device_commands() {
+    add_command(app_, "devices", "List the backends and their devices", [this] {
+      return devices_command(request_.json, bandwidth_);
+    }).add_flag("--bandwidth", bandwidth_, "Measure transfers");
+
+    CLI::App& plugin = add_command(app_, "plugin", "Write and test a backend plugin", []() -> int {
+      throw invalid("say `flowrun plugin new DIR` or `flowrun plugin test LIBRARY`");
+    });
+    add_command(plugin, "new", "Write a plugin's skeleton",
+                [this] { return plugin_new_command(path_); })
+        .add_option("DIR", path_, "Also names the backend")
+        ->required();
+    add_command(plugin, "test", "Run the conformance suite",
+                [this] { return plugin_test_command(path_, request_.json); })
+        .add_option("LIBRARY", path_, "A libflowrun-NAME.so")
+        ->required();
+  }
+
+  void add_learning_commands() {
+    CLI::App& start = add_command(app_, "new", "Write a starter job, or copy an example", [this] {
+      return path_.empty() ? new_command(std::nullopt, name_) : new_command(name_, path_);
+    });
+    start.add_option("EXAMPLE", name_, "An example's name; alone, it is DIR")->required();
+    start.add_option("DIR", path_, "The folder to write in");
+
+    add_command(app_, "help", "List the functions, or describe one", [this] {
+      print(name_.empty() ? ops::function_overview() + "\nFor commands and flags: flowrun --help\n"
+                          : ops::function_help(name_));
+      return 0;
+    }).add_option("FUNCTION", name_, "A function's name");
+
+    add_command(app_, "schema", "Print a JSON Schema of job files, for editors", [] {
+      print(job::schema_text());
+      return 0;
+    });
+  }
+
+  void take_sbatch_arguments(std::vector<std::string>& words) {
+    const auto dashes = std::ranges::find(words, "--");
+    if (dashes == words.end() || std::find(words.begin(), dashes, "submit") == dashes) return;
+    submission_.sbatch_arguments.assign(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+  }
+
+  void refuse_strays(const CLI::App& command) const {
+    if (&command != &app_ && app_.count("JOB") > 0) {
+      throw invalid("the command '{}' must come before any job", command.get_name());
+    }
+    for (const std::string& word : app_.remaining(true)) {
+      if (word == "--") continue;
+      std::vector<std::string> flags;
+      for (const CLI::Option* option : command.get_options()) {
+        for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+      }
+      const std::string hint = did_you_mean(word.substr(0, word.find('=')), flags);
+      throw invalid("unexpected {} '{}'{}", word.starts_with('-') ? "flag" : "argument", word,
+                    hint.empty() ? "; see flowrun --help" : hint);
+    }
+  }
+
+  int run_jobs() {
+    if (jobs_.empty()) throw invalid("name a job file or a command\n\n{}", app_.help());
+    const std::filesystem::path& first = request_.jobs.front();
+    std::error_code unknown;
+    if (!first.has_extension() && !first.has_parent_path() && !exists(first, unknown)) {
+      std::vector<std::string> names;
+      for (const auto& [command, action] : actions_) {
+        if (command->get_parent() == &app_) names.push_back(command->get_name());
+      }
+      const std::string hint = did_you_mean(jobs_.front(), names);
+      throw invalid("'{}' is neither a command nor a file{}", jobs_.front(),
+                    hint.empty() ? "; run a job with `flowrun JOB.yaml`" : hint);
+    }
+    return run_command(request_);
+  }
+
+  CLI::App app_{"Runs array jobs on a GPU or the CPU, and checks their results.", "flowrun"};
+  std::map<const CLI::App*, std::function<int()>> actions_;
+  JobRequest request_;
+  SubmitRequest submission_;
+  std::vector<std::string> jobs_;
+  std::string name_;
+  std::string path_;
+  bool bandwidth_ = false;
+  bool quiet_ = false;
+  bool verbose_ = false;
+};
+
+}  // namespace
+
+int dispatch(std::vector<std::string> words) { return CommandLine().carry_out(std::move(words)); }
+
+}  // namespace flowrun::cli

@@ -1,0 +1,19 @@
+// Messages on standard error, and results on standard output.
+#pragma once
+
+#include <string_view>
+
+namespace flowrun::cli {
+
+enum class Level { detail, note, warning, error };
+
+/// Messages below `least` are dropped from now on.
+void show_messages_from(Level least);
+bool is_shown(Level level);
+
+void log(Level level, std::string_view message);
+
+/// To standard output, at once. Whether it arrived shows in std::ferror.
+void print(std::string_view text);
+
+}  // namespace flowrun::cli
