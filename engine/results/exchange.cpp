@@ -84,11 +84,13 @@ void undo(const fs::path& staging, Destination destination) {
   const fs::path aside = aside_of(staging, destination);
   if (entry_at(aside) != Entry::folder) return;
   Listing arrived = listing_of(read_report(staging).value_or("")).value_or(Listing{});
+  const std::vector<std::string> listed = paths_in(arrived);
   std::erase_if(arrived,
                 [&](const auto& file) { return entry_at(staging / file.path) != Entry::absent; });
-  const std::vector<std::string> returning = Checksums().unchanged(target, arrived);
-  for (const std::string& path : returning) move_file(target / path, staging / path);
-  prune_folders_of(target, returning);
+  for (const std::string& path : Checksums().unchanged(target, arrived)) {
+    move_file(target / path, staging / path);
+  }
+  prune_folders_of(target, listed);
   for (const std::string& path : files_under(aside)) {
     if (entry_at(target / path) == Entry::absent) move_file(aside / path, target / path);
   }
@@ -132,12 +134,12 @@ void exchange(const fs::path& staging, Destination destination, const std::strin
   try {
     for (const std::string& path : retiring) move_file(target / path, aside / path);
     for (const auto& file : arriving) move_file(staging / file.path, target / file.path);
+    prune_folders_of(target, retiring);
     move_file(staging / report_name, target / report_name);
   } catch (const Error&) {
     undo(staging, destination);
     throw;
   }
-  prune_folders_of(target, retiring);
 }
 
 void prune_folders_of(const fs::path& folder, const std::vector<std::string>& paths) {

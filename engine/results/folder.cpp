@@ -38,12 +38,6 @@ Listing listing_of_new(const std::string& report) {
   return std::move(*listing);
 }
 
-std::vector<std::string> listed_paths(const Listing& listing) {
-  std::vector<std::string> paths;
-  for (const auto& file : listing) paths.push_back(file.path);
-  return paths;
-}
-
 /// The report under failed/ and its unchanged files, relative to the output folder.
 std::vector<std::string> own_failure(const fs::path& folder, Checksums& checksums) {
   if (entry_at(folder / failed_name) != Entry::folder) return {};
@@ -88,7 +82,7 @@ void publish_under_failed(const fs::path& folder, std::optional<StagingFolder>& 
 
   Listing listing = listing_of_new(report);
   Checksums checksums;
-  const Survey found = survey(failed, listed_paths(listing), checksums);
+  const Survey found = survey(failed, paths_in(listing), checksums);
   std::unordered_set<std::string> dropped;
   for (const Obstacle& obstacle : found.obstacles) dropped.insert(obstacle.output);
   if (dropped.contains(report_name)) throw taken(failed / report_name);
@@ -137,7 +131,7 @@ const fs::path& Staging::path() const { return state_->staging->path(); }
 void Staging::publish(const std::string& report, const std::vector<std::string>& input_files) {
   const fs::path& folder = state_->folder;
   const Listing listing = listing_of_new(report);
-  const std::vector<std::string> paths = listed_paths(listing);
+  const std::vector<std::string> paths = paths_in(listing);
   const FolderLock lock(folder);
   recover(folder);
   for (const std::string& file : paths) {

@@ -35,6 +35,12 @@ std::optional<Listing> listing_of(const std::string& report) {
   return is_sound ? std::optional(std::move(listing)) : std::nullopt;
 }
 
+std::vector<std::string> paths_in(const Listing& listing) {
+  std::vector<std::string> paths;
+  for (const auto& file : listing) paths.push_back(file.path);
+  return paths;
+}
+
 std::string without_outputs(const std::string& report,
                             const std::unordered_set<std::string>& paths) {
   Json parsed = Json::parse(report);

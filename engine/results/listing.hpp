@@ -18,6 +18,8 @@ using Listing = std::vector<formats::WrittenFile>;
 /// Nothing where the text is not one of flowrun's reports, or lists a path that no output can have.
 std::optional<Listing> listing_of(const std::string& report);
 
+std::vector<std::string> paths_in(const Listing& listing);
+
 /// The report with these paths taken off its list.
 std::string without_outputs(const std::string& report,
                             const std::unordered_set<std::string>& paths);

@@ -122,7 +122,9 @@ bool could_be_thousands(std::string_view cell) {
 
 CellKind kind_of(std::string_view cell, const std::optional<Notation>& notation) {
   if (cell.empty()) return CellKind::empty;
-  if (notation ? is_number(cell, *notation) : is_number(cell, {'.'}) || is_number(cell, {','})) {
+  // In "1,<tab>2" the comma is the separator.
+  if (notation ? is_number(cell, *notation)
+               : is_number(cell, {'.'}) || (!cell.ends_with(',') && is_number(cell, {','}))) {
     return CellKind::number;
   }
   const bool is_garbled =
