@@ -4,9 +4,18 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_library(FLOWRUN_XXHASH xxhash REQUIRED)
 
+set(kernel_folder ${PROJECT_SOURCE_DIR}/kernels)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernels.inc)
+file(GLOB kernels CONFIGURE_DEPENDS ${kernel_folder}/*.cl)
+add_custom_command(OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${kernel_folder} -DOUTPUT=${embedded}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_kernels.cmake
+  DEPENDS ${kernels} embed_kernels.cmake
+  COMMENT "Embedding the OpenCL kernels")
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
-add_library(flowrun_opencl STATIC ${sources})
-target_include_directories(flowrun_opencl PUBLIC .)
+add_library(flowrun_opencl STATIC ${sources} ${embedded})
+target_include_directories(flowrun_opencl PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(flowrun_opencl PRIVATE FLOWRUN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(flowrun_opencl
   PUBLIC flowrun_sdk OpenCL::OpenCL

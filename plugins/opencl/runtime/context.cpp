@@ -19,15 +19,15 @@ constexpr std::uint64_t least_staged_bytes = 1 << 20;
 constexpr std::uint64_t bytes_before_pinning = 96 << 20;
 constexpr std::size_t huge_page_bytes = 2 << 20;
 
-double seconds_of(cl_event event) {
-  const auto time = [&](cl_profiling_info name) {
+double seconds_between(cl_event first, cl_event last) {
+  const auto time = [](cl_event event, cl_profiling_info name) {
     cl_ulong nanoseconds = 0;
     cl::check(clGetEventProfilingInfo(event, name, sizeof nanoseconds, &nanoseconds, nullptr),
               "time a kernel");
     return nanoseconds;
   };
-  return 1e-9 *
-         static_cast<double>(time(CL_PROFILING_COMMAND_END) - time(CL_PROFILING_COMMAND_START));
+  return 1e-9 * static_cast<double>(time(last, CL_PROFILING_COMMAND_END) -
+                                    time(first, CL_PROFILING_COMMAND_START));
 }
 
 }  // namespace
@@ -52,8 +52,8 @@ void flowrun_context::enqueue(cl_kernel kernel, const cl::Range& range, double* 
   add_time(cl::OwnedEvent(event), seconds);
 }
 
-void flowrun_context::add_time(cl::OwnedEvent event, double* seconds) {
-  timed_.push_back({std::move(event), seconds});
+void flowrun_context::add_time(cl::OwnedEvent event, double* seconds, cl::OwnedEvent first) {
+  timed_.push_back({std::move(event), seconds, std::move(first)});
   if (timed_.size() >= most_pending_events) collect_times(most_pending_events / 2);
 }
 
@@ -67,7 +67,9 @@ void flowrun_context::collect_times(std::size_t count) {
   cl_event last = done.back().event.get();
   cl::check(clWaitForEvents(1, &last), "run a kernel");
   for (const Timed& timed : done) {
-    if (timed.seconds != nullptr) *timed.seconds += seconds_of(timed.event.get());
+    if (timed.seconds == nullptr) continue;
+    *timed.seconds +=
+        seconds_between((timed.first ? timed.first : timed.event).get(), timed.event.get());
   }
 }
 
@@ -116,14 +118,14 @@ void flowrun_context::free(std::unique_ptr<flowrun_buffer> buffer) {
   buffer.reset();
 }
 
-cl_mem flowrun_context::scratch(std::size_t piece, std::uint64_t bytes) {
+flowrun_buffer& flowrun_context::scratch(std::size_t piece, std::uint64_t bytes) {
   if (scratch_.size() <= piece) scratch_.resize(piece + 1);
   flowrun_buffer& buffer = scratch_[piece];
-  if (buffer.bytes >= bytes) return buffer.memory.get();
+  if (buffer.bytes >= bytes) return buffer;
   buffer = {};
   if (!traits().is_cpu || bytes < huge_page_bytes) {
     buffer = claim(bytes, nullptr);
-    return buffer.memory.get();
+    return buffer;
   }
   // A CPU driver's own memory comes in small pages, whose faults would double a sort's time.
   const std::size_t whole_pages = (bytes + huge_page_bytes - 1) / huge_page_bytes * huge_page_bytes;
@@ -134,7 +136,7 @@ cl_mem flowrun_context::scratch(std::size_t piece, std::uint64_t bytes) {
   buffer = claim(bytes, host.get());
   clSetMemObjectDestructorCallback(
       buffer.memory.get(), [](cl_mem, void* storage) { std::free(storage); }, host.release());
-  return buffer.memory.get();
+  return buffer;
 }
 
 cl::Staging* flowrun_context::staging_for(std::uint64_t bytes) {
@@ -174,11 +176,11 @@ void flowrun_context::copy(cl_mem to, std::uint64_t to_offset, cl_mem from,
       "copy on the device");
 }
 
-void flowrun_context::fill(cl_mem to, std::uint64_t offset, std::uint64_t bytes,
-                           flowrun_scalar pattern, std::uint32_t pattern_bytes, double* seconds) {
+cl::OwnedEvent flowrun_context::fill(cl_mem to, std::uint64_t offset, std::uint64_t bytes,
+                                     flowrun_scalar pattern, std::uint32_t pattern_bytes) {
   cl_event event = nullptr;
   cl::check(
       clEnqueueFillBuffer(queue(), to, &pattern, pattern_bytes, offset, bytes, 0, nullptr, &event),
       "fill a buffer");
-  add_time(cl::OwnedEvent(event), seconds);
+  return cl::OwnedEvent(event);
 }

@@ -56,8 +56,9 @@ struct flowrun_context {
 
   /// Adds the kernel's own time to `seconds`, which may be null, by the next `wait`.
   void enqueue(cl_kernel kernel, const flowrun::opencl::Range& range, double* seconds);
-  /// Likewise for a command that the caller has put on the queue.
-  void add_time(flowrun::opencl::OwnedEvent event, double* seconds);
+  /// Likewise for a command that is on the queue, or for all since the start of `first`.
+  void add_time(flowrun::opencl::OwnedEvent event, double* seconds,
+                flowrun::opencl::OwnedEvent first = nullptr);
   /// Waits for the whole queue.
   void wait();
   /// Waits, and reports the first trap since the last call.
@@ -69,19 +70,20 @@ struct flowrun_context {
   void free(std::unique_ptr<flowrun_buffer> buffer);
   /// Working memory of at least that size, which all primitives share: its content lasts for one
   /// launch. A launch that needs several pieces gives each its own `piece` number.
-  cl_mem scratch(std::size_t piece, std::uint64_t bytes);
+  flowrun_buffer& scratch(std::size_t piece, std::uint64_t bytes);
 
   void upload(cl_mem to, std::uint64_t offset, const void* from, std::uint64_t bytes);
   void download(void* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes);
   void copy(cl_mem to, std::uint64_t to_offset, cl_mem from, std::uint64_t from_offset,
             std::uint64_t bytes);
-  void fill(cl_mem to, std::uint64_t offset, std::uint64_t bytes, flowrun_scalar pattern,
-            std::uint32_t pattern_bytes, double* seconds = nullptr);
+  flowrun::opencl::OwnedEvent fill(cl_mem to, std::uint64_t offset, std::uint64_t bytes,
+                                   flowrun_scalar pattern, std::uint32_t pattern_bytes);
 
  private:
   struct Timed {
     flowrun::opencl::OwnedEvent event;
     double* seconds;
+    flowrun::opencl::OwnedEvent first;
   };
   flowrun_buffer claim(std::uint64_t bytes, void* host);
   void collect_times(std::size_t count);

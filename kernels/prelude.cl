@@ -1,0 +1,105 @@
+// What every built-in kernel starts with.
+//
+// The host puts these above it:
+//   CPU         1 for the CPU skeletons: groups of one work-item, whose loops the compiler
+//   vectorises NVIDIA      the major compute capability where inline PTX may be used, else 0 GROUP
+//   the work-group's size LANES       how many neighbouring elements a program evaluates at a time
+//   Index       int where every position and address fits, else long; Unsigned is as wide
+//   PARAMETERS  what every kernel of the module takes first; ARGUMENTS passes them on
+
+#pragma OPENCL FP_CONTRACT OFF
+#if HAS_FLOAT64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#if HAS_INT64_ATOMICS
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+#endif
+
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+#define INLINE static inline __attribute__((always_inline))
+#define PASTE(a, b) a##b
+#define CONCAT(a, b) PASTE(a, b)
+#define AS(Type, value) CONCAT(as_, Type)(value)
+#define TYPED(name) CONCAT(name##_, T)
+#define CEIL_DIV(a, b) ((Index)(((Unsigned)(a) + (b)-1) / (Unsigned)(b)))
+#define QUOTIENT(a, b) ((Index)((Unsigned)(a) / (Unsigned)(b)))
+#define REMAINDER(a, b) ((Index)((Unsigned)(a) % (Unsigned)(b)))
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) < (b) ? (b) : (a))
+// The first bound element of a slot.
+#define IN(slot) (CONCAT(input_, slot) + CONCAT(offset_, slot))
+#define OUT(slot) (CONCAT(output_, slot) + CONCAT(offset_, slot))
+#define LOCAL_ID ((int)get_local_id(0))
+#define GROUP_ID ((Index)get_group_id(0))
+#define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
+
+// Unrolled, so that private arrays become registers.
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+// Elsewhere such a loop holds barriers, whose copies would take long to compile.
+#if NVIDIA
+#define UNROLLED_ON_NVIDIA _Pragma("unroll")
+#else
+#define UNROLLED_ON_NVIDIA
+#endif
+// Shares a loop among the work-items of a group.
+#define SHARED(i, count) for (int i = LOCAL_ID; i < (count); i += GROUP)
+
+#if CPU
+#define FOR(i, count) for (int i = 0; i < (count); ++i)
+#define EACH_LANE(lane, at) FOR(lane, (at).count)
+// A work-item takes a run of the launch's `items`.
+#define EACH_ITEM(item)                                                           \
+  for (Index share = CEIL_DIV(items, get_num_groups(0)), item = GROUP_ID * share, \
+             last_item = LESSER(item + share, items);                             \
+       item < last_item; ++item)
+#else
+#define FOR(i, count) UNROLLED(i, count)
+#define EACH_LANE(lane, at) UNROLLED(lane, LANES)
+// A work-item is one item. The last group may reach past `items`.
+#define EACH_ITEM(item) const Index item = GROUP_ID * GROUP + LOCAL_ID;
+#endif
+
+// Lets a CPU keep a sum in vectors. The order is still fixed for one binary.
+#if CPU && __clang_major__ >= 12
+#define ANY_ORDER _Pragma("clang fp reassociate(on)")
+#else
+#define ANY_ORDER
+#endif
+
+// A skeleton sees the index space as three coordinates, each of which may stand for several axes.
+// Lanes are consecutive columns, and the first `count` of them exist.
+typedef struct {
+  Index outer, row, column;
+  int count;
+} Place;
+
+INLINE Place place(Index outer, Index row, Index column, int count) {
+  const Place at = {outer, row, column, count};
+  return at;
+}
+
+// All lanes in one aligned access.
+#define PACK_OF(Type)          \
+  union {                      \
+    CONCAT(Type, LANES) whole; \
+    Type lanes[LANES];         \
+  }
+#define LOAD_PACK(Type, to, from)                            \
+  {                                                          \
+    PACK_OF(Type) pack;                                      \
+    pack.whole = *(global const CONCAT(Type, LANES)*)(from); \
+    UNROLLED(lane, LANES)(to)[lane] = pack.lanes[lane];      \
+  }
+#define STORE_PACK(Type, to, from)                         \
+  {                                                        \
+    PACK_OF(Type) pack;                                    \
+    UNROLLED(lane, LANES) pack.lanes[lane] = (from)[lane]; \
+    *(global CONCAT(Type, LANES)*)(to) = pack.whole;       \
+  }
+
+// A CPU driver's scalar functions take ten times as long as its vector ones. The last vector is
+// filled with ones, since some functions choose their method by all of its lanes.
+#define FILL_VECTOR(values, at) \
+  for (int lane = (at).count; lane % 8 != 0; ++lane) (values)[lane] = 1
+#define EACH_VECTOR(vector, at) FOR(vector, ((at).count + 7) / 8)

@@ -1,0 +1,32 @@
+// reduce, where neighbours in memory belong to one output: an output per row.
+//
+// ACROSS items share one of a row's PARTS, and go through it a tile at a time. The outer coordinate
+// is reduced too.
+
+#define TILE (ACROSS * PACKS * LANES)
+
+KERNEL reduce(PARAMETERS, global States* restrict partial) {
+  local States shared[GROUP];
+  const Index tiles = CEIL_DIV(COLUMNS, TILE), steps = OUTERS * tiles;
+  const Index steps_per_part = CEIL_DIV(steps, PARTS);
+  EACH_ITEM(item) {
+    const Index team = QUOTIENT(LESSER(item, items - 1), ACROSS), member = REMAINDER(item, ACROSS);
+    const Index row = QUOTIENT(team, PARTS), part = team - row * PARTS;
+    const Index begin = part * steps_per_part, end = LESSER(begin + steps_per_part, steps);
+    States total = no_states();
+    for (Index step = begin; step < end; ++step) {
+      const Index outer = OUTERS == 1 ? 0 : QUOTIENT(step, tiles);
+      const Index column = (step - outer * tiles) * TILE + member * LANES;
+      Place at[PACKS];
+      FOR(pack, PACKS) at[pack] = pack_at(ARGUMENTS, outer, row, column + pack * ACROSS * LANES);
+      Values values[PACKS];
+      evaluate(ARGUMENTS, at, values);
+      const Batch batch =
+          batch_of(CPU ? at[0].count : BATCH, LANES, outer * COLUMNS + column, ACROSS * LANES);
+      const States states = summarize(values, at, 0, batch);
+      total = steps == 1 ? states : merge_states(total, states);
+    }
+    total = merge_among(total, 1, ACROSS, shared);
+    if (item < items && member == 0) deliver(ARGUMENTS, partial, row, part, total);
+  }
+}

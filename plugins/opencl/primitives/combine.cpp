@@ -1,0 +1,29 @@
+#include "primitives/combine.hpp"
+
+namespace flowrun::opencl {
+namespace {
+
+Macro name_macro(const std::string& suffix) {
+  return {"NAME(name)", suffix.empty() ? "name" : "name##" + suffix};
+}
+
+}  // namespace
+
+void add_combiner(Module& module, flowrun_combine combine, flowrun_dtype dtype,
+                  const std::string& suffix) {
+  module.require("combine.cl");
+  const char* file = combine <= FLOWRUN_PROD      ? "combine_total.cl"
+                     : combine == FLOWRUN_MOMENTS ? "combine_moments.cl"
+                                                  : "combine_extreme.cl";
+  module.include(file, type_macros(dtype, {{"COMBINE", combine}, name_macro(suffix)}));
+}
+
+std::int64_t state_bytes(flowrun_combine combine, flowrun_dtype dtype) {
+  return combine == FLOWRUN_MOMENTS ? 4 * bytes_of(dtype) + 8 : 16;
+}
+
+void add_exchange(Module& module, const std::string& type, const std::string& suffix) {
+  module.include("exchange.cl", {{"Exchanged", type}, name_macro(suffix)});
+}
+
+}  // namespace flowrun::opencl

@@ -1,0 +1,146 @@
+// stencil: reads the windows, and cuts a separable filter into passes of one or two axes.
+#include <algorithm>
+#include <utility>
+
+#include "primitives/stencil_kernels.hpp"
+
+namespace flowrun::opencl {
+namespace {
+
+std::vector<Window> windows_of(const flowrun_stencil& stencil) {
+  std::vector<Window> windows(stencil.source->rank);
+  for (std::size_t axis = 0; axis < windows.size(); ++axis) {
+    const flowrun_window& given = stencil.windows[axis];
+    const bool has_weights = stencil.filter == FLOWRUN_FILTER_SEPARABLE && given.weights != nullptr;
+    Window window{given.taps, given.first, given.border};
+    if (has_weights) window.weights = sdk::copy_of(given.weights, given.taps);
+    window.is_active = given.taps > 1 || given.first != 0 || window.weights[0] != 1 ||
+                       stencil.source->extents[axis] != stencil.result->extents[axis];
+    if (window.is_active) windows[axis] = window;
+  }
+  return windows;
+}
+
+// None where the filter can go axis by axis.
+std::vector<Tap> taps_of(const flowrun_stencil& stencil, const std::vector<Window>& windows) {
+  Extents box(windows.size());
+  std::ranges::transform(windows, box.begin(), &Window::taps);
+  const Strides strides = dense_strides(box);
+  const std::int64_t size = strides[0] * box[0];
+  const bool is_full =
+      stencil.box == nullptr || std::count(stencil.box, stencil.box + size, 0) == 0;
+  const bool is_extreme =
+      stencil.filter == FLOWRUN_FILTER_MIN || stencil.filter == FLOWRUN_FILTER_MAX;
+  if (stencil.filter == FLOWRUN_FILTER_SEPARABLE || (is_extreme && is_full)) return {};
+
+  std::vector<Tap> taps;
+  for (std::int64_t place = 0; place < size; ++place) {
+    Tap tap{box, stencil.box != nullptr ? stencil.box[place] : 1};
+    for (std::size_t axis = 0; axis < box.size(); ++axis) {
+      tap.index[axis] = place / strides[axis] % box[axis];
+    }
+    if (tap.weight != 0) taps.push_back(std::move(tap));
+  }
+  return taps;
+}
+
+sdk::Program program_of(Extents extents, flowrun_opcode opcode, flowrun_dtype dtype) {
+  sdk::Program program;
+  program.extents = std::move(extents);
+  program.instructions = {{opcode, 0, dtype, FLOWRUN_NONE, FLOWRUN_NONE, FLOWRUN_NONE}};
+  return program;
+}
+
+StencilPass whole_stencil(const flowrun_stencil& stencil) {
+  const bool has_box_slot = stencil.filter == FLOWRUN_FILTER_WEIGHTED && stencil.box == nullptr;
+  StencilPass pass{.filter = stencil.filter,
+                   .source = sdk::Program(*stencil.source),
+                   .result = sdk::Program(*stencil.result),
+                   .source_value = stencil.source_value,
+                   .store = stencil.store,
+                   .outside = stencil.outside,
+                   .order = stencil.order,
+                   .windows = windows_of(stencil),
+                   .box_slot = has_box_slot ? stencil.box_slot : FLOWRUN_NONE};
+  pass.taps = taps_of(stencil, pass.windows);
+  if (stencil.filter != FLOWRUN_FILTER_WEIGHTED) return pass;
+
+  const auto is_long = [](const Window& window) { return window.taps > 1; };
+  if (pass.taps.empty()) {
+    // No tap counts, so the sum is 0 whatever the source holds.
+    pass.source = program_of(pass.source.extents, FLOWRUN_OP_CONST, pass.dtype());
+    pass.source_value = 0;
+    pass.outside = 0;
+    pass.taps.push_back({Extents(pass.windows.size()), 0});
+  } else if (!has_box_slot && std::ranges::count_if(pass.windows, &Window::is_active) == 1) {
+    // A full box along one axis slides like a separable filter.
+    const auto window = std::ranges::find_if(pass.windows, is_long);
+    if (window != pass.windows.end() && window->taps == std::ssize(pass.taps)) {
+      window->weights = sdk::copy_of(stencil.box, window->taps);
+      pass.taps.clear();
+    }
+  }
+  return pass;
+}
+
+// Takes the filter along `axis` out of `rest`, as a pass that leaves its result in `slot`.
+StencilPass split_off(StencilPass& rest, std::size_t axis, std::uint32_t slot) {
+  Extents extents = rest.source.extents;
+  extents[axis] = rest.result.extents[axis];
+  StencilPass pass = rest;
+  std::ranges::fill(pass.windows, Window{});
+  pass.windows[axis] = std::exchange(rest.windows[axis], {});
+  pass.result = program_of(extents, FLOWRUN_OP_FILTERED, pass.dtype());
+  pass.store = {0, slot};
+
+  flowrun_access access{.slot = slot, .span = 1};
+  std::ranges::copy(dense_strides(extents), access.strides);
+  rest.source = program_of(extents, FLOWRUN_OP_LOAD, pass.dtype());
+  rest.source.accesses = {access};
+  rest.source_value = 0;
+  return pass;
+}
+
+// Passes that take turns with two arrays between them, in slots after the launch's own.
+class Passes : public Prepared {
+ public:
+  Passes(Setting setting, StencilPass rest) : first_added_(setting.slots.size()) {
+    setting.slots.resize(first_added_ + bytes_.size(), {rest.dtype(), 16});
+    Axes axes;
+    for (std::size_t axis = 0; axis < rest.windows.size(); ++axis) {
+      if (rest.is_separable() && rest.windows[axis].is_active) axes.push_back(axis);
+    }
+    const std::size_t count = axes.size();
+    const bool joins = count >= 2 && axes[count - 2] + 1 == axes[count - 1] &&
+                       separable_fit(setting.target, rest).has_both;
+    for (std::size_t i = 0; i + (joins ? 2 : 1) < count; ++i) {
+      const StencilPass pass = split_off(rest, axes[i], first_added_ + i % 2);
+      bytes_.at(i % 2) = std::max(bytes_.at(i % 2), pass.result.size() * bytes_of(pass.dtype()));
+      passes_.push_back(prepare_pass(setting, pass));
+    }
+    passes_.push_back(prepare_pass(setting, rest));
+  }
+
+  void launch(Context& context, const flowrun_launch& launch) override {
+    std::vector<flowrun_binding> bindings = sdk::copy_of(launch.bindings, first_added_);
+    for (std::size_t i = 0; i < bytes_.size() && bytes_.at(i) > 0; ++i) {
+      bindings.push_back({&context.scratch(Call::most_scratch + i, bytes_.at(i)), 0});
+    }
+    flowrun_launch extended = launch;
+    extended.bindings = bindings.data();
+    for (const std::unique_ptr<Prepared>& pass : passes_) pass->launch(context, extended);
+  }
+
+ private:
+  std::size_t first_added_;
+  std::array<std::int64_t, 2> bytes_{};
+  std::vector<std::unique_ptr<Prepared>> passes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_stencil& stencil) {
+  return std::make_unique<Passes>(setting, whole_stencil(stencil));
+}
+
+}  // namespace flowrun::opencl

@@ -1,0 +1,243 @@
+#include "primitives/stencil_kernels.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "primitives/network.hpp"
+
+namespace flowrun::opencl {
+namespace {
+
+constexpr std::int64_t slide_run = 16;
+constexpr std::int64_t largest_small_box = 125;
+constexpr std::int64_t largest_network = 81;
+
+Layout source_layout_of(const StencilPass& pass, Layout layout) {
+  layout.extents = pass.source.extents;
+  layout.starts_anywhere = true;
+  return layout;
+}
+
+Module oriented_module(const Target& target, const Setting& setting, const StencilPass& pass,
+                       const Orientation& orientation, std::int64_t run = 1,
+                       std::int64_t fold = 0) {
+  return stencil_module(target, setting, pass, orientation,
+                        source_layout_of(pass, orientation.layout), run, fold);
+}
+
+std::int64_t halo_of(const StencilPass& pass, const Orientation& orientation) {
+  return (window_on(pass, orientation.column).taps - 1) * orientation.step;
+}
+
+std::int64_t runs_in(const Layout& layout, std::int64_t run) {
+  return layout.outers() * ceil_div(layout.rows(), run) * ceil_div(layout.columns(), layout.lanes);
+}
+
+std::unique_ptr<Prepared> compile_pass(Context& context, const Module& module,
+                                       const StencilPass& pass, const Orientation& orientation,
+                                       std::int64_t items) {
+  const std::shared_ptr<Buffer> weights = weights_of(context, pass, orientation);
+  return compile(context, module,
+                 [=](Call& call) { call.run("stencil", items, {weights->memory.get()}); });
+}
+
+void add_taps(Module& module, const StencilPass& pass, const Orientation& orientation) {
+  std::string each;
+  std::vector<std::size_t> row_lengths;
+  std::pair<std::int64_t, std::int64_t> last_row{-1, -1};
+  for (const Tap& tap : pass.taps) {
+    const auto along = [&](std::optional<std::size_t> axis) { return axis ? tap.index[*axis] : 0; };
+    const std::pair row{along(orientation.plane), along(orientation.row)};
+    each += fmt::format("DO({}, {}, {}, {}) ", &tap - pass.taps.data(), row.first, row.second,
+                        along(orientation.column));
+    if (std::exchange(last_row, row) != row) row_lengths.push_back(0);
+    ++row_lengths.back();
+  }
+  module.define({{"TAPS", std::ssize(pass.taps)}, {"EACH_TAP(DO)", each}});
+  if (pass.filter == FLOWRUN_FILTER_RANK) {
+    // Rows are sorted first, since the windows above and below need them too.
+    const Network network = sorting_network(row_lengths);
+    std::string exchanges;
+    for (const auto& [low, high] : network.exchanges)
+      exchanges += fmt::format("DO({}, {}) ", low, high);
+    module.define({{"EACH_EXCHANGE(DO)", exchanges}, {"CHOSEN", network.order.at(pass.order)}});
+  }
+  module.include("stencil_taps.cl");
+}
+
+std::unique_ptr<Prepared> prepare_ring(const Setting& setting, const StencilPass& pass,
+                                       Orientation orientation) {
+  Layout& layout = orientation.layout;
+  const std::int64_t row_taps = window_on(pass, orientation.row).taps;
+  const std::int64_t lines = window_on(pass, orientation.plane).taps * row_taps + 2;
+  const std::int64_t bytes = bytes_of(pass.dtype());
+  layout.lanes = std::clamp<std::int64_t>(
+      power_of_two_below(tune("T_RING", 128 << 10) / (lines * bytes)), 64, 2048);
+  // Lines that lay a multiple of 4 KiB apart would share one set of the cache.
+  const std::int64_t pitch = round_up(layout.lanes + halo_of(pass, orientation), 32) + 16;
+  const std::int64_t most_items = cpu_work_items(setting.target);
+  const std::int64_t band = std::max(runs_in(layout, 1) / most_items, 8 * row_taps);
+
+  Module module = oriented_module(setting.target, setting, pass, orientation);
+  module.define({{"PITCH", pitch}});
+  module.define_extent("BAND", std::min(band, layout.rows()), true);
+  module.cover(lines * pitch);
+  if (!pass.is_separable()) add_taps(module, pass, orientation);
+  module.include("stencil_ring.cl");
+  const std::int64_t items = runs_in(layout, band);
+  const std::int64_t ring_bytes = std::min(items, most_items) * lines * pitch * bytes;
+  const std::shared_ptr<Buffer> weights = weights_of(setting.context, pass, orientation);
+  return compile(setting.context, module, [=](Call& call) {
+    call.run("stencil", items, {weights->memory.get(), call.scratch(ring_bytes)});
+  });
+}
+
+void add_slide_down(Module& module) {
+  module.include("stencil_lines.cl");
+  module.include(
+      "stencil_slide.cl",
+      {{"NAME", "slide_down"},
+       {"TAPS", "ROW_TAPS"},
+       {"LINE", "PARAMETERS, Index outer, Index row, Index column"},
+       {"LOAD(first, count, to)", "load_source(ARGUMENTS, outer, row, column, first, count, to)"}});
+}
+
+std::unique_ptr<Prepared> prepare_down(const Setting& setting, const StencilPass& pass,
+                                       const Orientation& orientation) {
+  const std::int64_t run = orientation.layout.rows() <= 8 ? 4 : slide_run;
+  Module module = oriented_module(setting.target, setting, pass, orientation, run);
+  add_slide_down(module);
+  module.include("stencil_down.cl");
+  return compile_pass(setting.context, module, pass, orientation, runs_in(orientation.layout, run));
+}
+
+std::unique_ptr<Prepared> prepare_tile(const Setting& setting, const StencilPass& pass,
+                                       const Orientation& orientation) {
+  const Layout& layout = orientation.layout;
+  const std::int64_t halo = halo_of(pass, orientation);
+  const std::int64_t unit = slide_run * orientation.step;
+  const bool is_folded =
+      !orientation.row && layout.rows() < 4 * slide_run && layout.columns() > 2048;
+  // Where the halo is narrow, one column for each work-item covers it too.
+  Target target = setting.target;
+  target.group = tune("T_TILE_GROUP", target.group);
+  const std::int64_t spare = halo <= target.group / 2 && unit + halo <= target.group ? halo : 0;
+  const std::int64_t widest = (target.group - spare) / unit * unit;
+  const std::int64_t width =
+      round_up(ceil_div(layout.columns(), ceil_div(layout.columns(), widest)), unit);
+  target.group = std::min(round_up(width + halo, 32), target.group);
+
+  Module module =
+      oriented_module(target, setting, pass, orientation, slide_run, is_folded ? width : 0);
+  add_slide_down(module);
+  module.include("stencil_slide.cl",
+                 {{"NAME", "slide_along"},
+                  {"TAPS", "COLUMN_TAPS"},
+                  {"LINE", "local const T* line"},
+                  {"LOAD(first, count, to)", "load_tile(line, first, count, to)"}});
+  module.include("stencil_tile.cl", {{"WIDTH", width}});
+  const std::int64_t tiles = layout.outers() * ceil_div(layout.rows(), is_folded ? 1 : slide_run) *
+                             ceil_div(layout.columns(), is_folded ? slide_run * width : width);
+  return compile_pass(setting.context, module, pass, orientation, tiles * target.group);
+}
+
+std::unique_ptr<Prepared> prepare_window(const Setting& setting, const StencilPass& pass,
+                                         const Orientation& orientation) {
+  const std::int64_t row_taps = window_on(pass, orientation.row).taps;
+  const std::int64_t row_cost = ceil_div(std::ssize(pass.taps), row_taps) *
+                                ceil_div(bytes_of(pass.dtype()), 4) *
+                                ceil_div(std::ssize(pass.source.instructions), 16);
+  std::int64_t run =
+      std::min(tune("T_WINDOW_RUN", 8), power_of_two_below(orientation.layout.rows()));
+  while (run > 1 && (run + row_taps - 1) * row_cost > tune("T_WINDOW_REGISTERS", 72)) run /= 2;
+  Target target = setting.target;
+  target.group = tune("T_WINDOW_GROUP", target.group);
+  Module module = oriented_module(target, setting, pass, orientation, run);
+  add_taps(module, pass, orientation);
+  module.include("stencil_window.cl");
+  return compile_pass(setting.context, module, pass, orientation, runs_in(orientation.layout, run));
+}
+
+std::unique_ptr<Prepared> prepare_padded(const Setting& setting, const StencilPass& pass) {
+  const std::size_t rank = pass.windows.size();
+  Extents padded = pass.result.extents;
+  std::string axes;
+  std::size_t last = 0;
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    const Window& window = pass.windows[axis];
+    padded[axis] += window.taps - 1;
+    axes.insert(0, fmt::format("DO({}, {}, ({}), {}) ", padded[axis], pass.source.extents[axis],
+                               window.first, window.border));
+    if (window.is_active) last = axis;
+  }
+  const std::size_t row = last == 0 ? 0 : last - 1;
+  const bool is_cpu = setting.target.is_cpu;
+  const Orientation orientation{{pass.result.extents, axes_between(0, row), axes_between(row, last),
+                                 axes_between(last, rank), is_cpu ? 128 : 1}};
+  const Layout& layout = orientation.layout;
+  const std::int64_t run = is_cpu || layout.rows() < 4 ? 1 : 4;
+  const Layout flat{.column = axes_between(0, rank), .lanes = layout.lanes};
+  const Strides strides = dense_strides(padded);
+  const std::int64_t size = strides[0] * padded[0];
+
+  Module module =
+      stencil_module(setting.target, setting, pass, orientation, source_layout_of(pass, flat), run);
+  module.cover(2 * std::max(size, pass.source.size()));
+  module.define_extent("TAPS", std::ssize(pass.taps), true);
+  module.define_extent("ORDER", pass.order, true);
+  module.add(layout.address_function("padded_address", strides));
+  module.include("stencil_padded.cl", {{"EACH_AXIS(DO)", axes}});
+
+  std::vector<cl_long> offsets(pass.taps.size());
+  std::ranges::transform(pass.taps, offsets.begin(), [&](const Tap& tap) {
+    return std::inner_product(strides.begin(), strides.end(), tap.index.begin(), cl_long{0});
+  });
+  const auto table = std::make_shared<Buffer>(table_of(setting.context, offsets));
+  const std::shared_ptr<Buffer> weights = weights_of(setting.context, pass, orientation);
+  const std::int64_t items = runs_in(layout, run);
+  const std::int64_t bytes = size * bytes_of(pass.dtype());
+  return compile(setting.context, module, [=](Call& call) {
+    cl_mem array = call.scratch(bytes);
+    call.run("pad", size, {array});
+    call.run("stencil", items, {weights->memory.get(), array, table->memory.get()});
+  });
+}
+
+bool is_small(const StencilPass& pass) {
+  std::int64_t box = 1;
+  for (const Window& window : pass.windows) box *= window.taps;
+  return box <= largest_small_box &&
+         (pass.filter != FLOWRUN_FILTER_RANK || std::ssize(pass.taps) <= largest_network);
+}
+
+}  // namespace
+
+SeparableFit separable_fit(const Target& target, const StencilPass& pass) {
+  StencilPass last = pass;
+  const auto is_active = [](const Window& window) { return window.is_active; };
+  const auto found = std::find_if(last.windows.rbegin(), last.windows.rend(), is_active);
+  if (found != last.windows.rend()) std::fill(found + 1, last.windows.rend(), Window{});
+  const Orientation orientation = *orient(last, true);
+  if (!orientation.column || target.is_cpu) {
+    return {orientation.column.has_value(), orientation.column.has_value()};
+  }
+  const std::int64_t halo = halo_of(pass, orientation);
+  const bool fits =
+      slide_run * orientation.step <= target.group &&
+      slide_run * (target.group + halo + 64) * bytes_of(pass.dtype()) <= target.local_bytes;
+  return {fits, fits && halo <= target.group / 2};
+}
+
+std::unique_ptr<Prepared> prepare_pass(const Setting& setting, const StencilPass& pass) {
+  const std::optional<Orientation> orientation =
+      orient(pass, !pass.is_separable() || separable_fit(setting.target, pass).has_columns);
+  if (!pass.is_separable() && !(orientation && is_small(pass)))
+    return prepare_padded(setting, pass);
+  if (setting.target.is_cpu) return prepare_ring(setting, pass, *orientation);
+  if (!pass.is_separable()) return prepare_window(setting, pass, *orientation);
+  return orientation->column ? prepare_tile(setting, pass, *orientation)
+                             : prepare_down(setting, pass, *orientation);
+}
+
+}  // namespace flowrun::opencl

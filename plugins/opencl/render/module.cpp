@@ -1,0 +1,143 @@
+#include "render/module.hpp"
+
+#include <algorithm>
+#include <flowrun/dtype.hpp>
+
+#include "render/kernel_files.hpp"
+
+namespace flowrun::opencl {
+namespace {
+
+constexpr std::ptrdiff_t most_constant_arguments = 32;
+
+std::string definitions(const Macros& macros) {
+  std::string text;
+  for (const Macro& macro : macros) text += fmt::format("#define {} {}\n", macro.name, macro.text);
+  return text;
+}
+
+std::string file_text(std::string_view file) {
+  return fmt::format("#line 1 \"{}\"\n{}#line 1 \"generated\"\n", file, kernel_file(file));
+}
+
+std::string declared_type(const Argument& argument) {
+  const char* type = type_name(argument.dtype);
+  switch (argument.kind) {
+    case Argument::Kind::input: return fmt::format("global const {}* restrict", type);
+    case Argument::Kind::output:
+    case Argument::Kind::traps: return fmt::format("global {}* restrict", type);
+    case Argument::Kind::index:
+    case Argument::Kind::items: return "Index";
+    default: return type;
+  }
+}
+
+}  // namespace
+
+Module::Module(const Target& target, std::vector<flowrun_slot> slots)
+    : target_(target), slots_(std::move(slots)) {
+  take({Argument::Kind::items, "items"});
+}
+
+std::string Module::text() const {
+  std::string parameters;
+  std::string names;
+  for (const Argument& argument : arguments_) {
+    const char* separator = names.empty() ? "" : ", ";
+    parameters += fmt::format("{}{} {}", separator, declared_type(argument), argument.name);
+    names += separator + argument.name;
+  }
+  const Traits& traits = target_.traits;
+  return definitions({{"CPU", target_.is_cpu},
+                      {"NVIDIA", target_.nvidia},
+                      {"GROUP", target_.group},
+                      {"HAS_FLOAT64", traits.has_float64},
+                      {"HAS_INT64_ATOMICS", traits.has_int64_atomics},
+                      {"ROUNDS_DIVIDE_AND_SQRT", traits.rounds_divide_and_sqrt},
+                      {"Index", is_wide_ ? "long" : "int"},
+                      {"Unsigned", is_wide_ ? "ulong" : "uint"},
+                      {"PARAMETERS", parameters},
+                      {"ARGUMENTS", names}}) +
+         defines_ + file_text("prelude.cl") + body_;
+}
+
+void Module::define(const Macros& macros) { defines_ += definitions(macros); }
+
+void Module::include(std::string_view file, const Macros& macros) {
+  body_ += definitions(macros) + file_text(file);
+  for (const Macro& macro : macros) {
+    body_ += fmt::format("#undef {}\n", macro.name.substr(0, macro.name.find('(')));
+  }
+}
+
+void Module::adopt(flowrun_dtype dtype, Macros more) {
+  body_ += definitions(type_macros(dtype, std::move(more)));
+}
+
+void Module::require(const std::string& file) {
+  if (required_.insert(file).second) include(file);
+}
+
+void Module::require(flowrun_dtype dtype) {
+  if (dtype == FLOWRUN_BOOL) dtype = FLOWRUN_UINT8;
+  if (!required_.insert(type_name(dtype)).second) return;
+  include(sdk::is_float(dtype) ? "float.cl" : "integer.cl", type_macros(dtype));
+}
+
+std::string Module::take(Argument argument) {
+  std::string name = argument.name;
+  if (std::ranges::find(arguments_, name, &Argument::name) == arguments_.end()) {
+    arguments_.push_back(std::move(argument));
+  }
+  return name;
+}
+
+std::string Module::input(std::uint32_t slot) {
+  take({Argument::Kind::input, fmt::format("input_{}", slot), slots_.at(slot).dtype, slot});
+  offset(slot);
+  return fmt::format("IN({})", slot);
+}
+
+std::string Module::output(std::uint32_t slot) {
+  take({Argument::Kind::output, fmt::format("output_{}", slot), slots_.at(slot).dtype, slot});
+  offset(slot);
+  return fmt::format("OUT({})", slot);
+}
+
+std::string Module::offset(std::uint32_t slot) {
+  return take({Argument::Kind::offset, fmt::format("offset_{}", slot), FLOWRUN_INT64, slot});
+}
+
+std::string Module::param(flowrun_dtype dtype, std::uint64_t number) {
+  const std::string name = fmt::format("param_{}_{}", number, type_name(dtype));
+  return take({Argument::Kind::param, name, dtype, number});
+}
+
+std::string Module::constant(flowrun_dtype dtype, flowrun_scalar value) {
+  const auto count = std::ranges::count(arguments_, Argument::Kind::constant, &Argument::kind);
+  if (count == most_constant_arguments) return literal(dtype, value);
+  return take({Argument::Kind::constant, fmt::format("constant_{}", count), dtype, value});
+}
+
+void Module::define_extent(const std::string& name, std::int64_t value, bool varies) {
+  cover(value);
+  const auto bits = static_cast<std::uint64_t>(value);
+  define({{name, varies && value != 1
+                     ? take({Argument::Kind::index, "given_" + name, FLOWRUN_INT64, bits})
+                     : fmt::format("((Index){})", value)}});
+}
+
+void Module::cover(std::int64_t magnitude) { is_wide_ |= magnitude > std::int64_t{1} << 30; }
+
+void Module::allow_traps(std::uint32_t poisons, std::int64_t positions) {
+  if (!target_.traits.has_int64_atomics && positions >= UINT32_MAX / poisons) {
+    throw sdk::Refused(
+        "checking so large an array for overflow needs 64-bit atomics, which this device lacks");
+  }
+  poisons_ = poisons;
+  take({Argument::Kind::traps, "traps", FLOWRUN_UINT64});
+  take({Argument::Kind::trap_slot, "trap_slot", FLOWRUN_UINT32});
+  define({{"POISONS", poisons}});
+}
+
+}  // namespace flowrun::opencl

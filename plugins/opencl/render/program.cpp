@@ -1,0 +1,207 @@
+#include "render/program.hpp"
+
+#include <algorithm>
+
+#include "render/leaves.hpp"
+#include "render/operations.hpp"
+
+namespace flowrun::opencl {
+namespace {
+
+constexpr const char* open_lanes = "  EACH_LANE(lane, at) {\n";
+
+// The lower of two poison expressions, where an empty one is none.
+std::string lower_poison(const std::string& a, const std::string& b) {
+  if (a.empty() || b.empty()) return a + b;
+  return fmt::format("lower_poison({}, {})", a, b);
+}
+
+std::string or_no_poison(const std::string& poison) {
+  return poison.empty() ? "NO_POISON" : poison;
+}
+
+// The body of `compute`: one loop over the lanes. On a CPU the loop pauses at each library
+// function, which takes whole vectors, and values wait in arrays. The compiler drops those that
+// nothing reads after a pause.
+class Computation {
+ public:
+  Computation(Module& module, const sdk::Program& program, const Leaves& leaves)
+      : module_(module), program_(program), leaves_(leaves) {
+    pauses_ = module.target().is_cpu &&
+              std::ranges::any_of(program.instructions, [](const flowrun_instruction& instruction) {
+                return library_function(instruction) != nullptr;
+              });
+    for (const flowrun_instruction& instruction : program.instructions) add(instruction);
+  }
+
+  [[nodiscard]] std::string text(const std::vector<Sink>& sinks,
+                                 const std::set<std::uint32_t>& results) const {
+    std::string text = arrays_ + open_lanes + statements_;
+    for (const std::uint32_t value : results) {
+      text += fmt::format("    out->{}[lane] = {};\n", value_name(value), values_[value]);
+    }
+    std::string poison = committed_;
+    for (const Sink& sink : sinks) poison = lower_poison(poison, poison_at(sink));
+    if (poison.empty()) return text + "  }\n";
+    return fmt::format(
+        "  uint poisons[LANES], least = NO_POISON;\n{}"
+        "    poisons[lane] = {};\n    least = lower_poison(least, poisons[lane]);\n  }}\n"
+        "  if (least != NO_POISON) report_lanes(ARGUMENTS, at, poisons);\n",
+        text, poison);
+  }
+
+ private:
+  void add(const flowrun_instruction& instruction) {
+    const std::string& leaf = leaves_[values_.size()];
+    const std::string a = of(values_, instruction.a);
+    const std::string b = of(values_, instruction.b);
+    const std::string c = of(values_, instruction.c);
+    std::string poison = inherited_poison(instruction);
+    std::string value = leaf;
+    if (instruction.opcode == FLOWRUN_OP_GATHER) {
+      const std::string input = module_.input(program_.accesses[instruction.immediate].slot);
+      value = fmt::format("{}[{} + (Index){}]", input, leaf, a);
+    } else if (leaf.empty()) {
+      const Operation operation = operation_of(program_, instruction);
+      value = fmt::format(fmt::runtime(operation.value), a, b, c);
+      if ((instruction.flags & FLOWRUN_CHECKED) != 0 && !operation.fails.empty()) {
+        const std::string fails = fmt::format(fmt::runtime(operation.fails), a, b);
+        poison = lower_poison(poison, fmt::format("({}) ? {}u : NO_POISON", fails, values_.size()));
+      }
+    }
+    if (!poison.empty()) poison = declare("uint", fmt::format("p{}", values_.size()), poison);
+    if (instruction.opcode == FLOWRUN_OP_COMMIT) committed_ = lower_poison(committed_, poison);
+    poisons_.push_back(poison);
+    values_.push_back(named(instruction, value));
+  }
+
+  std::string named(const flowrun_instruction& instruction, const std::string& value) {
+    if (instruction.opcode == FLOWRUN_OP_CONST || instruction.opcode == FLOWRUN_OP_PARAM) {
+      return value;
+    }
+    const std::string name = fmt::format("v{}", values_.size());
+    const char* type = type_name(instruction.dtype);
+    const char* function = pauses_ ? library_function(instruction) : nullptr;
+    if (function == nullptr) return declare(type, name, value);
+
+    std::string fills;
+    std::string vectors;
+    for (const std::uint32_t operand : {instruction.a, instruction.b}) {
+      if (operand == FLOWRUN_NONE) continue;
+      const std::string array = name + (vectors.empty() ? "_a" : "_b");
+      declare(type, array, values_[operand]);
+      fills += fmt::format("  FILL_VECTOR({}, at);\n", array);
+      vectors += fmt::format("{}vload8(vector, {})", vectors.empty() ? "" : ", ", array);
+    }
+    statements_ += fmt::format("  }}\n{}  EACH_VECTOR(vector, at) vstore8({}({}), vector, {});\n{}",
+                               fills, function, vectors, name, open_lanes);
+    return declare_array(type, name);
+  }
+
+  std::string declare_array(const char* type, const std::string& name) {
+    arrays_ += fmt::format("  {} {}[LANES];\n", type, name);
+    return name + "[lane]";
+  }
+
+  std::string declare(const char* type, const std::string& name, const std::string& expression) {
+    if (!pauses_) {
+      statements_ += fmt::format("    const {} {} = {};\n", type, name, expression);
+      return name;
+    }
+    statements_ += fmt::format("    {}[lane] = {};\n", name, expression);
+    return declare_array(type, name);
+  }
+
+  [[nodiscard]] std::string inherited_poison(const flowrun_instruction& instruction) const {
+    const std::string b = of(poisons_, instruction.b);
+    const std::string c = of(poisons_, instruction.c);
+    const bool chooses = instruction.opcode == FLOWRUN_OP_SELECT && !(b + c).empty();
+    return lower_poison(of(poisons_, instruction.a),
+                        chooses ? fmt::format("{} != 0 ? {} : {}", values_[instruction.a],
+                                              or_no_poison(b), or_no_poison(c))
+                                : b);
+  }
+
+  [[nodiscard]] std::string poison_at(const Sink& sink) const {
+    const std::string& poison = poisons_[sink.value];
+    if (sink.mask == FLOWRUN_NONE) return poison;
+    if (poison.empty()) return poisons_[sink.mask];
+    return lower_poison(poisons_[sink.mask],
+                        fmt::format("{} != 0 ? {} : NO_POISON", values_[sink.mask], poison));
+  }
+
+  static std::string of(const std::vector<std::string>& expressions, std::uint32_t operand) {
+    return operand == FLOWRUN_NONE ? "" : expressions.at(operand);
+  }
+
+  Module& module_;
+  const sdk::Program& program_;
+  const Leaves& leaves_;
+  bool pauses_ = false;
+  std::vector<std::string> values_;
+  std::vector<std::string> poisons_;
+  std::string committed_;
+  std::string arrays_;
+  std::string statements_;
+};
+
+bool has_first_axis(const Axes& axes) { return !axes.empty() && axes.front() == 0; }
+
+void add_geometry(Module& module, const Layout& layout, std::string prefix) {
+  module.cover(layout.outers() * layout.rows() * layout.columns());
+  module.add(layout.address_function(prefix + "position_of", dense_strides(layout.extents)));
+  std::ranges::transform(prefix, prefix.begin(), [](unsigned char c) { return std::toupper(c); });
+  module.define_extent(prefix + "OUTERS", layout.outers(), has_first_axis(layout.outer));
+  module.define_extent(prefix + "ROWS", layout.rows(), has_first_axis(layout.row));
+  module.define_extent(prefix + "COLUMNS", layout.columns(), has_first_axis(layout.column));
+}
+
+}  // namespace
+
+std::string value_name(std::uint32_t value) { return fmt::format("v{}", value); }
+
+void render_program(Module& module, const sdk::Program& program, const Layout& layout,
+                    const Rendering& rendering) {
+  for (const flowrun_instruction& instruction : program.instructions) {
+    module.require(instruction.dtype);
+  }
+  add_geometry(module, layout, rendering.prefix);
+  if (program.has_checks() || rendering.adds_traps) {
+    module.allow_traps(static_cast<std::uint32_t>(program.instructions.size()) + 1, program.size());
+    module.include("traps.cl");
+  }
+  std::set<std::uint32_t> results;
+  for (const Sink& sink : rendering.sinks) results.insert({sink.value, sink.mask});
+  results.erase(FLOWRUN_NONE);
+  std::string members;
+  for (const std::uint32_t value : results) {
+    members +=
+        fmt::format("  {} {}[LANES];\n", type_name(program.dtype_of(value)), value_name(value));
+  }
+  const Leaves leaves(module, program, layout, rendering.prefix);
+  const Computation computation(module, program, leaves);
+  module.add(fmt::format(
+      "typedef struct {{\n{1}  {2} filtered[LANES];\n}} {0}Fetched;\n"
+      "typedef struct {{\n{3}}} {0}Values;\n"
+      "INLINE void {0}fetch(PARAMETERS, Place at, bool whole, {0}Fetched* in) {{\n{4}}}\n"
+      "INLINE void {0}compute(PARAMETERS, Place at, const {0}Fetched* in, {0}Values* out) "
+      "{{\n{5}}}\n",
+      rendering.prefix, leaves.members(), rendering.filtered.empty() ? "uchar" : rendering.filtered,
+      members, leaves.fetches(), computation.text(rendering.sinks, results)));
+}
+
+void render_packs(Module& module, const sdk::Program& program, const Layout& layout,
+                  std::int64_t packs, const Rendering& rendering) {
+  const bool is_cpu = module.target().is_cpu;
+  // A loop whose length the compiler cannot see is vectorised, where a known one is just unrolled.
+  const bool is_ragged = is_cpu || layout.columns() % layout.lanes != 0;
+  const bool fits = is_cpu && !has_first_axis(layout.column) && layout.columns() <= layout.lanes;
+  module.define({{"LANES", layout.lanes},
+                 {"PACKS", packs},
+                 {"RAGGED", is_ragged},
+                 {"COLUMNS_FIT_A_PACK", fits}});
+  render_program(module, program, layout, rendering);
+  module.include("packs.cl");
+}
+
+}  // namespace flowrun::opencl
