@@ -1,0 +1,199 @@
+"""The table of whole processes, from start to exit, beside the scripts that they replace."""
+
+import importlib.util
+import json
+import statistics
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from checking import require_close
+from output import Output, figure, verdict
+from peers import Absent
+from running import Finished, Flowrun, run_process
+from scipy import ndimage
+from workloads import SCRIPTS, diffused
+
+COLUMNS = {
+    "Workload": 48,
+    "ms": 7,
+    "Peer": 20,
+    "Peer, ms": 8,
+    "Ratio": 7,
+    "Target": 11,
+    "Peak MB": 7,
+    "Peer, MB": 8,
+}
+WORKLOADS_BY_BACKEND = {
+    "eigen": ("tiff-frames", "csv-column", "start-up"),
+    "opencl-cpu": ("kernel-passes",),
+    "opencl-gpu": ("start-up",),
+}
+
+FLAT_FIELD_JOB = {
+    "params": {"sigma": 2.0},
+    "inputs": {"raw": "raw/*.tif", "darks": "dark/*.tif", "flats": "flat/*.tif"},
+    "stages": {
+        "dark": "mean(float32(darks), axis=0)",
+        "flat": "mean(float32(flats), axis=0)",
+        "clean": "gaussian_filter(-log((raw - dark) / (flat - dark)), sigma, axes=(1, 2))",
+    },
+    "validate": {"finite": "isfinite(clean)"},
+    "metrics": {"peak": "max(clean)"},
+    "outputs": {
+        "clean/$raw.tif": "clean",
+        "stats.csv": {"file": "$raw", "mean": "mean(clean, axis=(1, 2))"},
+    },
+}
+
+
+class ProcessTable:
+    def __init__(self, backend: str, flowrun: Flowrun, options: Namespace, output: Output) -> None:
+        self.backend = backend
+        self.flowrun = flowrun
+        self.options = options
+        self.output = output
+        self.random = np.random.default_rng(1)
+
+    def run(self) -> None:
+        names = [
+            n for n in WORKLOADS_BY_BACKEND.get(self.backend, ()) if n in self.options.workloads
+        ]
+        if not names:
+            return
+        self.output.start_table(f"Whole processes on {self.backend}", COLUMNS)
+        for name in names:
+            with self.output.attempt(name):
+                getattr(self, name.replace("-", "_"))(self.flowrun.new_folder())
+        self.output.end_table()
+
+    def median(self, run: Callable[[], Finished]) -> Finished:
+        """With warm caches."""
+        runs = [run() for _ in range(1 + self.options.runs)][1:]
+        wall_ms = statistics.median(finished.wall_ms for finished in runs)
+        return Finished(wall_ms, max(finished.peak_mb for finished in runs), runs[-1].stdout)
+
+    def time_job(self, job: dict[str, Any], folder: Path) -> Finished:
+        return self.median(lambda: self.flowrun.run(job, folder, "--backend", self.backend))
+
+    def show(
+        self,
+        name: str,
+        ours: Finished,
+        folder: Path,
+        peer: tuple[str, str, Sequence[object]],
+        target: float,
+    ) -> None:
+        """`peer` is its name, the module that it needs, and Python's arguments."""
+        peer_name, module, arguments = peer
+        comparison, peer_peak = [""] * 4, ""
+        if self.options.peers:
+            with self.output.attempt(peer_name, is_peer=True):
+                if importlib.util.find_spec(module) is None:
+                    raise Absent(module)
+                command = [sys.executable, *arguments]
+                theirs = self.median(lambda: run_process(command, folder, self.flowrun.timeout))
+                ratio = ours.wall_ms / theirs.wall_ms
+                comparison = [
+                    peer_name,
+                    figure(theirs.wall_ms),
+                    figure(ratio),
+                    verdict(ratio, target),
+                ]
+                peer_peak = figure(theirs.peak_mb)
+        self.output.row(name, figure(ours.wall_ms), *comparison, figure(ours.peak_mb), peer_peak)
+
+    def tiff_frames(self, folder: Path) -> None:
+        import tifffile
+
+        count, side = (4, 32) if self.options.toy else (100, 1024)
+        stacks = {}
+        for kind, frames, low in (("raw", count, 1000), ("dark", 10, 0), ("flat", 10, 4000)):
+            stacks[kind] = self.random.integers(low, low + 500, (frames, side, side), np.uint16)
+            (folder / kind).mkdir()
+            for index, frame in enumerate(stacks[kind]):
+                tifffile.imwrite(folder / kind / f"{index:04}.tif", frame)
+        ours = self.time_job(FLAT_FIELD_JOB, folder)
+
+        dark, flat = stacks["dark"].mean(axis=0), stacks["flat"].mean(axis=0)
+        means = np.loadtxt(folder / "out/stats.csv", delimiter=",", skiprows=1, usecols=1)
+        for index in (0, count // 2, count - 1):
+            clean = ndimage.gaussian_filter(
+                -np.log((stacks["raw"][index] - dark) / (flat - dark)), 2.0
+            )
+            require_close(tifffile.imread(folder / f"out/clean/{index:04}.tif"), clean)
+            require_close(means[index, None], clean.mean()[None])
+        peer = ("NumPy/SciPy script", "tifffile", [SCRIPTS / "clean_frames.py"])
+        self.show(f"Flat-field job, {count} TIFF frames of {side}²", ours, folder, peer, 0.3)
+
+        if self.options.neighbours:
+            for index in range(count, 10 * count):
+                (folder / f"raw/{index:04}.tif").hardlink_to(folder / f"raw/{index % count:04}.tif")
+            longer = self.flowrun.run(FLAT_FIELD_JOB, folder, "--backend", self.backend)
+            peaks = [
+                np.array([json.loads(run.stdout)["metrics"]["peak"]]) for run in (longer, ours)
+            ]
+            require_close(peaks[0], peaks[1])
+            name = f"· {10 * count} frames"
+            self.output.row(name, figure(longer.wall_ms), *[""] * 4, figure(longer.peak_mb))
+
+    def csv_column(self, folder: Path) -> None:
+        rows = 640 if self.options.toy else 10**6
+        signal = self.random.normal(100, 5, rows).round(6)
+        table = np.column_stack((np.arange(rows), signal))
+        np.savetxt(folder / "table.csv", table, "%d,%.6f", header="time,signal", comments="")
+        job = {
+            "inputs": {"signal": {"file": "table.csv", "column": "signal"}},
+            "stages": {"spread": "std(reshape(signal, (-1, 64)), axis=1, ddof=1)"},
+            "outputs": {"spread.npy": "spread"},
+        }
+        ours = self.time_job(job, folder)
+        require_close(
+            np.load(folder / "out/spread.npy"), signal.reshape(-1, 64).std(1, ddof=1), 1e-10
+        )
+        peer = ("NumPy script", "numpy", [SCRIPTS / "column_std.py"])
+        self.show(f"Block std of a CSV column, {rows} rows", ours, folder, peer, 0.5)
+
+    def start_up(self, folder: Path) -> None:
+        a, b = self.random.random((2, 1000), np.float32)
+        np.save(folder / "a.npy", a)
+        np.save(folder / "b.npy", b)
+        job = {
+            "inputs": {"a": "a.npy", "b": "b.npy"},
+            "stages": {"added": "a + b"},
+            "outputs": {"added.npy": "added"},
+        }
+        ours = self.time_job(job, folder)
+        require_close(np.load(folder / "out/added.npy"), a + b, 0)
+        name = "1000-element add"
+        if self.backend == "opencl-gpu":
+            self.show(name, ours, folder, ("CuPy script", "cupy", [SCRIPTS / "cupy_add.py"]), 0.35)
+        else:
+            self.show(name, ours, folder, ("import numpy", "numpy", ["-c", "import numpy"]), 0.25)
+
+    def kernel_passes(self, folder: Path) -> None:
+        passes, side = (5, 32) if self.options.toy else (500, 1000)
+        u = self.random.random((side, side), np.float32)
+        np.save(folder / "start.npy", u)
+        kernel = {
+            "kernel": str(SCRIPTS / "diffuse.cl"),
+            "args": {"u": "u", "next": {"out": "float32", "shape": "shape(u)"}, "side": side},
+        }
+        loop = {
+            "repeat": passes,
+            "state": {"u": "start"},
+            "stages": {"next": kernel},
+            "update": {"u": "next"},
+        }
+        job = {
+            "inputs": {"start": "start.npy"},
+            "stages": {"heat": loop},
+            "outputs": {"u.npy": "heat"},
+        }
+        ours = self.time_job(job, folder)
+        require_close(np.load(folder / "out/u.npy"), diffused(u, passes))
+        peer = ("PyOpenCL script", "pyopencl", [SCRIPTS / "pyopencl_passes.py", passes])
+        self.show(f"A user's kernel, {passes} passes on {side}²", ours, folder, peer, 0.8)
