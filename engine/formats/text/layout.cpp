@@ -50,10 +50,23 @@ std::size_t column_total(const Outline& outline) {
   return total;
 }
 
+void require_no_text_column(const Outline& outline, const std::string& path) {
+  const SampleLine& row = outline.rows().front();
+  for (std::size_t column = 0; column < std::min(outline.width, row.cells.size()); ++column) {
+    if (outline.numeric[column] || row.kinds[column] != CellKind::text) continue;
+    throw table_fault(
+        path, row.line,
+        fmt::format("{} in column {} is not a number; where a table has text, choose a "
+                    "column of numbers with `column`",
+                    excerpt(row.cells[column]), column));
+  }
+}
+
 void choose_columns(const Outline& outline, const std::string& path, const InputSpec& spec,
                     TableLayout& layout) {
   const std::size_t total = column_total(outline);
   if (!spec.column) {
+    require_no_text_column(outline, path);
     layout.column_count = layout.fewest_cells = layout.most_cells = total;
     return;
   }

@@ -1,5 +1,6 @@
 #include "formats/text/rows.hpp"
 
+#include "core/text.hpp"
 #include "formats/text/records.hpp"
 
 namespace flowrun::formats {
@@ -12,13 +13,14 @@ std::string why_not_a_number(std::string_view cell, const TableLayout& layout) {
     return fmt::format("is not a plain number; if '{}' is the decimal mark, set `decimal: \"{}\"`",
                        mark, mark);
   }
-  if (kind_of(cell, layout.notation) == CellKind::unusable) {
-    return "is not a number; correct it, or leave the cell empty for NaN";
-  }
-  return fmt::format(
-      "is not a number; correct it, start the line with # to leave it out, {}or set "
-      "`skip` if the rows start further down",
-      layout.column_count > 1 ? "choose one `column`, " : "");
+  return "is not a number; correct it, empty it for NaN, start the line with # to leave it out, or "
+         "set `skip` if the rows start further down";
+}
+
+bool is_summary_label(std::string_view cell) {
+  const std::string word = lowercase(cell.substr(0, cell.find(':')));
+  return word == "total" || word == "totals" || word == "grand total" || word == "sum" ||
+         word == "mean" || word == "average";
 }
 
 RowFault cell_fault(const Record& row, std::size_t column, Conversion conversion,
@@ -84,6 +86,7 @@ ParsedRows parse_rows(std::string_view text, const TableLayout& layout) {
   const auto cell_bytes = static_cast<std::size_t>(size_of(dtype));
   ParsedRows parsed;
   std::size_t filled = 0;
+  std::string_view last_label;
   RecordReader reader(text, layout.separator);
   for (Record row; reader.next(row);) {
     if (!is_row(row, layout, parsed)) continue;
@@ -110,8 +113,10 @@ ParsedRows parse_rows(std::string_view text, const TableLayout& layout) {
     }
     ++parsed.rows;
     parsed.last_row_line = row.line;
+    last_label = row.cells.front();
   }
   parsed.values.resize(filled);
+  parsed.ends_in_summary = is_summary_label(last_label);
   parsed.lines = reader.line();
   parsed.bytes = static_cast<std::int64_t>(reader.position());
   return parsed;

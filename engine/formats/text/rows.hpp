@@ -29,6 +29,7 @@ struct ParsedRows {
   std::int64_t lines = 0;
   std::int64_t bytes = 0;  ///< less than the text has where it ends inside a quoted cell
   std::int64_t last_row_line = 0;
+  bool ends_in_summary = false;  ///< the last row is labelled "Total" or the like
   Tally empty_cells;
   Tally cut_fractions;
   Tally commented_rows;

@@ -117,12 +117,17 @@ class TableReader final : public Reader {
     warn(total(&ParsedRows::cut_fractions),
          fmt::format("a fraction is cut off to make {}", name_of(type.dtype)));
     warn(total(&ParsedRows::commented_rows), "a row that starts with # is left out as a comment");
+    const auto last = std::find_if(blocks_.rbegin(), blocks_.rend(),
+                                   [](const TableBlock& block) { return block.parsed.rows > 0; });
+    if (last == blocks_.rend()) return;
+    const std::int64_t last_line = last->first_line + last->parsed.last_row_line;
+    if (last->parsed.ends_in_summary) {
+      warn({1, last_line},
+           "this row looks like a total, and is read with the others; start it with # to leave it "
+           "out");
+    }
     const Tally blank = total(&ParsedRows::blank_lines);
-    const auto has_rows_below = [&](const TableBlock& block) {
-      return block.parsed.rows > 0 &&
-             block.first_line + block.parsed.last_row_line > blank.first_line;
-    };
-    if (layout_.most_cells == 1 && std::ranges::any_of(blocks_, has_rows_below)) {
+    if (layout_.most_cells == 1 && blank.first_line < last_line) {
       warn(blank,
            "an empty line in the one column is left out; write nan there for a missing value");
     }

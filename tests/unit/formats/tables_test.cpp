@@ -161,6 +161,8 @@ TEST_CASE("what a table leaves out or changes gives a warning") {
              mentions("[2]: 1.0 2.0 warning") && mentions("t.csv:3: an empty line"));
   CHECK_THAT(table_read("id,signal\na,1\n#2,2\n", named_signal()),
              mentions("t.csv:3: a row that starts with #"));
+  CHECK_THAT(table_read("id,signal\na,1\nTotal,1\n", named_signal()),
+             mentions("t.csv:3: this row looks like a total"));
   CHECK_THAT(table_read("-1.5\n", {.dtype = DType::int8}), mentions("int8[1]: -1 warning"));
 }
 
