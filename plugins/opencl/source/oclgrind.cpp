@@ -1,0 +1,217 @@
+#include "source/oclgrind.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <flowrun/dtype.hpp>
+
+#include "discovery/drivers.hpp"
+#include "source/arguments.hpp"
+#include "source/lines.hpp"
+#include "source/tokens.hpp"
+
+namespace flowrun::opencl {
+namespace {
+
+/// Its package registers no .icd file, which keeps it from other programs.
+std::vector<std::string> oclgrind_libraries() {
+  const std::string name = "liboclgrind-rt-icd.so";
+  std::vector<std::string> libraries{name};
+  for (const char* folder : {"/usr/lib/oclgrind/", "/usr/lib64/oclgrind/", "/usr/local/lib/"}) {
+    libraries.push_back(folder + name);
+  }
+  for (const Driver& driver : registered_drivers().drivers) {
+    if (driver.library.ends_with(name)) libraries.push_back(driver.library);
+  }
+  return libraries;
+}
+
+cl_device_id find_oclgrind() {
+  for (const std::string& library : oclgrind_libraries()) {
+    try {
+      cl_device_id device = nullptr;
+      for (cl_platform_id platform : platforms_of(library)) {
+        check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr), "find Oclgrind");
+        return device;
+      }
+    } catch (const sdk::Failed&) {
+      continue;
+    }
+  }
+  throw sdk::Refused(
+      "--sanitize needs Oclgrind, which is not installed; install it with `sudo apt install "
+      "oclgrind`, or put liboclgrind-rt-icd.so on LD_LIBRARY_PATH");
+}
+
+/// The real device's limits have chosen the launch, so the simulator's own are out of the way.
+void configure_oclgrind(const std::string& log) {
+  for (const auto& [name, value] : {std::pair("OCLGRIND_LOG", log.c_str()),
+                                    {"OCLGRIND_DATA_RACES", "1"},
+                                    {"OCLGRIND_UNINITIALIZED", "1"},
+                                    {"OCLGRIND_MAX_ERRORS", "2000000000"},
+                                    {"OCLGRIND_MAX_WGSIZE", "8192"},
+                                    {"OCLGRIND_GLOBAL_MEM_SIZE", "2000000000"},
+                                    {"OCLGRIND_CONSTANT_MEM_SIZE", "2000000000"},
+                                    {"OCLGRIND_LOCAL_MEM_SIZE", "2000000000"}}) {
+    setenv(name, value, /*replace=*/1);
+  }
+  unsetenv("OCLGRIND_QUICK");
+  unsetenv("OCLGRIND_INTERACTIVE");
+}
+
+/// Turns reports into findings, by the names of the kernel's parameters.
+struct Attribution {
+  const Signature& signature;
+  SourceLines lines;
+  std::vector<std::uint64_t> addresses;  ///< per parameter; 0 for all but the arrays
+  const flowrun_finding_list& findings;
+
+  /// The top 16 bits of an address number its buffer; a stray one is nearest to its own.
+  static std::uint64_t buffer_at(std::uint64_t address) {
+    return (address + (std::uint64_t{1} << 47)) >> 48 << 48;
+  }
+
+  [[nodiscard]] std::uint32_t parameter_of(const OclgrindReport& report,
+                                           std::string_view line) const {
+    if (!report.address || report.space == "private") return FLOWRUN_NONE;
+    if (report.space != "local") {
+      const auto found = std::ranges::find(addresses, buffer_at(*report.address));
+      return found == addresses.end() || *found == 0 ? FLOWRUN_NONE : found - addresses.begin();
+    }
+    // Local memory is placed anew for each work-group, so only the line can tell.
+    const Tokens words = tokenize(line).code;
+    std::vector<std::uint32_t> named;
+    for (std::uint32_t index = 0; index < addresses.size(); ++index) {
+      const Parameter& parameter = signature.parameters[index];
+      if (parameter.space == CL_KERNEL_ARG_ADDRESS_LOCAL &&
+          std::ranges::count(words, parameter.name) > 0) {
+        named.push_back(index);
+      }
+    }
+    return named.size() == 1 ? named[0] : FLOWRUN_NONE;
+  }
+
+  void operator()(const OclgrindReport& report) const {
+    const OclgrindReport::Side& first = report.sides.front();
+    const OclgrindReport::Side other = report.sides.size() > 1 ? report.sides[1] : decltype(other){};
+    const SourceLine* line = lines.find(first.file, first.line);
+    const std::uint32_t parameter = parameter_of(report, line != nullptr ? line->text : "");
+    const bool is_unnamed = parameter == FLOWRUN_NONE && report.address;
+    const std::string fault =
+        is_unnamed ? fmt::format("{} in {} memory", report.fault, report.space) : report.fault;
+    const std::uint64_t address = report.address.value_or(0);
+    const flowrun_finding finding{.size = sizeof finding,
+                                  .parameter = parameter,
+                                  .fault = fault.c_str(),
+                                  .file = first.file.c_str(),
+                                  .line = first.line,
+                                  .other_line = other.line,
+                                  .byte = static_cast<std::int64_t>(address - buffer_at(address)),
+                                  .work_item = first.work_item.c_str(),
+                                  .other_work_item = other.work_item.c_str(),
+                                  .remark = report.remark.c_str()};
+    findings.add(findings.self, &finding);
+  }
+};
+
+}  // namespace
+
+Oclgrind& Oclgrind::instance() {
+  static Oclgrind& only = *new Oclgrind;  // like a Device, never destroyed
+  return only;
+}
+
+Oclgrind::Oclgrind()
+    : description_{.size = sizeof description_,
+                   .mode = FLOWRUN_MODE_CPU,
+                   .name = "Oclgrind Simulator",
+                   .driver = "Oclgrind"} {
+  std::FILE* log = std::tmpfile();
+  if (log == nullptr) throw sdk::Failed("could not make a temporary file for Oclgrind's log");
+  const std::string path = fmt::format("/proc/self/fd/{}", fileno(log));
+  configure_oclgrind(path);
+  device_ = &Device::of(find_oclgrind());
+  log_.open(path);
+  cl_int code = CL_SUCCESS;
+  queue_.reset(clCreateCommandQueue(device_->context(), device_->id(), 0, &code));
+  check(code, "open Oclgrind");
+  locator_ = compile(
+      {"kernel void locate(global char* buffer, global ulong* at) { *at = (ulong)buffer; }", ""},
+      "locate");
+}
+
+OwnedKernel Oclgrind::compile(const Unit& unit, const std::string& entry) {
+  const std::scoped_lock lock(mutex_);
+  // Optimised code reads ahead and copies padding, which would count as faults.
+  const Build build = device_->compile(unit.text, unit.options + " -cl-opt-disable");
+  if (!build.program) throw sdk::Refused("Oclgrind cannot compile this kernel: " + build.log);
+  return kernel_named(build, entry);
+}
+
+OwnedMemory Oclgrind::new_buffer(std::size_t bytes, void* content) {
+  cl_int code = CL_SUCCESS;
+  OwnedMemory buffer(
+      clCreateBuffer(device_->context(), CL_MEM_USE_HOST_PTR, bytes, content, &code));
+  check(code, "allocate in Oclgrind");
+  return buffer;
+}
+
+void Oclgrind::execute(cl_kernel kernel, const Range& range) {
+  check(clEnqueueNDRangeKernel(queue_.get(), kernel, range.rank, range.offset.data(),
+                               range.global.data(), range.local.data(), 0, nullptr, nullptr),
+        "launch a kernel in Oclgrind");
+  check(clFinish(queue_.get()), "run a kernel in Oclgrind");
+}
+
+std::uint64_t Oclgrind::address_of(cl_mem buffer) {
+  cl_ulong address = 0;
+  const OwnedMemory answer = new_buffer(sizeof address, &address);
+  cl_uint index = 0;
+  for (cl_mem argument : {buffer, answer.get()}) {
+    check(clSetKernelArg(locator_.get(), index++, sizeof(cl_mem), &argument), "set an argument");
+  }
+  execute(locator_.get(), {});
+  return address;
+}
+
+void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const Signature& signature,
+                   const flowrun_launch& launch) {
+  const std::scoped_lock lock(mutex_);
+  const auto& detail = *static_cast<const flowrun_source_launch*>(launch.detail);
+  const std::size_t count = signature.parameters.size();
+  const auto start_of = [&](std::size_t index) {
+    return launch.bindings[index].offset * sdk::size_of(signature.parameters[index].dtype);
+  };
+  Attribution attribution{signature, SourceLines(unit.text), std::vector<std::uint64_t>(count),
+                          *detail.findings};
+  // Buffers of the exact sizes make each stray access a finding.
+  std::vector<std::vector<cl_long16>> copies(count);
+  std::vector<OwnedMemory> buffers;
+  std::vector<cl_mem> arrays(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    const std::uint64_t bytes = detail.arguments[index].bytes;
+    if (!signature.parameters[index].is_array() || bytes == 0) continue;
+    copies[index].resize(bytes / sizeof(cl_long16) + 1);
+    context.download(copies[index].data(), memory_of(launch.bindings[index]), start_of(index), bytes);
+    arrays[index] = buffers.emplace_back(new_buffer(bytes, copies[index].data())).get();
+    attribution.addresses[index] = address_of(arrays[index]);
+  }
+  set_source_arguments(kernel, signature, detail, arrays);
+
+  const auto start = std::chrono::steady_clock::now();
+  log_.clear();
+  log_.seekg(0, std::ios::end);
+  execute(kernel, launched_range(*detail.range));
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  if (launch.seconds != nullptr) *launch.seconds += taken.count();
+  read_oclgrind_log(log_, std::cref(attribution));
+
+  for (std::size_t index = 0; index < count; ++index) {
+    if (arrays[index] == nullptr || signature.parameters[index].is_const()) continue;
+    context.upload(memory_of(launch.bindings[index]), start_of(index), copies[index].data(),
+                   detail.arguments[index].bytes);
+  }
+}
+
+}  // namespace flowrun::opencl

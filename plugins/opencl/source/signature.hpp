@@ -1,0 +1,52 @@
+// A kernel's parameters and limits, as the compiler sees them.
+#pragma once
+
+#include <flowrun/source.h>
+
+#include <array>
+
+#include "runtime/context.hpp"
+#include "source/unit.hpp"
+
+namespace flowrun::opencl {
+
+struct Parameter {
+  std::string name;
+  std::string type_name;  ///< without the '*'
+  cl_kernel_arg_address_qualifier space = CL_KERNEL_ARG_ADDRESS_PRIVATE;
+  cl_kernel_arg_type_qualifier qualifiers = 0;
+  flowrun_dtype dtype = FLOWRUN_UINT8;
+  std::uint32_t lanes = 0;
+  std::uint32_t width = 0;
+
+  [[nodiscard]] bool is_pointer() const { return space != CL_KERNEL_ARG_ADDRESS_PRIVATE; }
+  [[nodiscard]] bool is_constant() const { return space == CL_KERNEL_ARG_ADDRESS_CONSTANT; }
+  [[nodiscard]] bool is_const() const {
+    return is_constant() || (qualifiers & CL_KERNEL_ARG_TYPE_CONST) != 0;
+  }
+  [[nodiscard]] bool is_array() const {
+    return is_pointer() && space != CL_KERNEL_ARG_ADDRESS_LOCAL;
+  }
+};
+
+struct Signature {
+  std::string entry;
+  std::string symbol;  ///< what the driver calls the entry
+  std::vector<Parameter> parameters;
+  std::size_t largest_group = 1;
+  std::size_t group_multiple = 1;
+  std::array<std::size_t, 3> required_sizes{};
+  cl_ulong own_local_bytes = 0;
+  std::string log;
+};
+
+/// From the disk where it can, so that a warm run builds nothing for it. An empty `entry` means the
+/// only kernel. Throws for a text that does not compile and for parameters that no job can give.
+Signature signature_of(Context& context, const Unit& unit, const std::string& entry);
+
+/// Throws for a text that does not compile.
+Build build_unit(Context& context, const Unit& unit);
+
+OwnedKernel kernel_named(const Build& build, const std::string& symbol);
+
+}  // namespace flowrun::opencl
