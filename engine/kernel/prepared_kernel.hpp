@@ -16,6 +16,7 @@ class UnknownLanguage : public backend::Refusal {
 
 struct Options {
   bool sanitize = false;
+  std::uint32_t counter_count = 0;  ///< the graph's: numbers are checked with every `index` at 0
 };
 
 /// How the kernel is launched, and why.
@@ -32,6 +33,7 @@ struct Launch {
 struct Turn {
   std::int64_t number = 0;
   bool last = true;
+  bool is_pass = false;  ///< of a loop; an item of `each` is always checked in full
 };
 
 class PreparedKernel {

@@ -4,6 +4,7 @@
 #include <flowrun/source.h>
 
 #include <array>
+#include <vector>
 
 #include "runtime/context.hpp"
 #include "source/unit.hpp"

@@ -1,0 +1,2 @@
+find_library(FLOWRUN_XXHASH xxhash REQUIRED)
+flowrun_layer(kernel USES flowrun_backend flowrun_ir PRIVATELY ${FLOWRUN_XXHASH})

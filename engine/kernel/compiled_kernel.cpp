@@ -1,0 +1,138 @@
+#include "kernel/compiled_kernel.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <sstream>
+
+#include "core/text.hpp"
+#include "kernel/defines.hpp"
+#include "kernel/includes.hpp"
+
+namespace flowrun::kernel {
+namespace {
+
+const flowrun_source_extension& extension_for(const std::string& language,
+                                              const backend::Plugin& plugin) {
+  const auto* extension =
+      static_cast<const flowrun_source_extension*>(plugin.extension(FLOWRUN_SOURCE_EXTENSION));
+  if (extension == nullptr) {
+    throw UnknownLanguage(fmt::format("{} runs no {} kernels", plugin.name(), language));
+  }
+  const std::vector<std::string> known(extension->languages,
+                                       extension->languages + extension->language_count);
+  if (std::ranges::count(known, language) == 0) {
+    throw UnknownLanguage(fmt::format("{} runs no {} kernels, only {}", plugin.name(), language,
+                                      joined(known)));
+  }
+  return *extension;
+}
+
+/// The place that a message begins with, as "FILE:LINE:".
+std::optional<Location> place_named_by(std::string_view message) {
+  message = message.substr(0, message.find('\n'));
+  if (message.starts_with('<')) return {};
+  for (auto colon = message.find(':'); colon != message.npos; colon = message.find(':', colon + 1)) {
+    int line = 0;
+    const char* last = message.data() + message.size();
+    const auto [end, failure] = std::from_chars(message.data() + colon + 1, last, line);
+    if (failure == std::errc() && end != last && *end == ':') {
+      return Location{std::string(message.substr(0, colon)), line};
+    }
+  }
+  return {};
+}
+
+std::int64_t at_least_one(std::uint64_t limit) {
+  return static_cast<std::int64_t>(std::clamp<std::uint64_t>(limit, 1, 1 << 20));
+}
+
+}  // namespace
+
+CompiledKernel::CompiledKernel(const ir::KernelCall& call, backend::Context& context, bool sanitize)
+    : context_(context), extension_(extension_for(call.language, context.plugin())) {
+  const WholeSource whole = resolve_includes(call);
+  identity_ = joined({context.device().name, context.device().driver, call.entry, whole.options,
+                      whole.text});
+  std::vector<std::string> values(call.defines.size());
+  std::vector<flowrun_property> defines;
+  for (const ir::KernelDefine& define : call.defines) {
+    const std::string& value = values[defines.size()] = literal_of(define);
+    defines.push_back({define.name.c_str(), value.c_str()});
+    identity_ += fmt::format("\n{}={}", define.name, value);
+  }
+  const flowrun_source source{.size = sizeof source,
+                              .line = static_cast<std::uint32_t>(std::max(call.origin.line, 1)),
+                              .file = call.origin.file.c_str(),
+                              .language = call.language.c_str(),
+                              .text = whole.text.c_str(),
+                              .entry = call.entry.c_str(),
+                              .options = whole.options.c_str(),
+                              .defines = defines.data(),
+                              .define_count = static_cast<std::uint32_t>(defines.size()),
+                              .sanitize = sanitize};
+  const flowrun_primitive primitive{.size = sizeof primitive, .name = "source", .detail = &source};
+  try {
+    context.require_support(primitive);
+    prepared_ = context.prepare(primitive);
+  } catch (const Error& error) {
+    const auto place = place_named_by(error.what());
+    if (!place || error.status() != Status::invalid) throw;
+    throw invalid("the kernel does not compile:\n{}", error.what()).at(*place);
+  }
+  description_ = extension_.describe(context.handle(), prepared_.handle.get());
+  if (sanitize && description_->checker == nullptr) {
+    throw backend::Refusal(context.plugin().name() + " has no checker for --sanitize");
+  }
+}
+
+Limits CompiledKernel::limits() const {
+  const flowrun_kernel& kernel = *description_;
+  Limits limits{.group_use = kernel.group_use != nullptr ? kernel.group_use : "",
+                .largest_group = at_least_one(kernel.largest_group),
+                .good_group = at_least_one(kernel.good_group),
+                .group_multiple = at_least_one(kernel.group_multiple),
+                .enough_groups = at_least_one(kernel.enough_groups),
+                .local_bytes = static_cast<std::int64_t>(kernel.local_bytes)};
+  std::ranges::transform(kernel.largest_sizes, limits.largest_sizes.begin(), at_least_one);
+  if (kernel.required_sizes[0] != 0) {
+    limits.required_sizes.assign(std::begin(kernel.required_sizes), std::end(kernel.required_sizes));
+  }
+  return limits;
+}
+
+std::vector<std::string> CompiledKernel::warnings() const {
+  std::vector<std::string> lines;
+  std::istringstream text(prepared_.warnings);
+  for (std::string line; std::getline(text, line);) lines.push_back(line);
+  return lines;
+}
+
+void CompiledKernel::specialize(const flowrun_range& range) const {
+  if (extension_.specialize == nullptr) return;
+  const backend::Reply reply;
+  reply.require(
+      extension_.specialize(context_.handle(), prepared_.handle.get(), &range, reply.sink()));
+}
+
+void CompiledKernel::launch(const flowrun_range& range, std::span<const Given> given,
+                            const flowrun_finding_list& findings, double* seconds) const {
+  std::vector<flowrun_binding> bindings;
+  std::vector<flowrun_argument> arguments;
+  for (const Given& one : given) {
+    const bool is_array = one.array.buffer != nullptr;
+    const std::int64_t bytes =
+        is_array ? one.array.type.bytes() : std::ssize(one.value) + one.local_bytes;
+    bindings.push_back(is_array ? one.array.binding() : flowrun_binding{});
+    arguments.push_back(
+        {one.value.empty() ? nullptr : one.value.data(), static_cast<std::uint64_t>(bytes)});
+  }
+  const flowrun_source_launch detail{
+      .size = sizeof detail, .range = &range, .arguments = arguments.data(), .findings = &findings};
+  // It has to last until the context's next `finish`, which this object may not.
+  thread_local double uncounted_seconds = 0;
+  context_.launch(prepared_, {.bindings = bindings.data(),
+                              .seconds = seconds != nullptr ? seconds : &uncounted_seconds,
+                              .detail = &detail});
+}
+
+}  // namespace flowrun::kernel
