@@ -65,10 +65,10 @@ void check_dtype(const Argument& argument) {
   // A mask may be read as bytes. Written, it could come to hold more than 0 and 1.
   const bool is_mask = given == DType::boolean && size_of(wanted) == 1 && !argument.is_result();
   if (given == wanted || is_mask) return;
-  const std::string remedy = argument.is(Kind::out) ? fmt::format("write `out: {}`", name_of(wanted))
-                             : argument.parameter.lanes == 0
-                                 ? "a struct is passed as its bytes"
-                                 : fmt::format("convert it with {}(...)", name_of(wanted));
+  const std::string remedy =
+      argument.is(Kind::out)          ? fmt::format("write `out: {}`", name_of(wanted))
+      : argument.parameter.lanes == 0 ? "a struct is passed as its bytes"
+                                      : fmt::format("convert it with {}(...)", name_of(wanted));
   throw mismatch(argument, fmt::format("which takes {}, but the array is {}; {}", name_of(wanted),
                                        name_of(given), remedy));
 }
@@ -78,15 +78,16 @@ void check_whole_items(const Argument& argument) {
   const ArrayType type = argument.array_type();
   const bool has_rows_of_three = type.shape.size() > 1 && type.shape.back() == 3;
   if (parameter.lanes == 3 && (has_rows_of_three || type.count() % parameter.width != 0)) {
-    throw mismatch(argument,
-                   fmt::format("and a 3-vector occupies four elements, but the array is {}; give it "
-                               "a last axis of 4, or use a scalar pointer with vload3 and vstore3",
-                               to_text(type)));
+    throw mismatch(
+        argument, fmt::format("and a 3-vector occupies four elements, but the array is {}; give it "
+                              "a last axis of 4, or use a scalar pointer with vload3 and vstore3",
+                              to_text(type)));
   }
   if (type.count() % parameter.width != 0) {
-    throw mismatch(argument, fmt::format("whose items have {} elements, but {} has {} in all, which "
-                                         "is no multiple of that",
-                                         parameter.width, to_text(type), type.count()));
+    throw mismatch(argument,
+                   fmt::format("whose items have {} elements, but {} has {} in all, which "
+                               "is no multiple of that",
+                               parameter.width, to_text(type), type.count()));
   }
 }
 
@@ -118,10 +119,11 @@ void check_argument(const Argument& argument) {
 void require_room(const Argument& argument) {
   const auto most = static_cast<std::int64_t>(argument.parameter.most_bytes);
   if (most == 0 || argument.array_type().bytes() <= most) return;
-  throw backend::Refusal(fmt::format(
-      "argument '{}' has {} bytes, and the device has {} for a constant pointer; declare it `global "
-      "const`",
-      argument.stated.name, argument.array_type().bytes(), most));
+  throw backend::Refusal(
+      fmt::format("argument '{}' has {} bytes, and the device has {} for a constant pointer; "
+                  "declare it `global "
+                  "const`",
+                  argument.stated.name, argument.array_type().bytes(), most));
 }
 
 void require_known_names(const ir::KernelCall& call, std::span<const flowrun_parameter> parameters,

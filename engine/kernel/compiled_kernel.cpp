@@ -21,8 +21,8 @@ const flowrun_source_extension& extension_for(const std::string& language,
   const std::vector<std::string> known(extension->languages,
                                        extension->languages + extension->language_count);
   if (std::ranges::count(known, language) == 0) {
-    throw UnknownLanguage(fmt::format("{} runs no {} kernels, only {}", plugin.name(), language,
-                                      joined(known)));
+    throw UnknownLanguage(
+        fmt::format("{} runs no {} kernels, only {}", plugin.name(), language, joined(known)));
   }
   return *extension;
 }
@@ -31,7 +31,8 @@ const flowrun_source_extension& extension_for(const std::string& language,
 std::optional<Location> place_named_by(std::string_view message) {
   message = message.substr(0, message.find('\n'));
   if (message.starts_with('<')) return {};
-  for (auto colon = message.find(':'); colon != message.npos; colon = message.find(':', colon + 1)) {
+  for (auto colon = message.find(':'); colon != message.npos;
+       colon = message.find(':', colon + 1)) {
     int line = 0;
     const char* last = message.data() + message.size();
     const auto [end, failure] = std::from_chars(message.data() + colon + 1, last, line);
@@ -51,8 +52,8 @@ std::int64_t at_least_one(std::uint64_t limit) {
 CompiledKernel::CompiledKernel(const ir::KernelCall& call, backend::Context& context, bool sanitize)
     : context_(context), extension_(extension_for(call.language, context.plugin())) {
   const WholeSource whole = resolve_includes(call);
-  identity_ = joined({context.device().name, context.device().driver, call.entry, whole.options,
-                      whole.text});
+  identity_ = joined(
+      {context.device().name, context.device().driver, call.entry, whole.options, whole.text});
   std::vector<std::string> values(call.defines.size());
   std::vector<flowrun_property> defines;
   for (const ir::KernelDefine& define : call.defines) {
@@ -95,7 +96,8 @@ Limits CompiledKernel::limits() const {
                 .local_bytes = static_cast<std::int64_t>(kernel.local_bytes)};
   std::ranges::transform(kernel.largest_sizes, limits.largest_sizes.begin(), at_least_one);
   if (kernel.required_sizes[0] != 0) {
-    limits.required_sizes.assign(std::begin(kernel.required_sizes), std::end(kernel.required_sizes));
+    limits.required_sizes.assign(std::begin(kernel.required_sizes),
+                                 std::end(kernel.required_sizes));
   }
   return limits;
 }

@@ -71,15 +71,16 @@ void FencedArrays::inspect(Fenced& fenced) {
         return element != paint;
       };
       // Equal to itself one element on means all equal, and memcmp is the fastest way to ask.
-      if (!is_broken(elements[0]) && std::ranges::equal(elements.subspan(1),
-                                                        elements.first(elements.size() - 1))) {
+      if (!is_broken(elements[0]) &&
+          std::ranges::equal(elements.subspan(1), elements.first(elements.size() - 1))) {
         return;
       }
       const std::int64_t start = fence.offset - fenced.array.offset;
       const std::int64_t first = std::ranges::find_if(elements, is_broken) - elements.begin();
       const auto count = std::ranges::count_if(elements, is_broken);
       throw wrong(
-          "the kernel writes out of bounds, {} of '{}' ({}, {} elements): at element {}{}; guard the "
+          "the kernel writes out of bounds, {} of '{}' ({}, {} elements): at element {}{}; guard "
+          "the "
           "index or check the range and the shape, and run with --sanitize to see the line",
           start < 0 ? "before the start" : "past the end", name_, to_text(type_), type_.count(),
           start + first, count > 1 ? fmt::format(" and {} more", count - 1) : "");

@@ -34,7 +34,8 @@ void Findings::add(const flowrun_finding& finding) {
 std::string Findings::example_of(const flowrun_finding& finding) const {
   std::vector<std::string> parts;
   if (*finding.other_work_item != '\0') {
-    parts.push_back(fmt::format("work-items {} and {}", finding.other_work_item, finding.work_item));
+    parts.push_back(
+        fmt::format("work-items {} and {}", finding.other_work_item, finding.work_item));
   } else if (*finding.work_item != '\0') {
     parts.push_back(fmt::format("work-item {}", finding.work_item));
   }
@@ -62,8 +63,10 @@ void Findings::require_none() const {
                         group.count == 1 ? "once" : fmt::format("{} times", group.count),
                         joined(group.examples, "\n    "));
   }
-  if (groups_.size() > most_shown) text += fmt::format("\n  and {} more", groups_.size() - most_shown);
-  throw wrong("the sanitizer found {} fault{}:{}", groups_.size(), groups_.size() == 1 ? "" : "s", text)
+  if (groups_.size() > most_shown)
+    text += fmt::format("\n  and {} more", groups_.size() - most_shown);
+  throw wrong("the sanitizer found {} fault{}:{}", groups_.size(), groups_.size() == 1 ? "" : "s",
+              text)
       .at(groups_.front().where);
 }
 

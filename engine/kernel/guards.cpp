@@ -32,7 +32,8 @@ class GuardedRun {
  private:
   template <class Test>
   [[nodiscard]] bool any_port(const Test& test) const {
-    return std::ranges::any_of(launcher_.ports(), [&](const Launcher::Port& port) { return test(port.argument); });
+    return std::ranges::any_of(launcher_.ports(),
+                               [&](const Launcher::Port& port) { return test(port.argument); });
   }
 
   [[nodiscard]] bool writes_bytes() const {

@@ -13,8 +13,8 @@ std::vector<backend::DeviceArray> run_guarded(Launcher& launcher, const Launch& 
                                               const Operands& operands, bool thorough,
                                               double* seconds);
 
-/// Whether a turn is worth run_guarded's extra sweeps over the results that must be written. Fences need none:
-/// they keep the traces of every turn.
+/// Whether a turn is worth run_guarded's extra sweeps over the results that must be written. Fences
+/// need none: they keep the traces of every turn.
 bool deserves_guards(Turn turn, std::int64_t result_bytes);
 
 }  // namespace flowrun::kernel

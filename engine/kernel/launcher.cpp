@@ -40,8 +40,9 @@ flowrun_range Launcher::range_of(const Launch& launch, ir::Counters counters) co
   std::ranges::copy(guards_itself ? launch.launched : launch.global, range.global);
   std::ranges::copy(launch.launched, range.launched);
   std::ranges::copy(launch.local, range.local);
-  std::ranges::transform(range_.offset, range.offset,
-                         [&](const ir::Varying& offset) { return offset_from((*offset)(counters)); });
+  std::ranges::transform(range_.offset, range.offset, [&](const ir::Varying& offset) {
+    return offset_from((*offset)(counters));
+  });
   return range;
 }
 
@@ -95,7 +96,8 @@ Given Launcher::give(Port& port, const Launch& launch, const Operands& operands,
 std::vector<backend::DeviceArray> Launcher::run(const Launch& launch, const Operands& operands,
                                                 Preset preset, double* seconds) {
   std::vector<Given> given;
-  std::vector<backend::DeviceArray> results(std::ranges::count_if(arguments_, &Argument::is_result));
+  std::vector<backend::DeviceArray> results(
+      std::ranges::count_if(arguments_, &Argument::is_result));
   for (Port& port : ports_) {
     given.push_back(give(port, launch, operands, preset));
     if (port.argument.is_result()) results[port.argument.result] = given.back().array;

@@ -90,8 +90,8 @@ std::int64_t ideal_group(const Shape& global, const Limits& limits) {
 Shape tile_of(const Shape& global, std::int64_t items, std::int64_t width, const Limits& limits) {
   Shape tile(global.size(), 1);
   const auto grow = [&](std::size_t axis, std::int64_t most) {
-    for (std::int64_t size = 2 * tile[axis]; size <= std::min(most, limits.largest_sizes[axis]) &&
-                                             2 * element_count(tile) <= items;
+    for (std::int64_t size = 2 * tile[axis];
+         size <= std::min(most, limits.largest_sizes[axis]) && 2 * element_count(tile) <= items;
          size *= 2) {
       const bool fills_lanes = tile[axis] < global[axis] && element_count(tile) < 64;
       if (!fills_lanes && filled_share(std::max<std::int64_t>(global[axis], 1), size) < 0.88) break;
@@ -112,10 +112,12 @@ double efficiency_of(const Shape& local, const Shape& global, std::int64_t items
                      const Limits& limits) {
   if (local == global) return 1;
   const std::int64_t size = element_count(local);
-  const double rows = local[0] == global[0]
-                          ? 1
-                          : filled_share(local[0], std::min<std::int64_t>(limits.group_multiple, 16));
-  const double fullness = std::min(1.0, 2.5 * static_cast<double>(size) / static_cast<double>(items));
+  const double rows =
+      local[0] == global[0]
+          ? 1
+          : filled_share(local[0], std::min<std::int64_t>(limits.group_multiple, 16));
+  const double fullness =
+      std::min(1.0, 2.5 * static_cast<double>(size) / static_cast<double>(items));
   return rows * fullness * filled_share(size, limits.group_multiple);
 }
 

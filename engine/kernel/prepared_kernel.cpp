@@ -128,21 +128,22 @@ class KernelStage final : public PreparedKernel {
       if (port.fenced) bytes += port.argument.array_type().bytes();
     }
     if (bytes > most_sanitized_bytes) {
-      throw too_large_to_sanitize(bytes_text(bytes) + " of arrays", bytes_text(most_sanitized_bytes));
+      throw too_large_to_sanitize(bytes_text(bytes) + " of arrays",
+                                  bytes_text(most_sanitized_bytes));
     }
   }
 
   void count_sanitized_items(Turn turn) {
     if ((turn.number + 1) * element_count(launch_.launched) <= most_sanitized_items_in_all) return;
-    throw too_large_to_sanitize(
-        fmt::format("more than {} launches of {} work-items", turn.number,
-                    element_count(launch_.launched)),
-        fmt::format("{} work-items in all", most_sanitized_items_in_all));
+    throw too_large_to_sanitize(fmt::format("more than {} launches of {} work-items", turn.number,
+                                            element_count(launch_.launched)),
+                                fmt::format("{} work-items in all", most_sanitized_items_in_all));
   }
 
   [[nodiscard]] Error in_turn(const Error& error, Turn turn) const {
     if (turn.number == 0 || error.status() == Status::error) return error.at(call_->where);
-    const std::string when = fmt::format("{} {}", turn.is_pass ? "by pass" : "at item", turn.number);
+    const std::string when =
+        fmt::format("{} {}", turn.is_pass ? "by pass" : "at item", turn.number);
     return Error(error.status(), when + ", " + error.what()).at(error.where()).at(call_->where);
   }
 

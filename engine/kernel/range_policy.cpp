@@ -37,7 +37,8 @@ void require_well_formed(const ir::KernelRange& range) {
 /// The legal divisors on either side of a local size, the lower first.
 std::vector<Shape> divisors_around(const Shape& local, const Shape& global, const Limits& limits) {
   std::vector<Shape> all = divisors_of(global, limits.largest_sizes, limits);
-  std::ranges::sort(all, {}, [](const Shape& shape) { return std::pair(element_count(shape), shape); });
+  std::ranges::sort(all, {},
+                    [](const Shape& shape) { return std::pair(element_count(shape), shape); });
   const auto nearest = [&](auto first, auto last, auto is_on_side) {
     return std::find_if(first, last, [&](const Shape& shape) {
       return std::ranges::equal(shape, local, is_on_side) && !obstacle_to(shape, limits);
@@ -54,7 +55,8 @@ std::vector<Shape> divisors_around(const Shape& local, const Shape& global, cons
 std::string legal_choices(const Shape& local, const Shape& global, const Limits& limits) {
   if (!limits.required_sizes.empty()) return "";
   std::vector<std::string> choices;
-  for (const Shape& shape : divisors_around(local, global, limits)) choices.push_back(to_text(shape));
+  for (const Shape& shape : divisors_around(local, global, limits))
+    choices.push_back(to_text(shape));
   return choices.empty() ? "" : "; the nearest legal local size is " + joined(choices, " or ");
 }
 
@@ -67,30 +69,33 @@ void require_legal(const Shape& local, const Shape& global, const Limits& limits
 Shape required_local(const ir::KernelRange& range, const Limits& limits) {
   const Shape& required = limits.required_sizes;
   Shape local(required.begin(), required.begin() + std::ssize(range.global));
-  const bool agrees =
-      range.local.empty() || range.local == local ||
-      (range.policy == RangePolicy::divisor && std::ranges::equal(local, range.local, std::less_equal()));
+  const bool agrees = range.local.empty() || range.local == local ||
+                      (range.policy == RangePolicy::divisor &&
+                       std::ranges::equal(local, range.local, std::less_equal()));
   if (element_count(local) != element_count(required)) {
-    throw invalid("the kernel requires work-groups of {}, which the global range {} has too few "
-                  "dimensions for",
-                  to_text(required), to_text(range.global));
+    throw invalid(
+        "the kernel requires work-groups of {}, which the global range {} has too few "
+        "dimensions for",
+        to_text(required), to_text(range.global));
   }
   if (!agrees) {
-    throw invalid("the kernel requires local size {} (reqd_work_group_size), not {}; leave out "
-                  "`local`",
-                  to_text(local), to_text(range.local));
+    throw invalid(
+        "the kernel requires local size {} (reqd_work_group_size), not {}; leave out "
+        "`local`",
+        to_text(local), to_text(range.local));
   }
   return local;
 }
 
 Launch binding_launch(const ir::KernelRange& range, const Shape& local, const Limits& limits) {
-  const std::string cause = limits.group_use.empty()
-                                ? "policy exact launches the range as written"
-                                : "the kernel uses " + limits.group_use + ", so its local size is binding";
+  const std::string cause = limits.group_use.empty() ? "policy exact launches the range as written"
+                                                     : "the kernel uses " + limits.group_use +
+                                                           ", so its local size is binding";
   Launch launch = launch_with(range, local, cause);
   if (launch.launched != launch.global && range.policy != RangePolicy::pad) {
     throw invalid(
-        "global size {} is not a multiple of local size {}, and {}{}; the next legal global size is "
+        "global size {} is not a multiple of local size {}, and {}{}; the next legal global size "
+        "is "
         "{}, which policy {}",
         to_text(range.global), to_text(local), cause, legal_choices(local, range.global, limits),
         to_text(launch.launched),
@@ -161,7 +166,8 @@ std::vector<Launch> launches_to_time(const ir::KernelRange& range, const Limits&
   const bool uses_groups = !limits.group_use.empty();
   if (!limits.required_sizes.empty() || (uses_groups && !range.local.empty())) return launches;
   const auto add = [&](const Shape& local) {
-    if (obstacle_to(local, limits) || std::ranges::count(launches, local, &Launch::local) > 0) return;
+    if (obstacle_to(local, limits) || std::ranges::count(launches, local, &Launch::local) > 0)
+      return;
     launches.push_back(launch_with(range, local, ""));
   };
   // Some drivers compile anew for each size, so there are few.

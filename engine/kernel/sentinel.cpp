@@ -16,7 +16,8 @@ flowrun_scalar sentinel_for(DType dtype) {
 }
 
 flowrun_scalar reach_for(DType dtype) {
-  return is_integer(dtype) && size_of(dtype) >= 4 ? flowrun_scalar{1} << (8 * size_of(dtype) - 6) : 0;
+  return is_integer(dtype) && size_of(dtype) >= 4 ? flowrun_scalar{1} << (8 * size_of(dtype) - 6)
+                                                  : 0;
 }
 
 struct Tally {

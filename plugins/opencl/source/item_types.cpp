@@ -18,13 +18,11 @@ struct BuiltInType {
 
 /// Arrays of `half` hold its bits, since no dtype is 16-bit floating point.
 std::vector<BuiltInType> built_in_types(cl_device_id device) {
-  std::vector<BuiltInType> types{{"bool", FLOWRUN_BOOL, 1},
-                                 {"signed char", FLOWRUN_INT8, 1},
-                                 {"unsigned char", FLOWRUN_UINT8, 1},
-                                 {"unsigned short", FLOWRUN_UINT16, 1},
-                                 {"unsigned int", FLOWRUN_UINT32, 1},
-                                 {"unsigned long", FLOWRUN_UINT64, 1},
-                                 {"half", FLOWRUN_UINT16, 1}};
+  std::vector<BuiltInType> types{
+      {"bool", FLOWRUN_BOOL, 1},           {"signed char", FLOWRUN_INT8, 1},
+      {"unsigned char", FLOWRUN_UINT8, 1}, {"unsigned short", FLOWRUN_UINT16, 1},
+      {"unsigned int", FLOWRUN_UINT32, 1}, {"unsigned long", FLOWRUN_UINT64, 1},
+      {"half", FLOWRUN_UINT16, 1}};
   const auto add_with_vectors = [&](const std::string& name, flowrun_dtype dtype) {
     types.push_back({name, dtype, 1});
     for (const unsigned lanes : {2, 3, 4, 8, 16}) {
@@ -64,8 +62,8 @@ std::string probe_text(const std::vector<Parameter*>& unknown,
     const std::string item = element_name(parameter->type_name);
     text += fmt::format("  *flowrun_answers++ = sizeof({});\n  *flowrun_answers++ = ", item);
     for (std::size_t at = 0; at < types.size(); ++at) {
-      text += fmt::format("__builtin_types_compatible_p({}, {}) ? {} : ", item, types[at].name,
-                          at + 1);
+      text +=
+          fmt::format("__builtin_types_compatible_p({}, {}) ? {} : ", item, types[at].name, at + 1);
     }
     text += "0;\n";
   }

@@ -28,12 +28,10 @@ std::string declaration_of(const Parameter& parameter, std::string_view name) {
     return (parameter.qualifiers & qualifier) != 0 ? word : "";
   };
   const bool is_plain = parameter.type_name.find_first_of("[(") == std::string::npos;
-  return fmt::format("{} {} {} {}* {} {}",
-                     parameter.is_constant() ? "__constant" : "__global",
-                     has(CL_KERNEL_ARG_TYPE_CONST, "const"),
-                     has(CL_KERNEL_ARG_TYPE_VOLATILE, "volatile"),
-                     is_plain ? parameter.type_name : "void",
-                     has(CL_KERNEL_ARG_TYPE_RESTRICT, "restrict"), name);
+  return fmt::format(
+      "{} {} {} {}* {} {}", parameter.is_constant() ? "__constant" : "__global",
+      has(CL_KERNEL_ARG_TYPE_CONST, "const"), has(CL_KERNEL_ARG_TYPE_VOLATILE, "volatile"),
+      is_plain ? parameter.type_name : "void", has(CL_KERNEL_ARG_TYPE_RESTRICT, "restrict"), name);
 }
 
 }  // namespace

@@ -94,7 +94,8 @@ struct Attribution {
 
   void operator()(const OclgrindReport& report) const {
     const OclgrindReport::Side& first = report.sides.front();
-    const OclgrindReport::Side other = report.sides.size() > 1 ? report.sides[1] : decltype(other){};
+    const OclgrindReport::Side other =
+        report.sides.size() > 1 ? report.sides[1] : decltype(other){};
     const SourceLine* line = lines.find(first.file, first.line);
     const std::uint32_t parameter = parameter_of(report, line != nullptr ? line->text : "");
     const bool is_unnamed = parameter == FLOWRUN_NONE && report.address;
@@ -193,7 +194,8 @@ void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const S
     const std::uint64_t bytes = detail.arguments[index].bytes;
     if (!signature.parameters[index].is_array() || bytes == 0) continue;
     copies[index].resize(bytes / sizeof(cl_long16) + 1);
-    context.download(copies[index].data(), memory_of(launch.bindings[index]), start_of(index), bytes);
+    context.download(copies[index].data(), memory_of(launch.bindings[index]), start_of(index),
+                     bytes);
     arrays[index] = buffers.emplace_back(new_buffer(bytes, copies[index].data())).get();
     attribution.addresses[index] = address_of(arrays[index]);
   }

@@ -14,7 +14,8 @@ bool has_phrase(std::string_view text, std::string_view phrase) {
 }
 
 /// What stands after `opening`, up to `closing` or the end.
-std::string text_between(std::string_view text, std::string_view opening, std::string_view closing) {
+std::string text_between(std::string_view text, std::string_view opening,
+                         std::string_view closing) {
   if (!has_phrase(text, opening)) return "";
   text.remove_prefix(text.find(opening) + opening.size());
   return std::string(text.substr(0, text.find(closing)));

@@ -71,18 +71,29 @@ Words hiding_macros_of(const std::vector<Passage>& macros, const Tokens& code) {
   return hiding;
 }
 
-constexpr std::array<std::string_view, 17> group_words{
-    "barrier",          "work_group_barrier", "local",
-    "__local",          "get_local_id",       "get_local_linear_id",
-    "get_local_size",   "get_group_id",       "get_enqueued_local_size",
-    "get_num_groups",   "get_num_sub_groups", "get_max_sub_group_size",
-    "work_group_all",   "work_group_any",     "asm",
-    "__asm",            "__asm__"};
+constexpr std::array<std::string_view, 17> group_words{"barrier",
+                                                       "work_group_barrier",
+                                                       "local",
+                                                       "__local",
+                                                       "get_local_id",
+                                                       "get_local_linear_id",
+                                                       "get_local_size",
+                                                       "get_group_id",
+                                                       "get_enqueued_local_size",
+                                                       "get_num_groups",
+                                                       "get_num_sub_groups",
+                                                       "get_max_sub_group_size",
+                                                       "work_group_all",
+                                                       "work_group_any",
+                                                       "asm",
+                                                       "__asm",
+                                                       "__asm__"};
 
 constexpr std::array<std::string_view, 10> group_word_beginnings{
-    "work_group_broadcast", "work_group_reduce_", "work_group_scan_", "async_work_group_",
-    "sub_group_",           "get_sub_group_",     "intel_sub_group_", "__builtin_amdgcn_",
-    "__nvvm_",              "get_enqueued_num_"};
+    "work_group_broadcast", "work_group_reduce_", "work_group_scan_",
+    "async_work_group_",    "sub_group_",         "get_sub_group_",
+    "intel_sub_group_",     "__builtin_amdgcn_",  "__nvvm_",
+    "get_enqueued_num_"};
 
 }  // namespace
 
@@ -93,7 +104,8 @@ Reach::Reach(std::string_view text, std::string_view options, std::string entry)
   for (const Tokens& directive : source.directives) {
     if (directive.size() < 2 || directive[0] != "define") continue;
     macros_.insert(directive[1]);
-    waiting.push_back({Passage::Kind::macro, directive[1], {directive.begin() + 2, directive.end()}});
+    waiting.push_back(
+        {Passage::Kind::macro, directive[1], {directive.begin() + 2, directive.end()}});
   }
   for (Passage& passage : declarations_of(source.code, hiding_macros_of(waiting, source.code))) {
     waiting.push_back(std::move(passage));

@@ -135,9 +135,9 @@ OwnedKernel kernel_named(const Build& build, const std::string& symbol) {
 }
 
 Signature signature_of(Context& context, const Unit& unit, const std::string& entry) {
-  const std::string key = digest(fmt::format(
-      "signature\n{}\n{}\n{}\n{}\n{}\n{}", FLOWRUN_VERSION, context.device().identity(),
-      context.traits().largest_group, entry, unit.options, unit.text));
+  const std::string key = digest(
+      fmt::format("signature\n{}\n{}\n{}\n{}\n{}\n{}", FLOWRUN_VERSION, context.device().identity(),
+                  context.traits().largest_group, entry, unit.options, unit.text));
   Signature signature;
   if (const auto kept = read_cached(context.cache_folder(), key)) {
     std::istringstream text(*kept);

@@ -97,18 +97,17 @@ class UserKernel final : public Prepared {
     for (const Parameter& parameter : signature_.parameters) {
       // An array inside a struct passes as a pointer, though it reads like an element.
       const bool shows_its_writes = parameter.lanes > 0 || parameter.is_const();
-      parameters_.push_back(
-          {.name = parameter.name.c_str(),
-           .type_name = parameter.type_name.c_str(),
-           .kind = kind_of(parameter),
-           .dtype = parameter.dtype,
-           .lanes = parameter.lanes,
-           .width = parameter.width,
-           .is_const = parameter.is_const(),
-           .only_read =
-               parameter.is_constant() ||
-               (shows_its_writes && is_only_read(reach, parameter.name, parameter.is_const())),
-           .most_bytes = parameter.is_constant() ? constant_bytes : 0});
+      parameters_.push_back({.name = parameter.name.c_str(),
+                             .type_name = parameter.type_name.c_str(),
+                             .kind = kind_of(parameter),
+                             .dtype = parameter.dtype,
+                             .lanes = parameter.lanes,
+                             .width = parameter.width,
+                             .is_const = parameter.is_const(),
+                             .only_read = parameter.is_constant() ||
+                                          (shows_its_writes && is_only_read(reach, parameter.name,
+                                                                            parameter.is_const())),
+                             .most_bytes = parameter.is_constant() ? constant_bytes : 0});
     }
   }
 
@@ -179,14 +178,16 @@ const void* source_extension() {
       .size = sizeof table,
       .language_count = 1,
       .languages = &opencl_c,
-      .describe = [](flowrun_context*, flowrun_prepared* prepared) {
-        return &static_cast<UserKernel*>(prepared)->description();
-      },
-      .specialize = [](flowrun_context* context, flowrun_prepared* prepared,
-                       const flowrun_range* range, const flowrun_text* why) {
-        return sdk::guard(why,
-                          [&] { static_cast<UserKernel*>(prepared)->variant_for(*context, *range); });
-      }};
+      .describe =
+          [](flowrun_context*, flowrun_prepared* prepared) {
+            return &static_cast<UserKernel*>(prepared)->description();
+          },
+      .specialize =
+          [](flowrun_context* context, flowrun_prepared* prepared, const flowrun_range* range,
+             const flowrun_text* why) {
+            return sdk::guard(
+                why, [&] { static_cast<UserKernel*>(prepared)->variant_for(*context, *range); });
+          }};
   return &table;
 }
 

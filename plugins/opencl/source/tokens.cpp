@@ -28,7 +28,8 @@ std::string with_lines_spliced(std::string_view text) {
 
 std::size_t quoted_length(std::string_view text) {
   std::size_t at = 1;
-  while (at < text.size() && text[at] != text[0] && text[at] != '\n') at += text[at] == '\\' ? 2 : 1;
+  while (at < text.size() && text[at] != text[0] && text[at] != '\n')
+    at += text[at] == '\\' ? 2 : 1;
   return at < text.size() && text[at] == text[0] ? at + 1 : at;
 }
 

@@ -90,9 +90,9 @@ bool may_drop_const(const Reach& reach, const Passage& passage, const Token& nam
     if (spot[0] != name || (spot[1] == "[" && spot[-1] != "&")) return false;
     // The compiler only warns of these.
     const Tokens calls = calls_around(spot);
-    const bool is_stored_to = !calls.empty() && (calls[0].starts_with("vstore") ||
-                                                 calls[0].starts_with("atom") ||
-                                                 calls[0].starts_with("async"));
+    const bool is_stored_to =
+        !calls.empty() && (calls[0].starts_with("vstore") || calls[0].starts_with("atom") ||
+                           calls[0].starts_with("async"));
     const std::ptrdiff_t sign = spot[-1] == "&" ? -2 : -1;
     return is_stored_to || (spot[sign] == "=" && !is_word(spot[sign - 2]) && spot[sign - 2] != "*");
   });
