@@ -35,10 +35,7 @@ Context::Context(Plugin& plugin, std::size_t device)
 }
 
 Context::~Context() {
-  if (busy_) {
-    flowrun_trap ignored{.size = sizeof ignored, .instruction = FLOWRUN_NONE};
-    plugin_.table().finish(handle_, &ignored, Reply().sink());
-  }
+  abandon();
   free(pool_->take_retired());
   free(pool_->shrink_to(0));
   plugin_.table().close(handle_);
@@ -165,6 +162,14 @@ void Context::finish() {
     if (trap.instruction != FLOWRUN_NONE && !trap_) trap_ = trap;
   }
   free(pool_->take_retired());
+}
+
+void Context::abandon() noexcept {
+  if (std::exchange(busy_, false)) {
+    flowrun_trap ignored{.size = sizeof ignored, .instruction = FLOWRUN_NONE};
+    plugin_.table().finish(handle_, &ignored, Reply().sink());
+  }
+  trap_.reset();
 }
 
 std::optional<flowrun_trap> Context::take_trap() { return std::exchange(trap_, std::nullopt); }

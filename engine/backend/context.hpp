@@ -67,6 +67,8 @@ class Context {
   void launch(const Prepared& prepared, flowrun_launch launch);
   /// Waits for all work. A trap is kept for take_trap.
   void finish();
+  /// Waits for all work and forgets how it went, for when a run has failed already.
+  void abandon() noexcept;
   /// The first trap that `finish` has seen since the last call.
   std::optional<flowrun_trap> take_trap();
 

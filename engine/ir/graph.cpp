@@ -42,24 +42,31 @@ std::vector<ArrayId> operands_of(const Node& node) {
     for (const auto& argument : kernel->call->arguments) operands.push_back(argument.array);
     if (kernel->equivalent) add_captured(*kernel->equivalent, {}, {}, operands);
   } else if (const auto* loop = std::get_if<Loop>(&node.operation)) {
-    std::vector<ArrayId> exits{loop->until};
     for (const Loop::State& state : loop->states) {
       operands.push_back(state.initial);
       entries.push_back(state.current);
-      exits.push_back(state.next);
     }
-    add_captured(loop->body, entries, exits, operands);
+    add_captured(loop->body, entries, exits_of(node), operands);
   } else if (const auto* each = std::get_if<Each>(&node.operation)) {
     for (const Each::Item& item : each->items) {
       operands.push_back(item.whole);
       entries.push_back(item.current);
     }
-    add_captured(each->body, entries, each->yields, operands);
+    add_captured(each->body, entries, exits_of(node), operands);
   }
   std::erase(operands, none);
   std::ranges::sort(operands);
   operands.erase(std::unique(operands.begin(), operands.end()), operands.end());
   return operands;
+}
+
+std::vector<ArrayId> exits_of(const Node& node) {
+  if (const auto* each = std::get_if<Each>(&node.operation)) return each->yields;
+  const auto& loop = std::get<Loop>(node.operation);
+  std::vector<ArrayId> exits;
+  for (const Loop::State& state : loop.states) exits.push_back(state.next);
+  if (loop.until != none) exits.push_back(loop.until);
+  return exits;
 }
 
 Block* body_of(Node& node) {

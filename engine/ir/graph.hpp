@@ -121,4 +121,7 @@ std::vector<ArrayId> operands_of(const Node& node);
 Block* body_of(Node& node);
 const Block* body_of(const Node& node);
 
+/// The arrays that a loop or an `each` takes from its body after each turn.
+std::vector<ArrayId> exits_of(const Node& node);
+
 }  // namespace flowrun::ir

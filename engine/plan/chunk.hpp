@@ -1,0 +1,63 @@
+// The work of one chunk of a pass: an ordinary block, worked out backwards from what is wanted.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "plan/cut.hpp"
+
+namespace flowrun::plan {
+
+/// Something that a pass completes, a chunk at a time.
+struct Target {
+  enum class Kind {
+    node,      ///< its results are put together in host memory
+    discard,   ///< a node that is run only for its faults
+    delivery,  ///< along its first axis
+  };
+  Kind kind = Kind::node;
+  std::size_t index = 0;            ///< among the plan's nodes, or the graph's deliveries
+  std::optional<std::size_t> axis;  ///< of the node's domain; without one it is a single chunk
+};
+
+struct Chunk {
+  ir::Block nodes;
+  /// Per node: where it lies in the node that it was cut from.
+  std::vector<std::optional<Slab>> origins;
+  /// The chunk's own arrays, numbered on from the graph's.
+  std::vector<ArrayType> arrays;
+  /// Per target: its part of the results, or its rows.
+  std::vector<std::vector<ir::ArrayId>> products;
+
+  std::set<std::size_t> producers;  ///< the nodes of streamed arrays that it runs a part of
+  std::set<std::size_t> uncut;      ///< those that it runs whole
+  std::set<std::size_t> crosswise;  ///< those that read files along an inner axis
+
+  [[nodiscard]] std::vector<ir::ArrayId> all_products() const;
+};
+
+class Chunker {
+ public:
+  /// `streamed` says, per node, whether its results exist only a slab at a time.
+  Chunker(const ir::Graph& graph, const ir::Block& nodes, const std::vector<bool>& streamed);
+
+  /// For indices `start` to `start + count - 1` of every target's axis. Any thread may call.
+  [[nodiscard]] Chunk chunk(std::span<const Target> targets, std::int64_t start,
+                            std::int64_t count) const;
+
+  /// The length of a target's axis.
+  [[nodiscard]] std::int64_t extent_of(const Target& target) const;
+
+  /// The node that makes an array, if it is at the top level.
+  [[nodiscard]] std::optional<std::size_t> maker_of(ir::ArrayId array) const;
+
+ private:
+  class Builder;
+
+  const ir::Graph& graph_;
+  const ir::Block& nodes_;
+  const std::vector<bool>& streamed_;
+  std::vector<std::optional<std::size_t>> makers_;
+};
+
+}  // namespace flowrun::plan

@@ -1,0 +1,61 @@
+// The order of work, and what streams so that it fits in memory.
+#pragma once
+
+#include "plan/chunk.hpp"
+#include "plan/memory.hpp"
+
+namespace flowrun::plan {
+
+/// Targets that are completed together, chunk by chunk.
+struct Pass {
+  std::vector<Target> targets;
+  std::int64_t extent = 1;
+  std::int64_t chunk = 1;
+  /// Chunks under way at once, so that reading, computing and writing overlap.
+  std::size_t lanes = 1;
+  Usage lane_usage;
+  std::vector<ir::ArrayId> operands;  ///< the whole arrays that it reads
+  std::set<ir::StageId> stages;
+};
+
+struct NodeStep {
+  std::size_t index;
+};
+struct DeliveryStep {
+  std::size_t index;
+};
+
+struct Step {
+  std::variant<NodeStep, DeliveryStep, Pass> work;
+  std::vector<ir::ArrayId> released;  ///< afterwards
+};
+
+/// Why a schedule cannot run.
+struct Misfit {
+  ir::StageId stage = ir::none;
+  std::size_t memory = 0;
+  std::int64_t need = 0;
+  std::int64_t limit = 0;
+  bool is_one_array = false;  ///< beyond the device's largest allocation
+};
+
+struct Schedule {
+  std::vector<bool> streamed;  ///< per node
+  std::vector<Step> steps;
+  Usage peak;
+  std::optional<Misfit> misfit;
+};
+
+/// What there is to schedule.
+struct Work {
+  const ir::Graph& graph;
+  const ir::Block& nodes;
+  const std::vector<Placement>& placements;
+  const Memories& memories;
+};
+
+/// The simplest schedule that fits, or else the one that comes closest. Stacks of frames stream
+/// even where they would fit, so that memory does not grow with their number.
+Schedule schedule(const Work& work);
+
+}  // namespace flowrun::plan

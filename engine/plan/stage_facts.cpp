@@ -1,0 +1,67 @@
+#include "plan/stage_facts.hpp"
+
+#include <algorithm>
+
+namespace flowrun::plan {
+namespace {
+
+class FactFinder {
+ public:
+  explicit FactFinder(const ir::Graph& graph)
+      : facts(graph.stages.size()), makers_(graph.arrays.size(), ir::none) {}
+
+  void visit(const ir::Block& block) {
+    for (const ir::Node& node : block) {
+      note_operation(node, facts[node.stage]);
+      if (const ir::Block* body = ir::body_of(node)) visit(*body);
+      for (const ir::ArrayId operand : ir::operands_of(node)) note_read(node.stage, makers_[operand]);
+      for (const ir::ArrayId result : node.results) makers_[result] = node.stage;
+    }
+  }
+
+  std::vector<StageFacts> facts;
+
+ private:
+  static void note_operation(const ir::Node& node, StageFacts& stage) {
+    if (const auto* primitive = std::get_if<ir::Primitive>(&node.operation)) {
+      stage.launches = true;
+      stage.is_local &= std::holds_alternative<ir::Map>(*primitive) ||
+                        std::holds_alternative<ir::Stencil>(*primitive);
+      for (const ir::Program* program : ir::programs_of(*primitive)) {
+        stage.can_trap |= program->can_trap();
+      }
+    } else if (const auto* kernel = std::get_if<ir::Kernel>(&node.operation)) {
+      stage.launches = stage.has_kernel = true;
+      stage.language = kernel->call->language;
+      stage.is_local = false;
+    } else if (ir::body_of(node) != nullptr) {
+      stage.is_loop |= std::holds_alternative<ir::Loop>(node.operation);
+      stage.launches |= std::holds_alternative<ir::Each>(node.operation);
+      stage.is_local = false;
+    }
+  }
+
+  void note_read(ir::StageId reader, ir::StageId maker) {
+    if (maker == ir::none || maker == reader) return;
+    if (facts[maker].first_reader == ir::none) facts[maker].first_reader = reader;
+    std::vector<ir::StageId>& reads = facts[reader].reads;
+    if (std::ranges::find(reads, maker) == reads.end()) reads.push_back(maker);
+  }
+
+  std::vector<ir::StageId> makers_;
+};
+
+}  // namespace
+
+std::vector<StageFacts> stage_facts(const ir::Graph& graph) {
+  FactFinder finder(graph);
+  finder.visit(graph.nodes);
+  for (ir::StageId id = 0; id < graph.stages.size(); ++id) {
+    ir::StageId outermost = id;
+    while (graph.stages[outermost].parent != ir::none) outermost = graph.stages[outermost].parent;
+    finder.facts[id].outermost = outermost;
+  }
+  return std::move(finder.facts);
+}
+
+}  // namespace flowrun::plan

@@ -1,0 +1,22 @@
+// What each stage's nodes amount to.
+#pragma once
+
+#include "ir/graph.hpp"
+
+namespace flowrun::plan {
+
+struct StageFacts {
+  bool launches = false;  ///< it has a node that needs a device
+  bool has_kernel = false;
+  std::string language;  ///< of the kernel
+  bool is_loop = false;
+  bool can_trap = false;
+  bool is_local = true;  ///< it only maps and filters, so it can be fused into a reader
+  ir::StageId outermost = ir::none;  ///< the loop around all others around it, or itself
+  ir::StageId first_reader = ir::none;
+  std::vector<ir::StageId> reads;
+};
+
+std::vector<StageFacts> stage_facts(const ir::Graph& graph);
+
+}  // namespace flowrun::plan

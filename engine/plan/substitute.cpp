@@ -1,0 +1,103 @@
+#include "plan/substitute.hpp"
+
+#include <algorithm>
+
+#include "plan/coordinates.hpp"
+
+namespace flowrun::plan {
+namespace {
+
+using Coordinates = std::vector<ir::Access>;
+
+/// Copies instructions into another program, where `at` gives the index at which to evaluate them.
+class Transcriber {
+ public:
+  Transcriber(const ir::Program& from, ir::ProgramBuilder& to, const Coordinates* at = nullptr)
+      : from_(from), to_(to), at_(at) {}
+
+  void copy(ir::Instruction instruction) {
+    for (ir::ValueId* operand : {&instruction.a, &instruction.b, &instruction.c}) {
+      if (*operand != ir::none) *operand = values_[*operand];
+    }
+    if (ir::has_access(instruction)) {
+      stand_in(to_.access(instruction.opcode, instruction.dtype,
+                          moved(from_.accesses[instruction.immediate]), instruction.a,
+                          instruction.b));
+    } else if (instruction.opcode == FLOWRUN_OP_PARAM) {
+      stand_in(to_.param(instruction.dtype, from_.params[instruction.immediate]));
+    } else {
+      stand_in(to_.add(instruction));
+    }
+  }
+
+  /// Takes a value of the new program for the next instruction.
+  void stand_in(ir::ValueId value) { values_.push_back(value); }
+
+  [[nodiscard]] ir::ValueId operator[](ir::ValueId old) const { return values_[old]; }
+
+ private:
+  [[nodiscard]] ir::Access moved(ir::Access access) const {
+    if (at_ == nullptr) return access;
+    const ir::Access address = address_from(*at_, access.strides);
+    access.offset += address.offset;
+    access.strides = address.strides;
+    return access;
+  }
+
+  const ir::Program& from_;
+  ir::ProgramBuilder& to_;
+  const Coordinates* at_;
+  std::vector<ir::ValueId> values_;
+};
+
+bool substitute_in(const ir::ProgramUse& use, const Definition& definition) {
+  const ir::Program& reader = *use.program;
+  ir::ProgramBuilder builder(reader.extents);
+  Transcriber outer(reader, builder);
+  for (const ir::Instruction& instruction : reader.instructions) {
+    if (!ir::has_access(instruction) ||
+        reader.accesses[instruction.immediate].array != definition.array) {
+      outer.copy(instruction);
+      continue;
+    }
+    const ir::Access& access = reader.accesses[instruction.immediate];
+    if (instruction.opcode != FLOWRUN_OP_LOAD || access.shift) return false;
+    const auto at = coordinates_of(access, reader.extents, definition.program.extents);
+    if (!at) return false;
+    Transcriber inner(definition.program, builder, &*at);
+    for (const ir::Instruction& each : definition.program.instructions) inner.copy(each);
+    const ir::ValueId value = inner[definition.value];
+    outer.stand_in(definition.commits ? builder.apply(FLOWRUN_OP_COMMIT, value) : value);
+  }
+  for (ir::ValueId* value : use.values) *value = outer[*value];
+  *use.program = builder.program();
+  return true;
+}
+
+}  // namespace
+
+std::optional<ir::Primitive> substitute(ir::Primitive reader, const Definition& definition) {
+  if (std::ranges::count(ir::dense_operands(reader), definition.array) != 0) return std::nullopt;
+  for (const ir::ProgramUse& use : ir::programs_of(reader)) {
+    if (!substitute_in(use, definition)) return std::nullopt;
+  }
+  return reader;
+}
+
+std::optional<ir::Primitive> append_map(ir::Stencil stencil, ir::ArrayId array, ir::Map map) {
+  const Shape& extents = map.program.extents;
+  const bool in_step = std::ranges::all_of(map.program.accesses, [&](const ir::Access& access) {
+    return access.array != array || (access.offset == 0 && is_dense(access, extents));
+  });
+  if (map.stores.size() != 1 || extents != stencil.result.extents || extents.empty() || !in_step) {
+    return std::nullopt;
+  }
+  if (!substitute_in({&map.program, {map.stores.data()}}, {array, stencil.result, stencil.store})) {
+    return std::nullopt;
+  }
+  stencil.result = std::move(map.program);
+  stencil.store = map.stores.front();
+  return stencil;
+}
+
+}  // namespace flowrun::plan

@@ -1,0 +1,72 @@
+#include "run/task.hpp"
+
+#include <algorithm>
+
+#include "plan/plan.hpp"
+
+namespace flowrun::run {
+namespace {
+
+/// Each result written once, and each operand read once, or as far as a program gets through it.
+std::int64_t least_traffic(const ir::Node& node, std::span<const ArrayType> arrays) {
+  const auto* primitive = std::get_if<ir::Primitive>(&node.operation);
+  std::int64_t indices = max_elements;
+  if (primitive != nullptr && !ir::programs_of(*primitive).empty()) {
+    indices = element_count(ir::programs_of(*primitive).front()->extents);
+  }
+  std::int64_t bytes = 0;
+  for (const ir::ArrayId result : node.results) bytes += arrays[result].bytes();
+  for (const ir::ArrayId operand : ir::operands_of(node)) {
+    bytes += std::min(arrays[operand].count(), indices) * size_of(arrays[operand].dtype);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Task::Task(const ir::Node& to_run, const std::optional<Slab>& origin, const ir::Graph& graph,
+           std::span<const ArrayType> arrays)
+    : node(to_run), slab(origin), view(plan::viewed_by(to_run, graph)) {
+  if (const ir::Block* block = ir::body_of(node)) {
+    // Literals stay from turn to turn, so that they are uploaded once.
+    std::vector<ir::ArrayId> kept = ir::exits_of(node);
+    for (const ir::Node& inner : *block) {
+      if (std::holds_alternative<ir::Literal>(inner.operation)) kept.push_back(inner.results[0]);
+    }
+    auto last_uses = plan::last_uses(*block, kept);
+    body.reserve(block->size());
+    for (const ir::Node& inner : *block) {
+      auto& its_last_uses = last_uses[body.size()];
+      body.emplace_back(inner, std::nullopt, graph, arrays).released = std::move(its_last_uses);
+    }
+  } else if (view == nullptr) {
+    bytes_touched = least_traffic(node, arrays);
+    if (const auto* primitive = std::get_if<ir::Primitive>(&node.operation)) {
+      descriptor = std::make_unique<ir::Descriptor>(*primitive, node.results, arrays);
+    }
+  }
+}
+
+std::vector<flowrun_binding> nominal_bindings(const ir::Descriptor& descriptor) {
+  std::vector<flowrun_binding> bindings;
+  bindings.reserve(descriptor.arguments().size());
+  for (const auto& argument : descriptor.arguments()) bindings.push_back({nullptr, argument.offset});
+  return bindings;
+}
+
+Error trap_error(const flowrun_trap& trap, const Task& task, const std::optional<Repetition>& within,
+                 const ir::Graph& graph) {
+  const auto programs = ir::programs_of(std::get<ir::Primitive>(task.node.operation));
+  const ir::SiteId id = programs.empty() ? ir::none : task.descriptor->site_of(trap.instruction);
+  if (id == ir::none) return cannot_run("the backend reports a trap where nothing is checked");
+  const ir::TrapSite& site = graph.sites[id];
+
+  Shape position = unravel(trap.position, programs.back()->extents);
+  if (task.slab) position[task.slab->axis] += task.slab->start;
+  std::string place = position.empty() ? "" : " at position " + to_text(position);
+  if (within) place += fmt::format(" in {} {}", within->is_pass ? "pass" : "item", within->index);
+  const ir::Stage& stage = graph.stages[site.stage];
+  return wrong("{}{}; {}", site.cause, place, site.remedy).at(stage.where).in_stage(stage.name);
+}
+
+}  // namespace flowrun::run
