@@ -66,8 +66,9 @@ class Outcome:
 class Lab:
     """A working folder. Jobs go to job.yaml and their results to out/."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, program=FLOWRUN):
         self.folder = folder
+        self.program = program
         self.out = folder / "out"
         # One cache for all tests, flowrun's and PoCL's, so that each kernel is compiled once.
         self.env = {**os.environ, "XDG_CACHE_HOME": str(BUILD / "test-cache")}
@@ -92,7 +93,7 @@ class Lab:
         that `env` sets to None is removed."""
         merged = {**self.env, **(env or {})}
         return subprocess.Popen(
-            [str(word) for word in (*under, FLOWRUN, *arguments)],
+            [str(word) for word in (*under, self.program, *arguments)],
             cwd=self.folder,
             env={name: str(value) for name, value in merged.items() if value is not None},
             stdin=subprocess.DEVNULL,

@@ -27,3 +27,7 @@ flowrun_test_plugin(needy ${examples}/rpn.c)
 target_link_libraries(plugin-needy PRIVATE flowrun_abi vanished)
 target_link_options(plugin-needy PRIVATE LINKER:--no-as-needed)
 set_target_properties(plugin-needy PROPERTIES SKIP_BUILD_RPATH ON)
+
+# So that the compiler's warnings and the linters see it.
+add_library(skeleton OBJECT ${PROJECT_SOURCE_DIR}/plugins/sdk/skeleton/backend.cpp)
+target_link_libraries(skeleton PRIVATE flowrun_sdk)

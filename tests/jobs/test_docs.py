@@ -1,0 +1,42 @@
+"""Runs the complete jobs that README.md and docs/ show.
+
+A fenced block whose first line is `# NAME.yaml` is such a job. It finds beside it the blocks of its
+page whose first line is `// NAME.cl` or `# NAME.csv`.
+"""
+
+import re
+import textwrap
+
+import pytest
+from harness import BUILD, SOURCE
+
+PAGES = sorted([*SOURCE.glob("README.md"), *SOURCE.glob("docs/**/*.md")])
+FENCED = re.compile(r"^( *)```\w*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+FILE_NAME = re.compile(r"(?:#|//) ([\w/.-]+\.\w+)\n")
+
+
+def files_in(page):
+    files = {}
+    for _, block in FENCED.findall(page.read_text()):
+        text = textwrap.dedent(block)
+        if named := FILE_NAME.match(text):
+            assert named[1] not in files, f"{page.name} shows two files named {named[1]}"
+            files[named[1]] = text[named.end() :] if named[1].endswith(".csv") else text
+    return files
+
+
+JOBS = [(page, name) for page in PAGES for name in files_in(page) if name.endswith(".yaml")]
+
+
+@pytest.mark.parametrize(("page", "job"), JOBS, ids=lambda part: getattr(part, "stem", part))
+def test_a_job_runs_as_shown(lab, page, job):
+    for name, text in files_in(page).items():
+        lab.write(name, text)
+    lab.cli(job, env={"FLOWRUN_PLUGIN_PATH": BUILD / "test-plugins/rpn"}).succeeded()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`\n]*`", "", FENCED.sub("", page.read_text()))
+    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
