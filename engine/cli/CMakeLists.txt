@@ -7,6 +7,7 @@ flowrun_layer(cli EXCEPT main.cpp
 
 add_executable(flowrun main.cpp)
 target_link_libraries(flowrun PRIVATE flowrun_cli)
+add_dependencies(flowrun format-modules)
 install(TARGETS flowrun DESTINATION bin)
 
 # What `flowrun new` copies.

@@ -1,0 +1,74 @@
+"""`flowrun submit`, against a real Slurm where one can start."""
+
+import csv
+import subprocess
+
+import pytest
+from slurm_cluster import MAX_ARRAY_SIZE, UnavailableError, running_cluster
+
+JOB = "it's a $job.yaml"
+LABEL = "label=a \"b\" 'c' $(touch run) `touch run`\n#SBATCH --hold"
+STUDY = """
+    params: {gain: 1, label: plain}
+    sweep: {gain: [1, 2, 3, 4, 5, 6, 7]}
+    backend: eigen
+    validate:
+      not_five: arange(2) * gain != 5
+    metrics:
+      total: sum(arange(4) * gain)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    try:
+        with running_cluster() as variables:
+            yield variables
+    except UnavailableError as cause:
+        pytest.skip(str(cause))
+
+
+@pytest.fixture(autouse=True)
+def study(lab):
+    lab.write(JOB, STUDY)
+
+
+def rows_without_times(folder):
+    with (folder / "summary.csv").open(newline="") as table:
+        return [{**row, "seconds": None} for row in csv.DictReader(table)]
+
+
+def test_slurm_gives_the_local_table(lab, cluster):
+    lab.cli(JOB, "--set", LABEL, "--out", "local").failed(1)
+    flags = ("--set", LABEL, "--out", "on slurm", "--wait", "--json")
+    outcome = lab.cli("submit", JOB, *flags, "--", "--output=my log %a", env=cluster)
+    assert [r["metrics"]["total"] for r in outcome.failed(1, "gain=5").reports] == list(range(6, 43, 6))
+    assert rows_without_times(lab.folder / "on slurm") == rows_without_times(lab.folder / "local")
+    assert len(list(lab.folder.glob("my log *"))) == MAX_ARRAY_SIZE
+    assert not (lab.folder / "run").exists()
+
+
+def test_a_refusal_is_not_taken_for_earlier_results(lab, cluster):
+    lab.cli(JOB, "--set", "gain=1").succeeded()
+    for flags in ((), ("--wait",), ("--wait", "--resume")):
+        words = ("submit", JOB, "--set", "gain=1", *flags, "--", "--partition=absent")
+        lab.cli(*words, env=cluster).failed(3, "partition")
+    lab.cli("submit", JOB, "--", "--array=0-3", env=cluster).failed(2, "allows")
+
+
+def test_the_script_of_a_dry_run_covers_the_sweep(lab):
+    without_slurm = {"PATH": lab.folder}
+    words = ("submit", JOB, "--set", LABEL, "--out", "out", "--dry-run", "--", "-a", "0-1%1")
+    script = lab.cli(*words, env=without_slurm).succeeded().stdout
+    assert "#SBATCH --array=0-1\n" in script and not lab.out.exists()
+    for task, code in (("0", 1), ("1", 0)):
+        env = {**lab.env, "SLURM_ARRAY_TASK_ID": task}
+        assert subprocess.run(["sh", "-c", script], env=env, check=False).returncode == code
+    assert [row["label"] for row in rows_without_times(lab.out)] == [LABEL[len("label=") :]] * 7
+
+
+def test_what_cannot_be_submitted(lab):
+    without_slurm = {"PATH": lab.folder}
+    lab.cli("submit", JOB, env=without_slurm).failed(3, "sbatch")
+    lab.cli("submit", JOB, "--", "--array=1-3", env=without_slurm).failed(2, "0-7")
+    lab.cli("submit", lab.write("typo.yaml", "stagse: {}"), env=without_slurm).failed(2, "stagse")

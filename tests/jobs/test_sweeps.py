@@ -1,0 +1,164 @@
+"""Several jobs, sweeps, shards and resuming."""
+
+import csv
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from harness import FLOWRUN
+
+SCALE = """
+    params: {gain: 1, shift: 0}
+    sweep: {gain: [1, 2, 3]}
+    backend: eigen
+    inputs: {x: x.npy}
+    stages:
+      y: x * gain + shift
+    metrics:
+      total: sum(y)
+    outputs: {y.npy: y}
+"""
+
+
+@pytest.fixture(autouse=True)
+def samples(lab):
+    lab.save(x=np.arange(4))
+
+
+def summary(lab, *columns):
+    with (lab.out / "summary.csv").open(newline="") as table:
+        return [tuple(row[name] for name in columns) for row in csv.DictReader(table)]
+
+
+def redone(outcome):
+    return [report["point"] for report in outcome.succeeded().reports if not report["resumed"]]
+
+
+def with_gains(gains):
+    return SCALE.replace("[1, 2, 3]", str(list(gains)))
+
+
+def test_jobs_go_on_and_exit_with_the_highest_code(lab):
+    lab.write("wrong.yaml", "validate:\n  never: arange(2) < 0\n")
+    lab.write("typo.yaml", "stagse: {}\n")
+    lab.write("fine.yaml", "params: {k: 1}\nmetrics: {m: k}\n")
+    outcome = lab.cli("wrong.yaml", "typo.yaml", "fine.yaml", "--json", "--set", "k=4")
+    outcome.failed(2, "wrong.yaml: wrong (exit 1)", "typo.yaml: invalid (exit 2)", "fine.yaml: ok")
+    assert outcome.reports[2]["metrics"] == {"m": 4}
+
+
+def test_two_jobs_with_one_stem(lab):
+    for folder, value in (("a", 1), ("b", 2)):
+        lab.write(f"{folder}/job.yaml", f"outputs:\n  y.npy: arange({value})\n")
+    lab.cli("a/job.yaml", "b/job.yaml").failed(2, "a/job.yaml", "--out")
+    assert sorted(os.listdir(lab.folder / "results/job"))[-1] == "y.npy"
+    assert np.load(lab.folder / "results/job/y.npy").tolist() == [0]
+
+
+def test_a_failed_point_has_its_row(lab):
+    job = SCALE + "    validate:\n      small: y != 4\n"
+    lab.run(job).failed(1, "gain=2", "small", "2 ok, 1 wrong")
+    assert summary(lab, "gain", "status") == [("1", "ok"), ("2", "wrong"), ("3", "ok")]
+    lab.run(job, "--set", "gain=2", "--set", "shift=1").succeeded()
+    assert summary(lab, "shift", "status", "total") == [
+        ("0", "ok", "6"),
+        ("1", "ok", "16"),
+        ("0", "ok", "18"),
+    ]
+
+
+def test_values_stay_data(lab):
+    labels = ["../up", "a, \"b\" 'c'", "=1+1", "x" * 400, "x" * 401]
+    job = {"params": {"status": ""}, "sweep": {"status": labels}, "metrics": {"seconds": "1"}}
+    outcome = lab.run(job).succeeded()
+    assert [report["params"]["status"] for report in outcome.reports] == labels
+    assert len(list(lab.out.glob("*/report.json"))) == len(labels)
+    assert summary(lab, "params.status", "status", "metrics.seconds") == [
+        (label.replace("=", "'="), "ok", "1") for label in labels
+    ]
+
+
+def test_someone_elses_summary_survives(lab):
+    table = lab.write("out/summary.csv", "sample,mass\n")
+    lab.run(SCALE).failed(2, "summary.csv", "--overwrite")
+    assert table.read_text() == "sample,mass\n"
+    lab.run(SCALE, "--overwrite").succeeded()
+    assert not (lab.out / "failed").exists()
+
+
+def test_work_without_swept_params_is_done_once(lab):
+    job = SCALE.replace("y: x *", "base: sort(-x)\n      y: base *")
+    reports = lab.run(job).succeeded().reports
+    launches = [{s["name"]: s["launches"] for s in report["stages"]}["base"] for report in reports]
+    assert launches[0] > 0 and launches[1:] == [0, 0]
+    assert [report["metrics"]["total"] for report in reports] == [-6, -12, -18]
+
+
+def test_resume_follows_what_decides_the_results(lab):
+    every = ["gain=1", "gain=2", "gain=3"]
+    assert redone(lab.run(SCALE, "--resume")) == every
+    lab.save(x=np.arange(4))
+    assert redone(lab.run(with_gains([1, 2, 3, 4]) + "    # note\n", "--resume")) == ["gain=4"]
+    np.save(lab.out / "gain=2/y.npy", np.zeros(4, int))
+    assert redone(lab.run(SCALE, "--resume", "--overwrite", "--memory", "1G")) == ["gain=2"]
+    assert redone(lab.run(SCALE, "--resume", "--set", "shift=1")) == every
+    assert redone(lab.run(SCALE, "--resume")) == every
+    assert redone(lab.run(SCALE.replace("+ shift", "- shift"), "--resume")) == every
+    assert redone(lab.run(SCALE.replace("+ shift", "- shift"), "--resume", backend="eigen")) == every
+
+
+@pytest.mark.parametrize("count", [4, 3_000_000])
+def test_resume_sees_an_edit_that_keeps_size_and_date(lab, count):
+    job = "inputs: {x: x.npy}\nmetrics:\n  top: max(x)\n"
+    for value, resumed in ((1, False), (None, True), (2, False)):
+        if value:
+            lab.save(x=np.full(count, value))
+            os.utime(lab.folder / "x.npy", (0, 0))
+        assert lab.run(job, "--resume", backend="eigen").succeeded().report["resumed"] == resumed
+
+
+def test_resume_sees_an_edited_header(lab):
+    lab.write("k.cl", '#include "gain.h"\nkernel void k(global int* y) { y[0] = GAIN; }\n')
+    job = """
+        stages:
+          y:
+            kernel: k.cl
+            args: {y: {out: int32, shape: [1]}}
+        outputs: {y.npy: y}
+    """
+    for gain, resumed in ((2, False), (2, True), (3, False)):
+        lab.write("gain.h", f"#define GAIN {gain}\n")
+        outcome = lab.run(job, "--resume")
+        assert outcome.array("y").tolist() == [gain] and outcome.report["resumed"] == resumed
+
+
+def test_the_reports_command_repeats_its_point(lab):
+    origin = lab.run(SCALE, "--set", "shift=5").succeeded().reports[1]["provenance"]
+    shutil.rmtree(lab.out)
+    subprocess.run([FLOWRUN, *origin["command"][1:], "-q"], cwd=origin["directory"], check=True)
+    assert summary(lab, "gain", "total") == [("2", "32")]
+    assert [source["path"] for source in origin["sources"]] == ["job.yaml", "x.npy"]
+
+
+def test_a_sweep_killed_halfway_resumes(lab):
+    gains = range(300)
+    lab.write("job.yaml", with_gains(gains))
+    process = lab.start("job.yaml", "--out", "out", "--json")
+    for _ in range(100):
+        process.stdout.readline()
+    process.kill()
+    lab.wait(process)
+    assert 0 < len(redone(lab.run(with_gains(gains), "--resume"))) <= 200
+    assert summary(lab, "status", "total") == [("ok", str(6 * gain)) for gain in gains]
+    for gain in gains:
+        assert np.load(lab.out / f"gain={gain}/y.npy").tolist() == [0, gain, 2 * gain, 3 * gain]
+
+
+def test_shards_at_once_give_the_whole_table(lab):
+    lab.write("job.yaml", with_gains(range(60)))
+    shards = [lab.start("job.yaml", "--out", "out", "-q", "--shard", f"{k}/7") for k in range(7)]
+    for shard in shards:
+        lab.wait(shard).succeeded()
+    assert summary(lab, "gain", "total") == [(str(gain), str(6 * gain)) for gain in range(60)]

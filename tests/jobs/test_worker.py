@@ -1,0 +1,122 @@
+"""Whatever ends a worker costs one task, is named, and leaves no process behind."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+POKE = """
+    params: {at: 0}
+    sweep:
+      at: [0, 17592186044416, 1]
+    stages:
+      wild:
+        source: |
+          kernel void k(global int* y, long at) { y[0] = y[1] = 1; y[at] = 7; printf("chatter\\n"); }
+        args: {y: {out: int32, shape: [2]}, at: at}
+        range: {global: [1]}
+        backend: opencl-cpu
+    outputs: {y.npy: wild}
+"""
+SPIN = """
+    params: {passes: 1e12}
+    backend: eigen
+    stages:
+      spin:
+        repeat: passes
+        state: {u: arange(1000)}
+        update: {u: u + 1}
+    outputs: {y.npy: spin}
+"""
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+def process_fields(pid):
+    """Those of /proc/PID/stat from the state on; a process that is gone counts as a zombie."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return ["Z", "0"]
+
+
+def spinning_worker(process):
+    """The child of that process, once it has computed for a fifth of a second."""
+
+    def find():
+        for entry in Path("/proc").glob("[0-9]*"):
+            fields = process_fields(entry.name)
+            if int(fields[1]) == process.pid and int(fields[11]) >= os.sysconf("SC_CLK_TCK") / 5:
+                return int(entry.name)
+        return None
+
+    return wait_until(find)
+
+
+def test_a_crash_costs_one_point(lab):
+    outcome = lab.run(POKE).failed(3, "wild", "crashed", "--sanitize", "chatter")
+    first, crashed, last = outcome.reports
+    assert [first["status"], crashed["status"], last["status"]] == ["ok", "error", "ok"]
+    assert (crashed["error"]["stage"], crashed["error"]["line"]) == ("wild", 5)
+    assert crashed["stages"][0]["backend"] == "opencl-cpu"
+    folder = lab.out / "at=17592186044416"
+    assert json.loads((folder / "failed/report.json").read_text()) == crashed
+    assert np.load(lab.out / "at=1/y.npy").tolist() == [1, 7]
+
+
+def test_a_timeout_costs_one_point(lab):
+    outcome = lab.run(SPIN + "    sweep: {passes: [1e12, 2]}\n", "--timeout", "0.5")
+    late, quick = outcome.failed(3, "spin", "timed out after 0.5 s").reports
+    assert late["error"]["stage"] == "spin" and late["seconds"] >= 0.5
+    assert quick["status"] == "ok"
+
+
+@pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_an_interruption_ends_the_batch_with_a_report(lab, send, number):
+    earlier = lab.write("spin.yaml", SPIN)
+    lab.cli(earlier, "--set", "passes=2").succeeded()
+    lab.write("next.yaml", "metrics: {one: 1}")
+    process = lab.start("spin.yaml", "next.yaml", "--json")
+    worker = spinning_worker(process)
+    send(process.pid, number)
+    stopped, waiting = lab.wait(process).failed(3, "spin", "interrupted").reports
+    assert stopped["error"]["stage"] == "spin" and "not started" in waiting["error"]["message"]
+    assert not Path(f"/proc/{worker}").exists() and not (lab.folder / "results/next").exists()
+    assert (lab.folder / "results/spin/failed/report.json").exists()
+    assert np.load(lab.folder / "results/spin/y.npy")[0] == 2
+
+
+def test_the_worker_dies_with_its_supervisor(lab):
+    process = lab.start(lab.write("spin.yaml", SPIN))
+    worker = spinning_worker(process)
+    process.kill()
+    lab.wait(process, timeout=30)
+    assert wait_until(lambda: process_fields(worker)[0] == "Z")
+
+
+def test_a_killed_worker_suggests_less_memory(lab):
+    process = lab.start(lab.write("spin.yaml", SPIN))
+    os.kill(spinning_worker(process), signal.SIGKILL)
+    lab.wait(process).failed(3, "spin", "--memory")
+
+
+def test_an_input_that_changes_during_the_run(lab):
+    lab.save(x=np.arange(1000))
+    lab.write("job.yaml", SPIN.replace("arange(1000)", "x") + "    inputs: {x: x.npy}\n")
+    process = lab.start("job.yaml", "--set", "passes=1e6", "--out", "out")
+    worker = spinning_worker(process)
+    os.kill(worker, signal.SIGSTOP)
+    lab.save(x=np.arange(1000) + 1)
+    os.kill(worker, signal.SIGCONT)
+    lab.wait(process).failed(2, "x.npy", "changed")
+    assert not (lab.out / "y.npy").exists()
