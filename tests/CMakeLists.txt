@@ -16,4 +16,6 @@ foreach(suite IN LISTS suites)
   add_test(NAME unit.${suite} COMMAND test-${suite})
 endforeach()
 
+target_compile_definitions(test-ops PRIVATE FLOWRUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
 flowrun_add_folders(conformance plugins jobs fuzz)

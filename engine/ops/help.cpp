@@ -57,7 +57,7 @@ std::string function_help(std::string_view name) {
 std::string function_reference() {
   std::string page =
       "# Functions\n\n"
-      "<!-- Written from engine/ops/functions; the test of the ops layer says how to renew it. "
+      "<!-- From engine/ops/functions; renew it with FLOWRUN_RENEW_DOCS=1 build/bin/test-ops. "
       "-->\n\n"
       "Names, arguments and defaults are NumPy's or those of `scipy.ndimage`, as far as they are "
       "shown.\nArguments after a `*` are given by name. `flowrun help FUNCTION` prints an entry, "

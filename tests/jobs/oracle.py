@@ -1,0 +1,122 @@
+"""Evaluates flowrun's expressions with NumPy and SciPy, and compares a job's results with that."""
+
+import warnings
+
+import numpy as np
+import scipy.ndimage
+import scipy.special
+from harness import assert_matches
+
+DTYPES = [
+    np.dtype(name)
+    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()
+]
+
+
+def as_floats(values):
+    """Integers as sqrt takes them, where float32 stands in for float16."""
+    values = np.asarray(values)
+    return values.astype(np.promote_types(values.dtype, np.float32))
+
+
+def of_floats(function):
+    def promoted(*operands):
+        common = np.result_type(*operands)
+        if common.kind != "f":
+            operands = [as_floats(x) if isinstance(x, np.ndarray) else x for x in operands]
+        return function(*operands)
+
+    return promoted
+
+
+def weighted(function):
+    return lambda values, *more, **named: function(as_floats(values), *more, **named)
+
+
+def grouped(ufunc, sign):
+    def reduce(values, keys, length):
+        if values.dtype.kind == "f":
+            identity = sign * np.inf
+        elif values.dtype.kind == "b":
+            identity = sign > 0
+        else:
+            identity = np.iinfo(values.dtype).max if sign > 0 else np.iinfo(values.dtype).min
+        groups = np.full(length, identity, values.dtype)
+        ufunc.at(groups, keys, values)
+        return groups
+
+    return reduce
+
+
+class Cast:
+    """Serves as a function and as a dtype, as the name does in a job."""
+
+    def __init__(self, dtype):
+        self.dtype = dtype
+
+    def __call__(self, values):
+        return np.asarray(values).astype(self.dtype)
+
+
+FLOAT_FUNCTIONS = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan
+    sinh cosh tanh rint""".split()
+NAMES = {
+    **{name: getattr(np, name) for name in np.__all__ if not name.startswith("_")},
+    **{name: of_floats(getattr(np, name)) for name in [*FLOAT_FUNCTIONS, "hypot", "arctan2"]},
+    **{dtype.name: Cast(dtype) for dtype in DTYPES},
+    **{
+        name: weighted(getattr(scipy.ndimage, name))
+        for name in ("gaussian_filter", "uniform_filter", "convolve", "correlate")
+    },
+    **{
+        name: getattr(scipy.ndimage, name)
+        for name in ("median_filter", "minimum_filter", "maximum_filter")
+    },
+    "erf": of_floats(scipy.special.erf),
+    "argsort": lambda values, axis=-1: np.argsort(values, axis, kind="stable"),
+    "histogram": lambda *given: np.histogram(*given)[0],
+    "bincount": lambda keys, length, weights=None: np.bincount(
+        keys.ravel(), None if weights is None else weights.ravel(), length
+    ),
+    "group_min": grouped(np.minimum, 1),
+    "group_max": grouped(np.maximum, -1),
+}
+
+
+def numpy_value(expression, arrays):
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        return np.asarray(eval(expression, {**NAMES, **arrays}))
+
+
+def assert_like_numpy(lab, expressions, arrays, backend, rtol=None, atol=0.0, **stage_keys):
+    """Runs all the expressions as one job, and reports every one that differs."""
+    stages = {f"y{k}": {"expr": text, **stage_keys} for k, text in enumerate(expressions)}
+    outcome = lab.compute(stages, arrays, backend=backend).succeeded()
+    differences = []
+    for name, text in zip(stages, expressions, strict=True):
+        try:
+            assert_matches(outcome.array(name), numpy_value(text, arrays), rtol, atol, text)
+        except AssertionError as difference:
+            differences.append(str(difference))
+    assert not differences, f"{len(differences)} differ:\n" + "\n".join(differences[:8])
+
+
+def lines(text):
+    return [line.strip() for line in text.strip().splitlines()]
+
+
+def awkward(dtype, count, seed=0):
+    """Small numbers, mixed with the extremes of the type."""
+    rng = np.random.default_rng(seed)
+    if dtype.kind == "b":
+        return rng.random(count) < 0.5
+    if dtype.kind == "f":
+        special = [0.0, -0.0, 0.5, -2.5, 1, np.inf, -np.inf, np.nan, 1e30, 1e-40]
+        ordinary = rng.normal(0, 3, count)
+    else:
+        limits = np.iinfo(dtype)
+        special = [0, 1, limits.min, limits.max, limits.max - 1, -1 if limits.min else 2]
+        ordinary = rng.integers(max(limits.min, -70), 70, count)
+    picked = np.array(special, dtype)[rng.integers(0, len(special), count)]
+    return np.where(rng.random(count) < 0.4, picked, ordinary.astype(dtype))
