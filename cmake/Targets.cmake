@@ -9,13 +9,3 @@ function(flowrun_layer name)
   target_include_directories(flowrun_${name} PUBLIC ${PROJECT_SOURCE_DIR}/engine)
   target_link_libraries(flowrun_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATELY})
 endfunction()
-
-# Adds those of the named folders that have a CMakeLists.txt.
-function(flowrun_add_folders)
-  foreach(folder IN LISTS ARGN)
-    file(GLOB present CONFIGURE_DEPENDS ${folder}/CMakeLists.txt)
-    if(present)
-      add_subdirectory(${folder})
-    endif()
-  endforeach()
-endfunction()

@@ -1,1 +1,3 @@
-flowrun_add_folders(sdk eigen opencl)
+foreach(folder IN ITEMS sdk eigen opencl)
+  add_subdirectory(${folder})
+endforeach()

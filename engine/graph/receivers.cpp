@@ -6,7 +6,6 @@
 #include "graph/purposes.hpp"
 
 namespace flowrun::graph {
-namespace {
 
 class MetricSink final : public Sink {
  public:
@@ -18,6 +17,8 @@ class MetricSink final : public Sink {
  private:
   std::optional<Number> value_;
 };
+
+namespace {
 
 using StagesByName = std::unordered_map<std::string_view, const report::Stage*>;
 

@@ -22,8 +22,10 @@ class Chunker::Builder {
     }
     std::vector<ir::ArrayId> rows;
     for (const ir::ArrayId array : graph_.deliveries[target.index].arrays) {
-      OperandView view{nullptr, {array, 0, dense_strides(graph_.arrays[array].shape)},
-                       graph_.arrays[array].shape, std::nullopt};
+      OperandView view{nullptr,
+                       {array, 0, dense_strides(graph_.arrays[array].shape)},
+                       graph_.arrays[array].shape,
+                       std::nullopt};
       if (slab && !view.extents.empty()) {
         view.access.offset = start * view.access.strides[0];
         view.extents[0] = count;
@@ -169,7 +171,8 @@ Chunker::Chunker(const ir::Graph& graph, const ir::Block& nodes, const std::vect
   }
 }
 
-Chunk Chunker::chunk(std::span<const Target> targets, std::int64_t start, std::int64_t count) const {
+Chunk Chunker::chunk(std::span<const Target> targets, std::int64_t start,
+                     std::int64_t count) const {
   Builder builder(*this);
   for (const Target& target : targets) builder.add_target(target, start, count);
   return std::move(builder).finish();

@@ -6,8 +6,8 @@
 
 namespace flowrun::plan {
 
-std::optional<std::vector<ir::Access>> coordinates_of(const ir::Access& access, const Shape& extents,
-                                                      const Shape& shape) {
+std::optional<std::vector<ir::Access>> coordinates_of(const ir::Access& access,
+                                                      const Shape& extents, const Shape& shape) {
   // Walk from the lowest address, where every step is forward: the digits of each step then add up
   // to the index, provided that no axis ever carries into the next.
   Shape highest = unravel(ir::reach_of(access, extents).lowest, shape);

@@ -54,7 +54,8 @@ double work_of(const ir::Primitive& primitive) {
   }
   const ir::Program& program = *ir::programs_of(primitive).back();
   const auto* stencil = std::get_if<ir::Stencil>(&primitive);
-  const double each = 2 + plan::arithmetic_of(program) + (stencil != nullptr ? taps_of(*stencil) : 0);
+  const double each =
+      2 + plan::arithmetic_of(program) + (stencil != nullptr ? taps_of(*stencil) : 0);
   return each * static_cast<double>(element_count(program.extents));
 }
 
@@ -74,7 +75,8 @@ void add_work(const ir::Block& block, double times, std::vector<double>& work) {
 
 int arithmetic_of(const ir::Program& program) {
   int work = 0;
-  for (const ir::Instruction& instruction : program.instructions) work += arithmetic_of(instruction);
+  for (const ir::Instruction& instruction : program.instructions)
+    work += arithmetic_of(instruction);
   return work;
 }
 
@@ -88,7 +90,8 @@ std::vector<double> native_seconds(const ir::Graph& graph) {
 double transfer_seconds(const ir::Graph& graph) {
   double bytes = 0;
   const auto add = [&](const std::vector<ir::ArrayId>& arrays) {
-    for (const ir::ArrayId array : arrays) bytes += static_cast<double>(graph.arrays[array].bytes());
+    for (const ir::ArrayId array : arrays)
+      bytes += static_cast<double>(graph.arrays[array].bytes());
   };
   for (const ir::Node& node : graph.nodes) {
     if (std::holds_alternative<ir::Read>(node.operation)) add(node.results);

@@ -40,7 +40,8 @@ Domain domain_of(const ir::Primitive& primitive) {
     return domain_needing({matmul->batch, matmul->rows, matmul->columns}, 2);
   }
   const Shape& extents = ir::programs_of(primitive).back()->extents;
-  if (const auto* scan = std::get_if<ir::Scan>(&primitive)) return domain_needing(extents, scan->axis);
+  if (const auto* scan = std::get_if<ir::Scan>(&primitive))
+    return domain_needing(extents, scan->axis);
   if (const auto* reduce = std::get_if<ir::Reduce>(&primitive)) {
     return reduction_domain(extents, reduce->reduced_axes);
   }
@@ -58,7 +59,8 @@ Domain domain_of(const ir::Primitive& primitive) {
 
 void cut_program(ir::Program& program, const Slab& slab) {
   program.extents[slab.axis] = slab.count;
-  for (ir::Access& access : program.accesses) access.offset += slab.start * access.strides[slab.axis];
+  for (ir::Access& access : program.accesses)
+    access.offset += slab.start * access.strides[slab.axis];
 }
 
 void cut_stencil(ir::Stencil& stencil, const Slab& slab) {
@@ -106,14 +108,16 @@ std::vector<OperandView> cut_primitive(ir::Primitive& primitive, const Slab& sla
   }
   cut_program(*ir::programs_of(primitive).front().program, slab);
   auto* reduce = std::get_if<ir::Reduce>(&primitive);
-  if (reduce != nullptr && (reduce->reduced_axes >> slab.axis & 1U) != 0) partial_accumulators(*reduce);
+  if (reduce != nullptr && (reduce->reduced_axes >> slab.axis & 1U) != 0)
+    partial_accumulators(*reduce);
   return {};
 }
 
 }  // namespace
 
 Domain domain_of(const ir::Node& node, std::span<const ArrayType> arrays) {
-  if (const auto* primitive = std::get_if<ir::Primitive>(&node.operation)) return domain_of(*primitive);
+  if (const auto* primitive = std::get_if<ir::Primitive>(&node.operation))
+    return domain_of(*primitive);
   if (const auto* each = std::get_if<ir::Each>(&node.operation)) {
     return full_domain({each->count}, Axis::kept);
   }

@@ -10,9 +10,9 @@ namespace flowrun::plan {
 /// The indices that a node runs over, and what each axis of them means for cutting it.
 struct Domain {
   enum class Axis {
-    kept,     ///< a slab of it gives a slab of the results
-    merged,   ///< a slab of it gives partial results of full size
-    needed,   ///< every result needs all of it
+    kept,    ///< a slab of it gives a slab of the results
+    merged,  ///< a slab of it gives partial results of full size
+    needed,  ///< every result needs all of it
   };
   Shape extents;
   std::vector<Axis> axes;

@@ -46,7 +46,8 @@ std::optional<Slab> smallest_slab(const Demand& demand, const Shape& layout, con
 }
 
 std::vector<Cluster> cluster_demands(std::vector<Demand>& demands) {
-  const bool needs_all = std::ranges::any_of(demands, [](const Demand& each) { return !each.slab; });
+  const bool needs_all =
+      std::ranges::any_of(demands, [](const Demand& each) { return !each.slab; });
   std::ranges::sort(demands, {}, [](const Demand& each) {
     const Slab slab = each.slab.value_or(Slab{});
     return std::pair(slab.axis, slab.start);

@@ -46,7 +46,8 @@ class Fuser {
         graph_(graph),
         placements_(placements),
         facts_(stage_facts(graph)) {
-    for (const ir::Stage& stage : graph.stages) named_.insert(stage.results.begin(), stage.results.end());
+    for (const ir::Stage& stage : graph.stages)
+      named_.insert(stage.results.begin(), stage.results.end());
   }
 
   /// Goes from the last node to the first, so that each finds its readers in their final form.
@@ -80,7 +81,8 @@ class Fuser {
   void hand_over_leftovers(ir::Block& block) const {
     for (ir::Node& node : block) {
       if (ir::Block* body = ir::body_of(node)) hand_over_leftovers(*body);
-      if (carriers[node.stage] != ir::none && std::holds_alternative<ir::Primitive>(node.operation)) {
+      if (carriers[node.stage] != ir::none &&
+          std::holds_alternative<ir::Primitive>(node.operation)) {
         node.stage = carriers[node.stage];
       }
     }
@@ -124,8 +126,8 @@ class Fuser {
     const ir::Stage& from = graph_.stages[node.stage];
     const ir::Stage& to = graph_.stages[reader.stage];
     // Checks, metrics and outputs see a stage as it came out.
-    const bool roles_allow = from.role == to.role ||
-                             (from.role == ir::Role::input && to.role != ir::Role::reference);
+    const bool roles_allow =
+        from.role == to.role || (from.role == ir::Role::input && to.role != ir::Role::reference);
     return from.fuse && facts_[node.stage].is_local && from.results.size() == 1 && roles_allow &&
            there.absorbs && (from.timeout == to.timeout || from.role == ir::Role::input);
   }
@@ -140,7 +142,8 @@ class Fuser {
         for (const ir::Access& access : program->accesses) {
           if (access.array != array) continue;
           reading.elements += static_cast<double>(count);
-          reading.in_step &= count == graph_.arrays[array].count() && is_dense(access, program->extents);
+          reading.in_step &=
+              count == graph_.arrays[array].count() && is_dense(access, program->extents);
           reading.by_stencil_source |= stencil != nullptr && program == &stencil->source;
         }
       }
@@ -174,7 +177,8 @@ class Fuser {
     std::vector<ir::Primitive> rewritten;
     for (const ir::Node* reader : readers) {
       auto joined = substitute(std::get<ir::Primitive>(reader->operation), definition);
-      if (!joined || !is_within(*joined, traps_discardably ? largest_for_meaning : largest_for_speed)) {
+      if (!joined ||
+          !is_within(*joined, traps_discardably ? largest_for_meaning : largest_for_speed)) {
         return {};
       }
       rewritten.push_back(std::move(*joined));
@@ -207,7 +211,8 @@ class Fuser {
       rewritten = appended(node, *stencil, readers);
     }
     if (rewritten.empty()) return false;
-    for (std::size_t i = 0; i < readers.size(); ++i) readers[i]->operation = std::move(rewritten[i]);
+    for (std::size_t i = 0; i < readers.size(); ++i)
+      readers[i]->operation = std::move(rewritten[i]);
     const ir::StageId carrier = carrier_or_self(readers.back()->stage);
     if (is_named(node) && carrier != node.stage) carriers[node.stage] = carrier;
     return true;

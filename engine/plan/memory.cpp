@@ -31,7 +31,8 @@ std::int64_t scratch_of(const ir::Primitive& primitive, const ir::Node& node,
   const bool has_passes = stencil != nullptr && stencil->box.empty() &&
                           stencil->box_array == ir::none && stencil->filter != FLOWRUN_FILTER_RANK;
   if (!has_passes) return 0;
-  return element_count(stencil->source.extents) * size_of(stencil->source.dtype_of(stencil->source_value));
+  return element_count(stencil->source.extents) *
+         size_of(stencil->source.dtype_of(stencil->source_value));
 }
 
 }  // namespace
@@ -75,7 +76,8 @@ Memories::Memories(const std::vector<Placement>& placements, const Budgets& budg
         largest_array_ = std::min(largest_array_, device.largest_allocation);
       }
       if (device.shares_host_memory) continue;
-      memory = static_cast<std::size_t>(std::ranges::find(owners, placement.plugin) - owners.begin());
+      memory =
+          static_cast<std::size_t>(std::ranges::find(owners, placement.plugin) - owners.begin());
       const std::int64_t own = device.memory_bytes > 0 ? share_of(device.memory_bytes) : host;
       if (memory == owners.size()) {
         owners.push_back(placement.plugin);

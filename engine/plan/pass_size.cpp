@@ -21,7 +21,8 @@ Usage held_by_lanes(const Pass& pass, const Usage& chunk, std::size_t lanes, con
   Usage each = chunk;
   for (std::size_t memory = 1; memory < each.size(); ++memory) {
     if (each[memory] == 0) continue;
-    for (const ir::ArrayId operand : pass.operands) each[memory] += work.graph.arrays[operand].bytes();
+    for (const ir::ArrayId operand : pass.operands)
+      each[memory] += work.graph.arrays[operand].bytes();
   }
   return each * static_cast<std::int64_t>(lanes);
 }
@@ -29,7 +30,8 @@ Usage held_by_lanes(const Pass& pass, const Usage& chunk, std::size_t lanes, con
 std::int64_t wanted_chunk_bytes(const Pass& pass, const Survey& one, Surveyor& surveyor) {
   // Each chunk of a crosswise pass visits every file, so the fewer the better.
   if (!one.crosswise.empty()) return max_elements;
-  const std::int64_t two = surveyor.survey(pass.targets, std::min<std::int64_t>(2, pass.extent)).usage.max();
+  const std::int64_t two =
+      surveyor.survey(pass.targets, std::min<std::int64_t>(2, pass.extent)).usage.max();
   const std::int64_t overhead = 2 * one.usage.max() - two;
   const bool uses_device = one.usage.sum() > one.usage[0];
   return std::max(uses_device ? good_device_chunk : good_host_chunk, chunk_per_overhead * overhead);
@@ -47,9 +49,11 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Surveyor& 
     devices = std::max(devices, work.placements[stage].devices.size());
   }
   const Survey one = surveyor.survey(pass.targets, 1);
-  const std::int64_t wanted = std::min(wanted_chunk_bytes(pass, one, surveyor), work.memories.largest_array());
+  const std::int64_t wanted =
+      std::min(wanted_chunk_bytes(pass, one, surveyor), work.memories.largest_array());
 
-  const auto roomy_lanes = static_cast<std::size_t>(std::max<std::int64_t>(available.min() / wanted, 2));
+  const auto roomy_lanes =
+      static_cast<std::size_t>(std::max<std::int64_t>(available.min() / wanted, 2));
   std::size_t lanes = std::min({roomy_lanes, std::size_t{usable_cores()} + 1, most_lanes});
   lanes = one.producers.empty() ? devices : (lanes + devices - 1) / devices * devices;
   while (lanes > 1 && !fits(one.usage, lanes)) --lanes;

@@ -82,8 +82,9 @@ class Placer {
 
   bool attempt_each(ir::StageId id, const std::vector<std::string>& names,
                     const std::string& reason) {
-    return std::ranges::any_of(
-        names, [&](const std::string& name) { return attempt(id, name, stage(id).device, reason); });
+    return std::ranges::any_of(names, [&](const std::string& name) {
+      return attempt(id, name, stage(id).device, reason);
+    });
   }
 
   bool attempt_third_parties(ir::StageId id, const std::string& reason) {
@@ -111,12 +112,14 @@ class Placer {
 
   bool place_as_asked(ir::StageId id) {
     const std::vector<std::string>& names = stage(id).backends;
-    if (attempt_each(id, names, names.size() == 1 ? "pinned" : "the first that can, of those allowed")) {
+    if (attempt_each(id, names,
+                     names.size() == 1 ? "pinned" : "the first that can, of those allowed")) {
       return true;
     }
     // A backend that runs the stages need not also make their inputs and work out their metrics.
-    const bool was_refused = std::ranges::any_of(
-        names, [&](const std::string& name) { return constraints_.refused.contains({id, name}); });
+    const bool was_refused = std::ranges::any_of(names, [&](const std::string& name) {
+      return constraints_.refused.contains({id, name});
+    });
     return role(id) != ir::Role::stage && was_refused &&
            attempt(id, native_backend, "", "not a stage, and the allowed backends refuse it");
   }
@@ -144,7 +147,8 @@ class Placer {
     if (shares_loop && loops_on_gpu_.contains(facts_[id].outermost)) {
       if (attempt_each(id, {gpu_backend}, "auto: the loop's state stays on the GPU")) return true;
     } else if (names_device || worth_a_gpu_) {
-      const char* reason = names_device ? "auto: it has that device" : "auto: enough work for a GPU";
+      const char* reason =
+          names_device ? "auto: it has that device" : "auto: enough work for a GPU";
       if (attempt_each(id, {gpu_backend}, reason)) return true;
     } else {
       placements_[id].skipped.push_back({gpu_backend, too_little_work_});
@@ -248,7 +252,8 @@ std::vector<std::string> fallback_warnings(const ir::Graph& graph,
       names.resize(most_names);
       names.push_back(fmt::format("and {} more", count - most_names));
     }
-    warnings.push_back(fmt::format("{} {} {}", joined(names), names.size() == 1 ? "runs" : "run", event));
+    warnings.push_back(
+        fmt::format("{} {} {}", joined(names), names.size() == 1 ? "runs" : "run", event));
   }
   return warnings;
 }

@@ -37,8 +37,9 @@ class Trial {
       return;
     }
     const auto* kernel = std::get_if<ir::Kernel>(&node.operation);
-    const bool launches = kernel != nullptr || (std::holds_alternative<ir::Primitive>(node.operation) &&
-                                                viewed_by(node, graph_) == nullptr);
+    const bool launches =
+        kernel != nullptr || (std::holds_alternative<ir::Primitive>(node.operation) &&
+                              viewed_by(node, graph_) == nullptr);
     if (!launches || refused_.contains(node.stage)) return;
     const ir::Stage& stage = graph_.stages[node.stage];
     const Placement& placement = plan_.placements[node.stage];
@@ -94,17 +95,22 @@ void learn_from(const Misfit& misfit, const ir::Graph& graph, const Plan& plan,
   const std::string limit = bytes_text(misfit.limit);
   const std::string reason =
       misfit.is_one_array
-          ? fmt::format("it needs an array of {} whole, and one allocation holds at most {}", need, limit)
-          : fmt::format("it needs {} of {} memory at once, even when all that can stream does, and "
-                        "the limit is {}", need, misfit.memory == 0 ? "host" : "device", limit);
-  const backend::Plugin* plugin = misfit.stage == ir::none ? nullptr : plan.placements[misfit.stage].plugin;
+          ? fmt::format("it needs an array of {} whole, and one allocation holds at most {}", need,
+                        limit)
+          : fmt::format(
+                "it needs {} of {} memory at once, even when all that can stream does, and "
+                "the limit is {}",
+                need, misfit.memory == 0 ? "host" : "device", limit);
+  const backend::Plugin* plugin =
+      misfit.stage == ir::none ? nullptr : plan.placements[misfit.stage].plugin;
   if (plugin != nullptr && (misfit.is_one_array || misfit.memory != 0)) {
     constraints.refused[{misfit.stage, plugin->name()}] = {reason};
     return;
   }
-  const Error error = cannot_run("{}; raise --memory, or work on parts with `each`. Kernels, loops, "
-                                 "and sorts and running sums along the first axis need whole arrays",
-                                 reason);
+  const Error error = cannot_run(
+      "{}; raise --memory, or work on parts with `each`. Kernels, loops, "
+      "and sorts and running sums along the first axis need whole arrays",
+      reason);
   if (misfit.stage == ir::none) throw error;
   throw error.at(graph.stages[misfit.stage].where).in_stage(graph.stages[misfit.stage].name);
 }
@@ -138,7 +144,8 @@ const ir::Access* viewed_by(const ir::Node& node, const ir::Graph& graph) {
   }
   // A stage that only copies still runs where the report says it does.
   const ir::Stage& stage = graph.stages[node.stage];
-  if (stage.role == ir::Role::stage && std::ranges::count(stage.results, node.results[0]) != 0) return nullptr;
+  if (stage.role == ir::Role::stage && std::ranges::count(stage.results, node.results[0]) != 0)
+    return nullptr;
   const ir::Access& access = map->program.accesses[map->program.instructions[0].immediate];
   return is_dense(access, map->program.extents) ? &access : nullptr;
 }

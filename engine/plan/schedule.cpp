@@ -16,7 +16,8 @@ Event event_of(const Pass& pass, const Work& work) {
     if (target.kind != Target::Kind::node) continue;
     const ir::Node& node = work.nodes[target.index];
     event.made.insert(event.made.end(), node.results.begin(), node.results.end());
-    if (target.axis && domain_of(node, work.graph.arrays).axes[*target.axis] == Domain::Axis::merged) {
+    if (target.axis &&
+        domain_of(node, work.graph.arrays).axes[*target.axis] == Domain::Axis::merged) {
       for (const ir::ArrayId result : node.results) {
         event.extra[0] += work.graph.arrays[result].count() * accumulator_bytes;
       }
@@ -50,10 +51,12 @@ ir::StageId stage_of(const Step& step, std::size_t memory, const Work& work) {
 
 std::optional<Misfit> oversized_array(const Step& step, const Event& event, const Work& work) {
   const auto* node = std::get_if<NodeStep>(&step.work);
-  if (node == nullptr || std::holds_alternative<ir::Read>(work.nodes[node->index].operation)) return {};
+  if (node == nullptr || std::holds_alternative<ir::Read>(work.nodes[node->index].operation))
+    return {};
   const ir::StageId stage = work.nodes[node->index].stage;
   const Placement& placement = work.placements[stage];
-  const std::int64_t limit = placement.plugin == nullptr ? 0 : placement.first_device().largest_allocation;
+  const std::int64_t limit =
+      placement.plugin == nullptr ? 0 : placement.first_device().largest_allocation;
   for (const auto* touched : {&event.made, &event.used}) {
     for (const ir::ArrayId array : *touched) {
       const std::int64_t bytes = work.graph.arrays[array].bytes();
@@ -77,13 +80,15 @@ Schedule schedule_under(const Work& work, const StreamingPolicy& policy) {
     Step& step = schedule.steps[index];
     step.released = std::move(released[index]);
     Usage& usage = usages[index];
-    if (auto* pass = std::get_if<Pass>(&step.work)) usage += size_pass(*pass, limits - usage, work, surveyor);
+    if (auto* pass = std::get_if<Pass>(&step.work))
+      usage += size_pass(*pass, limits - usage, work, surveyor);
     raise_to(schedule.peak, usage);
     if (!schedule.misfit) schedule.misfit = oversized_array(step, events[index], work);
     for (std::size_t memory = 0; memory < limits.size(); ++memory) {
       const bool is_worst = !schedule.misfit || usage[memory] > schedule.misfit->need;
       if (usage[memory] > limits[memory] && is_worst) {
-        schedule.misfit = Misfit{stage_of(step, memory, work), memory, usage[memory], limits[memory]};
+        schedule.misfit =
+            Misfit{stage_of(step, memory, work), memory, usage[memory], limits[memory]};
       }
     }
   }

@@ -14,7 +14,8 @@ class FactFinder {
     for (const ir::Node& node : block) {
       note_operation(node, facts[node.stage]);
       if (const ir::Block* body = ir::body_of(node)) visit(*body);
-      for (const ir::ArrayId operand : ir::operands_of(node)) note_read(node.stage, makers_[operand]);
+      for (const ir::ArrayId operand : ir::operands_of(node))
+        note_read(node.stage, makers_[operand]);
       for (const ir::ArrayId result : node.results) makers_[result] = node.stage;
     }
   }

@@ -11,7 +11,7 @@ struct StageFacts {
   std::string language;  ///< of the kernel
   bool is_loop = false;
   bool can_trap = false;
-  bool is_local = true;  ///< it only maps and filters, so it can be fused into a reader
+  bool is_local = true;              ///< it only maps and filters, so it can be fused into a reader
   ir::StageId outermost = ir::none;  ///< the loop around all others around it, or itself
   ir::StageId first_reader = ir::none;
   std::vector<ir::StageId> reads;

@@ -123,7 +123,8 @@ class StepOrderer {
     const Domain domain = domain_of(work_.nodes[target.index], work_.graph.arrays);
     std::vector<std::optional<std::size_t>> axes;
     for (std::size_t axis = 0; axis < domain.axes.size(); ++axis) {
-      if (domain.axes[axis] != Domain::Axis::needed && domain.extents[axis] > 1) axes.emplace_back(axis);
+      if (domain.axes[axis] != Domain::Axis::needed && domain.extents[axis] > 1)
+        axes.emplace_back(axis);
     }
     axes.emplace_back();
     return axes;
@@ -138,8 +139,8 @@ class StepOrderer {
   /// Lower is better: it leaves room, reads files in their own order, and keeps nothing whole.
   [[nodiscard]] auto drawbacks(const Cutting& cutting) const {
     const std::int64_t roomy = work_.memories.limits().min() / 4;
-    return std::tuple(std::max(cutting.survey.usage.max(), roomy), !cutting.survey.crosswise.empty(),
-                      !cutting.survey.uncut.empty());
+    return std::tuple(std::max(cutting.survey.usage.max(), roomy),
+                      !cutting.survey.crosswise.empty(), !cutting.survey.uncut.empty());
   }
 
   /// Joins a pass that computes the same slabs anyway, or begins one.
@@ -157,7 +158,8 @@ class StepOrderer {
       std::vector<Target> targets = pass.targets;
       targets.push_back(target);
       Cutting together = cutting_of(std::move(targets));
-      const bool saves = together.survey.usage.sum() < pass.survey.usage.sum() + best->survey.usage.sum();
+      const bool saves =
+          together.survey.usage.sum() < pass.survey.usage.sum() + best->survey.usage.sum();
       if (saves && drawbacks(together) <= std::max(drawbacks(pass), drawbacks(*best))) {
         pass = std::move(together);
         return;

@@ -13,7 +13,8 @@ class SlabAssembly : public Assembly {
     if (axis) layout_axis_ = plan::in_layout(domain, {*axis}).value().axis;
     for (const ir::ArrayId result : node.results) {
       types_.push_back(arrays[result]);
-      layouts_.emplace_back(ArrayType{arrays[result].dtype, plan::layout_of(node, domain, arrays[result])});
+      layouts_.emplace_back(
+          ArrayType{arrays[result].dtype, plan::layout_of(node, domain, arrays[result])});
     }
   }
 
@@ -21,13 +22,16 @@ class SlabAssembly : public Assembly {
 
   void add(std::int64_t start, std::int64_t count, std::span<const HostArray> parts) override {
     for (std::size_t i = 0; i < layouts_.size(); ++i) {
-      layouts_[i].paste(layout_axis_ ? Slab{*layout_axis_, start, count} : whole_slab(layouts_[i].shape()), parts[i]);
+      layouts_[i].paste(
+          layout_axis_ ? Slab{*layout_axis_, start, count} : whole_slab(layouts_[i].shape()),
+          parts[i]);
     }
   }
 
   std::vector<HostArray> results() override {
     std::vector<HostArray> results;
-    for (std::size_t i = 0; i < layouts_.size(); ++i) results.emplace_back(types_[i], layouts_[i].block());
+    for (std::size_t i = 0; i < layouts_.size(); ++i)
+      results.emplace_back(types_[i], layouts_[i].block());
     return results;
   }
 
@@ -53,7 +57,8 @@ class MergeAssembly : public Assembly {
       partials_.emplace_back(ir::Accumulator{scatter->combine});
       return;
     }
-    for (const auto& accumulator : std::get<ir::Reduce>(primitive).accumulators) partials_.emplace_back(accumulator);
+    for (const auto& accumulator : std::get<ir::Reduce>(primitive).accumulators)
+      partials_.emplace_back(accumulator);
   }
 
   [[nodiscard]] bool is_ordered() const override { return true; }
@@ -68,7 +73,8 @@ class MergeAssembly : public Assembly {
   std::vector<HostArray> results() override {
     std::vector<HostArray> results;
     for (const Partial& partial : partials_) {
-      for (const HostArray& total : partial.totals()) results.push_back(narrowed(total, types_[results.size()]));
+      for (const HostArray& total : partial.totals())
+        results.push_back(narrowed(total, types_[results.size()]));
     }
     return results;
   }

@@ -20,8 +20,9 @@ void describe_devices(const plan::Placement& placement, const Tally& tally, repo
     for (const std::size_t index : placement.devices) rows[index] = 0;
   }
   for (const auto& [index, taken] : rows) {
-    const backend::DeviceInfo& device =
-        tally.kernel && rows.size() == 1 ? tally.kernel->device : placement.plugin->devices().devices[index];
+    const backend::DeviceInfo& device = tally.kernel && rows.size() == 1
+                                            ? tally.kernel->device
+                                            : placement.plugin->devices().devices[index];
     entry.mode = backend::mode_name(device.mode);
     entry.devices.push_back({device.name, device.driver, placement.devices.size() > 1 ? taken : 0});
   }
@@ -53,13 +54,15 @@ void fold_into_loop(const report::Stage& inner, bool is_first, report::Stage& lo
     loop.reason = "its stages run on different backends";
   }
   for (const report::DeviceShare& device : inner.devices) {
-    if (is_first || std::ranges::count(loop.devices, device.name, &report::DeviceShare::name) == 0) {
+    if (is_first ||
+        std::ranges::count(loop.devices, device.name, &report::DeviceShare::name) == 0) {
       loop.devices.push_back(device);
     }
   }
 }
 
-std::vector<report::Stage> describe_stages(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tallies) {
+std::vector<report::Stage> describe_stages(const ir::Graph& graph, const plan::Plan& plan,
+                                           const Tallies& tallies) {
   const std::vector<plan::StageFacts> facts = plan::stage_facts(graph);
   std::vector<report::Stage> entries(graph.stages.size());
   std::vector<bool> is_placed_by_work(graph.stages.size());
@@ -67,13 +70,15 @@ std::vector<report::Stage> describe_stages(const ir::Graph& graph, const plan::P
     report::Stage& entry = entries[id];
     entry.name = graph.stages[id].name;
     for (const ir::StageId read : facts[id].reads) entry.uses.push_back(graph.stages[read].name);
-    for (const ir::ArrayId result : graph.stages[id].results) entry.results.push_back(graph.arrays[result]);
+    for (const ir::ArrayId result : graph.stages[id].results)
+      entry.results.push_back(graph.arrays[result]);
     if (facts[id].is_loop) entry.iterations = tallies[id].iterations;
     describe_work(tallies[id], entry);
     if (id >= plan.placements.size()) continue;
 
     const plan::Placement& placement = plan.placements[id];
-    for (const plan::Skipped& skipped : placement.skipped) entry.skipped.push_back({skipped.backend, skipped.reason});
+    for (const plan::Skipped& skipped : placement.skipped)
+      entry.skipped.push_back({skipped.backend, skipped.reason});
     if (placement.plugin == nullptr) continue;
     entry.backend = placement.plugin->name();
     entry.reason = placement.reason;
@@ -97,7 +102,8 @@ report::Pass describe_pass(const plan::Pass& pass, const ir::Graph& graph, const
   for (const ir::StageId stage : pass.stages) entry.stages.push_back(graph.stages[stage].name);
   const plan::Chunker chunker(graph, plan.fused.nodes, plan.schedule.streamed);
   const plan::Chunk chunk = chunker.chunk(pass.targets, 0, 1);
-  const auto first_cut = std::ranges::find_if(chunk.origins, [](const auto& slab) { return slab.has_value(); });
+  const auto first_cut =
+      std::ranges::find_if(chunk.origins, [](const auto& slab) { return slab.has_value(); });
   if (first_cut != chunk.origins.end()) {
     const ir::Node& node = chunk.nodes[static_cast<std::size_t>(first_cut - chunk.origins.begin())];
     entry.along = fmt::format("axis {} of {}", (*first_cut)->axis, graph.stages[node.stage].name);
@@ -105,13 +111,16 @@ report::Pass describe_pass(const plan::Pass& pass, const ir::Graph& graph, const
   return entry;
 }
 
-void add_warnings(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tallies, report::Report& report) {
-  for (const std::string& warning : plan::fallback_warnings(graph, plan.placements)) warn_once(report, warning);
+void add_warnings(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tallies,
+                  report::Report& report) {
+  for (const std::string& warning : plan::fallback_warnings(graph, plan.placements))
+    warn_once(report, warning);
   for (ir::StageId id = 0; id < graph.stages.size(); ++id) {
     const ir::Stage& stage = graph.stages[id];
     if (stage.role == ir::Role::replica) continue;
     if (tallies[id].ran_out_of_passes) {
-      warn_once(report, fmt::format("{} ran out of passes before `until` held; raise `repeat`", stage.name));
+      warn_once(report, fmt::format("{} ran out of passes before `until` held; raise `repeat`",
+                                    stage.name));
     }
     if (!tallies[id].kernel) continue;
     for (const std::string& warning : tallies[id].kernel->warnings) warn_once(report, warning);
@@ -120,14 +129,17 @@ void add_warnings(const ir::Graph& graph, const plan::Plan& plan, const Tallies&
 
 }  // namespace
 
-void describe(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tallies, report::Report& report) {
+void describe(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tallies,
+              report::Report& report) {
   report.inputs.clear();
   report.stages.clear();
   report.derived.clear();
   std::vector<report::Stage> entries = describe_stages(graph, plan, tallies);
   for (ir::StageId id = 0; id < entries.size(); ++id) {
     const ir::Role role = graph.stages[id].role;
-    auto& list = role == ir::Role::stage ? report.stages : role == ir::Role::input ? report.inputs : report.derived;
+    auto& list = role == ir::Role::stage   ? report.stages
+                 : role == ir::Role::input ? report.inputs
+                                           : report.derived;
     list.push_back(std::move(entries[id]));
   }
   add_warnings(graph, plan, tallies, report);
@@ -135,11 +147,13 @@ void describe(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tal
   report.memory = {};
   if (plan.schedule.peak.size() == 0) return;
   const plan::Usage& peak = plan.schedule.peak;
-  const auto fullest = static_cast<std::size_t>(std::max_element(std::begin(peak), std::end(peak)) - std::begin(peak));
+  const auto fullest = static_cast<std::size_t>(std::max_element(std::begin(peak), std::end(peak)) -
+                                                std::begin(peak));
   report.memory.budget_bytes = plan.limits[fullest];
   report.memory.planned_peak_bytes = peak[fullest];
   for (const plan::Step& step : plan.schedule.steps) {
-    if (const auto* pass = std::get_if<plan::Pass>(&step.work)) report.memory.passes.push_back(describe_pass(*pass, graph, plan));
+    if (const auto* pass = std::get_if<plan::Pass>(&step.work))
+      report.memory.passes.push_back(describe_pass(*pass, graph, plan));
   }
 }
 

@@ -105,7 +105,8 @@ void Executor::dispatch(Task& task) {
 
 void Executor::read(const Task& task, const ir::Read& read) {
   const ir::StageId id = task.node.stage;
-  const Stopwatch watch(setting_.observer, Activity::reading, stage(id).name, &tallies_[id].read_seconds);
+  const Stopwatch watch(setting_.observer, Activity::reading, stage(id).name,
+                        &tallies_[id].read_seconds);
   const HostArray elements(arrays_[task.node.results[0]]);
   read.source->read(task.slab.value_or(whole_slab(elements.shape())), elements);
   values_[task.node.results[0]] = {.host = elements, .maker = id};
@@ -114,17 +115,20 @@ void Executor::read(const Task& task, const ir::Read& read) {
 void Executor::launch_primitive(Task& task) {
   const ir::StageId id = task.node.stage;
   backend::Context& context = context_of(id);
-  for (const ir::ArrayId result : task.node.results) store(result, context.allocate(arrays_[result]), id);
+  for (const ir::ArrayId result : task.node.results)
+    store(result, context.allocate(arrays_[result]), id);
   std::vector<flowrun_binding> bindings;
   bindings.reserve(task.descriptor->arguments().size());
   for (const ir::Descriptor::Argument& argument : task.descriptor->arguments()) {
-    bindings.push_back(argument.array == ir::none ? flowrun_binding{} : on_device(argument.array, id).binding());
+    bindings.push_back(argument.array == ir::none ? flowrun_binding{}
+                                                  : on_device(argument.array, id).binding());
     bindings.back().offset += argument.offset + shift_by(argument.shift);
   }
   const std::vector<flowrun_scalar> params = task.descriptor->params(counters_);
 
   const Clock::time_point start = Clock::now();
-  const backend::Prepared& prepared = lane_.prepared(setting_.plan.placements[id], *task.descriptor, bindings);
+  const backend::Prepared& prepared =
+      lane_.prepared(setting_.plan.placements[id], *task.descriptor, bindings);
   tallies_[id].compile_seconds += std::chrono::duration<double>(Clock::now() - start).count();
 
   const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
@@ -153,7 +157,8 @@ void Executor::launch_kernel(Task& task, const ir::Kernel& kernel) {
   const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
   if (task.turns == 0) tallies_[id].note(*prepared);
   auto results = prepared->run(arguments, counters_, turn, &tallies_[id].run_seconds);
-  for (std::size_t i = 0; i < results.size(); ++i) store(task.node.results[i], std::move(results[i]), id);
+  for (std::size_t i = 0; i < results.size(); ++i)
+    store(task.node.results[i], std::move(results[i]), id);
   count_launch(task, context_of(id));
 }
 
@@ -198,7 +203,8 @@ const backend::DeviceArray& Executor::on_device(ir::ArrayId array, ir::StageId s
   const HostArray elements = fetch(array);
   std::optional<Stopwatch> watch;
   if (!context.device().shares_host_memory) {
-    watch.emplace(setting_.observer, Activity::transfer, this->stage(stage).name, &tallies_[stage].transfer_seconds);
+    watch.emplace(setting_.observer, Activity::transfer, this->stage(stage).name,
+                  &tallies_[stage].transfer_seconds);
     tallies_[stage].bytes_transferred += elements.type().bytes();
   }
   return value.copies.emplace_back(&context, context.from_host(elements)).second;
@@ -214,7 +220,8 @@ HostArray Executor::fetch(ir::ArrayId array) {
     std::optional<Stopwatch> watch;
     if (!context.device().shares_host_memory) {
       Tally& tally = tallies_[value.maker];
-      watch.emplace(setting_.observer, Activity::transfer, stage(value.maker).name, &tally.transfer_seconds);
+      watch.emplace(setting_.observer, Activity::transfer, stage(value.maker).name,
+                    &tally.transfer_seconds);
       tally.bytes_transferred += arrays_[array].bytes();
     }
     value.host = context.to_host(value.copies[0].second);

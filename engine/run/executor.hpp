@@ -24,7 +24,9 @@ class Executor {
   std::vector<std::vector<HostArray>> run_chunk(const plan::Chunk& chunk);
 
   HostArray fetch(ir::ArrayId array);
-  void provide(ir::ArrayId array, const HostArray& elements) { values_[array] = {.host = elements}; }
+  void provide(ir::ArrayId array, const HostArray& elements) {
+    values_[array] = {.host = elements};
+  }
   void release(const std::vector<ir::ArrayId>& arrays);
 
   /// Credits this lane's devices with rows of a pass over these stages.

@@ -3,7 +3,8 @@
 
 namespace flowrun::run {
 
-void Executor::run_turn(Task& task, std::uint32_t counter, const Repetition& turn, std::int64_t total) {
+void Executor::run_turn(Task& task, std::uint32_t counter, const Repetition& turn,
+                        std::int64_t total) {
   // Often enough to stop soon after a trap, and seldom enough to keep the device's queue full.
   constexpr std::int64_t turns_between_waits = 128;
   if (repetitions_.empty() && !in_chunk_) {
@@ -21,7 +22,8 @@ void Executor::run_turn(Task& task, std::uint32_t counter, const Repetition& tur
 
 void Executor::release_body(const Task& task) {
   for (const Task& inner : task.body) release(inner.node.results);
-  if (repetitions_.empty() && !in_chunk_) setting_.observer.progress(stage(task.node.stage).name, 1, 1);
+  if (repetitions_.empty() && !in_chunk_)
+    setting_.observer.progress(stage(task.node.stage).name, 1, 1);
 }
 
 void Executor::run_loop(Task& task, const ir::Loop& loop) {
@@ -34,7 +36,8 @@ void Executor::run_loop(Task& task, const ir::Loop& loop) {
     ++tally.iterations;
     settled = loop.until != ir::none && std::get<bool>(fetch(loop.until).at(0));
     for (std::size_t i = 0; i < next.size(); ++i) next[i] = values_[loop.states[i].next];
-    for (std::size_t i = 0; i < next.size(); ++i) values_[loop.states[i].current] = std::exchange(next[i], {});
+    for (std::size_t i = 0; i < next.size(); ++i)
+      values_[loop.states[i].current] = std::exchange(next[i], {});
   }
   tally.ran_out_of_passes |= loop.until != ir::none && !settled;
   for (std::size_t i = 0; i < next.size(); ++i) {
@@ -48,7 +51,8 @@ void Executor::run_each(Task& task, const ir::Each& each) {
   backend::Context& context = context_of(id);
   for (const ir::Each::Item& item : each.items) on_device(item.whole, id);
   std::vector<backend::DeviceArray> stacks;
-  for (const ir::ArrayId result : task.node.results) stacks.push_back(context.allocate(arrays_[result]));
+  for (const ir::ArrayId result : task.node.results)
+    stacks.push_back(context.allocate(arrays_[result]));
 
   const std::int64_t first = task.slab ? task.slab->start : 0;
   for (std::int64_t row = 0; row < each.count; ++row) {
@@ -64,7 +68,8 @@ void Executor::run_each(Task& task, const ir::Each& each) {
   }
   tallies_[id].rows_by_device.try_emplace(context.device_index(), 0);
   for (const ir::Each::Item& item : each.items) values_[item.current] = {};
-  for (std::size_t i = 0; i < stacks.size(); ++i) store(task.node.results[i], std::move(stacks[i]), id);
+  for (std::size_t i = 0; i < stacks.size(); ++i)
+    store(task.node.results[i], std::move(stacks[i]), id);
   release_body(task);
 }
 

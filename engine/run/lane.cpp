@@ -4,19 +4,25 @@ namespace flowrun::run {
 
 Lane::Device& Lane::device(const plan::Placement& placement) {
   const std::size_t index = placement.devices[number_ % placement.devices.size()];
-  const auto [entry, opened] = devices_.try_emplace({placement.plugin, index}, *placement.plugin, index);
+  const auto [entry, opened] =
+      devices_.try_emplace({placement.plugin, index}, *placement.plugin, index);
   if (opened) entry->second.context.keep_within(reuse_limit_);
   return entry->second;
 }
 
-backend::Context& Lane::context(const plan::Placement& placement) { return device(placement).context; }
+backend::Context& Lane::context(const plan::Placement& placement) {
+  return device(placement).context;
+}
 
-const backend::Prepared& Lane::prepared(const plan::Placement& placement, ir::Descriptor& descriptor,
+const backend::Prepared& Lane::prepared(const plan::Placement& placement,
+                                        ir::Descriptor& descriptor,
                                         std::span<const flowrun_binding> bindings) {
   Device& there = device(placement);
   std::string key = descriptor.identity();
-  for (const flowrun_binding& binding : bindings) key += static_cast<char>(ir::alignment_of(binding.offset));
-  if (const auto found = there.primitives.find(key); found != there.primitives.end()) return found->second;
+  for (const flowrun_binding& binding : bindings)
+    key += static_cast<char>(ir::alignment_of(binding.offset));
+  if (const auto found = there.primitives.find(key); found != there.primitives.end())
+    return found->second;
   const flowrun_primitive& primitive = descriptor.aligned_like(bindings);
   there.context.require_support(primitive);
   return there.primitives.emplace(std::move(key), there.context.prepare(primitive)).first->second;

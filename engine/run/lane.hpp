@@ -41,7 +41,8 @@ class Lane {
 
     backend::Context context;
     std::unordered_map<std::string, backend::Prepared> primitives;
-    std::map<std::shared_ptr<const ir::KernelCall>, std::unique_ptr<kernel::PreparedKernel>> kernels;
+    std::map<std::shared_ptr<const ir::KernelCall>, std::unique_ptr<kernel::PreparedKernel>>
+        kernels;
   };
 
   Device& device(const plan::Placement& placement);

@@ -53,8 +53,8 @@ void merge_extreme(bool least, std::span<Element> best, std::span<const Element>
 }
 
 template <class Element>
-void merge_positions(bool least, std::span<const HostArray> totals, std::span<const HostArray> parts,
-                     const Partial::Place& place) {
+void merge_positions(bool least, std::span<const HostArray> totals,
+                     std::span<const HostArray> parts, const Partial::Place& place) {
   const auto positions = totals[0].elements<std::int64_t>();
   const auto best = totals[1].elements<Element>();
   const auto found = parts[0].elements<const std::int64_t>();
@@ -62,7 +62,8 @@ void merge_positions(bool least, std::span<const HostArray> totals, std::span<co
   const std::int64_t inner = place.reduced[2];
   for (std::size_t i = 0; i < values.size(); ++i) {
     const std::int64_t outer = found[i] / (place.count * inner);
-    const std::int64_t position = (outer * place.reduced[1] + place.start) * inner + found[i] % (place.count * inner);
+    const std::int64_t position =
+        (outer * place.reduced[1] + place.start) * inner + found[i] % (place.count * inner);
     const bool ties = !beats(best[i], values[i], least);
     if (beats(values[i], best[i], least) || (ties && position < positions[i])) {
       positions[i] = position;
@@ -79,7 +80,8 @@ void merge_moments(std::span<const HostArray> totals, std::span<const HostArray>
   const auto counts = totals[2].elements<double>();
   const auto part_squares = parts[0].elements<const double>();
   const auto part_means = parts[1].elements<const double>();
-  const auto masked = parts.size() > 2 ? parts[2].elements<const std::int64_t>() : std::span<const std::int64_t>();
+  const auto masked =
+      parts.size() > 2 ? parts[2].elements<const std::int64_t>() : std::span<const std::int64_t>();
   const std::int64_t unmasked = place.reduced[0] * place.count * place.reduced[2];
   for (std::size_t i = 0; i < squares.size(); ++i) {
     const auto count = static_cast<double>(masked.empty() ? unmasked : masked[i]);

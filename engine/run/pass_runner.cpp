@@ -9,8 +9,8 @@ namespace {
 
 class ChunkQueue {
  public:
-  ChunkQueue(const plan::Pass& pass, const std::vector<Outlet>& outlets, const plan::Chunker& chunker,
-             const Setting& setting, std::size_t lanes)
+  ChunkQueue(const plan::Pass& pass, const std::vector<Outlet>& outlets,
+             const plan::Chunker& chunker, const Setting& setting, std::size_t lanes)
       : pass_(pass),
         outlets_(outlets),
         chunker_(chunker),
@@ -19,7 +19,8 @@ class ChunkQueue {
         unclaimed_(static_cast<std::int64_t>(lanes)) {
     for (const Outlet& outlet : outlets) targets_.push_back(outlet.target);
     for (const ir::StageId stage : pass.stages) {
-      if (name_.empty() || setting.graph.stages[stage].role == ir::Role::stage) name_ = setting.graph.stages[stage].name;
+      if (name_.empty() || setting.graph.stages[stage].role == ir::Role::stage)
+        name_ = setting.graph.stages[stage].name;
     }
   }
 
@@ -53,7 +54,8 @@ class ChunkQueue {
     executor.count_rows(pass_.stages, count);
     const auto hand_over = [&](bool ordered) {
       for (std::size_t i = 0; i < outlets_.size(); ++i) {
-        if (outlets_[i].take && outlets_[i].is_ordered == ordered) outlets_[i].take(start, count, products[i]);
+        if (outlets_[i].take && outlets_[i].is_ordered == ordered)
+          outlets_[i].take(start, count, products[i]);
       }
     };
     hand_over(false);
@@ -72,7 +74,8 @@ class ChunkQueue {
   std::int64_t claim_next() {
     const std::lock_guard lock(mutex_);
     if (failure_) return chunks_;
-    setting_.observer.progress(name_, std::min(++finished_ * pass_.chunk, pass_.extent), pass_.extent);
+    setting_.observer.progress(name_, std::min(++finished_ * pass_.chunk, pass_.extent),
+                               pass_.extent);
     return unclaimed_++;
   }
 
@@ -95,13 +98,15 @@ class ChunkQueue {
 
 }  // namespace
 
-void run_chunks(const plan::Pass& pass, const std::vector<Outlet>& outlets, const plan::Chunker& chunker,
-                std::span<Executor* const> executors, const Setting& setting) {
+void run_chunks(const plan::Pass& pass, const std::vector<Outlet>& outlets,
+                const plan::Chunker& chunker, std::span<Executor* const> executors,
+                const Setting& setting) {
   ChunkQueue queue(pass, outlets, chunker, setting, executors.size());
   {
     std::vector<std::jthread> threads;
     for (std::size_t lane = 1; lane < executors.size(); ++lane) {
-      threads.emplace_back([&, lane] { queue.work(*executors[lane], static_cast<std::int64_t>(lane)); });
+      threads.emplace_back(
+          [&, lane] { queue.work(*executors[lane], static_cast<std::int64_t>(lane)); });
     }
     queue.work(*executors[0], 0);
   }

@@ -17,7 +17,8 @@ struct Outlet {
 
 /// The first executor runs on the calling thread. Of several failures, it throws the one of the
 /// earliest chunk.
-void run_chunks(const plan::Pass& pass, const std::vector<Outlet>& outlets, const plan::Chunker& chunker,
-                std::span<Executor* const> executors, const Setting& setting);
+void run_chunks(const plan::Pass& pass, const std::vector<Outlet>& outlets,
+                const plan::Chunker& chunker, std::span<Executor* const> executors,
+                const Setting& setting);
 
 }  // namespace flowrun::run

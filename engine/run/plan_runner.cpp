@@ -2,7 +2,8 @@
 
 namespace flowrun::run {
 
-PlanRunner::PlanRunner(const Setting& setting, std::deque<Lane>& lanes, std::span<Sink* const> sinks)
+PlanRunner::PlanRunner(const Setting& setting, std::deque<Lane>& lanes,
+                       std::span<Sink* const> sinks)
     : setting_(setting),
       lanes_(lanes),
       sinks_(sinks),
@@ -36,22 +37,26 @@ Tallies PlanRunner::tallies() const {
   Tallies total(setting_.graph.stages.size());
   for (const Executor& each : executors_) {
     each.lane().abandon();  // times arrive when launches have been waited for
-    for (std::size_t stage = 0; stage < total.size(); ++stage) total[stage].add(each.tallies()[stage]);
+    for (std::size_t stage = 0; stage < total.size(); ++stage)
+      total[stage].add(each.tallies()[stage]);
   }
   return total;
 }
 
-void PlanRunner::hand_to_sink(std::size_t delivery, std::int64_t first_row, std::span<const HostArray> rows) {
+void PlanRunner::hand_to_sink(std::size_t delivery, std::int64_t first_row,
+                              std::span<const HostArray> rows) {
   has_delivered_ = true;
   const ir::StageId stage = setting_.graph.deliveries[delivery].stage;
-  const std::string_view name = stage == ir::none ? std::string_view("results") : setting_.graph.stages[stage].name;
+  const std::string_view name =
+      stage == ir::none ? std::string_view("results") : setting_.graph.stages[stage].name;
   const Stopwatch watch(setting_.observer, Activity::writing, name);
   sinks_[delivery]->take(first_row, rows);
 }
 
 void PlanRunner::deliver(std::size_t delivery) {
   std::vector<HostArray> arrays;
-  for (const ir::ArrayId array : setting_.graph.deliveries[delivery].arrays) arrays.push_back(executor(0).fetch(array));
+  for (const ir::ArrayId array : setting_.graph.deliveries[delivery].arrays)
+    arrays.push_back(executor(0).fetch(array));
   if (sinks_.empty()) return;
   do {
     hand_to_sink(delivery, 0, arrays);
@@ -64,7 +69,8 @@ std::vector<Executor*> PlanRunner::staff(const plan::Pass& pass) {
   for (std::size_t lane = 1; lane < pass.lanes; ++lane) {
     Executor& helper = *executors.emplace_back(&executor(lane));
     helper.lane().keep_within(pass.lane_usage.max());
-    for (const ir::ArrayId operand : pass.operands) helper.provide(operand, executors[0]->fetch(operand));
+    for (const ir::ArrayId operand : pass.operands)
+      helper.provide(operand, executors[0]->fetch(operand));
   }
   return executors;
 }
@@ -73,7 +79,9 @@ Outlet PlanRunner::outlet_for(const plan::Target& target, Assembly* assembly) {
   using Rows = std::span<const HostArray>;
   if (assembly != nullptr) {
     return {target, assembly->is_ordered(),
-            [assembly](std::int64_t start, std::int64_t count, Rows parts) { assembly->add(start, count, parts); }};
+            [assembly](std::int64_t start, std::int64_t count, Rows parts) {
+              assembly->add(start, count, parts);
+            }};
   }
   if (target.kind == plan::Target::Kind::discard || sinks_.empty()) return {target};
   return {target, !sinks_[target.index]->takes_any_order(),
@@ -89,7 +97,8 @@ void PlanRunner::run_pass(const plan::Pass& pass) {
   for (const plan::Target& target : pass.targets) {
     Assembly* assembly = nullptr;
     if (target.kind == plan::Target::Kind::node) {
-      assemblies[target.index] = assembly_for(setting_.plan.fused.nodes[target.index], target.axis, setting_.graph.arrays);
+      assemblies[target.index] =
+          assembly_for(setting_.plan.fused.nodes[target.index], target.axis, setting_.graph.arrays);
       assembly = assemblies[target.index].get();
     }
     outlets.push_back(outlet_for(target, assembly));
@@ -108,7 +117,8 @@ void PlanRunner::run_pass(const plan::Pass& pass) {
   for (const auto& [index, assembly] : assemblies) {
     const std::vector<HostArray> results = assembly->results();
     const ir::Node& node = setting_.plan.fused.nodes[index];
-    for (std::size_t i = 0; i < results.size(); ++i) executors[0]->provide(node.results[i], results[i]);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      executors[0]->provide(node.results[i], results[i]);
   }
 }
 

@@ -12,8 +12,12 @@ namespace {
 /// One plan of one graph. Whatever happens, the report ends up saying how far it got.
 class Attempt {
  public:
-  Attempt(const ir::Graph& graph, const Options& options, Observer& observer, std::deque<Lane>& lanes)
-      : setting_{graph, plan_, observer, {.sanitize = options.sanitize, .counter_count = graph.counter_count}},
+  Attempt(const ir::Graph& graph, const Options& options, Observer& observer,
+          std::deque<Lane>& lanes)
+      : setting_{graph,
+                 plan_,
+                 observer,
+                 {.sanitize = options.sanitize, .counter_count = graph.counter_count}},
         lanes_(lanes),
         runs_{Tallies(graph.stages.size())} {}
   ~Attempt() {
@@ -25,7 +29,9 @@ class Attempt {
   /// Without `compiles`, built-in primitives are only offered to their backends.
   void make_plan(const plan::Budgets& budgets, backend::Registry& registry, bool compiles) {
     const auto probe = [&](const ir::Node& node, std::span<const ArrayType> arrays,
-                           const plan::Placement& placement) { prepare(node, arrays, placement, compiles); };
+                           const plan::Placement& placement) {
+      prepare(node, arrays, placement, compiles);
+    };
     plan::make_plan(setting_.graph, budgets, registry, probe, plan_);
   }
 
@@ -52,7 +58,9 @@ class Attempt {
     }
   }
 
-  void describe_in(report::Report& report) const { describe(setting_.graph, plan_, median_of(runs_), report); }
+  void describe_in(report::Report& report) const {
+    describe(setting_.graph, plan_, median_of(runs_), report);
+  }
 
   /// Halves the budget of the memory that ran out. False where the run cannot begin again.
   bool lower(plan::Budgets& budgets, bool on_device) const {
@@ -67,13 +75,15 @@ class Attempt {
   }
 
  private:
-  void prepare(const ir::Node& node, std::span<const ArrayType> arrays, const plan::Placement& placement, bool compiles) {
+  void prepare(const ir::Node& node, std::span<const ArrayType> arrays,
+               const plan::Placement& placement, bool compiles) {
     const ir::Stage& stage = setting_.graph.stages[node.stage];
     const StageAtWork at_work(setting_.observer, stage);
     Lane& lane = lanes_.front();
     backend::Context& context = lane.context(placement);
     Tally& tally = runs_.front()[node.stage];
-    const Stopwatch watch(setting_.observer, Activity::compiling, stage.name, &tally.compile_seconds);
+    const Stopwatch watch(setting_.observer, Activity::compiling, stage.name,
+                          &tally.compile_seconds);
     if (const auto* kernel = std::get_if<ir::Kernel>(&node.operation)) {
       tally.kernel.reset();
       tally.note(lane.kernel(placement, *kernel, setting_.kernel_options));
@@ -141,7 +151,8 @@ Session::Session(backend::Registry& registry) : state_(std::make_unique<State>(r
 
 Session::~Session() = default;
 
-void Session::check(const ir::Graph& graph, const Options& options, Observer& observer, report::Report& report) {
+void Session::check(const ir::Graph& graph, const Options& options, Observer& observer,
+                    report::Report& report) {
   Attempt attempt(graph, options, observer, state_->lanes);
   try {
     attempt.make_plan({options.memory, options.memory}, state_->registry, false);
@@ -156,7 +167,8 @@ void Session::run(const ir::Graph& graph, std::span<Sink* const> sinks, const Op
                   Observer& observer, report::Report& report) {
   constexpr std::int64_t budget_per_kept_byte = 4;
   plan::Budgets budgets{options.memory, options.memory};
-  const std::int64_t room = options.sweep.empty() ? 0 : options.memory.value_or(usable_memory()) / budget_per_kept_byte;
+  const std::int64_t room =
+      options.sweep.empty() ? 0 : options.memory.value_or(usable_memory()) / budget_per_kept_byte;
   const auto point = state_->sweep_memory.begin(options.sweep, graph, sinks, room);
   if (!point) {
     state_->run(graph, sinks, budgets, options, observer, report);

@@ -14,7 +14,8 @@ bool is_unswept(const ir::Graph& graph, ir::StageId id) {
 /// The arrays that unswept nodes make for swept ones, or for a delivery.
 std::map<std::pair<std::string, std::size_t>, ir::ArrayId> shared_arrays(const ir::Graph& graph) {
   std::set<ir::ArrayId> wanted;
-  for (const ir::Delivery& delivery : graph.deliveries) wanted.insert(delivery.arrays.begin(), delivery.arrays.end());
+  for (const ir::Delivery& delivery : graph.deliveries)
+    wanted.insert(delivery.arrays.begin(), delivery.arrays.end());
   for (const ir::Node& node : graph.nodes) {
     if (is_unswept(graph, node.stage)) continue;
     for (const ir::ArrayId operand : ir::operands_of(node)) wanted.insert(operand);
@@ -37,14 +38,17 @@ void SweepMemory::Collector::take(std::int64_t first_row, std::span<const HostAr
   array.paste({0, first_row, whole_slab(rows[0].shape()).count}, rows[0]);
 }
 
-std::optional<SweepMemory::Point> SweepMemory::begin(const std::string& sweep, const ir::Graph& graph,
-                                                     std::span<Sink* const> sinks, std::int64_t room) {
+std::optional<SweepMemory::Point> SweepMemory::begin(const std::string& sweep,
+                                                     const ir::Graph& graph,
+                                                     std::span<Sink* const> sinks,
+                                                     std::int64_t room) {
   const auto shared = sweep.empty() ? std::map<Key, ir::ArrayId>{} : shared_arrays(graph);
-  is_reusing_ = is_complete_ && sweep == sweep_ && !shared.empty() &&
-                std::ranges::all_of(shared, [&](const auto& entry) {
-                  const auto found = kept_.find(entry.first);
-                  return found != kept_.end() && found->second.array.type() == graph.arrays[entry.second];
-                });
+  is_reusing_ =
+      is_complete_ && sweep == sweep_ && !shared.empty() &&
+      std::ranges::all_of(shared, [&](const auto& entry) {
+        const auto found = kept_.find(entry.first);
+        return found != kept_.end() && found->second.array.type() == graph.arrays[entry.second];
+      });
   if (!is_reusing_) *this = {};
   std::int64_t bytes = 0;
   for (const auto& [key, array] : shared) bytes += graph.arrays[array].bytes();
@@ -77,7 +81,8 @@ void SweepMemory::reuse(Point& point, const std::map<Key, ir::ArrayId>& shared) 
       continue;
     }
     for (const ir::ArrayId result : node.results) {
-      if (values.contains(result)) nodes.push_back({ir::Literal{values[result]}, {result}, node.stage});
+      if (values.contains(result))
+        nodes.push_back({ir::Literal{values[result]}, {result}, node.stage});
     }
   }
   point.graph.nodes = std::move(nodes);

@@ -50,12 +50,13 @@ Task::Task(const ir::Node& to_run, const std::optional<Slab>& origin, const ir::
 std::vector<flowrun_binding> nominal_bindings(const ir::Descriptor& descriptor) {
   std::vector<flowrun_binding> bindings;
   bindings.reserve(descriptor.arguments().size());
-  for (const auto& argument : descriptor.arguments()) bindings.push_back({nullptr, argument.offset});
+  for (const auto& argument : descriptor.arguments())
+    bindings.push_back({nullptr, argument.offset});
   return bindings;
 }
 
-Error trap_error(const flowrun_trap& trap, const Task& task, const std::optional<Repetition>& within,
-                 const ir::Graph& graph) {
+Error trap_error(const flowrun_trap& trap, const Task& task,
+                 const std::optional<Repetition>& within, const ir::Graph& graph) {
   const auto programs = ir::programs_of(std::get<ir::Primitive>(task.node.operation));
   const ir::SiteId id = programs.empty() ? ir::none : task.descriptor->site_of(trap.instruction);
   if (id == ir::none) return cannot_run("the backend reports a trap where nothing is checked");

@@ -31,7 +31,7 @@ struct Repetition {
   bool is_pass = false;
 };
 
-Error trap_error(const flowrun_trap& trap, const Task& task, const std::optional<Repetition>& within,
-                 const ir::Graph& graph);
+Error trap_error(const flowrun_trap& trap, const Task& task,
+                 const std::optional<Repetition>& within, const ir::Graph& graph);
 
 }  // namespace flowrun::run

@@ -16,7 +16,8 @@ struct Value {
     Value part{.maker = maker};
     if (host) part.host = HostArray(type, host->block(), host->offset() + offset);
     for (const auto& [context, array] : copies) {
-      part.copies.emplace_back(context, backend::DeviceArray{type, array.buffer, array.offset + offset});
+      part.copies.emplace_back(context,
+                               backend::DeviceArray{type, array.buffer, array.offset + offset});
     }
     return part;
   }

@@ -19,11 +19,13 @@
 #define VECTOR_DOUBLES "_ZGVbN2"
 #endif
 
-#define UNARY_FUNCTIONS(X)                                                            \
-  X(CBRT, cbrt)                                                                       \
-  X(EXP, exp) X(EXP2, exp2) X(EXPM1, expm1) X(LOG, log) X(LOG2, log2) X(LOG10, log10) \
-      X(LOG1P, log1p) X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) \
-          X(ATAN, atan) X(SINH, sinh) X(COSH, cosh) X(TANH, tanh) X(ERF, erf)
+#define UNARY_FUNCTIONS(X)                                                              \
+  X(CBRT, cbrt)                                                                         \
+  X(EXP, exp)                                                                           \
+  X(EXP2, exp2)                                                                         \
+  X(EXPM1, expm1) X(LOG, log) X(LOG2, log2) X(LOG10, log10) X(LOG1P, log1p) X(SIN, sin) \
+      X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(SINH, sinh)   \
+          X(COSH, cosh) X(TANH, tanh) X(ERF, erf)
 #define BINARY_FUNCTIONS(X) X(POW, pow) X(ATAN2, atan2) X(HYPOT, hypot)
 
 namespace flowrun::eigen::LEVEL {
@@ -163,10 +165,12 @@ T rounded_to_even(T a) {
   return std::nearbyint(a);
 }
 
-#define UNARY_CASE(OPCODE, name)                               \
-  case FLOWRUN_OP_##OPCODE: return libm_unary<T, libm_##name>; \
-      #define BINARY_CASE(OPCODE, name)                        \
+// clang-format off
+#define UNARY_CASE(OPCODE, name) \
+  case FLOWRUN_OP_##OPCODE: return libm_unary<T, libm_##name>;
+#define BINARY_CASE(OPCODE, name) \
   case FLOWRUN_OP_##OPCODE: return form == Form::arrays ? libm_binary<T, libm_##name> : nullptr;
+// clang-format on
 
 template <class T>
 Elementwise float_loop(flowrun_opcode opcode, Form form) {

@@ -14,7 +14,8 @@ namespace {
 
 job::Job sweep_over(const std::string& values) {
   return job::parse_job(
-      "params: {a: x, b: 1}\nsweep:\n  b: [007]\n  a: " + values + "\nmetrics: {m: b}\n", "job.yaml");
+      "params: {a: x, b: 1}\nsweep:\n  b: [007]\n  a: " + values + "\nmetrics: {m: b}\n",
+      "job.yaml");
 }
 
 std::string name_at(const job::Job& job, std::int64_t point) {
@@ -38,7 +39,8 @@ TEST_CASE("other values are read whole or refused") {
   for (const char* text : {"4/4", "-1/4", "0/0", "1", "1/", "/2", "0/2x"}) {
     CHECK_THROWS_AS(parse_shard(text), Error);
   }
-  for (const char* text : {"0", "-1", "inf", "nan", "3s"}) CHECK_THROWS_AS(parse_seconds(text), Error);
+  for (const char* text : {"0", "-1", "inf", "nan", "3s"})
+    CHECK_THROWS_AS(parse_seconds(text), Error);
   for (const char* text : {"0", "1.5", "99999999999"}) CHECK_THROWS_AS(parse_runs(text), Error);
   CHECK(parse_assignment("a=b=c").value == "b=c");
   CHECK_THROWS_AS(parse_assignment("=1"), Error);
@@ -109,6 +111,7 @@ TEST_CASE("a failed allocation is an error with a remedy") {
 TEST_CASE("the tightest of Slurm's limits holds") {
   CHECK(array_limit("") == 1001);
   CHECK(array_limit("MaxArraySize            = 40001\nMaxJobCount = 50000\n") == 40001);
-  CHECK(array_limit("MaxArraySize = 1001\nSchedulerParameters = defer,max_array_tasks=64,x=1") == 64);
+  CHECK(array_limit("MaxArraySize = 1001\nSchedulerParameters = defer,max_array_tasks=64,x=1") ==
+        64);
   CHECK(array_limit("MaxArraySize = 0\n") == 0);
 }

@@ -13,9 +13,9 @@ class Bench {
  public:
   Bench() {
     const std::map<std::string, DType> dtypes{
-        {"b", DType::boolean},  {"i8", DType::int8},     {"i16", DType::int16},
-        {"i32", DType::int32},  {"i64", DType::int64},   {"u8", DType::uint8},
-        {"u16", DType::uint16}, {"u32", DType::uint32},  {"u64", DType::uint64},
+        {"b", DType::boolean},   {"i8", DType::int8},    {"i16", DType::int16},
+        {"i32", DType::int32},   {"i64", DType::int64},  {"u8", DType::uint8},
+        {"u16", DType::uint16},  {"u32", DType::uint32}, {"u64", DType::uint64},
         {"f32", DType::float32}, {"f64", DType::float64}};
     for (const auto& [name, dtype] : dtypes) declare(name, {dtype, {4, 6}});
     names_["index"] = counter_value({0, 4});

@@ -146,11 +146,13 @@ TEST_CASE("a check is made only where it can fire") {
 
 TEST_CASE("float32 and integer work needs no float64") {
   Bench bench;
-  for (const char* text : {"f32 * 0.1 + index / 3", "u16 > 0.5", "mean(f32)", "nanstd(f32, ddof=1)",
-                           "prod(i64)", "median(f32)", "histogram(f32, 7, (0.1, 0.9))",
-                           "histogram(i32, 7, (0, 100))", "gaussian_filter(u8, 2)", "colormap(f32)"}) {
+  for (const char* text :
+       {"f32 * 0.1 + index / 3", "u16 > 0.5", "mean(f32)", "nanstd(f32, ddof=1)", "prod(i64)",
+        "median(f32)", "histogram(f32, 7, (0.1, 0.9))", "histogram(i32, 7, (0, 100))",
+        "gaussian_filter(u8, 2)", "colormap(f32)"}) {
     INFO(text);
-    CHECK(std::ranges::count(bench.instructions(text), DType::float64, &ir::Instruction::dtype) == 0);
+    CHECK(std::ranges::count(bench.instructions(text), DType::float64, &ir::Instruction::dtype) ==
+          0);
   }
 }
 
@@ -172,7 +174,8 @@ TEST_CASE("common cases get their cheap form") {
 
 TEST_CASE("an integer total overflows only where its true value does") {
   Bench bench;
-  CHECK(bench.elements("sum(int64([2 ** 63 - 1, 2 ** 63 - 1, -2 ** 63, -5]))") == "9223372036854775801");
+  CHECK(bench.elements("sum(int64([2 ** 63 - 1, 2 ** 63 - 1, -2 ** 63, -5]))") ==
+        "9223372036854775801");
   CHECK(bench.elements("sum(uint64([2 ** 63, 2 ** 63 - 1]))") == "18446744073709551615");
   CHECK(bench.elements("sum(int8([100, 100, -100]), dtype=int8)") == "100");
   CHECK(bench.elements("prod(int64([2 ** 62, 2 ** 62, 2 ** 62, 0]))") == "0");

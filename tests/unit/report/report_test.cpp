@@ -46,8 +46,9 @@ TEST_CASE("numbers keep every digit and stay valid JSON") {
                                   {"down", -infinity},
                                   {"gap", std::nan("")}}};
   const std::string json = to_json(report);
-  CHECK_THAT(json, mentions(R"({"top":18446744073709551615,"bottom":-9223372036854775808,)"
-                            R"("tenth":0.1,"whole":2.0,"flag":true,"down":"-Infinity","gap":"NaN"})"));
+  CHECK_THAT(json,
+             mentions(R"({"top":18446744073709551615,"bottom":-9223372036854775808,)"
+                      R"("tenth":0.1,"whole":2.0,"flag":true,"down":"-Infinity","gap":"NaN"})"));
   const std::vector<Metric> metrics = from_json(json).value().metrics;
   REQUIRE(metrics.size() == 7);
   for (std::size_t k = 0; k < metrics.size(); ++k) {
@@ -74,16 +75,17 @@ TEST_CASE("bytes that are not UTF-8 do not stop a report") {
 }
 
 TEST_CASE("other texts are no reports") {
-  for (const char* text : {"", "[]", "{", R"({"format":1})", R"({"format":2,"job":"","status":"ok"})",
-                           R"({"format":1,"job":3,"status":"ok"})"}) {
+  for (const char* text :
+       {"", "[]", "{", R"({"format":1})", R"({"format":2,"job":"","status":"ok"})",
+        R"({"format":1,"job":3,"status":"ok"})"}) {
     CHECK_FALSE(from_json(text).has_value());
   }
 }
 
 TEST_CASE("the table gives ranges, fallbacks, fusion and a loop's total") {
   const std::string text = terminal_text(loop_report());
-  for (const char* part : {"500 passes, 250 ms in all", "1000 / 128 (auto, launched 1024)", "20 GB/s",
-                           "fused into heat", "heat.next not on opencl-gpu: no GPU",
+  for (const char* part : {"500 passes, 250 ms in all", "1000 / 128 (auto, launched 1024)",
+                           "20 GB/s", "fused into heat", "heat.next not on opencl-gpu: no GPU",
                            "heat.next on opencl-cpu: next in the list"}) {
     CHECK_THAT(text, mentions(part));
   }
@@ -102,7 +104,8 @@ TEST_CASE("durations and shell words") {
 TEST_CASE("overlapping spans get tracks of their own") {
   std::ostringstream out;
   write_trace(out, {{"a", "reading", 0, 2}, {"b\"", "reading", 1, 2}, {"c", "reading", 2, 1}});
-  CHECK_THAT(out.str(), mentions(R"("b\"","cat":"reading","ph":"X","pid":1,"tid":2,"ts":1000.000)"));
+  CHECK_THAT(out.str(),
+             mentions(R"("b\"","cat":"reading","ph":"X","pid":1,"tid":2,"ts":1000.000)"));
   CHECK_THAT(out.str(), mentions(R"("c","cat":"reading","ph":"X","pid":1,"tid":1)"));
 }
 
