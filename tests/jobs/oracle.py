@@ -9,7 +9,7 @@ from harness import assert_matches
 
 DTYPES = [
     np.dtype(name)
-    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()
+    for name in ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64"]
 ]
 
 
@@ -58,8 +58,7 @@ class Cast:
         return np.asarray(values).astype(self.dtype)
 
 
-FLOAT_FUNCTIONS = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan
-    sinh cosh tanh rint""".split()
+FLOAT_FUNCTIONS = ["sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "rint"]
 NAMES = {
     **{name: getattr(np, name) for name in np.__all__ if not name.startswith("_")},
     **{name: of_floats(getattr(np, name)) for name in [*FLOAT_FUNCTIONS, "hypot", "arctan2"]},
@@ -120,3 +119,42 @@ def awkward(dtype, count, seed=0):
         ordinary = rng.integers(max(limits.min, -70), 70, count)
     picked = np.array(special, dtype)[rng.integers(0, len(special), count)]
     return np.where(rng.random(count) < 0.4, picked, ordinary.astype(dtype))
+
+
+# The random generator, as docs/jobs.md describes it.
+WORD = 2**32
+
+
+def philox(counter, key):
+    for _ in range(10):
+        first, second = 0xD2511F53 * counter[0], 0xCD9E8D57 * counter[2]
+        counter = [
+            second // WORD ^ counter[1] ^ key[0],
+            second % WORD,
+            first // WORD ^ counter[3] ^ key[1],
+            first % WORD,
+        ]
+        key = [(key[0] + 0x9E3779B9) % WORD, (key[1] + 0xBB67AE85) % WORD]
+    return counter
+
+
+def draws(seed, count, bits, stream=0):
+    key = [seed % WORD, seed // WORD]
+    words = [word for block in range(count) for word in philox([block, 0, stream, 0], key)]
+    if bits == 64:
+        words = [low + high * WORD for low, high in zip(words[::2], words[1::2], strict=True)]
+    return words[:count]
+
+
+def name_seed(name):
+    seed = 0xCBF29CE484222325
+    for byte in name.encode():
+        seed = (seed ^ byte) * 0x100000001B3 % 2**64
+    return seed
+
+
+def unit(seed, count, dtype, stream=0):
+    bits, digits = (32, 24) if dtype == np.float32 else (64, 53)
+    return np.array(
+        [(w >> bits - digits) / 2**digits for w in draws(seed, count, bits, stream)], dtype
+    )

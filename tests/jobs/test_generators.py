@@ -1,46 +1,10 @@
-"""Generated inputs. The random ones follow docs/expressions.md, which this file does over again."""
+"""Generated inputs. The random ones follow docs/jobs.md, which the oracle does over again."""
 
 import numpy as np
 import pytest
 import scipy.stats
 from harness import assert_matches
-
-WORD = 2**32
-
-
-def philox(counter, key):
-    for _ in range(10):
-        first, second = 0xD2511F53 * counter[0], 0xCD9E8D57 * counter[2]
-        counter = [
-            second // WORD ^ counter[1] ^ key[0],
-            second % WORD,
-            first // WORD ^ counter[3] ^ key[1],
-            first % WORD,
-        ]
-        key = [(key[0] + 0x9E3779B9) % WORD, (key[1] + 0xBB67AE85) % WORD]
-    return counter
-
-
-def draws(seed, count, bits, stream=0):
-    key = [seed % WORD, seed // WORD]
-    words = [word for block in range(count) for word in philox([block, 0, stream, 0], key)]
-    if bits == 64:
-        words = [low + high * WORD for low, high in zip(words[::2], words[1::2], strict=True)]
-    return words[:count]
-
-
-def name_seed(name):
-    seed = 0xCBF29CE484222325
-    for byte in name.encode():
-        seed = (seed ^ byte) * 0x100000001B3 % 2**64
-    return seed
-
-
-def unit(seed, count, dtype, stream=0):
-    bits, digits = (32, 24) if dtype == np.float32 else (64, 53)
-    return np.array(
-        [(w >> bits - digits) / 2**digits for w in draws(seed, count, bits, stream)], dtype
-    )
+from oracle import WORD, draws, name_seed, philox, unit
 
 
 def generated(lab, backend="eigen", **inputs):

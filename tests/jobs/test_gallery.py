@@ -1,0 +1,171 @@
+"""The examples give what NumPy gives, and their own checks catch a wrong answer."""
+
+import shutil
+
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.sparse.linalg
+from harness import SOURCE, assert_matches
+from oracle import name_seed, unit
+from PIL import Image
+
+
+def run_example(lab, name, folder=SOURCE / "jobs", **params):
+    settings = [f"--set={param}={value}" for param, value in params.items()]
+    return lab.cli(folder / name / f"{name}.yaml", "--json", "--out", "out", *settings)
+
+
+def picture(outcome, name):
+    return np.asarray(Image.open(outcome.succeeded().out / name))
+
+
+def table(outcome, name, dtype=float):
+    return np.loadtxt(outcome.succeeded().out / name, dtype, delimiter=",", skiprows=1)
+
+
+def test_vector_add(lab):
+    outcome = run_example(lab, "vector-add")
+    a, b = (unit(name_seed(name), 100, np.float32) for name in "ab")
+    assert outcome.array("sum").shape == (1_444_477,)
+    assert_matches(outcome.array("sum")[:100], a + b, rtol=0)
+    assert outcome.stage("few_by_kernel")["range"]["global"] == [1000]
+
+
+def test_check_digits(lab):
+    def extended(number):
+        digits = [int(digit) for digit in str(number)]
+        digits.append((7 * sum(digits[0::2]) - sum(digits[1::2])) % 10)
+        return int("".join(map(str, [*digits, sum(digits) % 10])))
+
+    # In 109090900 the even places outweigh the odd ones, so the difference is negative.
+    for first in (406_816_880, 109_090_000):
+        rows = table(run_example(lab, "check-digits", first=first, count=1000), "numbers.csv", int)
+        assert rows.tolist() == [[n, extended(n)] for n in range(first, first + 1000)]
+
+
+@pytest.mark.parametrize("n", [128, 1_048_576])
+def test_block_std(lab, n):
+    outcome = run_example(lab, "block-std", n=n)
+    blocks = outcome.array("samples").astype("f8").reshape(-1, 64)
+    means, deviations = blocks.mean(1), blocks.std(1, ddof=1)
+    np.testing.assert_allclose(table(outcome, "blocks.csv").T, [means, deviations], rtol=1e-5)
+    # A mean on the edge of two bins may fall into either.
+    distances = abs(31 * means - np.arange(32)[:, None])
+    lowest, highest = (
+        np.where(distances < reach, deviations, np.inf).min(1) for reach in (0.5001, 0.4999)
+    )
+    found = table(outcome, "least.csv")[:, 1:].T
+    assert np.all((lowest * (1 - 1e-5) <= found) & (found <= highest * (1 + 1e-5)))
+
+
+def test_gamma(lab):
+    outcome = run_example(lab, "gamma")
+    original = picture(outcome, "original.png")
+    assert original.shape == (192, 256, 3)
+    assert len(np.unique(original)) == 256
+    exact = [255 * (original / 255) ** gamma for gamma in (0.5, 1.5, 2)]
+    for k, expected in enumerate(exact):
+        assert np.abs(picture(outcome, f"gamma_{k}.png") - expected).max() < 0.501
+    assert np.abs(picture(outcome, "side_by_side.png") - np.hstack(exact)).max() < 0.501
+
+
+def test_mandelbrot(lab):
+    outcome = run_example(lab, "mandelbrot")
+    rows, columns = np.mgrid[1:720:5, 2:960:5]
+    c = -0.65 + ((columns - 479.5) + 1j * (359.5 - rows)) * 3.2 / 960
+    z, steps = c.copy(), np.zeros(c.shape, int)
+    for _ in range(200):
+        within = abs(z) <= 2
+        steps += within
+        z[within] = z[within] ** 2 + c[within]
+    assert np.mean(outcome.array("steps")[rows, columns] == steps) > 0.99
+    is_black = picture(outcome, "mandelbrot.png").max(axis=2) < 5
+    assert_matches(is_black, outcome.array("steps") == 200)
+
+
+def test_a_deep_zoom_needs_double(lab):
+    zoom = {"x": -0.743643887, "y": 0.131825904, "span": 2e-5, "most": 1000}
+    zoom |= {"width": 160, "strips": 2}
+    run_example(lab, "mandelbrot", **zoom).failed(1, "agrees")
+    assert run_example(lab, "mandelbrot", real="double", **zoom).metrics["agreement"] > 0.98
+
+
+def test_julia3d(lab):
+    def escape_steps(points):
+        """A quaternion is a pair of complex numbers."""
+        a, b = points[:, 0] + 1j * points[:, 1], points[:, 2] + 0j
+        steps = np.zeros(len(points), int)
+        for _ in range(20):
+            steps += (within := abs(a) ** 2 + abs(b) ** 2 < 4)
+            a, b = a * within + 2 * ~within, b * within
+            a, b = a * a - abs(b) ** 2 + (-0.2 + 0.6j), 2 * a.real * b + (0.2 + 0.2j)
+        return steps
+
+    outcome = run_example(lab, "julia3d")
+    hits = outcome.array("hits")[::3, ::3]
+    points = hits[hits[..., 3] == 1][:, :3]
+    toward_eye = [1.3, 1.1, 2.6] - points
+    assert np.median(escape_steps(points)) >= np.median(escape_steps(points + 0.1 * toward_eye)) + 4
+    assert escape_steps(points).min() >= 6
+    shown = picture(outcome, "julia3d.png")
+    assert shown.shape == (480, 640, 3)
+    assert len(np.unique(shown.reshape(-1, 3)[::7], axis=0)) > 2000
+
+
+@pytest.mark.parametrize("n", [32_771, 4_194_304])
+def test_radix_sort(lab, n):
+    outcome = run_example(lab, "radix-sort", n=n)
+    assert outcome.array("keys").size == n
+    assert_matches(outcome.array("sorted"), np.sort(outcome.array("keys")))
+
+
+def test_wave_mesh(lab):
+    outcome = run_example(lab, "wave-mesh")
+    u, v = np.meshgrid(np.linspace(-1, 1, 256), np.linspace(-1, 1, 256))
+    for frame in (0, 5, 11):
+        t = frame * np.pi / 12
+        height = np.sin(4 * u + t) * np.cos(4 * v + t)
+        vertices = np.stack([u, height, v, np.ones_like(u)], axis=-1).astype("f4")
+        assert_matches(outcome.array(f"vertices/{frame:03}"), vertices, atol=1e-5)
+        green = picture(outcome, f"frames/{frame:03}.png")[..., 1]
+        assert np.corrcoef(green.ravel(), height.ravel())[0, 1] > 0.99
+
+
+def test_heat(lab):
+    x, y = np.meshgrid(np.linspace(0, 4, 96), np.linspace(0, 3, 72))
+    held = 100.0 * (np.hypot(x - 1.2, y - 1.1) < 0.35)
+    held += 70 * ((abs(x - 2.9) < 0.08) & (abs(y - 1.7) < 0.7))
+    lines = [scipy.sparse.diags([1.0, -2, 1], [-1, 0, 1], (n, n)) for n in (96, 72)]
+    laplace = scipy.sparse.kronsum(*lines).tocsr()
+    free = held.ravel() == 0
+    steady = held.ravel().copy()
+    steady[free] = scipy.sparse.linalg.spsolve(laplace[free][:, free], -(laplace @ steady)[free])
+
+    outcome = run_example(lab, "heat")
+    assert np.abs(outcome.array("temperature").ravel() - steady).max() < 1
+    assert 1000 < outcome.stage("by_kernel")["iterations"] < 50_000
+    assert outcome.report["warnings"] == []
+    assert picture(outcome, "heat.png").shape == (288, 384, 3)
+
+
+# Each slip is in the job and not in the kernel, so that nothing has to be compiled again.
+@pytest.mark.parametrize(
+    ("name", "right", "wrong", "check"),
+    [
+        ("vector-add", "      b: b\n", "      b: flip(b)\n", "kernel"),
+        ("check-digits", "numbers: numbers\n", "numbers: numbers + 1\n", "agree"),
+        ("block-std", "samples: samples\n", "samples: roll(samples, 1)\n", "kernel_deviations"),
+        ("gamma", "gamma: gamma\n", "gamma: gamma * 1.01\n", "kernel"),
+        ("mandelbrot", "index * strip_height", "index * strip_height + 1", "agrees"),
+        ("julia3d", "c: c #", "c: [-0.2, 0.6, 0.2, 0.19] #", "on_the_surface"),
+        ("radix-sort", "repeat: (32 + bits - 1) // bits", "repeat: 7", "kernels"),
+        ("wave-mesh", "t: index * step", "t: index * step * 1.001", "height"),
+        ("heat", "rate: rate\n", "rate: rate / 2\n", "balanced"),
+    ],
+)
+def test_a_slip_fails_a_check(lab, name, right, wrong, check):
+    job = shutil.copytree(SOURCE / "jobs" / name, lab.folder / name) / f"{name}.yaml"
+    job.write_text(job.read_text().replace(right, wrong))
+    outcome = run_example(lab, name, lab.folder).failed(1)
+    assert not outcome.validation(check)["passed"]
