@@ -6,6 +6,7 @@
 #include "batch/slurm.hpp"
 #include "cli/console.hpp"
 #include "cli/log.hpp"
+#include "core/cache_pruning.hpp"
 #include "report/wording.hpp"
 
 namespace flowrun::cli {
@@ -15,6 +16,7 @@ int run_command(const JobRequest& request) {
   Console console(batch, request.json);
   const Status status = execute(batch, console);
   console.close();
+  prune_cache_if_due();
   return static_cast<int>(status);
 }
 

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "core/cache_pruning.hpp"
+
 namespace flowrun {
 namespace {
 
@@ -111,7 +113,7 @@ std::optional<fs::path> cache_folder(std::string_view name) {
   }
   const fs::path folder = root / name;
   std::error_code failure;
-  fs::create_directories(folder, failure);
+  if (fs::create_directories(folder, failure)) mark_as_cache(folder);
   if (failure || access(folder.c_str(), W_OK) != 0) return std::nullopt;
   return folder;
 }

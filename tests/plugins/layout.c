@@ -111,7 +111,7 @@ AT(checker, 128) GROWS_FROM(136)
 AT(size, 0) AT(rank, 4) AT(global, 8) AT(launched, 32) AT(local, 56) AT(offset, 80) GROWS_FROM(104)
 #undef STRUCT
 #define STRUCT flowrun_argument
-AT(value, 0) AT(bytes, 8) AT(is_unset, 16) AT(reserved, 20) STAYS(24)
+AT(value, 0) AT(bytes, 8) STAYS(16)
 #undef STRUCT
 #define STRUCT flowrun_finding
 AT(size, 0) AT(parameter, 4) AT(fault, 8) AT(file, 16) AT(line, 24) AT(other_line, 28) AT(byte, 32)

@@ -4,16 +4,15 @@
 #include <sys/stat.h>
 
 #include <array>
-#include <fstream>
 
 #include "support/catch.hpp"
+#include "support/scratch_folder.hpp"
 
 TEST_CASE("pruning drops the oldest entries, and only from flowrun's own folders") {
-  std::string name = std::filesystem::temp_directory_path() / "flowrun-cache-XXXXXX";
-  const std::filesystem::path root = mkdtemp(name.data());
+  const ScratchFolder scratch;
+  const std::filesystem::path& root = scratch.path();
   const auto add = [&](const char* file, std::time_t last_use) {
-    create_directories((root / file).parent_path());
-    std::ofstream(root / file) << std::string(1 << 16, 'x');
+    scratch.write(file, std::string(1 << 16, 'x'));
     const std::array<timespec, 2> read_and_written{{{last_use, 0}, {1, 0}}};
     utimensat(AT_FDCWD, (root / file).c_str(), read_and_written.data(), 0);
   };
@@ -34,5 +33,4 @@ TEST_CASE("pruning drops the oldest entries, and only from flowrun's own folders
   }
   CHECK(!exists(root / "one/deep/old"));
   CHECK(!exists(root / "two/older"));
-  remove_all(root);
 }

@@ -92,8 +92,6 @@ typedef struct flowrun_range {
 typedef struct flowrun_argument {
   const void* value; /* VALUE: the item */
   uint64_t bytes;    /* of the item, the array (which may have none) or the local memory */
-  uint32_t is_unset; /* ARRAY: a result whose present elements mean nothing */
-  uint32_t reserved; /* zero */
 } flowrun_argument;
 
 /* One fault that a checker saw. Texts that do not apply are "". */
