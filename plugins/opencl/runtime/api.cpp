@@ -59,6 +59,14 @@ void check(cl_int code, std::string_view action) {
       code == CL_INVALID_BUFFER_SIZE) {
     throw sdk::OutOfMemory(why);
   }
+  constexpr cl_int nvidia_illegal_address = -9999;
+  if (code == nvidia_illegal_address || code == CL_OUT_OF_RESOURCES ||
+      code == CL_INVALID_COMMAND_QUEUE || code == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) {
+    throw sdk::Failed(fmt::format(
+        "the device crashed or was lost ({}); in a kernel of your own, an access out of bounds is "
+        "the usual cause, and --sanitize finds it",
+        why));
+  }
   throw sdk::Failed(why);
 }
 

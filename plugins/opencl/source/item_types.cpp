@@ -6,6 +6,7 @@
 #include <flowrun/dtype.hpp>
 
 #include "discovery/description.hpp"
+#include "source/probe.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -54,31 +55,20 @@ std::string element_name(std::string name) {
   return name.starts_with("atomic_") ? name.substr(7) : name;
 }
 
-/// Gives two numbers per parameter: its size, and its place among `types`, from 1.
-std::string probe_text(const std::vector<Parameter*>& unknown,
-                       const std::vector<BuiltInType>& types) {
-  std::string text = "\n\nkernel void flowrun_probe(global uint* flowrun_answers) {\n";
+/// Two per parameter: its size, and its place among `types`, from 1.
+std::string questions_about(const std::vector<Parameter*>& unknown,
+                            const std::vector<BuiltInType>& types) {
+  std::string text;
   for (const Parameter* parameter : unknown) {
     const std::string item = element_name(parameter->type_name);
-    text += fmt::format("  *flowrun_answers++ = sizeof({});\n  *flowrun_answers++ = ", item);
+    std::string place;
     for (std::size_t at = 0; at < types.size(); ++at) {
-      text +=
+      place +=
           fmt::format("__builtin_types_compatible_p({}, {}) ? {} : ", item, types[at].name, at + 1);
     }
-    text += "0;\n";
+    text += answer_with(fmt::format("sizeof({})", item)) + answer_with(place + "0");
   }
-  return text + "}\n";
-}
-
-std::vector<cl_uint> run_probe(Context& context, const Unit& unit, std::size_t count) {
-  const OwnedKernel kernel = kernel_named(build_unit(context, unit), "flowrun_probe");
-  std::vector<cl_uint> answers(count);
-  const Buffer buffer = context.allocate(count * sizeof(cl_uint));
-  cl_mem memory = buffer.memory.get();
-  check(clSetKernelArg(kernel.get(), 0, sizeof(cl_mem), &memory), "set an argument");
-  context.enqueue(kernel.get(), {}, nullptr);
-  context.download(answers.data(), memory, 0, buffer.bytes);
-  return answers;
+  return text;
 }
 
 }  // namespace
@@ -96,8 +86,8 @@ void resolve_item_types(Context& context, const Unit& unit, std::vector<Paramete
     }
   }
   if (unknown.empty()) return;
-  const Unit probe{unit.text + probe_text(unknown, types), unit.options};
-  const std::vector<cl_uint> answers = run_probe(context, probe, 2 * unknown.size());
+  const std::vector<cl_uint> answers =
+      run_probe(context, unit, questions_about(unknown, types), 2 * unknown.size());
   for (std::size_t at = 0; at < unknown.size(); ++at) {
     const cl_uint place = answers[2 * at + 1];
     if (place > 0) {

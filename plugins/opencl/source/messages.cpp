@@ -119,7 +119,8 @@ void reject_build(std::string_view log, std::string_view text, cl_device_id devi
   if (!placed.empty()) throw sdk::Invalid(placed);
   // NVIDIA's assembler "uses too much shared data"; AMD's local memory "exceeds limit".
   if (log.find("uses too much") != log.npos || log.find("exceeds limit") != log.npos) {
-    throw sdk::Refused(fmt::format("the kernel is too large for the device: {}", log));
+    throw sdk::Refused(fmt::format(
+        "the kernel takes more local memory or registers than the device has: {}", log));
   }
   throw sdk::Invalid(fmt::format("the kernel does not compile: {}", log));
 }

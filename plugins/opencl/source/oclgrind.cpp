@@ -39,7 +39,8 @@ cl_device_id find_oclgrind() {
       continue;
     }
   }
-  throw sdk::Refused(
+  // A refusal would let the stage's `equivalent` run, and pass for a clean result.
+  throw sdk::Failed(
       "--sanitize needs Oclgrind, which is not installed; install it with `sudo apt install "
       "oclgrind`, or put liboclgrind-rt-icd.so on LD_LIBRARY_PATH");
 }
@@ -146,16 +147,24 @@ OwnedKernel Oclgrind::compile(const Unit& unit, const std::string& entry) {
   const std::scoped_lock lock(mutex_);
   // Optimised code reads ahead and copies padding, which would count as faults.
   const Build build = device_->compile(unit.text, unit.options + " -cl-opt-disable");
-  if (!build.program) throw sdk::Refused("Oclgrind cannot compile this kernel: " + build.log);
+  if (!build.program) throw sdk::Failed("Oclgrind cannot compile this kernel: " + build.log);
   return kernel_named(build, entry);
 }
 
-OwnedMemory Oclgrind::new_buffer(std::size_t bytes, void* content) {
+// Only a write marks memory as initialised; the marks of a freed buffer outlive it otherwise.
+OwnedMemory Oclgrind::new_buffer(std::size_t bytes, const void* content) {
   cl_int code = CL_SUCCESS;
-  OwnedMemory buffer(
-      clCreateBuffer(device_->context(), CL_MEM_USE_HOST_PTR, bytes, content, &code));
+  OwnedMemory buffer(clCreateBuffer(device_->context(), CL_MEM_READ_WRITE, bytes, nullptr, &code));
   check(code, "allocate in Oclgrind");
+  check(clEnqueueWriteBuffer(queue_.get(), buffer.get(), CL_TRUE, 0, bytes, content, 0, nullptr,
+                             nullptr),
+        "copy to Oclgrind");
   return buffer;
+}
+
+void Oclgrind::read(cl_mem buffer, std::size_t bytes, void* into) {
+  check(clEnqueueReadBuffer(queue_.get(), buffer, CL_TRUE, 0, bytes, into, 0, nullptr, nullptr),
+        "copy from Oclgrind");
 }
 
 void Oclgrind::execute(cl_kernel kernel, const Range& range) {
@@ -173,6 +182,7 @@ std::uint64_t Oclgrind::address_of(cl_mem buffer) {
     check(clSetKernelArg(locator_.get(), index++, sizeof(cl_mem), &argument), "set an argument");
   }
   execute(locator_.get(), {});
+  read(answer.get(), sizeof address, &address);
   return address;
 }
 
@@ -187,16 +197,15 @@ void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const S
   Attribution attribution{signature, SourceLines(unit.text), std::vector<std::uint64_t>(count),
                           *detail.findings};
   // Buffers of the exact sizes make each stray access a finding.
-  std::vector<std::vector<cl_long16>> copies(count);
+  std::vector<std::byte> content;
   std::vector<OwnedMemory> buffers;
   std::vector<cl_mem> arrays(count);
   for (std::size_t index = 0; index < count; ++index) {
     const std::uint64_t bytes = detail.arguments[index].bytes;
     if (!signature.parameters[index].is_array() || bytes == 0) continue;
-    copies[index].resize(bytes / sizeof(cl_long16) + 1);
-    context.download(copies[index].data(), memory_of(launch.bindings[index]), start_of(index),
-                     bytes);
-    arrays[index] = buffers.emplace_back(new_buffer(bytes, copies[index].data())).get();
+    content.resize(bytes);
+    context.download(content.data(), memory_of(launch.bindings[index]), start_of(index), bytes);
+    arrays[index] = buffers.emplace_back(new_buffer(bytes, content.data())).get();
     attribution.addresses[index] = address_of(arrays[index]);
   }
   set_source_arguments(kernel, signature, detail, arrays);
@@ -211,8 +220,10 @@ void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const S
 
   for (std::size_t index = 0; index < count; ++index) {
     if (arrays[index] == nullptr || signature.parameters[index].is_const()) continue;
-    context.upload(memory_of(launch.bindings[index]), start_of(index), copies[index].data(),
-                   detail.arguments[index].bytes);
+    content.resize(detail.arguments[index].bytes);
+    read(arrays[index], content.size(), content.data());
+    context.upload(memory_of(launch.bindings[index]), start_of(index), content.data(),
+                   content.size());
   }
 }
 

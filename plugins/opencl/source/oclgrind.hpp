@@ -11,7 +11,7 @@ namespace flowrun::opencl {
 /// Its settings and its log belong to the process, so there is one, and it runs a launch at a time.
 class Oclgrind {
  public:
-  /// Throws sdk::Refused, with what to install, where it is missing.
+  /// Throws sdk::Failed, with what to install, where it is missing.
   static Oclgrind& instance();
 
   [[nodiscard]] const flowrun_device& description() const { return description_; }
@@ -24,7 +24,8 @@ class Oclgrind {
 
  private:
   Oclgrind();
-  OwnedMemory new_buffer(std::size_t bytes, void* content);
+  OwnedMemory new_buffer(std::size_t bytes, const void* content);
+  void read(cl_mem buffer, std::size_t bytes, void* into);
   /// Where the simulator has put a buffer, which is how its reports name it.
   std::uint64_t address_of(cl_mem buffer);
   void execute(cl_kernel kernel, const Range& range);

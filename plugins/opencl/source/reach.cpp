@@ -32,7 +32,12 @@ std::optional<Token> function_named_by(const Tokens& head, const Words& macros) 
   return name;
 }
 
-/// Splits at each ';' and '}' outside all braces.
+bool is_prototype(const Tokens& declaration, const Words& macros) {
+  return declaration.back() == ";" && std::ranges::count(declaration, "typedef") == 0 &&
+         function_named_by(declaration, macros);
+}
+
+/// Splits at each ';' and '}' outside all braces. Prototypes are left out, since they call nothing.
 std::vector<Passage> declarations_of(const Tokens& code, const Words& hiding_macros) {
   std::vector<Passage> passages(1);
   int depth = 0;
@@ -47,7 +52,9 @@ std::vector<Passage> declarations_of(const Tokens& code, const Words& hiding_mac
     }
     passage.tokens.push_back(token);
     if (token == "}" && --depth < 0) break;
-    if (depth == 0 && (token == "}" || token == ";")) passages.emplace_back();
+    if (depth != 0 || (token != "}" && token != ";")) continue;
+    if (is_prototype(passage.tokens, hiding_macros)) passages.pop_back();
+    passages.emplace_back();
   }
   // Braces in the branches of an #if, or in macros, need not pair up.
   if (depth != 0) return {Passage{.tokens = code}};

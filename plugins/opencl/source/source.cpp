@@ -7,6 +7,7 @@
 
 #include "discovery/description.hpp"
 #include "source/arguments.hpp"
+#include "source/branches.hpp"
 #include "source/mask.hpp"
 #include "source/messages.hpp"
 #include "source/oclgrind.hpp"
@@ -31,13 +32,22 @@ OwnedMemory view_of(cl_mem whole, std::uint64_t start, std::uint64_t bytes) {
   return part;
 }
 
+/// The compiler is asked which branches count only where the use of work-groups depends on it.
+Reach reach_of(Context& context, const Unit& unit, const std::string& entry) {
+  Reach widest(unit.text, unit.options, entry);
+  if (!widest.group_use() || Reach(outside_branches(unit), unit.options, entry).group_use()) {
+    return widest;
+  }
+  return {without_dead_branches(context, unit), unit.options, entry};
+}
+
 class UserKernel final : public Prepared {
  public:
   UserKernel(Context& context, const flowrun_source& source)
       : unit_(unit_of(source, context.device().id())),
         signature_(signature_of(context, unit_, source.entry)),
         sanitizer_(source.sanitize != 0 ? &Oclgrind::instance() : nullptr) {
-    const Reach reach(unit_.text, unit_.options, signature_.entry);
+    const Reach reach = reach_of(context, unit_, signature_.entry);
     group_use_ = signature_.required_sizes[0] != 0 ? "reqd_work_group_size" : reach.group_use();
     asks_for_size_ = reach.mentions("get_global_size") || reach.mentions("get_global_linear_id");
     describe_parameters(context.device().id(), reach);
@@ -137,7 +147,13 @@ class UserKernel final : public Prepared {
     std::ranges::copy(value_if_known<Sizes>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES)
                           .value_or(Sizes{traits.largest_group, 1, 1}),
                       description_.largest_sizes);
-    std::ranges::copy(signature_.required_sizes, description_.required_sizes);
+    const Sizes& required = signature_.required_sizes;
+    std::ranges::copy(required, description_.required_sizes);
+    // NVIDIA gives 256 as the limit even of a kernel that it has compiled for a larger group.
+    if (const std::size_t items = required[0] * required[1] * required[2];
+        traits.nvidia_generation > 0 && items <= traits.largest_group) {
+      description_.largest_group = std::max(signature_.largest_group, items);
+    }
   }
 
   Unit unit_;

@@ -58,15 +58,25 @@ bool is_word(std::string_view token) {
   return !token.empty() && is_word_letter(token[0]) && !is_digit(token[0]);
 }
 
-TokenizedSource tokenize(std::string_view text) {
+std::string without_comments(std::string_view text) {
   const std::string spliced = with_lines_spliced(text);
+  std::string plain;
+  for (std::string_view rest = spliced; !rest.empty();) {
+    const std::size_t comment = comment_length(rest);
+    const std::size_t length = comment > 0 ? comment : token_length(rest);
+    plain += comment > 0 ? " " : rest.substr(0, length);
+    rest.remove_prefix(std::min(length, rest.size()));
+  }
+  return plain;
+}
+
+TokenizedSource tokenize(std::string_view text) {
+  const std::string plain = without_comments(text);
   TokenizedSource source;
   Tokens* into = &source.code;
   std::size_t length = 0;
-  for (std::string_view rest = spliced; !rest.empty();
+  for (std::string_view rest = plain; !rest.empty();
        rest.remove_prefix(std::min(length, rest.size()))) {
-    length = comment_length(rest);
-    if (length > 0) continue;
     length = token_length(rest);
     if (rest[0] == '\n') {
       into = &source.code;

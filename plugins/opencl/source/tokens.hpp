@@ -15,6 +15,9 @@ struct TokenizedSource {
   std::vector<Tokens> directives;  ///< each without its '#'
 };
 
+/// Also joins each continued line to the next.
+std::string without_comments(std::string_view text);
+
 /// Comments are dropped, and a string or a character is the one token `"`.
 TokenizedSource tokenize(std::string_view text);
 
