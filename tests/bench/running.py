@@ -43,7 +43,7 @@ def run_process(command: Sequence[object], folder: Path, timeout: float) -> Fini
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        start_new_session=True,
+        process_group=0,
     ) as process:
         try:
             stdout, stderr = process.communicate(timeout=timeout)
