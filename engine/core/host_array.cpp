@@ -1,14 +1,7 @@
 #include "core/host_array.hpp"
 
-#include <sys/mman.h>
-
-#include <new>
-
 namespace flowrun {
 namespace {
-
-constexpr std::size_t huge_page = std::size_t{2} << 20;
-constexpr std::align_val_t block_alignment{128};
 
 /// Calls `move(byte offset in the whole, byte offset in the slab, bytes)` for each contiguous run.
 template <class Move>
@@ -22,23 +15,6 @@ void for_each_run(const ArrayType& type, const Slab& slab, Move move) {
 }
 
 }  // namespace
-
-HostBlock allocate_host(std::int64_t bytes) {
-  const auto size = static_cast<std::size_t>(bytes);
-  if (size < huge_page) {
-    return {static_cast<std::byte*>(::operator new(size, block_alignment)),
-            [](std::byte* block) { ::operator delete(block, block_alignment); }};
-  }
-  // Mapped directly, so that freeing gives the memory back and huge pages make first touch cheap.
-  const std::size_t mapped = size + huge_page;
-  void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) throw std::bad_alloc();
-  void* aligned = start;
-  std::size_t room = mapped;
-  std::align(huge_page, size, aligned, room);
-  madvise(aligned, size, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(aligned), [start, mapped](std::byte*) { munmap(start, mapped); }};
-}
 
 HostArray::HostArray(ArrayType type)
     : type_(std::move(type)), block_(allocate_host(type_.bytes())) {}

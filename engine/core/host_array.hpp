@@ -1,19 +1,13 @@
 // Dense row-major arrays in host memory. Copies share their elements.
 #pragma once
 
-#include <cstddef>
-#include <memory>
 #include <span>
 
+#include "core/host_memory.hpp"
 #include "core/number.hpp"
 #include "core/shape.hpp"
 
 namespace flowrun {
-
-using HostBlock = std::shared_ptr<std::byte>;
-
-/// Uninitialised memory at a multiple of 128. Throws std::bad_alloc.
-HostBlock allocate_host(std::int64_t bytes);
 
 class HostArray {
  public:

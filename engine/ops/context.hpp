@@ -5,8 +5,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include "core/interval.hpp"
 #include "ir/graph.hpp"
-#include "ops/lowering/interval.hpp"
 #include "ops/value.hpp"
 
 namespace flowrun::ops {

@@ -4,6 +4,8 @@
 #include <deque>
 
 #include "plan/demand.hpp"
+#include "plan/gathers.hpp"
+#include "plan/halo.hpp"
 
 namespace flowrun::plan {
 
@@ -62,6 +64,7 @@ class Chunker::Builder {
     auto* primitive = std::get_if<ir::Primitive>(&node.operation);
     if (primitive == nullptr) return;
     for (const ir::ProgramUse& use : ir::programs_of(*primitive)) {
+      if (cut_axis) narrow_gathers(use);
       for (ir::Access& access : use.program->accesses) {
         const auto maker = chunker_.maker_of(access.array);
         if (!maker || !chunker_.streamed_[*maker]) continue;
@@ -97,9 +100,27 @@ class Chunker::Builder {
     }
     const auto views = slab ? cut(part, *slab, graph_.arrays) : std::vector<OperandView>{};
     part.results = add_results(whole, part, domain, slab);
+    if (cut_axis) add_wrapped_halo(whole, part, *slab);
     note_demands(part, cut_axis);
     for (const OperandView& view : views) *view.operand = add_view(view, whole.stage);
     return part.results;
+  }
+
+  /// Spares a stencil's first and last chunk the whole axis, where they need just its two ends.
+  void add_wrapped_halo(const ir::Node& whole, ir::Node& part, const Slab& slab) {
+    const auto* stencil = std::get_if<ir::Stencil>(std::get_if<ir::Primitive>(&whole.operation));
+    const auto ends = stencil == nullptr ? std::nullopt : wrapped_halo(*stencil, slab);
+    if (!ends) return;
+    const auto add_end = [&](const Slab& end) {
+      ir::Map map{stencil->source, {stencil->source_value}};
+      cut_program(map.program, end);
+      const ir::ArrayId result =
+          add_array({map.program.dtype_of(map.stores[0]), map.program.extents});
+      note_demands(add_node({std::move(map), {result}, whole.stage}, end), slab.axis);
+      return result;
+    };
+    read_wrapped_halo(std::get<ir::Stencil>(std::get<ir::Primitive>(part.operation)), slab.axis,
+                      *ends, {add_end((*ends)[0]), add_end((*ends)[1])});
   }
 
   std::vector<ir::ArrayId> add_results(const ir::Node& whole, const ir::Node& part,

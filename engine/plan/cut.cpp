@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/halo.hpp"
+
 namespace flowrun::plan {
 namespace {
 
@@ -46,33 +48,13 @@ Domain domain_of(const ir::Primitive& primitive) {
     return reduction_domain(extents, reduce->reduced_axes);
   }
   if (std::holds_alternative<ir::Scatter>(primitive)) return reduction_domain(extents, ~0U);
-  Domain domain = full_domain(extents, Axis::kept);
-  if (const auto* stencil = std::get_if<ir::Stencil>(&primitive)) {
-    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-      const ir::Window& window = stencil->windows[axis];
-      const bool reaches_out = window.taps != 1 || window.first != 0;
-      if (window.border == FLOWRUN_BORDER_WRAP && reaches_out) domain.axes[axis] = Axis::needed;
-    }
-  }
-  return domain;
-}
-
-void cut_program(ir::Program& program, const Slab& slab) {
-  program.extents[slab.axis] = slab.count;
-  for (ir::Access& access : program.accesses)
-    access.offset += slab.start * access.strides[slab.axis];
+  return full_domain(extents, Axis::kept);
 }
 
 void cut_stencil(ir::Stencil& stencil, const Slab& slab) {
-  ir::Window& window = stencil.windows[slab.axis];
-  const std::int64_t last = stencil.source.extents[slab.axis] - 1;
-  const std::int64_t lowest = slab.start + window.first;
-  const std::int64_t highest = lowest + slab.count + window.taps - 2;
-  // The halo also holds what the border reflects back in, so only true ends act as borders.
-  const auto from = std::clamp<std::int64_t>(std::min(lowest, 2 * last - highest), 0, last);
-  const auto to = std::clamp<std::int64_t>(std::max(highest, -lowest), 0, last);
-  window.first = lowest - from;
-  cut_program(stencil.source, {slab.axis, from, to - from + 1});
+  const Slab halo = halo_of(stencil, slab);
+  stencil.windows[slab.axis].first += slab.start - halo.start;
+  cut_program(stencil.source, halo);
   cut_program(stencil.result, slab);
 }
 
@@ -135,6 +117,12 @@ Shape layout_of(const ir::Node& node, const Domain& domain, const ArrayType& res
   const auto* primitive = std::get_if<ir::Primitive>(&node.operation);
   const bool by_domain = primitive != nullptr && !std::holds_alternative<ir::Scatter>(*primitive);
   return by_domain ? domain.layout : result.shape;
+}
+
+void cut_program(ir::Program& program, const Slab& slab) {
+  program.extents[slab.axis] = slab.count;
+  for (ir::Access& access : program.accesses)
+    access.offset += slab.start * access.strides[slab.axis];
 }
 
 std::vector<OperandView> cut(ir::Node& node, const Slab& slab, std::span<const ArrayType> arrays) {

@@ -38,6 +38,9 @@ struct OperandView {
   std::optional<std::size_t> cut_axis;
 };
 
+/// Keeps the indices of the slab, counted from 0.
+void cut_program(ir::Program& program, const Slab& slab);
+
 /// Cuts the node in place. Its programs still address the whole operands, and its results are not
 /// touched. A `merged` reduction gets the accumulators of `partial_accumulators`.
 std::vector<OperandView> cut(ir::Node& node, const Slab& slab, std::span<const ArrayType> arrays);

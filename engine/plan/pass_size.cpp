@@ -76,7 +76,9 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Surveyor& 
   pass.lanes = std::min(lanes, static_cast<std::size_t>((pass.extent + chunk - 1) / chunk));
   const Usage usage = surveyor.survey(pass.targets, chunk).usage;
   pass.lane_usage = held_by_lanes(pass, usage, 1, work);
-  return held_by_lanes(pass, usage, pass.lanes, work);
+  Usage held = held_by_lanes(pass, usage, pass.lanes, work);
+  pass.host_room = std::min(available[0], 2 * held[0]);
+  return held;
 }
 
 }  // namespace flowrun::plan

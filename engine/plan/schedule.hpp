@@ -14,6 +14,7 @@ struct Pass {
   /// Chunks under way at once, so that reading, computing and writing overlap.
   std::size_t lanes = 1;
   Usage lane_usage;
+  std::int64_t host_room = 0;         ///< for its chunks, with those that wait to be used again
   std::vector<ir::ArrayId> operands;  ///< the whole arrays that it reads
   std::set<ir::StageId> stages;
 };

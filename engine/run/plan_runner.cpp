@@ -104,6 +104,7 @@ void PlanRunner::run_pass(const plan::Pass& pass) {
     outlets.push_back(outlet_for(target, assembly));
   }
   while (!outlets.empty()) {
+    const BlockReuse reuse(pass.host_room);
     run_chunks(pass, outlets, chunker_, executors, setting_);
     std::erase_if(outlets, [&](const Outlet& outlet) {
       return outlet.target.kind != plan::Target::Kind::delivery || sinks_.empty() ||

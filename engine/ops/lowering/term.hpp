@@ -4,8 +4,8 @@
 
 #include <optional>
 
+#include "core/interval.hpp"
 #include "ir/program.hpp"
-#include "ops/lowering/interval.hpp"
 
 namespace flowrun::ops {
 

@@ -1,9 +1,9 @@
 // Interval arithmetic, as tight as indices and widening casts need it.
-#include "ops/lowering/interval.hpp"
+#include "core/interval.hpp"
 
 #include <algorithm>
 
-namespace flowrun::ops {
+namespace flowrun {
 namespace {
 
 constexpr Integer far_beyond = Integer{1} << 100;
@@ -77,4 +77,4 @@ Integer saturated_product(Integer a, Integer b) {
   return (a < 0) == (b < 0) ? far_beyond : -far_beyond;
 }
 
-}  // namespace flowrun::ops
+}  // namespace flowrun

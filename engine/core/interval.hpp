@@ -3,7 +3,7 @@
 
 #include "core/number.hpp"
 
-namespace flowrun::ops {
+namespace flowrun {
 
 /// Both ends are included.
 struct Interval {
@@ -31,4 +31,4 @@ Integer floor_remainder(Integer dividend, Integer divisor);
 /// The product, or a number of its sign far beyond 64 bits.
 Integer saturated_product(Integer a, Integer b);
 
-}  // namespace flowrun::ops
+}  // namespace flowrun
