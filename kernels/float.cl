@@ -61,6 +61,14 @@ INLINE int TYPED(to_int)(T a) {
   const T low = whole - rint(whole * 0x1p-32f) * 0x1p32f;
   const int wrapped = (int)(low < 0x1p31f ? low : -0x1p31f);
   return fabs(a) < 0x1p63f ? wrapped : a > 0 ? -1 : 0;
+#elif NVIDIA
+  long saturated;
+#if BITS == 32
+  asm("cvt.rzi.s64.f32 %0, %1;" : "=l"(saturated) : "f"(a));
+#else
+  asm("cvt.rzi.s64.f64 %0, %1;" : "=l"(saturated) : "d"(a));
+#endif
+  return (int)saturated;
 #else
   return (int)TYPED(to_long)(a);
 #endif

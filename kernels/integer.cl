@@ -2,9 +2,13 @@
 //
 // U is the unsigned type of T's width, and W the unsigned type that T's arithmetic wraps in.
 
-INLINE T TYPED(add)(T a, T b) { return (T)((W)a + (W)b); }
-INLINE T TYPED(sub)(T a, T b) { return (T)((W)a - (W)b); }
-INLINE T TYPED(mul)(T a, T b) { return (T)((W)a * (W)b); }
+// NVIDIA's assembler for Hopper loses a sign in min(min(-a, -b), -c). With a zero added that it
+// cannot see, which costs no instruction, no result is a bare negation.
+#define HIDDEN_ZERO(axis) (NVIDIA >= 9 ? (W)get_global_offset(axis) : 0)
+
+INLINE T TYPED(add)(T a, T b) { return (T)((W)a + (W)b + HIDDEN_ZERO(0)); }
+INLINE T TYPED(sub)(T a, T b) { return (T)((W)a - (W)b + HIDDEN_ZERO(1)); }
+INLINE T TYPED(mul)(T a, T b) { return (T)((W)a * (W)b + HIDDEN_ZERO(2)); }
 INLINE T TYPED(neg)(T a) { return TYPED(sub)(0, a); }
 INLINE T TYPED(abs)(T a) { return a < 0 ? TYPED(neg)(a) : a; }
 INLINE T TYPED(min)(T a, T b) { return LESSER(a, b); }

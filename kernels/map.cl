@@ -26,8 +26,8 @@ KERNEL map(PARAMETERS) {
     }
     Values values[PACKS];
     evaluate(ARGUMENTS, at, values);
-#define STORE(Type, slot, value) \
-  FOR(pack, PACKS){STORE_LANES(Type, OUT(slot), at[pack], values[pack].value)}
+#define STORE(Type, output, value) \
+  FOR(pack, PACKS) { STORE_LANES(Type, output, at[pack], values[pack].value); }
     EACH_STORE(STORE)
   }
 }

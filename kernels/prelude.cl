@@ -1,9 +1,10 @@
 // What every built-in kernel starts with.
 //
 // The host puts these above it:
-//   CPU         1 for the CPU skeletons: groups of one work-item, whose loops the compiler
-//   vectorises NVIDIA      the major compute capability where inline PTX may be used, else 0 GROUP
-//   the work-group's size LANES       how many neighbouring elements a program evaluates at a time
+//   CPU         1 for the CPU skeletons: groups of one work-item, with loops that vectorise
+//   NVIDIA      the major compute capability where inline PTX may be used, else 0
+//   GROUP       the work-group's size
+//   LANES       how many neighbouring elements a program evaluates at a time
 //   Index       int where every position and address fits, else long; Unsigned is as wide
 //   PARAMETERS  what every kernel of the module takes first; ARGUMENTS passes them on
 
@@ -27,9 +28,10 @@
 #define REMAINDER(a, b) ((Index)((Unsigned)(a) % (Unsigned)(b)))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) < (b) ? (b) : (a))
-// The first bound element of a slot.
-#define IN(slot) (CONCAT(input_, slot) + CONCAT(offset_, slot))
-#define OUT(slot) (CONCAT(output_, slot) + CONCAT(offset_, slot))
+// The first bound element of a slot. Were the start given in elements, compilers would add it to
+// every index, in 64 bits.
+#define IN(Type, slot) ((global const Type*)((global const char*)input_##slot + start_##slot))
+#define OUT(Type, slot) ((global Type*)((global char*)output_##slot + start_##slot))
 #define LOCAL_ID ((int)get_local_id(0))
 #define GROUP_ID ((Index)get_group_id(0))
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
@@ -83,19 +85,19 @@ INLINE Place place(Index outer, Index row, Index column, int count) {
 #define PACK_OF(Type)          \
   union {                      \
     CONCAT(Type, LANES) whole; \
-    Type lanes[LANES];         \
+    Type each[LANES];          \
   }
-#define LOAD_PACK(Type, to, from)                            \
-  {                                                          \
-    PACK_OF(Type) pack;                                      \
-    pack.whole = *(global const CONCAT(Type, LANES)*)(from); \
-    UNROLLED(lane, LANES)(to)[lane] = pack.lanes[lane];      \
+#define LOAD_PACK(Type, to, from)                              \
+  {                                                            \
+    PACK_OF(Type) packed;                                      \
+    packed.whole = *(global const CONCAT(Type, LANES)*)(from); \
+    UNROLLED(lane, LANES)(to)[lane] = packed.each[lane];       \
   }
-#define STORE_PACK(Type, to, from)                         \
-  {                                                        \
-    PACK_OF(Type) pack;                                    \
-    UNROLLED(lane, LANES) pack.lanes[lane] = (from)[lane]; \
-    *(global CONCAT(Type, LANES)*)(to) = pack.whole;       \
+#define STORE_PACK(Type, to, from)                          \
+  {                                                         \
+    PACK_OF(Type) packed;                                   \
+    UNROLLED(lane, LANES) packed.each[lane] = (from)[lane]; \
+    *(global CONCAT(Type, LANES)*)(to) = packed.whole;      \
   }
 
 // A CPU driver's scalar functions take ten times as long as its vector ones. The last vector is

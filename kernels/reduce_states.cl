@@ -1,22 +1,22 @@
 // The states of all of a reduction's accumulators, as one value.
 //
 // EACH_ACCUMULATOR(DO) gives DO(number, type, value, is_masked, mask) for each, and EACH_RESULT(DO)
-// gives DO(number, first or second, slot) for each output.
+// gives DO(number, first or second, array) for each output.
 
-#define DECLARE(n, ...) State_##n state_##n;
+#define DECLARE(n, Type, value, is_masked, mask) State_##n state_##n;
 typedef struct {
   EACH_ACCUMULATOR(DECLARE)
 } States;
 
 INLINE States no_states(void) {
   States states;
-#define START(n, ...) states.state_##n = nothing_##n();
+#define START(n, Type, value, is_masked, mask) states.state_##n = nothing_##n();
   EACH_ACCUMULATOR(START)
   return states;
 }
 
 INLINE States merge_states(States a, States b) {
-#define MERGE(n, ...) a.state_##n = merge_##n(a.state_##n, b.state_##n);
+#define MERGE(n, Type, value, is_masked, mask) a.state_##n = merge_##n(a.state_##n, b.state_##n);
   EACH_ACCUMULATOR(MERGE)
   return a;
 }
@@ -48,6 +48,6 @@ INLINE States summarize(const Values* values, const Place* at, int first_lane, B
 }
 
 INLINE void write_results(PARAMETERS, Index output, States states) {
-#define WRITE(n, result, slot) OUT(slot)[output] = result##_##n(states.state_##n);
+#define WRITE(n, result, array) array[output] = result##_##n(states.state_##n);
   EACH_RESULT(WRITE)
 }

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <flowrun/status.hpp>
-#include <fstream>
-
-#include "runtime/disk_cache.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -32,9 +29,6 @@ Kernels::Kernels(Context& context, const Module& module)
       target_(module.target()),
       index_bytes_(module.index_bytes()),
       poisons_(module.poisons()) {
-  if (const char* dump = std::getenv("DUMP"))
-    std::ofstream(std::string(dump) + "/" + digest(module.text()).substr(0, 6) + ".cl")
-        << module.text();
   const Build build =
       context.device().build(module.text(), options_for(target_.traits), context.cache_folder());
   if (!build.program)
@@ -73,6 +67,10 @@ void Call::set(cl_kernel kernel, cl_uint position, const Argument& argument,
     case Argument::Kind::input:
     case Argument::Kind::output:
       return set_memory(kernel, position, memory_of(launch_.bindings[argument.value]));
+    case Argument::Kind::start: {
+      const cl_ulong start = launch_.bindings[argument.value].offset * bytes;
+      return set_bytes(kernel, position, sizeof start, &start);
+    }
     case Argument::Kind::offset:
       return set_bytes(kernel, position, bytes, &launch_.bindings[argument.value].offset);
     case Argument::Kind::param:

@@ -59,11 +59,10 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_map& map
   Rendering rendering;
   std::string stores;
   for (const flowrun_store& store : sdk::copy_of(map.stores, map.store_count)) {
-    module.output(store.slot);
     streams.push_back({dense_strides(program.extents), setting.slots[store.slot]});
     rendering.sinks.push_back({store.value});
-    stores += fmt::format("DO({}, {}, {}) ", type_name(program.dtype_of(store.value)), store.slot,
-                          value_name(store.value));
+    stores += fmt::format("DO({}, {}, {}) ", type_name(program.dtype_of(store.value)),
+                          module.output(store.slot), value_name(store.value));
   }
 
   const std::optional<RowAxis> row_axis = row_axis_of(program);

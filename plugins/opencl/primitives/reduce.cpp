@@ -112,11 +112,9 @@ void add_accumulators(Module& module, const sdk::Program& program,
     each +=
         fmt::format("DO({}, {}, {}, {:d}, {}) ", number, type_name(dtype), value_name(rule.value),
                     is_masked, value_name(is_masked ? rule.mask : rule.value));
-    module.output(rule.slot);
-    results += fmt::format("DO({}, first, {}) ", number, rule.slot);
+    results += fmt::format("DO({}, first, {}) ", number, module.output(rule.slot));
     if (rule.second_slot == FLOWRUN_NONE) continue;
-    module.output(rule.second_slot);
-    results += fmt::format("DO({}, second, {}) ", number, rule.second_slot);
+    results += fmt::format("DO({}, second, {}) ", number, module.output(rule.second_slot));
   }
   module.define({{"EACH_ACCUMULATOR(DO)", each}, {"EACH_RESULT(DO)", results}});
   module.include("reduce_states.cl");

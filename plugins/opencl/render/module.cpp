@@ -26,6 +26,7 @@ std::string declared_type(const Argument& argument) {
     case Argument::Kind::input: return fmt::format("global const {}* restrict", type);
     case Argument::Kind::output:
     case Argument::Kind::traps: return fmt::format("global {}* restrict", type);
+    case Argument::Kind::start: return "long";
     case Argument::Kind::index:
     case Argument::Kind::items: return "Index";
     default: return type;
@@ -94,14 +95,18 @@ std::string Module::take(Argument argument) {
 
 std::string Module::input(std::uint32_t slot) {
   take({Argument::Kind::input, fmt::format("input_{}", slot), slots_.at(slot).dtype, slot});
-  offset(slot);
-  return fmt::format("IN({})", slot);
+  return bound("IN", slot);
 }
 
 std::string Module::output(std::uint32_t slot) {
   take({Argument::Kind::output, fmt::format("output_{}", slot), slots_.at(slot).dtype, slot});
-  offset(slot);
-  return fmt::format("OUT({})", slot);
+  return bound("OUT", slot);
+}
+
+std::string Module::bound(const char* macro, std::uint32_t slot) {
+  const flowrun_dtype dtype = slots_.at(slot).dtype;
+  take({Argument::Kind::start, fmt::format("start_{}", slot), dtype, slot});
+  return fmt::format("{}({}, {})", macro, type_name(dtype), slot);
 }
 
 std::string Module::offset(std::uint32_t slot) {

@@ -12,7 +12,7 @@ namespace flowrun::opencl {
 
 /// One of the PARAMETERS.
 struct Argument {
-  enum class Kind { input, output, offset, param, constant, index, traps, trap_slot, items };
+  enum class Kind { input, output, start, offset, param, constant, index, traps, trap_slot, items };
   Kind kind;
   std::string name;
   flowrun_dtype dtype = FLOWRUN_INT64;
@@ -59,6 +59,7 @@ class Module {
 
  private:
   std::string take(Argument argument);
+  std::string bound(const char* macro, std::uint32_t slot);
 
   Target target_;
   std::vector<flowrun_slot> slots_;
