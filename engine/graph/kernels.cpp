@@ -180,6 +180,20 @@ void make_result(const job::Named& entry, ir::ArrayId result, const Frame& frame
   });
 }
 
+/// A backend with a language of its own may run no expressions. So those of the arguments, which
+/// begin at `first_node`, get a stage that can be placed elsewhere.
+void set_arguments_apart(std::size_t first_node, const Frame& frame) {
+  std::vector<ir::Stage>& stages = frame.graph().stages;
+  if (first_node == frame.block.size() || stages[frame.stage].role != ir::Role::stage) return;
+  for (ir::Node& node : std::span(frame.block).subspan(first_node)) {
+    node.stage = static_cast<ir::StageId>(stages.size());
+  }
+  ir::Stage apart = stages[frame.stage];
+  apart.name += ".args";
+  apart.role = ir::Role::derived;
+  stages.push_back(std::move(apart));
+}
+
 }  // namespace
 
 Lowered lower_kernel(const job::Kernel& kernel, const Location& where, const Frame& frame) {
@@ -192,6 +206,7 @@ Lowered lower_kernel(const job::Kernel& kernel, const Location& where, const Fra
 
   Lowered lowered;
   Scope arguments(&frame.scope);
+  const std::size_t first_node = frame.block.size();
   for (const job::Argument& given : kernel.arguments) {
     ir::KernelArgument argument{.name = given.name.text, .where = given.name.where};
     if (auto value = read_argument(given, frame, argument)) {
@@ -202,6 +217,7 @@ Lowered lower_kernel(const job::Kernel& kernel, const Location& where, const Fra
     if (given.is_result()) lowered.add(argument.name, frame.graph().add_array(argument.type));
     call.arguments.push_back(std::move(argument));
   }
+  if (kernel.language != "opencl-c") set_arguments_apart(first_node, frame);
   call.range = range_of(kernel.range, frame.type_of(lowered.arrays.front()), where, frame);
 
   ir::Kernel node{std::make_shared<const ir::KernelCall>(std::move(call))};

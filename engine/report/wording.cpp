@@ -88,7 +88,7 @@ std::string devices_text(const Stage& stage) {
   std::vector<std::string> parts;
   for (const DeviceShare& share : stage.devices) {
     parts.push_back(share.name);
-    if (stage.devices.size() > 1) parts.back() += " (" + counted(share.items, "item") + ")";
+    if (share.items > 0) parts.back() += " (" + counted(share.items, "item") + ")";
   }
   return joined(parts);
 }
