@@ -1,17 +1,20 @@
-# A libFuzzer program fuzz-NAME for each NAME.cpp. Other builds only compile them, so they last.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-foreach(source IN LISTS sources)
-  cmake_path(GET source STEM name)
-  if(FLOWRUN_FUZZ)
-    add_executable(fuzz-${name} ${source})
-    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
-  else()
-    add_library(fuzz-${name} OBJECT ${source})
-  endif()
+if(FLOWRUN_FUZZ)
+  add_library(fuzz_driver INTERFACE)
+  target_link_options(fuzz_driver INTERFACE -fsanitize=fuzzer)
+else()
+  add_library(fuzz_driver STATIC mutations.cpp)
+endif()
 
-  # It is linked to the layers whose headers it includes, so it builds nothing else.
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
-  file(STRINGS ${source} layers REGEX "^#include \"[a-z]+/")
-  list(TRANSFORM layers REPLACE "^#include \"([a-z]+)/.*" "flowrun_\\1")
-  target_link_libraries(fuzz-${name} PRIVATE ${layers})
-endforeach()
+# The program fuzz-NAME, and a test fuzz.NAME that runs it for a moment.
+function(flowrun_fuzz_target name layer)
+  add_executable(fuzz-${name} ${name}.cpp)
+  target_link_libraries(fuzz-${name} PRIVATE fuzz_driver flowrun_${layer})
+  add_test(NAME fuzz.${name} COMMAND ${FLOWRUN_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}
+    $<TARGET_FILE:fuzz-${name}> -seed=1 -runs=5000)
+endfunction()
+
+flowrun_fuzz_target(expression ops)
+flowrun_fuzz_target(job graph)
+add_dependencies(fuzz-job format-modules)
+flowrun_fuzz_target(npy formats)
+flowrun_fuzz_target(table formats)

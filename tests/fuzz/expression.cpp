@@ -8,7 +8,6 @@
 #include "ir/descriptor.hpp"
 #include "ops/evaluate.hpp"
 
-// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace flowrun;
   ops::Bench bench;

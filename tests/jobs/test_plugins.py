@@ -129,6 +129,36 @@ def test_a_failure_at_any_call_never_passes_for_success(lab, status):
     assert call > 20
 
 
+TUNED = """
+    stages:
+      triples:
+        source: |
+          kernel void triple(global long* y) { y[get_global_id(0)] = get_global_id(0) * 3; }
+        args: {y: {out: int64, shape: [127]}}
+        range: {policy: tune}
+    metrics: {last: "triples[-1]"}
+    """
+
+
+def test_a_damaged_cache_entry_is_made_again(lab):
+    cache = lab.folder / "cache"
+    options = {"backend": "opencl-cpu", "env": {"FLOWRUN_CACHE_DIR": cache}}
+    lab.run(TUNED, **options).succeeded()
+    entries = [file for file in cache.glob("*/*") if re.fullmatch("[0-9a-f]+", file.name)]
+    assert {file.parent.name for file in entries} == {"opencl-cpu", "tuning"}
+    sound = {file: file.read_bytes() for file in entries}
+    for damage in (
+        lambda text: b"",
+        lambda text: text[: len(text) // 2],
+        lambda text: text[:-9] + bytes(byte ^ 1 for byte in text[-9:]),
+        lambda text: bytes(len(text)),
+    ):
+        for file, text in sound.items():
+            file.write_bytes(damage(text))
+        assert lab.run(TUNED, **options).metrics == {"last": 378}
+        assert [file for file, text in sound.items() if file.read_bytes() == damage(text)] == []
+
+
 def test_runs_that_share_a_cache_keep_it_small_and_spare_other_files(lab):
     cache = lab.folder / "cache"
     env = {"FLOWRUN_CACHE_DIR": cache}

@@ -1,0 +1,85 @@
+"""The inputs that each fuzz target starts from."""
+
+import io
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+
+TESTS = Path(__file__).resolve().parents[1]
+
+# Over the arrays of tests/unit/ops/bench.hpp.
+EXPRESSIONS = """
+-f32 ** 2 // 3 % 1_000 + 1e-3 * pi / (u8 - 0x1F)
+(i32 << 3 | ~i8 & u16 >> index) ^ (b != (f64 <= inf))
+f32[1:-1, ::2][..., None][index, ::-1]
+uint8(clip(rint(f32 * 255), 0, 255)) + int64(2 ** 62)
+where(isnan(f32), sign(i16), arctan2(f64, hypot(1, erf(u8))))
+reshape(transpose(f32, (1, 0)), (-1, size(u8) // 12, shape(b)[0] // 2))
+roll(flip(i8, axis=0), (1, -7), axis=(0, 1))
+pad(u16, ((1, 2), (0, 9)), mode="reflect")
+pad(f32, 2, constant_values=nan)
+concatenate((stack([u8, i8], axis=-1), stack([b, b], 2)), axis=1)
+take(diff(i64, n=2, axis=1), [0, -1], axis=0)
+arange(1, 13, 2, dtype=int16) * linspace(0, 1, 6, endpoint=False)
+sum(u8, axis=(0, 1), dtype=uint32, keepdims=True, where=b)
+std(f32, axis=0, ddof=1) / nanmean(f64) - argmax(i8, axis=0) * count_nonzero(b)
+median(u16, axis=0) + percentile(f32, [5, 99.5])[1]
+cumsum(sort(f32, axis=0), axis=1) * cumprod(argsort(i8), dtype=int64)[0]
+interp(f64, [0, 1, 4], [2, 3, 5]) + searchsorted([1, 2, 3], i32, side="right")
+histogram(f32, 16, (0, 1)) + histogram(u8, bins=16, range=(0, 256))
+bincount(u8[0], 8, weights=f32[0]) + group_min(f32, u8, 8)
+gaussian_filter(f32, (1.5, 0), order=0, mode="constant", cval=1, truncate=3)
+median_filter(u8, 3, axes=(1,)) + uniform_filter(i16, (2, 5)) - maximum_filter(b, 4)
+convolve(f64, [[0, 1, 0], [1, -4, 1], [0, 1, 0]], mode='wrap')
+matmul(f32, transpose(f64)) @ i32
+colormap(f32, "viridis", 0, max(f32))
+"""
+
+SWEEP = b"""
+params: {n: 8, name: "a b"}
+sweep: {n: [1, 2.5e1], name: [x, 'y']}
+inputs:
+  x: {generate: normal, shape: [n, 3], seed: 7}
+  k: {generate: integers, high: 9, shape: [n]}
+stages:
+  y: >
+    x[:, 0] + k
+validate:
+  again: {cross_check: y}
+outputs:
+  ${name}$$.h5: {y: y}
+"""
+
+TABLES = [
+    b"time,signal\n0,1.5\n1,\n2,-1e-3\n3,nan\n",
+    b'\xef\xbb\xbf"t; s";"signal"\r\n1;2,5\r\n2;"3,25"\r\n\r\n',
+    b"# a comment\nInstrument 7\n\n  1   9007199254740993\n  2  -inf\n",
+    b"a\tsignal\tnote\n1\t2\tsome text\n3\t4\t\n",
+    "x,signal\n1,2\n".encode("utf-16"),
+    b"1\r2\r3",
+]
+
+
+def npy_files() -> Iterable[bytes]:
+    values = np.arange(24).reshape(2, 3, 4)
+    arrays = [values.astype(code) for code in ("?", "u1", ">i2", "<f2", ">f8")]
+    for number, array in enumerate([*arrays, values.T, values[:0], np.array(1.5)]):
+        file = io.BytesIO()
+        np.lib.format.write_array(file, array, version=(1 + number % 3, 0))
+        yield file.getvalue()
+
+
+SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
+    "expression": lambda: EXPRESSIONS.strip().encode().splitlines(),
+    "job": lambda: [
+        SWEEP,
+        # The target builds no graph of a job that names a file.
+        (TESTS / "jobs/format1/job.yaml")
+        .read_bytes()
+        .replace(b"file: table.csv, column: signal", b"values: [1, 2, 3]"),
+        b"inputs: {x: {file: d.raw, dtype: uint16, shape: [-1, 4], endian: big}, y: f/*.tif}\nstages: {k: {kernel: k.cl}}",
+    ],
+    "npy": npy_files,
+    "table": lambda: [b"\0" + keys + table for table in TABLES for keys in (b"\0", b"\1")],
+}
