@@ -152,7 +152,11 @@ class StepOrderer {
       if (!best || drawbacks(cutting) < drawbacks(*best)) best = std::move(cutting);
     }
     target = best->targets.front();
-    for (Cutting& pass : level.passes) {
+    // Each trial surveys a whole pass, so these keep planning linear in the number of stages.
+    constexpr std::size_t most_targets = 32;
+    constexpr std::size_t most_trials = 16;
+    for (Cutting& pass : std::span(level.passes).last(std::min(level.passes.size(), most_trials))) {
+      if (pass.targets.size() == most_targets) continue;
       const auto shared = std::ranges::find_first_of(pass.survey.producers, best->survey.producers);
       if (pass.extent != best->extent || shared == pass.survey.producers.end()) continue;
       std::vector<Target> targets = pass.targets;
