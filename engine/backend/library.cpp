@@ -1,8 +1,13 @@
 #include "backend/library.hpp"
 
 #include <elf.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <boost/dll/shared_library.hpp>
+#include <csignal>
 #include <cstring>
 #include <fstream>
 #include <list>
@@ -45,6 +50,21 @@ std::string loader_complaint(std::string_view message) {
   return std::string(message);
 }
 
+constexpr unsigned most_seconds_to_load = 60;
+
+[[noreturn]] void load_and_exit(const std::filesystem::path& library) {
+  const int nowhere = open("/dev/null", O_WRONLY);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere, stream);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  alarm(most_seconds_to_load);
+  try {
+    load_table(library);
+  } catch (const Error&) {  // the parent will meet it too
+  }
+  _exit(0);
+}
+
 }  // namespace
 
 Error unusable_plugin(const std::filesystem::path& library, std::string_view cause) {
@@ -65,6 +85,18 @@ const flowrun_plugin& load_table(const std::filesystem::path& library) {
       loaded->back().has(entry) ? loaded->back().get<const flowrun_plugin*()>(entry)() : nullptr;
   if (table == nullptr) throw unusable_plugin(library, "it gives no table by flowrun_get_plugin");
   return *table;
+}
+
+void require_harmless_to_load(const std::filesystem::path& library) {
+  const pid_t child = fork();
+  if (child == 0) load_and_exit(library);
+  int ending = 0;
+  if (child > 0) TEMP_FAILURE_RETRY(waitpid(child, &ending, 0));
+  if (ending == 0) return;
+  if (WIFSIGNALED(ending) && WTERMSIG(ending) == SIGALRM) {
+    throw unusable_plugin(library, fmt::format("it does not load in {} s", most_seconds_to_load));
+  }
+  throw unusable_plugin(library, "it crashes while it loads; copy or build it again");
 }
 
 }  // namespace flowrun::backend

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "backend/library.hpp"
 #include "core/machine.hpp"
 
 namespace flowrun::backend {
@@ -86,6 +87,7 @@ std::string Registry::load_failure(std::string_view name) const {
 void Registry::load(Candidate& candidate) {
   if (std::exchange(candidate.tried, true)) return;
   try {
+    if (!candidate.shipped) require_harmless_to_load(candidate.library);
     Plugin plugin(candidate.library);
     const auto first = std::ranges::find(plugins_, plugin.name(), &Plugin::name);
     if (first == plugins_.end()) {

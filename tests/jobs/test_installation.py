@@ -49,8 +49,10 @@ def test_nothing_refers_back_to_the_source(prefix):
     assert [path for path in paths if path.is_symlink()] == []
     programs = [prefix / "bin/flowrun", *prefix.glob("lib/flowrun/*")]
     assert str(SOURCE) not in shell("readelf", "--dynamic", *programs)
-    texts = [path for path in paths if path.is_file() and path not in programs]
-    assert [path for path in texts if bytes(SOURCE) + b"/" in path.read_bytes()] == []
+    # Only debugging information may name the source.
+    exempt = programs if ".debug_info" in shell("readelf", "--sections", programs[0]) else []
+    files = [path for path in paths if path.is_file() and path not in exempt]
+    assert [path for path in files if bytes(SOURCE) + b"/" in path.read_bytes()] == []
 
 
 def test_the_manual_page_has_every_flag(installed, prefix):

@@ -65,6 +65,20 @@ def test_unusable_plugins_are_named_and_harm_nothing_else(lab):
     lab.cli("plugin", "test", "absent.so").failed(2, "absent.so")
 
 
+def test_a_plugin_that_crashes_while_it_loads_harms_nothing_else(lab):
+    env = with_plugins("faulty", FAULTS="load-crashes")
+    assert lab.run(TOTAL, env=env).metrics == {"found": 4950}
+    lab.run(TOTAL, backend="faulty", env=env).failed(3, "libflowrun-faulty.so", "crashes")
+    lab.cli("plugin", "test", FAULTY, env=env).failed(1, "libflowrun-faulty.so", "failed to load")
+
+
+def test_of_two_backends_with_one_name_the_first_wins(lab):
+    lab.write("second/libflowrun-copy.so", FAULTY.read_bytes())
+    listing = lab.cli("devices", env=with_plugins("faulty", lab.folder / "second")).succeeded()
+    said = " ".join((listing.stdout + listing.stderr).split())
+    assert re.search(r"libflowrun-copy\.so is hidden by .*libflowrun-faulty\.so", said)
+
+
 def test_a_plugin_of_version_1_in_plain_c_runs_its_own_language(lab):
     job = """
         inputs: {a: a.npy}
@@ -103,20 +117,44 @@ EVERY_CALL = """
     """
 
 
+TWO_PASSES = """
+    inputs: {x: x.npy}
+    stages:
+      y: x - min(x, axis=0) + max(x)
+    outputs: {y.npy: y}
+    """
+
+# A job, its flags, its input's shape, and NumPy's answer.
+SCENES = {
+    "whole": (
+        EVERY_CALL,
+        ("--backend", "faulty"),
+        (2, 3),
+        lambda x: np.sort(-np.cumsum(4 * x + 3, axis=1), axis=0) + x.max(),
+    ),
+    "streamed": (
+        TWO_PASSES,
+        ("--backend", "faulty,eigen", "--memory", "256K"),
+        (400, 100),
+        lambda x: x - x.min(axis=0) + x.max(),
+    ),
+}
+
+
 @pytest.mark.parametrize("status", [1, 3, 4], ids=["refused", "out-of-memory", "failed"])
-def test_a_failure_at_any_call_never_passes_for_success(lab, status):
-    def run(call, x):
+@pytest.mark.parametrize("scene", SCENES)
+def test_a_failure_at_any_call_never_passes_for_success(lab, scene, status):
+    job, flags, shape, expected = SCENES[scene]
+
+    def run(call):
+        x = np.random.default_rng(call).integers(1000, size=shape)
         env = with_plugins("faulty", FAIL_AT=call, FAIL_WITH=status)
-        return lab.run(EVERY_CALL, backend="faulty", arrays={"x": x}, env=env)
+        return x, lab.run(job, *flags, arrays={"x": x}, env=env)
 
-    def expected(x):
-        return np.sort(-np.cumsum(4 * x + 3, axis=1), axis=0) + x.max()
-
-    published = np.arange(6).reshape(2, 3)
-    run(0, published).succeeded()
+    published, outcome = run(0)
+    outcome.succeeded()
     for call in itertools.count(1):
-        x = np.arange(6).reshape(2, 3) + call
-        outcome = run(call, x)
+        x, outcome = run(call)
         assert outcome.code in (0, 3), f"call {call}: {outcome.stderr}"
         if outcome.code == 0:
             published = x
@@ -125,6 +163,7 @@ def test_a_failure_at_any_call_never_passes_for_success(lab, status):
         assert_matches(np.load(lab.out / "y.npy"), expected(published), what=f"call {call}")
         if "faulty: failing now" not in outcome.stderr:
             break
+    print(f"{call - 1} failures injected")
     assert outcome.code == 0
     assert call > 20
 

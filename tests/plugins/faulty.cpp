@@ -107,6 +107,7 @@ flowrun_status finish(flowrun_context* context, flowrun_trap* trap, const flowru
 }  // namespace
 
 const flowrun_plugin* flowrun_get_plugin() {
+  if (has_fault("load-crashes")) std::raise(SIGSEGV);
   static flowrun_plugin table = *sound_plugin();
   table.name = "faulty";
   table.abi_version = FLOWRUN_ABI_VERSION + (has_fault("too-new") ? 1 : 0);
