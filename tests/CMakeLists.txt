@@ -18,6 +18,6 @@ endforeach()
 
 target_compile_definitions(test-ops PRIVATE FLOWRUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
-foreach(folder IN ITEMS conformance plugins jobs fuzz)
+foreach(folder IN ITEMS conformance drivers plugins jobs fuzz)
   add_subdirectory(${folder})
 endforeach()

@@ -1,6 +1,7 @@
 #include "kernel/findings.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/text.hpp"
 
@@ -26,9 +27,17 @@ void Findings::add(const flowrun_finding& finding) {
     return known.where.line == where.line && known.subject == subject &&
            known.where.file == where.file;
   });
-  if (group == groups_.end()) group = groups_.insert(group, {subject, where});
+  if (group == groups_.end()) {
+    const Group fresh{subject, where, std::strstr(finding.fault, "uninitialised") != nullptr};
+    const auto place = std::ranges::upper_bound(groups_, fresh.may_follow, {}, &Group::may_follow);
+    group = groups_.insert(place, fresh);
+  }
   ++group->count;
-  if (group->examples.size() < most_examples) group->examples.push_back(example_of(finding));
+  if (group->examples.size() == most_examples) return;
+  std::string example = example_of(finding);
+  if (std::ranges::count(group->examples, example) == 0) {
+    group->examples.push_back(std::move(example));
+  }
 }
 
 std::string Findings::example_of(const flowrun_finding& finding) const {

@@ -18,8 +18,9 @@ class Findings {
 
  private:
   struct Group {
-    std::string subject;  ///< "read out of bounds of 'samples'"
+    std::string subject;  ///< "read out of bounds in 'samples'"
     Location where;
+    bool may_follow = false;  ///< from another fault, as a stray read gives an uninitialised value
     std::int64_t count = 0;
     std::vector<std::string> examples;
   };

@@ -11,7 +11,7 @@
 namespace flowrun::kernel {
 namespace {
 
-// A simulator takes some 5 microseconds per work-item, and a hundred bytes per byte of an array.
+// A simulator takes some 20 microseconds per work-item, and fifty bytes per byte of an array.
 constexpr std::int64_t most_sanitized_items = std::int64_t{1} << 22;
 constexpr std::int64_t most_sanitized_items_in_all = std::int64_t{1} << 23;
 constexpr std::int64_t most_sanitized_bytes = std::int64_t{64} << 20;
@@ -134,9 +134,10 @@ class KernelStage final : public PreparedKernel {
   }
 
   void count_sanitized_items(Turn turn) {
-    if ((turn.number + 1) * element_count(launch_.launched) <= most_sanitized_items_in_all) return;
-    throw too_large_to_sanitize(fmt::format("more than {} launches of {} work-items", turn.number,
-                                            element_count(launch_.launched)),
+    const std::int64_t launches = std::max(turn.number + 1, turn.planned);
+    const std::int64_t items = element_count(launch_.launched);
+    if (items <= most_sanitized_items_in_all / launches) return;
+    throw too_large_to_sanitize(fmt::format("{} launches of {} work-items", launches, items),
                                 fmt::format("{} work-items in all", most_sanitized_items_in_all));
   }
 

@@ -33,7 +33,8 @@ struct Launch {
 struct Turn {
   std::int64_t number = 0;
   bool last = true;
-  bool is_pass = false;  ///< of a loop; an item of `each` is always checked in full
+  bool is_pass = false;      ///< of a loop; an item of `each` is always checked in full
+  std::int64_t planned = 1;  ///< the stage has at least this many launches
 };
 
 class PreparedKernel {

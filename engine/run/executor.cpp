@@ -151,9 +151,12 @@ void Executor::launch_kernel(Task& task, const ir::Kernel& kernel) {
   if (prepared == nullptr) {
     prepared = &lane_.kernel(setting_.plan.placements[id], kernel, setting_.kernel_options);
   }
-  const kernel::Turn turn{.number = task.turns,
-                          .last = std::ranges::all_of(repetitions_, &Repetition::is_last),
-                          .is_pass = !repetitions_.empty() && repetitions_.back().is_pass};
+  kernel::Turn turn{.number = task.turns};
+  for (const Repetition& around : repetitions_) {
+    turn.last &= around.is_last || !around.is_pass;
+    turn.is_pass = around.is_pass;
+    turn.planned = std::max(turn.planned, around.planned);
+  }
   const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
   if (task.turns == 0) tallies_[id].note(*prepared);
   auto results = prepared->run(arguments, counters_, turn, &tallies_[id].run_seconds);

@@ -29,6 +29,7 @@ struct Repetition {
   std::int64_t index = 0;
   bool is_last = false;
   bool is_pass = false;
+  std::int64_t planned = 1;  ///< the turns that are certain to run
 };
 
 Error trap_error(const flowrun_trap& trap, const Task& task,

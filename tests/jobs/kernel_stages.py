@@ -1,7 +1,7 @@
 """Kernel stages as dicts, for the tests of users' kernels."""
 
 import pytest
-from harness import BACKENDS
+from harness import BACKENDS, BUILD
 
 on_opencl = pytest.mark.parametrize("backend", [b for b in BACKENDS if b.startswith("opencl")])
 
@@ -34,6 +34,11 @@ def group_sum(count, local, scratch="local_size", **keys):
         "part": {"local": scratch},
     }
     return kernel(GROUP_SUM, args, range={"global": [count], "local": [local], **keys})
+
+
+def weak_driver(weakness):
+    """The environment in which the driver has one of tests/drivers/weak_driver.cpp's weaknesses."""
+    return {"LD_PRELOAD": BUILD / "test-plugins/libweak-driver.so", "DRIVER_WEAKNESS": weakness}
 
 
 def run_stage(lab, stage, *flags, **options):

@@ -4,12 +4,15 @@ import numpy as np
 from harness import assert_matches
 from kernel_stages import IOTA, expect_errors, group_sum, kernel, on_opencl, out, run_stage
 
-# The sizes come through a helper and a macro, which masking must not deceive.
+# The sizes come through a helper and a macro, and the barrier is not compiled.
 VISIT = """
 #define SIZE(axis) get_global_size(axis)
 size_t from_start(uint axis) { return get_global_id(axis) - get_global_offset(axis); }
 size_t position(void) { return (from_start(2) * SIZE(1) + from_start(1)) * SIZE(0) + from_start(0); }
 kernel void k(global long* y) {  // needs no barrier() and no local memory
+#if defined(TILED) || __OPENCL_VERSION__ < 100
+  barrier(CLK_LOCAL_MEM_FENCE);
+#endif
   y[position()] += get_global_id(0) + 1000 * get_global_id(1) + 1000000 * get_global_id(2) + 1;
 }"""
 
@@ -63,6 +66,8 @@ def test_three_dimensions_with_offsets_are_masked(lab, backend):
         z, y, x = np.indices(given["global"][::-1]) + np.reshape(given["offset"][::-1], (3, 1, 1, 1))
         assert_matches(done.array(name), x + 1000 * y + 1_000_000 * z + 1, what=name)
     assert done.stage("box")["range"]["launched"] == [16, 8, 6]
+    tiled = {**stages["box"], "defines": {"TILED": 1}}
+    run_stage(lab, tiled, backend=backend).failed(2, "uses barrier")
 
 
 @on_opencl

@@ -33,6 +33,8 @@ class Device {
  public:
   /// Creates the cl_context on first use. It lasts as long as the process.
   static Device& of(cl_device_id id);
+  /// With a cl_context that is not shared.
+  explicit Device(cl_device_id id);
 
   [[nodiscard]] cl_device_id id() const { return id_; }
   [[nodiscard]] cl_context context() const { return context_; }
@@ -48,7 +50,6 @@ class Device {
   [[nodiscard]] Build compile(const std::string& source, const std::string& options) const;
 
  private:
-  explicit Device(cl_device_id id);
   [[nodiscard]] Build load_or_compile(const std::string& key, const std::string& source,
                                       const std::string& options,
                                       const std::filesystem::path& cache_folder) const;

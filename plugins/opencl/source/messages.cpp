@@ -45,8 +45,9 @@ std::optional<Diagnostic> parse_diagnostic(std::string_view line) {
   for (auto colon = line.find(':'); colon != line.npos; colon = line.find(':', colon + 1)) {
     std::string_view rest = line.substr(colon + 1);
     if (!take_number(rest, found.line) || !take_number(rest, found.column)) continue;
-    if (rest.starts_with("<Spelling="))
-      rest.remove_prefix(std::min(rest.find(">:") + 2, rest.size()));
+    if (const auto end = rest.find(">: "); rest.starts_with("<Spelling=") && end != rest.npos) {
+      rest.remove_prefix(end + 2);
+    }
     found.file = line.substr(0, colon);
     found.words = trimmed(rest);
     take_severity(found.words, found);

@@ -46,10 +46,10 @@ cl_device_id find_oclgrind() {
 }
 
 /// The real device's limits have chosen the launch, so the simulator's own are out of the way.
-void configure_oclgrind(const std::string& log) {
+void configure_oclgrind(const std::string& log, bool tracks_values) {
   for (const auto& [name, value] : {std::pair("OCLGRIND_LOG", log.c_str()),
                                     {"OCLGRIND_DATA_RACES", "1"},
-                                    {"OCLGRIND_UNINITIALIZED", "1"},
+                                    {"OCLGRIND_UNINITIALIZED", tracks_values ? "1" : "0"},
                                     {"OCLGRIND_MAX_ERRORS", "2000000000"},
                                     {"OCLGRIND_MAX_WGSIZE", "8192"},
                                     {"OCLGRIND_GLOBAL_MEM_SIZE", "2000000000"},
@@ -59,6 +59,13 @@ void configure_oclgrind(const std::string& log) {
   }
   unsetenv("OCLGRIND_QUICK");
   unsetenv("OCLGRIND_INTERACTIVE");
+}
+
+bool has_three_vectors(std::string_view text) {
+  for (const char* name : {"char3", "short3", "int3", "long3", "half3", "float3", "double3"}) {
+    if (text.find(name) != text.npos) return true;
+  }
+  return false;
 }
 
 /// Turns reports into findings, by the names of the kernel's parameters.
@@ -119,12 +126,24 @@ struct Attribution {
 
 }  // namespace
 
-Oclgrind& Oclgrind::instance() {
-  static Oclgrind& only = *new Oclgrind;  // like a Device, never destroyed
-  return only;
+std::optional<std::string_view> untrackable_call(const Reach& reach) {
+  for (const char* name : {"sincos", "fract", "modf", "frexp", "remquo", "lgamma_r"}) {
+    if (reach.mentions(name)) return name;
+  }
+  return {};
 }
 
-Oclgrind::Oclgrind()
+Oclgrind& Oclgrind::suited_to(const Reach& reach) {
+  static std::array<Oclgrind*, 2> instances{};  // like a Device, never destroyed
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  const bool tracks_values = !untrackable_call(reach);
+  Oclgrind*& instance = instances.at(tracks_values ? 1 : 0);
+  if (instance == nullptr) instance = new Oclgrind(tracks_values);
+  return *instance;
+}
+
+Oclgrind::Oclgrind(bool tracks_values)
     : description_{.size = sizeof description_,
                    .mode = FLOWRUN_MODE_CPU,
                    .name = "Oclgrind Simulator",
@@ -132,8 +151,8 @@ Oclgrind::Oclgrind()
   std::FILE* log = std::tmpfile();
   if (log == nullptr) throw sdk::Failed("could not make a temporary file for Oclgrind's log");
   const std::string path = fmt::format("/proc/self/fd/{}", fileno(log));
-  configure_oclgrind(path);
-  device_ = &Device::of(find_oclgrind());
+  configure_oclgrind(path, tracks_values);
+  device_.emplace(find_oclgrind());
   log_.open(path);
   cl_int code = CL_SUCCESS;
   queue_.reset(clCreateCommandQueue(device_->context(), device_->id(), 0, &code));
@@ -216,7 +235,10 @@ void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const S
   execute(kernel, launched_range(*detail.range));
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   if (launch.seconds != nullptr) *launch.seconds += taken.count();
-  read_oclgrind_log(log_, std::cref(attribution));
+  read_oclgrind_log(log_, [&](const OclgrindReport& report) {
+    // Oclgrind takes the fourth element of a 3-vector for a member that was left out.
+    if (report.fault != incomplete_struct || !has_three_vectors(unit.text)) attribution(report);
+  });
 
   for (std::size_t index = 0; index < count; ++index) {
     if (arrays[index] == nullptr || signature.parameters[index].is_const()) continue;

@@ -4,15 +4,20 @@
 #include <fstream>
 
 #include "source/oclgrind_log.hpp"
+#include "source/reach.hpp"
 #include "source/signature.hpp"
 
 namespace flowrun::opencl {
 
-/// Its settings and its log belong to the process, so there is one, and it runs a launch at a time.
+/// A function in the kernel's reach at which Oclgrind stops if it tracks uninitialised values.
+std::optional<std::string_view> untrackable_call(const Reach& reach);
+
+/// A context of the simulator and its log, which last as long as the process. It runs one launch at
+/// a time.
 class Oclgrind {
  public:
   /// Throws sdk::Failed, with what to install, where it is missing.
-  static Oclgrind& instance();
+  static Oclgrind& suited_to(const Reach& reach);
 
   [[nodiscard]] const flowrun_device& description() const { return description_; }
 
@@ -23,7 +28,7 @@ class Oclgrind {
            const flowrun_launch& launch);
 
  private:
-  Oclgrind();
+  explicit Oclgrind(bool tracks_values);
   OwnedMemory new_buffer(std::size_t bytes, const void* content);
   void read(cl_mem buffer, std::size_t bytes, void* into);
   /// Where the simulator has put a buffer, which is how its reports name it.
@@ -32,7 +37,7 @@ class Oclgrind {
 
   std::mutex mutex_;
   std::ifstream log_;
-  Device* device_ = nullptr;
+  std::optional<Device> device_;
   OwnedQueue queue_;
   OwnedKernel locator_;
   flowrun_device description_{};

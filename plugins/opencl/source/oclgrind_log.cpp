@@ -22,11 +22,13 @@ std::string text_between(std::string_view text, std::string_view opening,
 }
 
 std::string fault_named_by(std::string_view headline) {
-  static constexpr std::array<std::array<std::string_view, 2>, 9> faults{{
+  static constexpr std::array<std::array<std::string_view, 2>, 11> faults{{
       {"Write-write data race", "write-write data race"},
       {"Read-write data race", "read-write data race"},
       {"Invalid read of", "read out of bounds"},
       {"Invalid write of", "write out of bounds"},
+      {"Index (", "index out of bounds in an array of fixed size"},
+      {"Uninitialized value written to private", incomplete_struct},
       {"Uninitialized value written", "uninitialised value written"},
       {"Uninitialized address", "uninitialised index"},
       {"Controlflow depends", "branch on an uninitialised value"},
@@ -41,6 +43,11 @@ std::string fault_named_by(std::string_view headline) {
 
 OclgrindReport report_opened_by(std::string_view headline) {
   OclgrindReport report{.fault = fault_named_by(headline), .sides = {{}}};
+  if (report.fault == incomplete_struct) return report;  // the address is where it comes from
+  if (headline.starts_with("Index (")) {
+    report.remark = "at index " + text_between(headline, "(", ")") + " of " +
+                    text_between(headline, "size (", ")");
+  }
   if (const std::size_t at = headline.find(" memory address 0x"); at != headline.npos) {
     const std::string_view before = headline.substr(0, at);
     report.space = before.substr(before.rfind(' ') + 1);

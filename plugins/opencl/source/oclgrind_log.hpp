@@ -10,6 +10,8 @@
 
 namespace flowrun::opencl {
 
+inline constexpr std::string_view incomplete_struct = "struct with an uninitialised member written";
+
 struct OclgrindReport {
   /// A race has two.
   struct Side {

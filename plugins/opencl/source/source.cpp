@@ -46,8 +46,9 @@ class UserKernel final : public Prepared {
   UserKernel(Context& context, const flowrun_source& source)
       : unit_(unit_of(source, context.device().id())),
         signature_(signature_of(context, unit_, source.entry)),
-        sanitizer_(source.sanitize != 0 ? &Oclgrind::instance() : nullptr) {
+        warnings_(warnings_in(signature_.log, unit_.text)) {
     const Reach reach = reach_of(context, unit_, signature_.entry);
+    if (source.sanitize != 0) choose_sanitizer(reach);
     group_use_ = signature_.required_sizes[0] != 0 ? "reqd_work_group_size" : reach.group_use();
     asks_for_size_ = reach.mentions("get_global_size") || reach.mentions("get_global_linear_id");
     describe_parameters(context.device().id(), reach);
@@ -55,7 +56,7 @@ class UserKernel final : public Prepared {
   }
 
   [[nodiscard]] const flowrun_kernel& description() const { return description_; }
-  [[nodiscard]] std::string warnings() const { return warnings_in(signature_.log, unit_.text); }
+  [[nodiscard]] const std::string& warnings() const { return warnings_; }
 
   struct Variant {
     Unit unit;
@@ -101,6 +102,16 @@ class UserKernel final : public Prepared {
   }
 
  private:
+  void choose_sanitizer(const Reach& reach) {
+    sanitizer_ = &Oclgrind::suited_to(reach);
+    if (const auto call = untrackable_call(reach)) {
+      warnings_ += fmt::format(
+          "{}--sanitize does not look for uninitialised values in this kernel, since Oclgrind "
+          "cannot follow them through {}",
+          warnings_.empty() ? "" : "\n", *call);
+    }
+  }
+
   void describe_parameters(cl_device_id device, const Reach& reach) {
     const cl_ulong constant_bytes =
         value_if_known<cl_ulong>(device, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE).value_or(1 << 16);
@@ -158,7 +169,8 @@ class UserKernel final : public Prepared {
 
   Unit unit_;
   Signature signature_;
-  Oclgrind* sanitizer_;
+  std::string warnings_;
+  Oclgrind* sanitizer_ = nullptr;
   std::optional<std::string> group_use_;
   bool asks_for_size_ = false;
   std::vector<flowrun_parameter> parameters_;
