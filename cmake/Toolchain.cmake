@@ -22,6 +22,7 @@ endif()
 if(FLOWRUN_SANITIZE)
   add_compile_options(-fsanitize=${FLOWRUN_SANITIZE} -fno-sanitize-recover=all -O1 -g1
     -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${FLOWRUN_SANITIZE})
 endif()
 if(FLOWRUN_FUZZ)

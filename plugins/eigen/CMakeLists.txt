@@ -47,6 +47,7 @@ endforeach()
 add_library(eigen-vqsort MODULE vqsort/vqsort.cpp)
 set_target_properties(eigen-vqsort PROPERTIES PREFIX "")
 target_link_libraries(eigen-vqsort PRIVATE hwy::hwy_contrib hwy::hwy)
+target_link_options(eigen-vqsort PRIVATE LINKER:--no-as-needed)  # Debian wants libc named
 add_dependencies(flowrun-eigen eigen-vqsort)
 
 install(TARGETS flowrun-eigen eigen-vqsort LIBRARY DESTINATION lib/flowrun)

@@ -9,7 +9,7 @@ endif()
 function(flowrun_fuzz_target name layer)
   add_executable(fuzz-${name} ${name}.cpp)
   target_link_libraries(fuzz-${name} PRIVATE fuzz_driver flowrun_${layer})
-  add_test(NAME fuzz.${name} COMMAND ${FLOWRUN_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}
+  add_test(NAME fuzz.${name} COMMAND ${FLOWRUN_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/run.py
     $<TARGET_FILE:fuzz-${name}> -seed=1 -runs=5000)
 endfunction()
 

@@ -78,7 +78,8 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
         (TESTS / "jobs/format1/job.yaml")
         .read_bytes()
         .replace(b"file: table.csv, column: signal", b"values: [1, 2, 3]"),
-        b"inputs: {x: {file: d.raw, dtype: uint16, shape: [-1, 4], endian: big}, y: f/*.tif}\nstages: {k: {kernel: k.cl}}",
+        b"inputs: {x: {file: d.raw, dtype: uint16, shape: [-1, 4], endian: big}, y: f/*.tif}\n"
+        b"stages: {k: {kernel: k.cl}}",
     ],
     "npy": npy_files,
     "table": lambda: [b"\0" + keys + table for table in TABLES for keys in (b"\0", b"\1")],

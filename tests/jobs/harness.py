@@ -147,6 +147,13 @@ class Lab:
         self.env.pop("OCL_ICD_FILENAMES", None)
 
 
+def shell(*command, cwd=None):
+    """The standard output of any other command, which must succeed."""
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def assert_matches(actual, expected, rtol=None, atol=0.0, what=""):
     """The same dtype, shape and values; floats to some 100 ulp unless `rtol` says otherwise."""
     expected = np.asarray(expected)

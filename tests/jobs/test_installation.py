@@ -1,18 +1,11 @@
 """`cmake --install`, and a backend that an outsider builds against it."""
 
 import re
-import subprocess
 
 import numpy as np
 import pytest
-from harness import BUILD, SOURCE, Lab, assert_matches
+from harness import BUILD, SOURCE, Lab, assert_matches, shell
 from scipy import ndimage
-
-
-def shell(*command, cwd=None):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")

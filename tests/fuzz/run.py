@@ -1,4 +1,4 @@
-"""usage: python tests/fuzz BUILD/bin/fuzz-NAME [LIBFUZZER_FLAG...]
+"""usage: python tests/fuzz/run.py BUILD/bin/fuzz-NAME [LIBFUZZER_FLAG...]
 
 Runs a fuzz target on its seeds. The corpus grows in BUILD/fuzz/NAME, where findings land too.
 """
