@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "formats/registry.hpp"
 #include "graph/path_template.hpp"
 
 namespace flowrun::graph {
@@ -46,6 +47,28 @@ std::optional<ops::Value> look_up(const Frame& frame, const std::string& name) {
   return binding->results[select_result(*binding, name)].value;
 }
 
+/// For the things in a job that look like names in scope, and are none.
+std::string hint_for_stranger(const job::Job& job, const std::string& name) {
+  if (formats::find_format(name, std::nullopt) != nullptr) {
+    return "; a file is read under 'inputs' as 'name: FILE', and written under 'outputs' as "
+           "'FILE: expression'";
+  }
+  const auto is_meant = [&](const auto& entry) { return entry.name.text == name; };
+  if (std::ranges::any_of(job.metrics, is_meant)) return "; a metric cannot be read, a stage can";
+  for (const job::Stage& stage : job.stages) {
+    const auto* loop = std::get_if<job::Loop>(&stage.body);
+    if (loop == nullptr) continue;
+    if (std::ranges::any_of(loop->states, is_meant)) {
+      return fmt::format("; after the loop, its state is '{}.{}'", stage.name.text, name);
+    }
+    if (std::ranges::any_of(loop->stages, is_meant)) {
+      return fmt::format("; it exists only in the loop '{}', whose results are its states",
+                         stage.name.text);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Frame Frame::begin_stage(const job::Text& name, ir::Role role,
@@ -82,14 +105,15 @@ ops::Context Frame::context() const {
           .stage = stage,
           .overflow = wraps ? ops::Overflow::wrap : ops::Overflow::error,
           .lookup = [this](const std::string& name) { return look_up(*this, name); },
-          .names = [this] { return scope.names(); }};
+          .names = [this] { return scope.names(); },
+          .hint = [this](const std::string& name) { return hint_for_stranger(draft.job, name); }};
 }
 
 ops::Value Frame::value(const job::Formula& formula) const {
   return read(formula, [](ops::Value result, ops::Context&) { return result; });
 }
 
-ir::ArrayId Frame::array(const job::Formula& formula) const { return read(formula, array_of); }
+ir::ArrayId Frame::array(const job::Formula& formula) const { return read(formula, ops::to_array); }
 
 DType Frame::dtype(const job::Text& name) const {
   std::string typed = with_params(name, *this);
@@ -102,15 +126,6 @@ DType Frame::dtype(const job::Text& name) const {
       lowercase(typed) == "double" ? "; did you mean 'float64'?" : did_you_mean(typed, known);
   throw invalid("unknown dtype '{}'; the dtypes are {}{}", typed, joined(known), hint)
       .at(name.where);
-}
-
-ir::ArrayId array_of(const ops::Value& value, ops::Context& context) {
-  const auto* number = value.as<Number>();
-  if (number != nullptr && std::holds_alternative<Integer>(*number) &&
-      !fits(*number, DType::int64)) {
-    return ops::cast_array(value, DType::uint64, context);
-  }
-  return ops::to_array(value, context);
 }
 
 bool is_weak_list(const ops::Value& value) {

@@ -76,9 +76,6 @@ struct Frame {
   [[nodiscard]] DType dtype(const job::Text& name) const;
 };
 
-/// As ops::to_array, and an integer that only uint64 holds becomes one.
-ir::ArrayId array_of(const ops::Value& value, ops::Context& context);
-
 /// Whether a value is a list, and has only weak scalars in it.
 bool is_weak_list(const ops::Value& value);
 

@@ -99,7 +99,7 @@ ir::ArrayId lower_form(const job::Input& input, const Frame& frame, Binding& bin
 }  // namespace
 
 void lower_input(const job::Input& input, const Frame& outer, Binding& binding) try {
-  const Frame frame = outer.begin_stage(input.name, ir::Role::input, {.fuse = input.fuse});
+  const Frame frame = outer.begin_stage(input.name, ir::Role::input, input.settings);
   const ir::ArrayId array = lower_form(input, frame, binding);
   frame.graph().stages[frame.stage].results = {array};
   binding.results = {{"", {ops::Array{array}}}};

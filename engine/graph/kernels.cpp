@@ -114,7 +114,7 @@ std::optional<ops::Value> read_argument(const job::Argument& given, const Frame&
       return value;
     }
     argument.kind = given.kind == Kind::inout ? ArgumentKind::inout : ArgumentKind::array;
-    argument.array = array_of(value, context);
+    argument.array = ops::to_array(value, context);
     argument.type = context.type_of(argument.array);
     return ops::Value{ops::Array{argument.array}};
   });
@@ -168,7 +168,7 @@ void make_result(const job::Named& entry, ir::ArrayId result, const Frame& frame
   frame.read(entry.formula, [&](const ops::Value& given, ops::Context& context) {
     const ArrayType type = context.type_of(result);
     const ops::Value value =
-        ops::is_weak(given) ? given : ops::Value{ops::Array{array_of(given, context)}};
+        ops::is_weak(given) ? given : ops::Value{ops::Array{ops::to_array(given, context)}};
     const auto* array = value.as<ops::Array>();
     const Shape shape = array == nullptr ? Shape() : context.type_of(array->id).shape;
     if (!shape.empty() && shape != type.shape) {

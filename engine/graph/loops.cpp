@@ -24,7 +24,7 @@ ir::ArrayId next_state(const ops::Value& value, const std::string& name, const A
   if (ops::is_weak(value) && weak_kind(value) <= number_kind(type.dtype)) {
     return ops::fit_array(value, type, context);
   }
-  const ir::ArrayId array = array_of(value, context);
+  const ir::ArrayId array = ops::to_array(value, context);
   const ArrayType next = context.type_of(array);
   if (next == type) return array;
   if (next.shape != type.shape) {
@@ -43,7 +43,7 @@ ir::ArrayId next_state(const ops::Value& value, const std::string& name, const A
 }
 
 ir::ArrayId stop_condition(const ops::Value& value, ops::Context& context) {
-  const ir::ArrayId array = array_of(value, context);
+  const ir::ArrayId array = ops::to_array(value, context);
   const ArrayType type = context.type_of(array);
   if (type.dtype == DType::boolean && type.count() == 1) return array;
   throw invalid("'until' must be one true or false value, not {}; {}", to_text(type),
@@ -64,7 +64,7 @@ Lowered lower_loop(const job::Loop& loop, const job::Text& counter, const Frame&
   for (const job::Named& state : loop.states) {
     const ir::ArrayId initial = frame.read(state.formula, [&](const auto& value, auto& context) {
       began_weak.push_back(ops::is_weak(value));
-      return array_of(value, context);
+      return ops::to_array(value, context);
     });
     const ir::ArrayId current = graph.add_array(frame.type_of(initial));
     node.states.push_back({initial, current, current});

@@ -9,9 +9,10 @@ namespace {
 Lowered lower_expression(const job::Formula& formula, const Frame& frame) {
   const std::size_t first_own = frame.graph().arrays.size();
   return frame.read(formula, [&](const ops::Value& value, ops::Context& context) {
-    ir::ArrayId array = array_of(value, context);
+    ir::ArrayId array = ops::to_array(value, context);
     if (array < first_own) array = ops::copy_array(array, context);
-    const bool stays_weak = ops::is_weak(value) || is_weak_list(value);
+    const bool stays_weak =
+        ops::is_weak(value) || (is_weak_list(value) && weight_of(value) <= ops::max_tuple_items);
     return Lowered{{{"", stays_weak ? value : ops::Value{ops::Array{array}}}}, {array}};
   });
 }

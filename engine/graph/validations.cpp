@@ -59,7 +59,7 @@ std::vector<ir::ArrayId> relation_with_sides(const job::Formula& formula, const 
   };
   if (type.count() <= most_explained_elements && std::ranges::all_of(sides, lines_up)) {
     ops::Context context = frame.context();
-    for (const ops::Value& side : sides) arrays.push_back(array_of(side, context));
+    for (const ops::Value& side : sides) arrays.push_back(ops::to_array(side, context));
   }
   return arrays;
 }
@@ -81,7 +81,7 @@ Trial lower_condition(const job::Formula& formula, const job::Text& name, const 
 ir::ArrayId expected_array(const job::Formula& formula, DType actual, const Frame& frame) {
   return frame.read(formula, [&](const ops::Value& value, ops::Context& context) {
     const bool bends = is_float(actual) && (ops::is_weak(value) || is_weak_list(value));
-    return bends ? ops::cast_array(value, actual, context) : array_of(value, context);
+    return bends ? ops::cast_array(value, actual, context) : ops::to_array(value, context);
   });
 }
 

@@ -81,7 +81,7 @@ struct Input {
   Text name;
   std::variant<FileInput, LiteralInput, GeneratedInput> form;
   std::optional<Text> dtype;
-  std::optional<bool> fuse;
+  Settings settings;
 };
 
 struct Argument {

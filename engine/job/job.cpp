@@ -43,12 +43,20 @@ GeneratedInput read_generator(const Fields& fields, const YamlNode& mapping) {
   return generator;
 }
 
+Text input_path(const Entry& entry) {
+  Text path = text_of(entry);
+  if (!path.text.ends_with(')') && !number_in(path.text)) return path;
+  throw invalid("'{}' is no file name; a number goes under 'params', an expression under 'stages'",
+                clipped(path.text))
+      .at(path.where);
+}
+
 Input read_input(const Entry& entry) {
-  if (entry.value->is_scalar()) return {name_of(entry), FileInput{.path = text_of(entry)}};
+  if (entry.value->is_scalar()) return {name_of(entry), FileInput{.path = input_path(entry)}};
   Input input{.name = name_of(entry)};
   const Fields fields(entry, input_forms());
   input.dtype = fields.text("dtype");
-  input.fuse = fields.flag("fuse");
+  input.settings = read_settings(fields);
   if (fields.has("file")) {
     input.form = read_file_input(fields);
   } else if (fields.has("values")) {

@@ -11,11 +11,14 @@ Keys operator+(Keys first, const Keys& second) {
   return first;
 }
 
+constexpr Key overflow_key{"overflow", "overflow",
+                           "Whether integer overflow stops the run or wraps around"};
+
 Keys setting_keys() {
   return {
       {"backend", "backends", "auto, one backend, or a list in order of preference"},
       {"device", "text", "A device's index within its backend, part of its name, or all"},
-      {"overflow", "overflow", "Whether integer overflow stops the run or wraps around"},
+      overflow_key,
       {"timeout", "expression", "The most seconds that a stage may take"},
   };
 }
@@ -70,6 +73,7 @@ Keys file_keys() {
              {"shape", "expression", "The shape of a raw file; one size may be -1"},
              {"offset", "expression", "The bytes before a raw file's first element"},
              {"endian", "text", "A raw file's byte order: little or big"},
+             overflow_key,
          } +
          any_input_keys();
 }

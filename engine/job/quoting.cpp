@@ -84,10 +84,17 @@ class Requoter {
     }
   }
 
-  /// `[1, 2]`, as against `[1, 2] * x`.
+  /// `[1, 2]`, as against `[1, 2] * x[0]`.
   [[nodiscard]] bool is_whole_list() const {
     const std::size_t length = text_length();
-    return length == nowhere || trimmed(rest_.substr(0, length)).ends_with(']');
+    if (length == nowhere) return true;
+    int depth = 0;
+    const std::string_view text = trimmed(rest_.substr(0, length));
+    const auto* closer = std::ranges::find_if(text, [&](char letter) {
+      if (is_one_of(letter, "[]")) depth += letter == '[' ? 1 : -1;
+      return depth == 0;
+    });
+    return text.end() - closer <= 1;
   }
 
   /// Of the unquoted text that comes next; `nowhere` where its brackets do not pair up.

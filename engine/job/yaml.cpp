@@ -66,6 +66,26 @@ void merge_into(YamlNode& mapping) {
   mapping.entries = std::move(merged);
 }
 
+Error too_deep() { return invalid("lists and mappings nest at most {} deep", max_nesting); }
+
+/// yaml-cpp scans a bracket to its end before its first event, in 200 bytes for each sign in it.
+void require_few_signs(const SourceText& source) {
+  // Far above the limit, since the brackets of comments and kernels are counted too.
+  constexpr std::size_t most_open = 100 * max_nesting;
+  std::size_t signs = 0;
+  std::size_t open = 0;
+  for (int line = 1; line <= source.line_count(); ++line) {
+    for (const char sign : source.line(line)) {
+      const bool opens = sign == '[' || sign == '{';
+      if ((sign == ']' || sign == '}') && open > 0) --open;
+      if (opens && ++open > most_open) throw too_deep().at(source.place(line));
+      if ((opens || sign == ',') && ++signs > max_values) {
+        throw too_many_values().at(source.place(line));
+      }
+    }
+  }
+}
+
 /// Takes yaml-cpp's events, so that limits apply before anything grows.
 class TreeBuilder final : public YAML::EventHandler {
  public:
@@ -108,7 +128,10 @@ class TreeBuilder final : public YAML::EventHandler {
     node.text = value;
     node.is_quoted = tag == "!";
     node.is_block = node.is_quoted && starts_block(mark);
-    if (!node.is_quoted && !open_.empty() && open_.back().has_braces) require_uncut(node);
+    if (!node.is_quoted && !open_.empty() && open_.back().has_braces) {
+      require_uncut(node);
+      require_whole_number(node, mark);
+    }
     finish({.node = &node, .bytes = value.size()}, anchor);
   }
 
@@ -182,9 +205,15 @@ class TreeBuilder final : public YAML::EventHandler {
     }
   }
 
+  /// `[1,000]` would be the two numbers 1 and 0.
+  void require_whole_number(const YamlNode& node, const YAML::Mark& mark) const {
+    const std::string_view before = std::string_view(source_.text()).substr(0, mark.pos);
+    if (node.text != "000" || !before.ends_with(',')) return;
+    throw invalid("a comma ends a number, also before '000'; write 1000 or 1_000").at(node.where());
+  }
+
   void require_depth(std::size_t height, int line) const {
-    if (open_.size() + height <= max_nesting) return;
-    throw invalid("lists and mappings nest at most {} deep", max_nesting).at(source_.place(line));
+    if (open_.size() + height > max_nesting) throw too_deep().at(source_.place(line));
   }
 
   void open(YamlNode& node, YAML::anchor_t anchor, YAML::EmitterStyle::value style) {
@@ -263,11 +292,7 @@ const YamlNode::Entry* YamlNode::find(std::string_view key) const {
 
 YamlDocument::YamlDocument(std::string_view bytes, std::string file)
     : source_(bytes, std::move(file)) {
-  // yaml-cpp scans a bracket to its end before its first event, in 200 bytes for each of these.
-  const auto signs = std::ranges::count_if(
-      bytes, [](char sign) { return sign == ',' || sign == '[' || sign == '{'; });
-  if (static_cast<std::size_t>(signs) > max_values) throw too_many_values().at(source_.place(0));
-
+  require_few_signs(source_);
   // An unclosed quote would swallow the rest of the file, but it cannot swallow an end marker.
   std::istringstream stream(source_.text() + "...\n");
   TreeBuilder builder(source_, nodes_);

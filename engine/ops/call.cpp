@@ -25,7 +25,7 @@ bool Call::has(std::string_view name) const {
 Value Call::operand(std::string_view name) const {
   const Value& value = (*this)[name];
   if (value.is<None>() || value.is<std::string>() || value.is<DType>()) {
-    throw invalid("'{}' must be an array or a number, not {}", name, describe(value));
+    throw invalid("'{}' must be an array or a number, not {}", name, describe_non_number(value));
   }
   return operand_from(value, context_);
 }

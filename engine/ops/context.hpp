@@ -39,6 +39,8 @@ struct Context {
   std::function<std::optional<Value>(const std::string& name)> lookup;
   /// Optional: the names in scope, to suggest one for a misspelling.
   std::function<std::vector<std::string>()> names;
+  /// Optional: "; " and what else the job means by an unknown name, or nothing.
+  std::function<std::string(const std::string& name)> hint;
 
   /// A copy, since adding arrays moves the graph's own.
   [[nodiscard]] ArrayType type_of(ir::ArrayId array) const { return graph.arrays[array]; }

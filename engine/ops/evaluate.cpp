@@ -7,9 +7,11 @@
 #include <numbers>
 
 #include "core/text.hpp"
+#include "job/limits.hpp"
 #include "ops/function.hpp"
 #include "ops/functions/indexing.hpp"
 #include "ops/functions/operators.hpp"
+#include "ops/help.hpp"
 #include "ops/lowering/promotion.hpp"
 
 namespace flowrun::ops {
@@ -34,6 +36,11 @@ const std::map<std::string, Value, std::less<>>& builtin_values() {
   return values;
 }
 
+/// So are the words that an argument such as `mode` takes.
+bool is_quoted_in_help(const std::string& word) {
+  return function_reference().find('\'' + word + '\'') != std::string::npos;
+}
+
 std::string hint_for_name(const std::string& name, const Context& context) {
   const std::size_t dot = name.rfind('.');
   if (dot != std::string::npos) {
@@ -46,15 +53,15 @@ std::string hint_for_name(const std::string& name, const Context& context) {
       return fmt::format("; write {}({})", attribute, owner);
     }
   }
-  if (name == "index") return "; it exists only inside a stage with 'each' or 'repeat'";
+  if (std::string hint = context.hint ? context.hint(name) : ""; !hint.empty()) return hint;
+  if (name == "index") return "; it exists inside 'each' and 'repeat', unless 'counter' renames it";
   if (name == "e") return "; Euler's number is exp(1)";
+  if (name == "float16") return "; the narrowest float is float32";
+  if (find_function(name) != nullptr) return fmt::format("; the function is called as {}(...)", name);
+  if (is_quoted_in_help(name)) return fmt::format("; a text needs quotes, as in \"{}\"", name);
   std::vector<std::string> known = context.names ? context.names() : std::vector<std::string>{};
   for (const auto& builtin : builtin_values()) known.push_back(builtin.first);
-  const std::string nearest = did_you_mean(name, known);
-  if (nearest.empty() && find_function(name) != nullptr) {
-    return fmt::format("; the function is called as {}(...)", name);
-  }
-  return nearest;
+  return did_you_mean(name, known);
 }
 
 Value evaluate_name(const std::string& name, Context& context) {
@@ -69,8 +76,14 @@ Value evaluate_name(const std::string& name, Context& context) {
 std::vector<Value> evaluate_operands(const Expression& expression, Context& context) {
   std::vector<Value> values;
   values.reserve(expression.operands.size());
-  for (const Expression& operand : expression.operands)
-    values.push_back(evaluate(operand, context));
+  std::size_t weight = 0;
+  for (const Expression& operand : expression.operands) {
+    weight += weight_of(values.emplace_back(evaluate(operand, context)));
+    if (weight > job::max_values) {
+      throw invalid("the lists hold over {} items; make arrays of them first, as in float64(list)",
+                    job::max_values);
+    }
+  }
   return values;
 }
 

@@ -51,8 +51,9 @@ Call::Arguments bind_arguments(const Function& function, std::vector<Value> valu
   for (std::size_t place = 0; place < values.size(); ++place) {
     const std::string& name = place < unnamed ? signature.names[place] : keywords[place - unnamed];
     if (std::ranges::count(signature.names, name) == 0) {
-      throw invalid("{} has no argument '{}'{}", function.signature, name,
-                    did_you_mean(name, signature.names));
+      const std::string nearest = did_you_mean(name, signature.names);
+      const std::string cause = fmt::format("there is no argument '{}'", name);
+      throw nearest.empty() ? misuse(cause) : invalid("{}{}", cause, nearest);
     }
     if (!arguments.emplace(name, std::move(values[place])).second) {
       throw misuse(fmt::format("the argument '{}' is given twice", name));
@@ -105,8 +106,8 @@ std::string hint_for_function(std::string_view name) {
       {"ravel", "reshape(x, -1)"},
       {"quantile", "percentile(x, 100 * q)"},
       {"range", "arange(n)"},
-      {"zeros", "an input {generate: constant, shape: [...], value: 0}"},
-      {"ones", "an input {generate: constant, shape: [...], value: 1}"}};
+      {"zeros_like", "zeros(shape(x), float32), or another dtype"},
+      {"meshgrid", "x and y[:, None], which broadcast"}};
   const auto spelling = spellings.find(name);
   if (spelling != spellings.end()) return fmt::format("; write {}", spelling->second);
   const std::string nearest = did_you_mean(name, function_names());
@@ -117,7 +118,7 @@ std::string hint_for_function(std::string_view name) {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all{cast_family(),     elementwise_family(), shape_family(),
-                                       joining_family(),  range_family(),       reduction_family(),
+                                       joining_family(), padding_family(), range_family(),       reduction_family(),
                                        quantile_family(), order_family(),       counting_family(),
                                        filter_family(),   matrix_family(),      picture_family()};
   return all;

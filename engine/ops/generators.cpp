@@ -1,5 +1,5 @@
 // Generated inputs. The bits of the random ones are promised for every later release, so the
-// formulas here are those of docs/expressions.md and must not change.
+// formulas here are those of docs/jobs.md and must not change.
 #include "ops/generators.hpp"
 
 #include <algorithm>

@@ -19,6 +19,14 @@ Value shape_value(const Shape& shape) {
 
 bool is_weak(const Value& value) { return value.is<Number>() || value.is<VaryingNumber>(); }
 
+std::size_t weight_of(const Value& value) {
+  std::size_t weight = 1;
+  if (const auto* list = value.as<List>()) {
+    for (const Value& item : list->items) weight += weight_of(item);
+  }
+  return weight;
+}
+
 std::string describe(const Value& value) {
   if (const auto* number = value.as<Number>()) return to_text(*number);
   if (const auto* text = value.as<std::string>()) return fmt::format("the text '{}'", *text);
@@ -29,6 +37,12 @@ std::string describe(const Value& value) {
   }
   if (value.is<VaryingNumber>()) return "a number that changes with a loop's index";
   return value.is<Array>() ? "an array" : "None";
+}
+
+std::string describe_non_number(const Value& value) {
+  if (!value.is<std::string>()) return describe(value);
+  return describe(value) + "; a param is a plain value such as 2.5, 1e6 or true, and only a stage " +
+         "is computed";
 }
 
 }  // namespace flowrun::ops

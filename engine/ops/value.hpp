@@ -69,7 +69,16 @@ Value shape_value(const Shape& shape);
 /// Whether it is a Number or a VaryingNumber.
 bool is_weak(const Value& value);
 
+/// One for itself, and one for each item of its lists.
+std::size_t weight_of(const Value& value);
+
+/// Tuples are for shapes. A longer one cannot be computed, and as a stage it becomes an array.
+inline constexpr std::size_t max_tuple_items = 1024;
+
 /// For messages: "2.5", "the text 'wrap'", "a list of 3 items", "an array".
 std::string describe(const Value& value);
+
+/// The same where a number was expected, with the likely cause for a text.
+std::string describe_non_number(const Value& value);
 
 }  // namespace flowrun::ops

@@ -31,7 +31,7 @@ stages:
     repeat: iterations
     state:
       z: points * [1, 1, 1, 0]
-      slope: 1 + 0 * points[..., :1]
+      slope: ones(shape(is_hit))
     stages:
       norm: sum(z ** 2, axis=2, keepdims=True)
       square: concatenate((2 * z[..., :1] ** 2 - norm, 2 * z[..., :1] * z[..., 1:]), axis=2)

@@ -34,17 +34,18 @@ stages:
       first_row: index * strip_height
       most: most
       steps: {out: int32, shape: [strip_height, width]} # the range follows from this shape
-  steps: reshape(in_strips, (height, width))
+  steps: concatenate(in_strips)
 
   # A second opinion on every eighth row and column: the same iteration by expressions, in float64.
-  c_re: left + pitch * arange(0, width, 8) + 0 * c_im
+  c_re: left + pitch * arange(0, width, 8)
   c_im: top - pitch * arange(0, height, 8)[:, None]
+  grid: shape(steps[::8, ::8])
   sample:
     repeat: most
     state:
-      re: c_re
-      im: c_im + 0 * c_re
-      steps: int32(0 * c_re)
+      re: broadcast_to(c_re, grid)
+      im: broadcast_to(c_im, grid)
+      steps: zeros(grid, int32)
     stages:
       within: re ** 2 + im ** 2 <= 4
     update:

@@ -9,6 +9,7 @@ Family cast_family();
 Family elementwise_family();
 Family shape_family();
 Family joining_family();
+Family padding_family();
 Family range_family();
 Family reduction_family();
 Family quantile_family();

@@ -1,4 +1,4 @@
-// Functions that make a larger array: each element selects the piece or the border that it lies in.
+// Each element of the result selects the piece that it lies in.
 #include "ops/functions/joining.hpp"
 
 #include <algorithm>
@@ -33,17 +33,44 @@ ir::ArrayId join_few(std::span<const View> pieces, std::size_t axis, DType dtype
   return body.store(result);
 }
 
-const List& list_argument(const Call& call) {
+/// The tuple's items in the dtype that was asked for, or nothing where one array holds them all.
+std::optional<std::vector<Value>> listed_arrays(const Call& call) {
+  if (call["arrays"].is<Array>() && !call["axis"].is<Array>()) return std::nullopt;
   const auto* list = call["arrays"].as<List>();
   if (list == nullptr || list->items.empty()) {
     throw invalid("the arrays go into one tuple, with parentheses of its own: ((a, b), axis=0)");
   }
-  return *list;
+  std::vector<Value> items = list->items;
+  if (const std::optional<DType> dtype = call.dtype()) {
+    for (Value& item : items) item = {Array{cast_array(item, *dtype, call.context())}};
+  }
+  return items;
+}
+
+/// The array whose items are to be joined, with its first axis moved to `axis`.
+View items_along(const Call& call, std::size_t axis) {
+  const View items = call.view("arrays").with_first_axis_at(axis);
+  Body body(call.context(), items.shape);
+  const Term element = body.convert(body.load(items), call.dtype().value_or(items.dtype));
+  return view_of(body.store(element), call.context());
+}
+
+Value concatenate_items(const Call& call) {
+  const std::size_t rank = call.view("arrays").rank();
+  if (rank < 2) throw invalid("one array is joined item by item, so it needs two axes or more");
+  const std::size_t axis = call.has("axis") ? call.axis(rank - 1) : 0;
+  const View items = items_along(call, axis);
+  Shape shape = items.without_axis(axis).shape;
+  shape[axis] *= items.shape[axis];
+  const View joined = call.has("axis") ? items.reshaped(shape) : items.flattened();
+  return {Array{materialize(joined, call.context())}};
 }
 
 Value lower_concatenate(const Call& call) {
+  const auto items = listed_arrays(call);
+  if (!items) return concatenate_items(call);
   std::vector<View> pieces;
-  for (const Value& item : list_argument(call).items) {
+  for (const Value& item : *items) {
     const View piece = view_of(item, call.context());
     pieces.push_back(call.has("axis") ? piece : piece.flattened());
   }
@@ -52,80 +79,10 @@ Value lower_concatenate(const Call& call) {
 }
 
 Value lower_stack(const Call& call) {
-  const List& list = list_argument(call);
+  const auto items = listed_arrays(call);
+  if (!items) return {Array{items_along(call, call.axis(call.view("arrays").rank())).array}};
   const std::int64_t axis = to_integer(call["axis"], "'axis'", call.context());
-  return {Array{stack_arrays(list.items, axis, call.context())}};
-}
-
-/// The value for one end of one axis, from a number, a pair, or a pair per axis.
-Value value_for_end(const Call& call, std::string_view name, std::size_t rank, std::size_t axis,
-                    std::size_t end) {
-  Context& context = call.context();
-  const std::string what = fmt::format("'{}'", name);
-  const auto pick = [&](const std::vector<Value>& items, std::size_t place, std::size_t count) {
-    if (items.size() != 1 && items.size() != count) {
-      throw invalid(
-          "{} must be a number, a pair (before, after), or a pair for each of the {} axes", what,
-          rank);
-    }
-    return items[place % items.size()];
-  };
-  const std::vector<Value> outer = items_of(call[name], what, context);
-  const bool nested = std::ranges::any_of(outer, &Value::is<List>);
-  return pick(nested ? items_of(pick(outer, axis, rank), what, context) : outer, end, 2);
-}
-
-/// Where in an axis the element at `offset` from its start comes from.
-Term padded_source(Term offset, std::int64_t length, std::string_view mode) {
-  if (mode == "wrap") return wrapped(offset, length);
-  if (mode == "constant" || mode == "edge") return clamped(offset, {0, length - 1});
-  const std::int64_t period = mode == "reflect" ? 2 * length - 2 : 2 * length;
-  const Term phase = wrapped(offset, period);
-  return least(phase, phase.like(Integer{mode == "reflect" ? period : period - 1}) - phase);
-}
-
-Value lower_pad(const Call& call) {
-  Context& context = call.context();
-  const View whole = call.view("array");
-  const std::size_t rank = whole.rank();
-  const std::string mode =
-      call.choice("mode", {"constant", "edge", "reflect", "symmetric", "wrap"});
-  Shape before;
-  Shape shape = whole.shape;
-  for (std::size_t axis = 0; axis < rank; ++axis) {
-    const auto width = [&](std::size_t end) {
-      const Value given = value_for_end(call, "pad_width", rank, axis, end);
-      return std::min(to_count(given, "'pad_width'", context), max_elements);
-    };
-    before.push_back(width(0));
-    shape[axis] += before.back() + width(1);
-    if (whole.shape[axis] == 0 && shape[axis] > 0 && mode != "constant") {
-      throw invalid("axis {} is empty, so only the mode 'constant' can pad it", axis);
-    }
-  }
-  Body body(context, shape);
-  const auto offset_along = [&](std::size_t axis) { return body.index(axis, 0) - before[axis]; };
-  View base = whole;
-  std::vector<Pick> picks;
-  for (std::size_t axis = 0; axis < rank && whole.count() > 0; ++axis) {
-    const std::int64_t length = whole.shape[axis];
-    if (shape[axis] == length || length == 1) continue;
-    picks.push_back({padded_source(offset_along(axis), length, mode), length, whole.strides[axis]});
-    base = base.sliced(axis, 0, 1);
-  }
-  Term result =
-      whole.count() > 0 ? body.gather(base, picks) : body.constant(whole.dtype, Integer{0});
-  for (std::size_t axis = 0; axis < rank && mode == "constant"; ++axis) {
-    const auto border = [&](std::size_t end) {
-      const Value given = value_for_end(call, "constant_values", rank, axis, end);
-      return body.load(fit_array(given, {whole.dtype, {}}, context));
-    };
-    if (before[axis] > 0) result = select(offset_along(axis) < 0, border(0), result);
-    if (before[axis] + whole.shape[axis] < shape[axis]) {
-      result = select(offset_along(axis) >= whole.shape[axis], border(1), result);
-    }
-  }
-  return body.result(result);
+  return {Array{stack_arrays(*items, axis, call.context())}};
 }
 
 }  // namespace
@@ -170,19 +127,15 @@ ir::ArrayId stack_arrays(const std::vector<Value>& items, std::int64_t axis, Con
 
 Family joining_family() {
   return {
-      "Joining and padding",
-      "Several arrays are given as one tuple, and the result has their common type.",
+      "Joining",
+      "The arrays are one tuple, or the items of one array's first axis, as `each` gives them. The "
+      "result has their common type unless `dtype` says otherwise.",
       {
-          {"concatenate(arrays, axis=0)",
+          {"concatenate(arrays, axis=0, *, dtype=None)",
            "The arrays one after another along an axis that they have; flat where it is None.",
            lower_concatenate},
-          {"stack(arrays, axis=0)", "Arrays of one shape, side by side along a new axis.",
+          {"stack(arrays, axis=0, *, dtype=None)", "Arrays of one shape, side by side along a new axis.",
            lower_stack},
-          {"pad(array, pad_width, mode='constant', *, constant_values=0)",
-           "With a border. `pad_width` and `constant_values` are a number, a pair (before, "
-           "after), or a pair per axis. Before `a b c d`, the mode 'edge' puts `a a`, 'reflect' "
-           "`c b`, 'symmetric' `b a` and 'wrap' `c d`.",
-           lower_pad},
       }};
 }
 

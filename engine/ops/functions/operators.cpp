@@ -102,19 +102,9 @@ Term lower_operator(const Operator& operation, Term a, Term b) {
 
 bool is_tuple(const Value& value) { return value.is<List>() && value.as<List>()->is_tuple; }
 
-/// Counts nested lists' items too.
-Integer weight_of(const Value& value) {
-  const auto* list = value.as<List>();
-  if (list == nullptr) return 1;
-  Integer weight = 1;
-  for (const Value& item : list->items) weight += weight_of(item);
-  return weight;
-}
-
 /// As in Python, `+` joins tuples and `*` repeats one; shapes are built that way.
 std::optional<Value> tuple_operation(std::string_view symbol, const Value& left,
                                      const Value& right) {
-  constexpr Integer max_repeated_items = 1 << 10;
   if (!is_tuple(left) && !is_tuple(right)) return std::nullopt;
   List result{.is_tuple = true};
   const auto append = [&](const Value& part) {
@@ -122,6 +112,10 @@ std::optional<Value> tuple_operation(std::string_view symbol, const Value& left,
     result.items.insert(result.items.end(), items.begin(), items.end());
   };
   if (symbol == "+" && left.is<List>() && right.is<List>()) {
+    if (weight_of(left) + weight_of(right) > max_tuple_items) {
+      throw invalid("'+' joins tuples, here to over {} items; int64(t) + u adds them",
+                    max_tuple_items);
+    }
     append(left);
     append(right);
     return Value{std::move(result)};
@@ -129,9 +123,9 @@ std::optional<Value> tuple_operation(std::string_view symbol, const Value& left,
   const Value& tuple = is_tuple(left) ? left : right;
   const auto* count = (is_tuple(left) ? right : left).as<Number>();
   if (symbol != "*" || count == nullptr || kind_of(*count) == NumberKind::real) return std::nullopt;
-  if (whole_of(*count) * weight_of(tuple) > max_repeated_items) {
+  if (whole_of(*count) * weight_of(tuple) > max_tuple_items) {
     throw invalid("'*' repeats a tuple, here to over {} items; int64(t) * n multiplies it",
-                  max_repeated_items);
+                  max_tuple_items);
   }
   for (Integer copy = 0; copy < whole_of(*count); ++copy) append(tuple);
   return Value{std::move(result)};

@@ -1,7 +1,12 @@
 // Running totals, sorting, and searching in what is sorted.
 #include "ops/functions/order.hpp"
 
+#include <cmath>
+
 #include "ops/functions/families.hpp"
+#include "ops/functions/indexing.hpp"
+#include "ops/functions/joining.hpp"
+#include "ops/functions/operators.hpp"
 #include "ops/lowering/promotion.hpp"
 
 namespace flowrun::ops {
@@ -36,8 +41,13 @@ Value lower_sort(const Call& call, bool positions) {
   return {Array{sorted_along(input, axis, positions, call.context()).array}};
 }
 
+View picked(const View& table, const Value& places, Context& context) {
+  return view_of(apply_indices({Array{table.array}}, {places}, context), context);
+}
+
 Value lower_searchsorted(const Call& call) {
-  const View table = one_axis(call.view("a"), "a");
+  View table = one_axis(call.view("a"), "a");
+  if (call.has("sorter")) table = one_axis(picked(table, call["sorter"], call.context()), "sorter");
   const View values = call.view("v");
   const bool right = call.choice("side", {"left", "right"}) == "right";
   Body body(call.context(), values.shape);
@@ -45,14 +55,37 @@ Value lower_searchsorted(const Call& call) {
   return body.result(rank_in(table, value, right).as(DType::int64));
 }
 
+/// Brings all three into the first period, and adds the nearest point of each neighbouring one.
+void wrap_into_period(const Call& call, View& points, View& xp, View& fp) {
+  Context& context = call.context();
+  const double period = std::abs(to_double(call.number("period")));
+  if (!(period > 0)) throw invalid("'period' cannot be 0");
+  const auto with = [&](const View& view, std::string_view symbol) {
+    const Value reals{Array{cast_array({Array{materialize(view, context)}}, DType::float64, context)}};
+    return view_of(apply_operator(symbol, reals, {Number{period}}, context), context);
+  };
+  const auto joined = [&](std::vector<View> pieces) {
+    return view_of(concatenate_views(std::move(pieces), 0, context), context);
+  };
+  points = with(points, "%");
+  xp = with(xp, "%");
+  const Value order{Array{sorted_along(xp, 0, true, context).array}};
+  xp = picked(xp, order, context);
+  fp = picked(fp, order, context);
+  const std::int64_t last = xp.count() - 1;
+  xp = joined({with(xp.sliced(0, last, 1), "-"), xp, with(xp.sliced(0, 0, 1), "+")});
+  fp = joined({fp.sliced(0, last, 1), fp, fp.sliced(0, 0, 1)});
+}
+
 Value lower_interp(const Call& call) {
-  const View points = call.view("x");
-  const View xp = one_axis(call.view("xp"), "xp");
-  const View fp = one_axis(call.view("fp"), "fp");
+  View points = call.view("x");
+  View xp = one_axis(call.view("xp"), "xp");
+  View fp = one_axis(call.view("fp"), "fp");
   if (xp.shape != fp.shape || xp.count() == 0) {
     throw invalid("'xp' and 'fp' must be equally long and not empty, but have {} and {} elements",
                   xp.count(), fp.count());
   }
+  if (call.has("period")) wrap_into_period(call, points, xp, fp);
   Body body(call.context(), points.shape);
   const auto real_at = [&](const View& table, Term place) {
     return body.look_up(table, place).as(DType::float64);
@@ -131,13 +164,14 @@ Family order_family() {
           {"argsort(a, axis=-1, kind=None, *, stable=None)",
            "The int64 indices that would put the elements in order.",
            [](const Call& call) { return lower_sort(call, true); }},
-          {"searchsorted(a, v, side='left')",
+          {"searchsorted(a, v, side='left', sorter=None)",
            "Where each `v` would go in the sorted `a`: before its equals, or after them with "
-           "`side='right'`.",
+           "`side='right'`. `sorter` is the `argsort` of an `a` that is not sorted.",
            lower_searchsorted},
-          {"interp(x, xp, fp, left=None, right=None)",
+          {"interp(x, xp, fp, left=None, right=None, period=None)",
            "Linear interpolation in float64 between the points (`xp`, `fp`), with `xp` ascending. "
-           "Outside them: `left` and `right`, or else the nearest `fp`.",
+           "Outside them: `left` and `right`, or else the nearest `fp`. With a `period`, `x` and `xp` "
+           "are angles, and `xp` may have any order.",
            lower_interp},
       }};
 }

@@ -1,4 +1,4 @@
-// arange and linspace, rounded step for step as NumPy rounds them.
+// Arrays from a few numbers. arange and linspace are rounded step for step as NumPy rounds them.
 #include "ops/functions/ranges.hpp"
 
 #include <algorithm>
@@ -67,6 +67,12 @@ Value lower_linspace(const Call& call) {
   return {Array{narrowed(wide, call.dtype().value_or(context.type_of(wide).dtype), context)}};
 }
 
+Value filled_with(const Call& call, const Value& fill) {
+  Context& context = call.context();
+  const DType dtype = call.dtype().value_or(type_of(fill, context).dtype);
+  return {Array{fit_array(fill, {dtype, to_shape(call["shape"], "'shape'", context)}, context)}};
+}
+
 }  // namespace
 
 Term integer_ramp(Body& body, const Value& start, Integer step, DType dtype) {
@@ -119,7 +125,7 @@ ir::ArrayId narrowed(ir::ArrayId wide, DType dtype, Context& context) {
 }
 
 Family range_family() {
-  return {"Ranges",
+  return {"New arrays",
           "The result is int64 or float64 unless `dtype` says otherwise, so give `dtype=float32` "
           "to keep a float32 job in float32.",
           {
@@ -129,6 +135,13 @@ Family range_family() {
               {"linspace(start, stop, num=50, endpoint=True, *, dtype=None)",
                "`num` evenly spaced numbers; the last is `stop`, unless `endpoint` is False.",
                lower_linspace},
+              {"zeros(shape, dtype=None)", "An array of 0.0.",
+               [](const Call& call) { return filled_with(call, {Number{0.0}}); }},
+              {"ones(shape, dtype=None)", "An array of 1.0.",
+               [](const Call& call) { return filled_with(call, {Number{1.0}}); }},
+              {"full(shape, fill_value, dtype=None)",
+               "A number or an array, broadcast to the shape and by default in its own type.",
+               [](const Call& call) { return filled_with(call, call.operand("fill_value")); }},
           }};
 }
 

@@ -36,13 +36,20 @@ Value lower_reshape(const Call& call) {
     throw invalid("the {} elements of {} do not make the shape {}; slice or pad the array first",
                   whole.count(), to_text(whole.shape), to_text(wanted));
   }
-  return viewed(whole.reshaped(shape), call.context());
+  if (call.choice("order", {"C", "F"}) == "C") return viewed(whole.reshaped(shape), call.context());
+  const View columns = view_of(viewed(whole.transposed(), call.context()), call.context());
+  return viewed(columns.reshaped({shape.rbegin(), shape.rend()}).transposed(), call.context());
+}
+
+Value lower_broadcast(const Call& call) {
+  const Shape shape = to_shape(call["shape"], "'shape'", call.context());
+  return viewed(call.view("array").broadcast(shape), call.context());
 }
 
 Value lower_transpose(const Call& call) {
   const View whole = call.view("a");
-  std::vector<std::size_t> order = call.axes("axes", whole.rank());
-  if (!call.has("axes")) std::ranges::reverse(order);
+  if (!call.has("axes")) return viewed(whole.transposed(), call.context());
+  const std::vector<std::size_t> order = call.axes("axes", whole.rank());
   if (order.size() != whole.rank()) {
     throw invalid("'axes' must name each of the {} axes of {}", whole.rank(), to_text(whole.shape));
   }
@@ -146,9 +153,12 @@ Family shape_family() {
           {"shape(a)", "The sizes of the axes, as a tuple.",
            [](const Call& call) { return shape_value(shape_argument(call)); }},
           {"size(a, axis=None)", "The number of elements, or the size of that axis.", lower_size},
-          {"reshape(a, shape)",
-           "The same elements in another shape; one size may be -1, to be worked out.",
+          {"reshape(a, shape, order='C')",
+           "The same elements in another shape; one size may be -1, to be worked out. With the "
+           "order 'F' the first axis varies fastest.",
            lower_reshape},
+          {"broadcast_to(array, shape)", "Repeated along new first axes and those of size 1.",
+           lower_broadcast},
           {"transpose(a, axes=None)", "The axes in the order given, or else reversed.",
            lower_transpose},
           {"flip(m, axis=None)", "Reversed along those axes, or along all.", lower_flip},

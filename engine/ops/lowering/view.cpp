@@ -35,6 +35,20 @@ View View::transposed(const std::vector<std::size_t>& order) const {
   return result;
 }
 
+View View::transposed() const {
+  View result = *this;
+  std::ranges::reverse(result.shape);
+  std::ranges::reverse(result.strides);
+  return result;
+}
+
+View View::with_first_axis_at(std::size_t axis) const {
+  View result = without_axis(0).with_axis(axis);
+  result.shape[axis] = shape[0];
+  result.strides[axis] = strides[0];
+  return result;
+}
+
 View View::sliced(std::size_t axis, std::int64_t start, std::int64_t length,
                   std::int64_t step) const {
   View result = *this;

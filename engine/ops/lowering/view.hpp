@@ -24,6 +24,9 @@ struct View {
   [[nodiscard]] View broadcast(const Shape& to) const;
   /// Axis d of the result is axis order[d] of this.
   [[nodiscard]] View transposed(const std::vector<std::size_t>& order) const;
+  /// With the axes in reverse.
+  [[nodiscard]] View transposed() const;
+  [[nodiscard]] View with_first_axis_at(std::size_t axis) const;
   [[nodiscard]] View sliced(std::size_t axis, std::int64_t start, std::int64_t length,
                             std::int64_t step = 1) const;
   [[nodiscard]] View flipped(std::size_t axis) const;

@@ -59,6 +59,7 @@ TEST_CASE("a line that YAML breaks is shown with its quotes, and loads with them
        R"~(x: {generate: normal, shape: ["max(a, b)", 2]})~"},
       {"metrics:\n", "  m: x[i : j]", R"(m: "x[i : j]")"},
       {"metrics:\n", "  m: [1, 2] * x", R"(m: "[1, 2] * x")"},
+      {"metrics:\n", "  m: [1, 2] * x[:2]", R"(m: "[1, 2] * x[:2]")"},
       {"metrics:\n", "  m: - x", R"(m: "- x")"},
       {"validate:\n", "  v: {actual: y, expected: std(x, axis=1)}",
        R"~(v: {actual: y, expected: "std(x, axis=1)"})~"},
@@ -121,7 +122,8 @@ TEST_CASE("sizes past the limits are refused") {
       {laughs, 14, "at most 1000000 values"},
       {tower, 64, "nest at most 64"},
       {"params:\n  a: " + std::string(5000, '[') + std::string(5000, ']'), 2, "nest at most 64"},
-      {std::string(1'000'001, '['), 0, "at most 1000000 values"},
+      {std::string(900'000, '['), 1, "nest at most 64"},
+      {'[' + std::string(1'000'001, ','), 1, "at most 1000000 values"},
       {sweep + uses, 21, "at most 1000000 points"},
   });
 }
@@ -143,6 +145,8 @@ TEST_CASE("a wrong key or value names its line and the remedy") {
       {work + "inputs:\n  x: {generate: uniform, shape: 1, high: 1,5}\n", 4,
        "a comma ends a value"},
       {work + "inputs:\n  x: [1, 2]\n", 4, "{values: [1, 2]}"},
+      {work + "inputs:\n  x: arange(3)\n", 4, "an expression under 'stages'"},
+      {work + "inputs:\n  x: {generate: uniform, shape: [1,000]}\n", 4, "write 1000"},
       {work + "inputs:\n  - x: a.npy\n", 4, "without '-'"},
       {work + "params:\n  n = 3\n", 4, "without '='"},
       {work + "params: {n:3}\n", 3, "a space after the ':'"},
