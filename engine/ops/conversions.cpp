@@ -105,7 +105,8 @@ ir::ArrayId to_array(const Value& value, Context& context) {
   if (const auto* array = value.as<Array>()) return array->id;
   if (is_weak(value)) return cast_array(value, type_of(value, context).dtype, context);
   const auto* list = value.as<List>();
-  if (list == nullptr) throw invalid("expected an array or a number, not {}", describe_non_number(value));
+  if (list == nullptr)
+    throw invalid("expected an array or a number, not {}", describe_non_number(value));
   if (holds_only_numbers(value)) return add_literal(literal_from(value), context);
   return stack_arrays(list->items, 0, context);
 }
@@ -136,7 +137,8 @@ Number to_number(const Value& value, std::string_view what, Context& context) {
     return *number;
   }
   const auto* array = value.as<Array>();
-  if (array == nullptr) throw invalid("{} must be a fixed number, not {}", what, describe_non_number(value));
+  if (array == nullptr)
+    throw invalid("{} must be a fixed number, not {}", what, describe_non_number(value));
   const ArrayType type = context.type_of(array->id);
   if (!type.shape.empty()) throw invalid("{} must be one number, not {}", what, to_text(type));
   if (const auto elements = known_elements(array->id, context)) return elements->at(0);

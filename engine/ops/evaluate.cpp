@@ -57,7 +57,8 @@ std::string hint_for_name(const std::string& name, const Context& context) {
   if (name == "index") return "; it exists inside 'each' and 'repeat', unless 'counter' renames it";
   if (name == "e") return "; Euler's number is exp(1)";
   if (name == "float16") return "; the narrowest float is float32";
-  if (find_function(name) != nullptr) return fmt::format("; the function is called as {}(...)", name);
+  if (find_function(name) != nullptr)
+    return fmt::format("; the function is called as {}(...)", name);
   if (is_quoted_in_help(name)) return fmt::format("; a text needs quotes, as in \"{}\"", name);
   std::vector<std::string> known = context.names ? context.names() : std::vector<std::string>{};
   for (const auto& builtin : builtin_values()) known.push_back(builtin.first);

@@ -41,8 +41,8 @@ std::string describe(const Value& value) {
 
 std::string describe_non_number(const Value& value) {
   if (!value.is<std::string>()) return describe(value);
-  return describe(value) + "; a param is a plain value such as 2.5, 1e6 or true, and only a stage " +
-         "is computed";
+  return describe(value) +
+         "; a param is a plain value such as 2.5, 1e6 or true, and only a stage " + "is computed";
 }
 
 }  // namespace flowrun::ops

@@ -134,8 +134,8 @@ Family joining_family() {
           {"concatenate(arrays, axis=0, *, dtype=None)",
            "The arrays one after another along an axis that they have; flat where it is None.",
            lower_concatenate},
-          {"stack(arrays, axis=0, *, dtype=None)", "Arrays of one shape, side by side along a new axis.",
-           lower_stack},
+          {"stack(arrays, axis=0, *, dtype=None)",
+           "Arrays of one shape, side by side along a new axis.", lower_stack},
       }};
 }
 

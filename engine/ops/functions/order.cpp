@@ -61,7 +61,8 @@ void wrap_into_period(const Call& call, View& points, View& xp, View& fp) {
   const double period = std::abs(to_double(call.number("period")));
   if (!(period > 0)) throw invalid("'period' cannot be 0");
   const auto with = [&](const View& view, std::string_view symbol) {
-    const Value reals{Array{cast_array({Array{materialize(view, context)}}, DType::float64, context)}};
+    const Value reals{
+        Array{cast_array({Array{materialize(view, context)}}, DType::float64, context)}};
     return view_of(apply_operator(symbol, reals, {Number{period}}, context), context);
   };
   const auto joined = [&](std::vector<View> pieces) {
@@ -170,7 +171,8 @@ Family order_family() {
            lower_searchsorted},
           {"interp(x, xp, fp, left=None, right=None, period=None)",
            "Linear interpolation in float64 between the points (`xp`, `fp`), with `xp` ascending. "
-           "Outside them: `left` and `right`, or else the nearest `fp`. With a `period`, `x` and `xp` "
+           "Outside them: `left` and `right`, or else the nearest `fp`. With a `period`, `x` and "
+           "`xp` "
            "are angles, and `xp` may have any order.",
            lower_interp},
       }};
