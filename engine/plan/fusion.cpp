@@ -35,7 +35,7 @@ bool is_within(const ir::Primitive& primitive, ProgramSize limit) {
 /// How the programs of some nodes read one array.
 struct Reading {
   double elements = 0;
-  bool in_step = true;  ///< each access takes every element once, in order
+  bool in_step = true;  ///< each access takes every element once, at its own position
   bool by_stencil_source = false;
 };
 
@@ -143,7 +143,7 @@ class Fuser {
           if (access.array != array) continue;
           reading.elements += static_cast<double>(count);
           reading.in_step &=
-              count == graph_.arrays[array].count() && is_dense(access, program->extents);
+              program->extents == graph_.arrays[array].shape && is_dense(access, program->extents);
           reading.by_stencil_source |= stencil != nullptr && program == &stencil->source;
         }
       }

@@ -37,6 +37,16 @@ std::int64_t wanted_chunk_bytes(const Pass& pass, const Survey& one, Surveyor& s
   return std::max(uses_device ? good_device_chunk : good_host_chunk, chunk_per_overhead * overhead);
 }
 
+/// A little less, where that spares compiling for a short last chunk or for odd offsets.
+std::int64_t tidy_chunk(std::int64_t most, std::int64_t extent) {
+  const std::int64_t step = most < extent && most > 4 * aligned_rows ? aligned_rows : 1;
+  const std::int64_t aligned = most - most % step;
+  for (std::int64_t chunk = aligned; 4 * chunk >= 3 * most; chunk -= step) {
+    if (extent % chunk == 0) return chunk;
+  }
+  return aligned;
+}
+
 }  // namespace
 
 Usage size_pass(Pass& pass, const Usage& available, const Work& work, Surveyor& surveyor) {
@@ -70,7 +80,7 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Surveyor& 
       longest = middle - 1;
     }
   }
-  if (chunk < pass.extent && chunk > 4 * aligned_rows) chunk -= chunk % aligned_rows;
+  chunk = tidy_chunk(chunk, pass.extent);
 
   pass.chunk = chunk;
   pass.lanes = std::min(lanes, static_cast<std::size_t>((pass.extent + chunk - 1) / chunk));

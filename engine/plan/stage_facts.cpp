@@ -8,7 +8,7 @@ namespace {
 class FactFinder {
  public:
   explicit FactFinder(const ir::Graph& graph)
-      : facts(graph.stages.size()), makers_(graph.arrays.size(), ir::none) {}
+      : facts(graph.stages.size()), graph_(graph), makers_(graph.arrays.size(), ir::none) {}
 
   void visit(const ir::Block& block) {
     for (const ir::Node& node : block) {
@@ -23,11 +23,18 @@ class FactFinder {
   std::vector<StageFacts> facts;
 
  private:
-  static void note_operation(const ir::Node& node, StageFacts& stage) {
+  [[nodiscard]] bool is_small_summary(const ir::Node& node) const {
+    constexpr std::int64_t elements_per_summary = 4;
+    const std::vector<ir::ArrayId>& named = graph_.stages[node.stage].results;
+    return !named.empty() && elements_per_summary * graph_.arrays[node.results[0]].count() <=
+                                 graph_.arrays[named[0]].count();
+  }
+
+  void note_operation(const ir::Node& node, StageFacts& stage) const {
     if (const auto* primitive = std::get_if<ir::Primitive>(&node.operation)) {
       stage.launches = true;
       stage.is_local &= std::holds_alternative<ir::Map>(*primitive) ||
-                        std::holds_alternative<ir::Stencil>(*primitive);
+                        std::holds_alternative<ir::Stencil>(*primitive) || is_small_summary(node);
       for (const ir::Program* program : ir::programs_of(*primitive)) {
         stage.can_trap |= program->can_trap();
       }
@@ -49,6 +56,7 @@ class FactFinder {
     if (std::ranges::find(reads, maker) == reads.end()) reads.push_back(maker);
   }
 
+  const ir::Graph& graph_;
   std::vector<ir::StageId> makers_;
 };
 

@@ -11,7 +11,9 @@ struct StageFacts {
   std::string language;  ///< of the kernel
   bool is_loop = false;
   bool can_trap = false;
-  bool is_local = true;              ///< it only maps and filters, so it can be fused into a reader
+  /// Its own result is most of its work: any other node that does more than map or filter makes a
+  /// far smaller array, as in `x - mean(x)`. Only then may a reader take over its time.
+  bool is_local = true;
   ir::StageId outermost = ir::none;  ///< the loop around all others around it, or itself
   ir::StageId first_reader = ir::none;
   std::vector<ir::StageId> reads;

@@ -77,6 +77,8 @@ void Executor::run_to_end(const ir::Node& node, const std::optional<Slab>& origi
 void Executor::run(Task& task) {
   if (task.view != nullptr) {
     const ir::ArrayId result = task.node.results[0];
+    // Or else each turn would upload its own copy.
+    if (!repetitions_.empty()) on_device(task.view->array, task.node.stage);
     const std::int64_t offset = task.view->offset + shift_by(task.view->shift);
     values_[result] = values_[task.view->array].view(arrays_[result], offset);
   } else if (const auto* literal = std::get_if<ir::Literal>(&task.node.operation)) {

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_matches
+from harness import BUILD, assert_matches
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
@@ -54,6 +54,14 @@ def test_a_fused_stage_names_its_carrier_and_has_no_time(lab):
     assert outcome.stage("b")["launches"] == 1
 
 
+def test_a_stage_fuses_despite_a_reduction_inside_it(lab):
+    stages = {"mean": "mean(x)", "centred": "x - mean(x)", "y": "max(centred) + mean"}
+    job = {"inputs": {"x": "x.npy"}, "stages": stages, "metrics": {"found": "y"}}
+    outcome = lab.run(job, arrays={"x": X})
+    assert outcome.metrics == {"found": X.max()}
+    assert [outcome.stage(name)["fused_into"] for name in stages] == [None, "y", None]
+
+
 @pytest.mark.parametrize("keys", [{"fuse": False}, {"backend": "opencl-cpu"}])
 def test_what_keeps_a_stage_apart(lab, keys):
     stage = chain(lab, **keys).stage("a")
@@ -67,6 +75,25 @@ def test_a_stage_overflows_whatever_becomes_of_it(lab, reader):
     job = {"inputs": {"x": "x.npy"}, "stages": stages, "outputs": {"y.npy": "y"}}
     outcome = lab.run(job, arrays={"x": np.array([1, 2, 100], np.int8)}).failed(1, "[2]")
     assert outcome.report["error"]["stage"] == "big"
+
+
+def test_an_overflow_has_its_position_in_its_own_stage(lab):
+    stages = {"big": "int8(x) * 12", "y": "sum(reshape(big, (6, 2)), axis=1)"}
+    job = {"inputs": {"x": "x.npy"}, "stages": stages, "outputs": {"y.npy": "y"}}
+    lab.run(job, arrays={"x": X}).failed(1, "stage 'big'", "[2, 3]")
+
+
+def test_a_loop_uploads_what_it_only_reads_once(lab):
+    loop = {
+        "repeat": 50,
+        "state": {"u": "x"},
+        "stages": {"next": "u + sort(reshape(x, (3, 4)))"},
+        "update": {"u": "next"},
+    }
+    env = {"FLOWRUN_PLUGIN_PATH": BUILD / "test-plugins/faulty"}
+    outcome = lab.compute({"y": loop}, {"x": X}, backend="faulty", env=env)
+    assert_matches(outcome.array("y"), 51 * X)
+    assert 0 < outcome.stage("y.next")["bytes_transferred"] <= 3 * X.nbytes
 
 
 def test_a_loop_over_two_backends_is_mixed(lab):
