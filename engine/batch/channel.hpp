@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-#include "batch/descriptor.hpp"
+#include "formats/io/file.hpp"
 
 namespace flowrun::batch {
 
@@ -42,7 +42,7 @@ class Channel {
   explicit Channel(int socket) : socket_(socket) {}
   bool read_exactly(char* bytes, std::size_t count) const;
 
-  Descriptor socket_;
+  formats::Descriptor socket_;
 };
 
 }  // namespace flowrun::batch

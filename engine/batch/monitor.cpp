@@ -63,7 +63,9 @@ void Monitor::run_begins() {
     account.spent = 0;
     if (is_first) account.spans = 0;
   }
-  if (is_first) on_planned_();
+  if (!is_first) return;
+  timeline_.push_back({"(opening and planning)", "preparing", 0, seconds() * 1000});
+  on_planned_();
 }
 
 void Monitor::span(run::Activity activity, std::string_view name, run::Clock::time_point start,

@@ -1,7 +1,5 @@
 #include "batch/provenance.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -32,15 +30,25 @@ void collect_headers(const ir::Block& block, std::set<fs::path>& files) {
   }
 }
 
-std::vector<fs::path> code_files(const graph::Blueprint& blueprint) {
+std::vector<std::string> code_files(const graph::Blueprint& blueprint) {
   std::set<fs::path> files(blueprint.kernel_files.begin(), blueprint.kernel_files.end());
   collect_headers(blueprint.graph.nodes, files);
   return {files.begin(), files.end()};
 }
 
-/// Names count, because outputs are named after them. Folders do not, so that a project can move.
-std::string source_line(const report::Source& source) {
-  return fmt::format("{} {}\n", fs::path(source.path).filename().string(), source.checksum);
+/// A missing file has an empty stamp.
+std::vector<formats::Stamp> stamps_of(const std::vector<std::string>& paths) {
+  std::vector<formats::Stamp> stamps;
+  stamps.reserve(paths.size());
+  for (const std::string& path : paths)
+    stamps.push_back(formats::stamp_of(path).value_or(formats::Stamp{}));
+  return stamps;
+}
+
+bool are_small(const std::vector<formats::Stamp>& files) {
+  std::int64_t bytes = 0;
+  for (const formats::Stamp& file : files) bytes += file.size;
+  return bytes <= most_bytes_checksummed && files.size() <= most_files_checksummed;
 }
 
 /// The checksum of `text`, under the name of the method that `like` was made by.
@@ -49,21 +57,40 @@ std::string checksum_like(std::string_view like, std::string_view text) {
   return std::string(like.substr(0, like.find(':'))) + checksum.substr(checksum.find(':'));
 }
 
-std::vector<report::Source> merged_by_folder(const std::vector<report::Source>& files) {
-  std::map<std::string, std::vector<const report::Source*>> folders;
-  for (const auto& file : files) folders[fs::path(file.path).parent_path() / "*"].push_back(&file);
-  std::vector<report::Source> merged;
-  for (const auto& [pattern, members] : folders) {
-    std::string lines;
-    std::int64_t bytes = 0;
-    for (const report::Source* member : members) {
-      lines += source_line(*member);
-      bytes += member->bytes;
+/// No program can set a file's change time back.
+std::string checksum_of_stamp(const formats::Stamp& stamp) {
+  return checksum_like("stat",
+                       fmt::format("{} {} {}", stamp.size, stamp.modified_ns, stamp.changed_ns));
+}
+
+/// Adds files to a report's sources, each by itself or those of a folder together. Returns a
+/// checksum of them all.
+std::string add_sources(const std::vector<std::string>& paths,
+                        const std::vector<formats::Stamp>& stamps, const auto& checksum_of,
+                        std::vector<report::Source>& sources) {
+  const bool by_folder = paths.size() > most_files_listed;
+  std::map<std::string, report::Source> folders;
+  std::string all;
+  for (std::size_t k = 0; k < paths.size(); ++k) {
+    const std::string checksum = checksum_of(paths[k], stamps[k]);
+    // Names count, because outputs are named after them. Folders do not, so that a project can
+    // move.
+    const std::size_t name_start = paths[k].rfind('/') + 1;
+    const std::string line = paths[k].substr(name_start) + ' ' + checksum;
+    all = formats::checksum_of_bytes(all + line);
+    if (!by_folder) {
+      sources.push_back({paths[k], checksum, 1, stamps[k].size});
+      continue;
     }
-    merged.push_back(
-        {pattern, checksum_like(members.front()->checksum, lines), std::ssize(members), bytes});
+    const std::string pattern = paths[k].substr(0, name_start) + '*';
+    report::Source& folder =
+        folders.try_emplace(pattern, report::Source{pattern, "", 0}).first->second;
+    folder.checksum = checksum_like(checksum, folder.checksum + line);
+    ++folder.files;
+    folder.bytes += stamps[k].size;
   }
-  return merged;
+  for (auto& entry : folders) sources.push_back(std::move(entry.second));
+  return all;
 }
 
 /// Budgets, timeouts and repeats are left out: they decide whether results come, not which.
@@ -78,74 +105,53 @@ std::string deciding_text(const job::Job& job, const Settings& settings,
 
 }  // namespace
 
-Ledger::Stamp Ledger::stamp_of(const fs::path& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return {};
-  const auto since_epoch = [](const timespec& time) {
-    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-  };
-  return {status.st_size, since_epoch(status.st_mtim), since_epoch(status.st_ctim)};
-}
-
-/// Returns their total size.
-std::int64_t Ledger::refresh(const Paths& paths) {
-  std::int64_t bytes = 0;
-  for (const fs::path& path : paths) {
-    const Known now{.stamp = stamp_of(path)};
-    Known& known = files_.try_emplace(path, now).first->second;
-    if (known.stamp != now.stamp) {
-      known = now;
-      ++changes_;
-    }
-    last_change_ = std::max(last_change_, now.stamp.changed);
-    bytes += now.stamp.bytes;
+const std::string& Ledger::checksum_of(const std::string& path, const formats::Stamp& stamp) {
+  Known& known = checksummed_[path];
+  if (known.checksum.empty() || known.stamp != stamp) {
+    if (!known.checksum.empty()) ++changes_;
+    known = {stamp, formats::checksum_of_file(path)};
   }
-  return bytes;
-}
-
-std::vector<report::Source> Ledger::describe(const Paths& paths, bool by_content) {
-  std::vector<report::Source> sources;
-  for (const fs::path& path : paths) {
-    auto& [stamp, checksum] = files_.at(path);
-    if (by_content && checksum.empty()) checksum = formats::checksum_of_file(path);
-    const std::string times =
-        fmt::format("{} {} {}", stamp.bytes, stamp.modified.count(), stamp.changed.count());
-    sources.push_back({path, by_content ? checksum : checksum_like("stat", times), 1, stamp.bytes});
-  }
-  return sources;
+  return known.checksum;
 }
 
 void Ledger::record(const job::Job& job, const graph::Blueprint& blueprint,
                     const Settings& settings, std::chrono::system_clock::time_point opened,
                     report::Report& report) {
-  const Paths code = code_files(blueprint);
-  const Paths& inputs = blueprint.input_files;
-  last_change_ = {};
-  refresh(code);
-  const bool is_small =
-      refresh(inputs) <= most_bytes_checksummed && inputs.size() <= most_files_checksummed;
+  const std::vector<std::string> code = code_files(blueprint);
+  const std::vector<formats::Stamp> code_stamps = stamps_of(code);
+  input_stamps_ = stamps_of(blueprint.input_files);
+  const bool reads_inputs = are_small(input_stamps_);
+  const auto by_content = [this](const std::string& path, const formats::Stamp& stamp) {
+    return checksum_of(path, stamp);
+  };
+  const auto of_input = [&](const std::string& path, const formats::Stamp& stamp) {
+    return reads_inputs ? by_content(path, stamp) : checksum_of_stamp(stamp);
+  };
 
-  std::string text = deciding_text(job, settings, report);
-  for (const std::string& path : blueprint.output_paths) text += path + '\n';
   std::vector<report::Source>& sources = report.provenance.sources;
   sources = {{job.path, formats::checksum_of_bytes(job.text), 1, std::ssize(job.text)}};
-  for (auto files : {describe(code, true), describe(inputs, is_small)}) {
-    for (const report::Source& file : files) text += source_line(file);
-    if (files.size() > most_files_listed) files = merged_by_folder(files);
-    sources.insert(sources.end(), files.begin(), files.end());
-  }
-  if (last_change_ <= opened.time_since_epoch()) {
+  std::string text = deciding_text(job, settings, report);
+  text += add_sources(code, code_stamps, by_content, sources);
+  text += add_sources(blueprint.input_files, input_stamps_, of_input, sources);
+  for (const std::string& path : blueprint.output_paths) text += '\n' + path;
+
+  const auto is_newer = [&](const formats::Stamp& stamp) {
+    return std::chrono::nanoseconds(stamp.changed_ns) > opened.time_since_epoch();
+  };
+  if (std::ranges::none_of(code_stamps, is_newer) &&
+      std::ranges::none_of(input_stamps_, is_newer)) {
     report.provenance.fingerprint = formats::checksum_of_bytes(text);
   }
 }
 
 void Ledger::require_unchanged(const graph::Blueprint& blueprint) const {
-  for (const fs::path& path : blueprint.input_files) {
-    const Stamp& before = files_.at(path).stamp;
-    const Stamp now = stamp_of(path);
-    if (now.bytes == before.bytes && now.modified == before.modified) continue;
-    throw invalid("this input changed while the job ran; run it again once the file is complete")
-        .at({path});
+  for (std::size_t k = 0; k < input_stamps_.size(); ++k) {
+    const std::string& path = blueprint.input_files[k];
+    const formats::Stamp& before = input_stamps_[k];
+    const auto now = formats::stamp_of(path);
+    if (!now || now->size != before.size || now->modified_ns != before.modified_ns) {
+      throw formats::changed_during_run(path);
+    }
   }
 }
 

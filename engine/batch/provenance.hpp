@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "batch/settings.hpp"
+#include "formats/io/file.hpp"
 #include "graph/blueprint.hpp"
 #include "report/report.hpp"
 
@@ -19,31 +20,22 @@ class Ledger {
   void record(const job::Job& job, const graph::Blueprint& blueprint, const Settings& settings,
               std::chrono::system_clock::time_point opened, report::Report& report);
 
-  /// Throws an Error for an input that is no longer as it was recorded.
+  /// Throws an Error for an input that is no longer as the last `record` found it.
   void require_unchanged(const graph::Blueprint& blueprint) const;
 
-  /// Counts the changes to files that were recorded before; each one outdates kept results.
+  /// Counts the changes to files that were read for their checksums before.
   [[nodiscard]] std::int64_t changes() const { return changes_; }
 
  private:
-  struct Stamp {
-    std::int64_t bytes = -1;
-    std::chrono::nanoseconds modified{};
-    std::chrono::nanoseconds changed{};  ///< which no program can set back
-    bool operator==(const Stamp&) const = default;
-  };
   struct Known {
-    Stamp stamp;
-    std::string checksum;  ///< empty until the file is read
+    formats::Stamp stamp;
+    std::string checksum;
   };
-  using Paths = std::vector<std::filesystem::path>;
 
-  static Stamp stamp_of(const std::filesystem::path& path);
-  std::int64_t refresh(const Paths& paths);
-  std::vector<report::Source> describe(const Paths& paths, bool by_content);
+  const std::string& checksum_of(const std::string& path, const formats::Stamp& stamp);
 
-  std::unordered_map<std::string, Known> files_;
-  std::chrono::nanoseconds last_change_{};
+  std::unordered_map<std::string, Known> checksummed_;
+  std::vector<formats::Stamp> input_stamps_;
   std::int64_t changes_ = 0;
 };
 

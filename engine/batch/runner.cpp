@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "batch/failure.hpp"
+#include "batch/kept_inputs.hpp"
 #include "batch/monitor.hpp"
 #include "batch/provenance.hpp"
 #include "batch/stored.hpp"
@@ -21,6 +22,7 @@ struct Workshop {
   backend::Registry registry;
   run::Session session{registry};
   Ledger ledger;
+  KeptInputs kept_inputs;
 };
 
 std::int64_t resident_peak() {
@@ -52,6 +54,8 @@ class TaskRun {
         run(blueprint);
       }
     });
+    // An input may have changed between its opening and its first stamp.
+    if (report_.status == Status::invalid) workshop_.kept_inputs.forget();
     if (report_.error && !settings_.check_only) keep_failure();
     staging_.reset();
     if (monitor_.traces()) send_trace();
@@ -62,15 +66,20 @@ class TaskRun {
  private:
   graph::Blueprint build() {
     const auto opened = std::chrono::system_clock::now();
+    const auto start = run::Clock::now();
+    graph::OpenInputs* kept = workshop_.kept_inputs.open_for(task_.entry);
     graph::Blueprint blueprint = graph::build(entry_.job, params_at(entry_.job, task_.point),
                                               {.backends = settings_.backends,
                                                .device = settings_.device,
                                                .timeout = settings_.timeout,
                                                .cross_check = settings_.cross_check,
-                                               .all_backends = [this] { return backend_names(); }});
+                                               .all_backends = [this] { return backend_names(); },
+                                               .open_inputs = entry_.is_sweep() ? kept : nullptr});
     report_.warnings = blueprint.warnings;
     monitor_.introduce(blueprint.graph);
     workshop_.ledger.record(entry_.job, blueprint, settings_, opened, report_);
+    workshop_.kept_inputs.confirm();
+    monitor_.span(run::Activity::reading, "opening the inputs", start, run::Clock::now());
     return blueprint;
   }
 
@@ -81,7 +90,8 @@ class TaskRun {
   }
 
   [[nodiscard]] run::Options run_options() const {
-    const std::string sweep = fmt::format("{} {}", task_.entry, workshop_.ledger.changes());
+    const std::string sweep = fmt::format(
+        "{} {} {}", task_.entry, workshop_.kept_inputs.generation(), workshop_.ledger.changes());
     return {.memory = settings_.memory,
             .runs = settings_.runs,
             .sanitize = settings_.sanitize,
@@ -92,6 +102,7 @@ class TaskRun {
     workshop_.session.check(blueprint.graph, run_options(), monitor_, report_);
     review_cross_checks(blueprint, report_);
     results::require_room(folder_, blueprint.output_paths, settings_.overwrite);
+    results::require_space(folder_, blueprint.least_output_bytes);
   }
 
   bool resume() {
@@ -107,16 +118,22 @@ class TaskRun {
 
   void run(const graph::Blueprint& blueprint) {
     staging_.emplace(folder_, blueprint.output_paths, settings_.overwrite);
+    results::require_space(folder_, blueprint.least_output_bytes);
+    compute(blueprint);
+    if (report_.error) return;
+    add_measurements();
+    const auto start = run::Clock::now();
+    staging_->publish(stored_text(report_), blueprint.input_files);
+    monitor_.span(run::Activity::writing, "publishing", start, run::Clock::now());
+  }
+
+  void compute(const graph::Blueprint& blueprint) {
     graph::Receivers receivers(blueprint, staging_->path());
     attempt(report_, [&] {
       workshop_.session.run(blueprint.graph, receivers.sinks(), run_options(), monitor_, report_);
       workshop_.ledger.require_unchanged(blueprint);
     });
     receivers.finish(report_);
-    if (report_.error) return;
-    add_measurements();
-    staging_->publish(stored_text(report_),
-                      {blueprint.input_files.begin(), blueprint.input_files.end()});
   }
 
   void keep_failure() {

@@ -3,14 +3,17 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <cerrno>
 
-#include "batch/descriptor.hpp"
 #include "batch/failure.hpp"
+#include "formats/io/file.hpp"
 
 namespace flowrun::batch {
 namespace {
+
+using formats::Descriptor;
 
 /// Unlike a pipe, it never makes one process wait for the other.
 Descriptor file_in_memory(std::string_view content) {

@@ -48,7 +48,7 @@ void log_files(const report::Report& report) {
 std::string metrics_line(const report::Report& report) {
   std::string line;
   for (const report::Metric& metric : report.metrics) {
-    line += fmt::format("  {} = {}", metric.name, to_text(metric.value));
+    line += fmt::format("  {} = {}", metric.name, report::rounded_text(metric.value));
   }
   return line;
 }

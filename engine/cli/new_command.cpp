@@ -68,7 +68,8 @@ int new_command(const std::optional<std::string>& example, const fs::path& folde
     fs::create_directories(target.parent_path());
     fs::copy_file(source, target);
     fs::permissions(target, fs::perms::owner_write, fs::perm_options::add);
-    if (target.extension() == ".yaml") command.push_back(target);
+    if (target.extension() == ".yaml" && folder / target.filename() == target)
+      command.push_back(target);
   }
   print(fmt::format("Wrote {} in {}. Next:\n  {}\n", report::counted(std::ssize(copies), "file"),
                     folder.string(), report::shell_line(command)));

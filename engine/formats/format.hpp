@@ -19,6 +19,8 @@ class Reader {
 
   ArrayType type;
   std::vector<std::string> warnings;
+  /// Other files that hold part of the array.
+  std::vector<std::string> linked_files;
   /// False where threads that each read part of a box would gain nothing.
   bool reads_in_parallel = true;
 };
@@ -42,6 +44,12 @@ struct Format {
   std::string (*objection)(const Parts& parts);
   /// The file and the parts outlive the writer.
   std::unique_ptr<Writer> (*create)(OutFile& file, const Parts& parts);
+  /// The least that an array takes on disk.
+  std::int64_t (*least_bytes)(const ArrayType& type) = [](const ArrayType& type) {
+    return type.bytes();
+  };
+  /// What `dataset` can name in a file; null where the format has no such key.
+  std::vector<std::string> (*datasets)(const std::string& path) = nullptr;
 };
 
 /// The one function that a format's module exports, as `flowrun_format`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "core/machine.hpp"
 #include "formats/glob.hpp"
@@ -55,8 +56,7 @@ struct WatchedFile {
   }
 
   void require_unchanged() const {
-    if (stamp_of(path) == stamp) return;
-    throw invalid("{} was changed or removed during the run; run again once it is complete", path);
+    if (stamp_of(path) != stamp) throw changed_during_run(path);
   }
 };
 
@@ -87,6 +87,7 @@ class FileSource final : public ArraySource {
       : file_{input.files.front(), stamp_of(input.files.front())} {
     file_.use([&] { reader_ = open_reader(file_.path, spec); });
     input.warnings = reader_->warnings;
+    std::ranges::copy(reader_->linked_files, std::back_inserter(input.files));
   }
 
   [[nodiscard]] const ArrayType& type() const override { return reader_->type; }
@@ -134,16 +135,20 @@ class StackSource final : public ArraySource {
     std::mutex guard;
     std::multimap<std::int64_t, std::string> first_warnings;
     std::size_t warning_count = 0;
+    std::set<std::string> linked_files;
     for_each_piece(std::ssize(files_), [&](std::int64_t item) {
       const std::string& path = input.files[static_cast<std::size_t>(item)];
       files_[static_cast<std::size_t>(item)].stamp = stamp_of(path);
-      for (std::string& warning : std::vector(std::move(open_item(path)->warnings))) {
-        const std::lock_guard lock(guard);
+      const std::unique_ptr<Reader> reader = open_item(path);
+      const std::lock_guard lock(guard);
+      linked_files.insert(reader->linked_files.begin(), reader->linked_files.end());
+      for (std::string& warning : reader->warnings) {
         first_warnings.emplace(item, std::move(warning));
         if (++warning_count > most_warnings) first_warnings.erase(std::prev(first_warnings.end()));
       }
     });
     for (std::size_t item = 0; item < files_.size(); ++item) files_[item].path = input.files[item];
+    std::ranges::copy(linked_files, std::back_inserter(input.files));
     for (auto& entry : first_warnings) input.warnings.push_back(std::move(entry.second));
     if (warning_count > most_warnings) {
       input.warnings.push_back(fmt::format("the files of {} give {} more warnings", spec_.path,
@@ -168,6 +173,12 @@ class StackSource final : public ArraySource {
 };
 
 }  // namespace
+
+std::vector<std::string> datasets_in(const std::string& path) {
+  const KnownFormat* format = find_format(path, std::nullopt);
+  const auto list = format == nullptr ? nullptr : format->load().datasets;
+  return list == nullptr ? std::vector<std::string>() : list(path);
+}
 
 Input open_input(const InputSpec& spec) {
   if (spec.path.empty() || spec.path.find('\0') != std::string::npos) {

@@ -33,7 +33,8 @@ struct InputSpec {
 struct Input {
   std::shared_ptr<const ArraySource> source;
   std::vector<std::string> warnings;
-  std::vector<std::string> files;  ///< joined to the spec's folder, in the order of the stack
+  /// Joined to the spec's folder, in the order of the stack; then the files that those link to.
+  std::vector<std::string> files;
   std::vector<std::string> stems;  ///< one per file for a glob; empty for anything else
 };
 
@@ -41,6 +42,9 @@ struct Input {
 /// once. Any fault, such as a key that does not apply to the format, is an Error; one in a line of
 /// a table has that place, and the others are left for the caller to place.
 Input open_input(const InputSpec& spec);
+
+/// What `dataset` can name in a file; nothing for a format that has no datasets.
+std::vector<std::string> datasets_in(const std::string& path);
 
 /// For two globs whose files are paired up one to one: a warning where their numbers do not keep
 /// step, as when each lacks a different frame.

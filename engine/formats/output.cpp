@@ -239,6 +239,16 @@ void check_output(const OutputSpec& spec) {
   if (!objection.empty()) throw invalid("cannot write {}: {}", spec.path, objection);
 }
 
+std::int64_t least_bytes_of(const OutputSpec& spec) {
+  const Format& format = output_format(spec).load();
+  std::int64_t bytes = 0;
+  for (const OutputPart& part : spec.parts) {
+    if (const auto* type = std::get_if<ArrayType>(&part.content))
+      bytes += format.least_bytes(*type);
+  }
+  return bytes;
+}
+
 std::vector<std::vector<std::size_t>> deliveries_of(const OutputSpec& spec) {
   const bool apart = !spec.item_paths && output_format(spec).mapping == Mapping::datasets;
   std::vector<std::vector<std::size_t>> deliveries;

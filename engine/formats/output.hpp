@@ -30,6 +30,9 @@ struct OutputSpec {
 /// Throws an Error, with the remedy, unless the format can hold the parts as they are.
 void check_output(const OutputSpec& spec);
 
+/// The least that its files take on disk.
+std::int64_t least_bytes_of(const OutputSpec& spec);
+
 /// Takes the files of all of a job's outputs, and throws an Error for one that is absolute, leaves
 /// the output folder, has a reserved name, comes twice, or is also another's folder.
 void check_output_paths(const std::vector<std::string>& paths);

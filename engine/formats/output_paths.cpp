@@ -9,7 +9,9 @@ namespace flowrun::formats {
 namespace {
 
 std::string normal_path(const std::string& path) {
-  return std::filesystem::path(path).lexically_normal().string();
+  const bool is_normal =
+      !path.starts_with('.') && path.find("/.") == path.npos && path.find("//") == path.npos;
+  return is_normal ? path : std::filesystem::path(path).lexically_normal().string();
 }
 
 }  // namespace

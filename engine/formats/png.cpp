@@ -10,6 +10,8 @@
 namespace flowrun::formats {
 namespace {
 
+constexpr std::int64_t best_deflate_ratio = 1032;
+
 void ignore_png_warning(png_structp /*png*/, png_const_charp /*message*/) {}
 
 /// libpng's state for one file.
@@ -87,7 +89,6 @@ class PngDecoder {
 
  private:
   void require_plausible_size() const {
-    constexpr double best_deflate_ratio = 1032;
     const png_uint_32 height = png_get_image_height(state_.png, state_.info);
     const double bytes = static_cast<double>(png_get_rowbytes(state_.png, state_.info)) * height;
     if (bytes > best_deflate_ratio * static_cast<double>(file_.size())) {
@@ -194,6 +195,8 @@ std::string png_objection(const Parts& parts) {
   return {};
 }
 
+std::int64_t least_png_bytes(const ArrayType& type) { return type.bytes() / best_deflate_ratio; }
+
 std::unique_ptr<Reader> open_png(const std::string& path, const InputSpec& /*spec*/) {
   return std::make_unique<PngReader>(path);
 }
@@ -205,7 +208,7 @@ std::unique_ptr<Writer> create_png(OutFile& file, const Parts& parts) {
 }  // namespace
 
 const Format& png_format() {
-  static constexpr Format format{open_png, png_objection, create_png};
+  static constexpr Format format{open_png, png_objection, create_png, least_png_bytes};
   return format;
 }
 

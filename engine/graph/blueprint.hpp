@@ -38,7 +38,8 @@ struct Blueprint {
   std::vector<std::string> warnings;
   /// Every file that a run writes, relative to the output folder, inside it, and each once.
   std::vector<std::string> output_paths;
-  std::vector<std::filesystem::path> input_files;   ///< each file of a glob too
+  std::int64_t least_output_bytes = 0;
+  std::vector<std::string> input_files;             ///< each file of a glob too
   std::vector<std::filesystem::path> kernel_files;  ///< without the headers that they include
   std::shared_ptr<const Purposes> purposes;         ///< for graph/receivers.hpp
 };

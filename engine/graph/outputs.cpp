@@ -59,6 +59,7 @@ void lower_output(const job::Output& output, const Frame& frame) try {
   }
   if (path.is_per_item()) spec.item_paths = path.item_paths(item_count(spec.parts.front()));
   formats::check_output(spec);
+  frame.draft.blueprint.least_output_bytes += formats::least_bytes_of(spec);
   for (const std::string& glob : globs) {
     for (const ir::ArrayId array : arrays) frame.draft.numbering.add_label(glob, array);
   }

@@ -1,6 +1,7 @@
 #include "report/table.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "core/text.hpp"
 #include "report/wording.hpp"
@@ -16,6 +17,19 @@ std::string results_cell(const Stage& stage) {
   std::vector<std::string> types;
   for (const ArrayType& type : stage.results) types.push_back(to_text(type));
   return joined(types, " ");
+}
+
+/// Device names are long, so a backend that used the same throughout gets them once, as a note.
+std::map<std::string, std::string> common_devices(const Report& report) {
+  std::map<std::string, std::string> devices;
+  for (const Stage* stage : listed_stages(report)) {
+    if (stage->devices.empty() || stage->backend == "mixed") continue;
+    const std::string text = stage->devices.size() == 1 ? stage->devices.front().name : "";
+    std::string& common = devices.try_emplace(stage->backend, text).first->second;
+    if (common != text) common.clear();
+  }
+  std::erase_if(devices, [](const auto& entry) { return entry.second.empty(); });
+  return devices;
 }
 
 void drop_empty_columns(Table& table) {
@@ -38,15 +52,27 @@ Table stage_table(const Report& report) {
   Table table{{"stage", "result", "backend", "mode", "device", "range", "read", "compile",
                "transfer", "run", "bandwidth", "remarks"}};
   const auto totals = loop_totals(report);
+  const auto noted = common_devices(report);
   for (const Stage* stage : listed_stages(report)) {
     const Milliseconds& time = stage->time_ms;
+    const bool is_noted = noted.contains(stage->backend) || stage->backend == "mixed";
     table.push_back({stage->name, results_cell(*stage), stage->backend, stage->mode,
-                     devices_text(*stage), stage->range ? range_text(*stage->range) : "",
-                     time_cell(time.read), time_cell(time.compile), time_cell(time.transfer),
-                     time_cell(time.run), bandwidth_text(*stage), remarks_on(*stage, totals)});
+                     is_noted ? "" : devices_text(*stage),
+                     stage->range ? range_text(*stage->range) : "", time_cell(time.read),
+                     time_cell(time.compile), time_cell(time.transfer), time_cell(time.run),
+                     bandwidth_text(*stage), remarks_on(*stage, totals)});
   }
   drop_empty_columns(table);
   return table;
+}
+
+std::vector<std::string> stage_notes(const Report& report) {
+  std::vector<std::string> notes;
+  for (const auto& [backend, device] : common_devices(report)) {
+    notes.push_back(fmt::format("device of {}: {}", backend, device));
+  }
+  std::ranges::move(explanations(report), std::back_inserter(notes));
+  return notes;
 }
 
 std::string aligned(const Table& table) {
@@ -66,7 +92,7 @@ std::string aligned(const Table& table) {
 std::string terminal_text(const Report& report) {
   const Table stages = stage_table(report);
   std::string text = stages.size() > 1 ? aligned(stages) + '\n' : "";
-  for (const std::string& line : explanations(report)) text += fmt::format("  {}\n", line);
+  for (const std::string& line : stage_notes(report)) text += fmt::format("  {}\n", line);
   text += memory_line(report.memory);
   for (const Validation& check : report.validations) {
     text += fmt::format("  check {}: {}\n", check.name, check.passed ? "passed" : "FAILED");

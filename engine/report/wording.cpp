@@ -34,12 +34,16 @@ std::string few_names(std::vector<std::string> names) {
 
 std::vector<std::string> sentences_about(const Stage& stage) {
   std::vector<std::string> sentences;
-  if (!stage.reason.empty() && !stage.backend.empty()) {
-    sentences.push_back(fmt::format("on {}: {}", stage.backend, stage.reason));
-  }
+  std::string place = "on " + stage.backend;
+  const bool is_explained = !stage.reason.empty() && !stage.backend.empty();
   for (const Skipped& skipped : stage.skipped) {
-    sentences.push_back(fmt::format("not on {}: {}", skipped.backend, skipped.reason));
+    if (is_explained && stage.reason.ends_with(skipped.reason)) {
+      place += ", not on " + skipped.backend;
+    } else {
+      sentences.push_back(fmt::format("not on {}: {}", skipped.backend, skipped.reason));
+    }
   }
+  if (is_explained) sentences.insert(sentences.begin(), fmt::format("{}: {}", place, stage.reason));
   if (stage.range && !stage.range->reason.empty()) {
     sentences.push_back(
         fmt::format("in groups of {}: {}", sizes_text(stage.range->local), stage.range->reason));
@@ -66,6 +70,12 @@ std::string value_text(const Value& value) {
     items.push_back(value_text(item));
   }
   return fmt::format("[{}]", joined(items));
+}
+
+std::string rounded_text(const Number& number) {
+  const auto* real = std::get_if<double>(&number);
+  const bool is_fraction = real != nullptr && std::isfinite(*real) && *real != std::trunc(*real);
+  return is_fraction ? fmt::format("{:.7g}", *real) : to_text(number);
 }
 
 std::string duration_text(double milliseconds) {
@@ -96,6 +106,7 @@ std::string devices_text(const Stage& stage) {
 std::string bandwidth_text(const Stage& stage) {
   if (stage.time_ms.run <= 0 || stage.bytes_touched <= 0) return {};
   const double rate = static_cast<double>(stage.bytes_touched) / stage.time_ms.run / 1e6;
+  if (rate < 0.9995) return fmt::format("{:.3g} MB/s", rate * 1000);
   return fmt::format("{:.{}f} GB/s", rate, rate < 10 ? 2 : 0);
 }
 

@@ -18,6 +18,9 @@ std::string_view first_bytes(std::string_view text, std::size_t count);
 /// "2.0", "fast", "[1, 2]"
 std::string value_text(const Value& value);
 
+/// For an overview: a fraction to seven digits, and a whole number exactly.
+std::string rounded_text(const Number& number);
+
 /// "35 us", "12.3 ms", "4.56 s", "1 h 5 min"
 std::string duration_text(double milliseconds);
 

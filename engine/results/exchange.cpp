@@ -27,7 +27,8 @@ fs::path target_of(const fs::path& staging, Destination destination) {
                                             : staging.parent_path();
 }
 
-/// Where the old files wait. Its name records the destination.
+/// The folder where the old files wait, or an empty file where there are none. Its name records the
+/// destination.
 fs::path aside_of(const fs::path& staging, Destination destination) {
   return staging / (destination == Destination::failed ? ".flowrun-old-failed" : ".flowrun-old");
 }
@@ -65,6 +66,7 @@ void move_file(const fs::path& from, const fs::path& to) {
 
 /// Relative to `folder`, with the reports last.
 std::vector<std::string> files_under(const fs::path& folder) {
+  if (entry_at(folder) != Entry::folder) return {};
   std::vector<std::string> paths;
   std::error_code failure;
   for (fs::recursive_directory_iterator entry(folder, failure), end; entry != end;
@@ -82,7 +84,7 @@ std::vector<std::string> files_under(const fs::path& folder) {
 void undo(const fs::path& staging, Destination destination) {
   const fs::path target = target_of(staging, destination);
   const fs::path aside = aside_of(staging, destination);
-  if (entry_at(aside) != Entry::folder) return;
+  if (entry_at(aside) == Entry::absent) return;
   Listing arrived = listing_of(read_report(staging).value_or("")).value_or(Listing{});
   const std::vector<std::string> listed = paths_in(arrived);
   std::erase_if(arrived,
@@ -130,7 +132,8 @@ void exchange(const fs::path& staging, Destination destination, const std::strin
   const fs::path target = target_of(staging, destination);
   const fs::path aside = aside_of(staging, destination);
   write_file(staging / report_name, report_name, report);
-  make_new_folder(aside, target);
+  // Removing a folder frees a block, which on a busy disk can take longer than a small job.
+  retiring.empty() ? write_file(aside, report_name, "") : make_new_folder(aside, target);
   try {
     for (const std::string& path : retiring) move_file(target / path, aside / path);
     for (const auto& file : arriving) move_file(staging / file.path, target / file.path);
@@ -164,7 +167,7 @@ std::vector<fs::path> temporaries_in(const fs::path& folder) {
 bool is_half_exchanged(const fs::path& staging) {
   return entry_at(staging / report_name) == Entry::file &&
          std::ranges::any_of(destinations, [&](Destination destination) {
-           return entry_at(aside_of(staging, destination)) == Entry::folder;
+           return entry_at(aside_of(staging, destination)) != Entry::absent;
          });
 }
 

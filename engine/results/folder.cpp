@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "core/text.hpp"
 #include "results/exchange.hpp"
 #include "results/lock.hpp"
 #include "results/survey.hpp"
@@ -54,7 +56,8 @@ void spare_inputs(const fs::path& folder, const std::vector<std::string>& input_
     return stat(path.c_str(), &status) == 0 ? std::optional(std::pair(status.st_dev, status.st_ino))
                                             : std::nullopt;
   };
-  std::unordered_set<std::string> replaced(arriving.begin(), arriving.end());
+  if (retiring.empty()) return;
+  std::unordered_set<std::string_view> replaced(arriving.begin(), arriving.end());
   replaced.insert(report_name);
   const auto is_replaced = [&](const std::string& path) { return replaced.contains(path); };
   if (std::ranges::all_of(retiring, is_replaced)) return;
@@ -103,6 +106,20 @@ void require_room(const fs::path& folder, const std::vector<std::string>& paths,
   if (std::ranges::any_of(temporaries_in(folder), is_half_exchanged)) return;
   Checksums checksums;
   require_clear(folder, survey(folder, paths, checksums), overwrite);
+}
+
+void require_space(const fs::path& folder, std::int64_t bytes) {
+  std::error_code unknown;
+  fs::path existing = fs::absolute(folder, unknown);
+  while (existing.has_relative_path() && !fs::exists(existing, unknown))
+    existing = existing.parent_path();
+  const fs::space_info disk = fs::space(existing, unknown);
+  // Some network file systems say that they have no size at all.
+  if (unknown || disk.capacity == 0 || std::cmp_less_equal(bytes, disk.free)) return;
+  throw cannot_run(
+      "no space left for the results: they take {} or more, and the disk of {} has {} free; make "
+      "room, or choose another --out",
+      bytes_text(bytes), folder.string(), bytes_text(static_cast<std::int64_t>(disk.free)));
 }
 
 struct Staging::State {

@@ -18,6 +18,9 @@ namespace flowrun::results {
 void require_room(const std::filesystem::path& folder, const std::vector<std::string>& paths,
                   bool overwrite);
 
+/// Throws an Error where the folder's disk has less than that free. The folder need not exist.
+void require_space(const std::filesystem::path& folder, std::int64_t bytes);
+
 /// One run's files on their way into a folder. Whatever is not published goes with this object;
 /// after a kill, the next run into the folder clears it away.
 class Staging {

@@ -37,6 +37,7 @@ std::optional<Listing> listing_of(const std::string& report) {
 
 std::vector<std::string> paths_in(const Listing& listing) {
   std::vector<std::string> paths;
+  paths.reserve(listing.size());
   for (const auto& file : listing) paths.push_back(file.path);
   return paths;
 }
@@ -51,6 +52,7 @@ std::string without_outputs(const std::string& report,
 }
 
 void require_listable(const std::string& path) {
+  if (std::ranges::all_of(path, [](unsigned char letter) { return letter < 0x80; })) return;
   const Json name = path;
   if (name.dump(-1, ' ', false, Json::error_handler_t::replace) ==
       name.dump(-1, ' ', false, Json::error_handler_t::ignore)) {

@@ -10,7 +10,7 @@ namespace flowrun::results {
 namespace {
 
 namespace fs = std::filesystem;
-using Names = std::unordered_set<std::string>;
+using Names = std::unordered_set<std::string_view>;
 
 /// The longest leading part of `path` that can be reached through real folders.
 std::pair<std::string, Entry> reach(const fs::path& folder, const std::string& path) {
@@ -26,7 +26,7 @@ bool holds_only(const fs::path& folder, const std::string& inner, const Names& o
   for (fs::recursive_directory_iterator entry(folder / inner, failure), end; entry != end;
        entry.increment(failure)) {
     if (entry_at(*entry) != Entry::folder &&
-        !own.contains(entry->path().lexically_relative(folder)))
+        !own.contains(entry->path().lexically_relative(folder).native()))
       return false;
   }
   return !failure;
@@ -76,16 +76,17 @@ Survey survey(const fs::path& folder, const std::vector<std::string>& paths, Che
     found.own.insert(found.own.begin(), report_name);
   }
   const Names own(found.own.begin(), found.own.end());
-  Names listed;
-  for (std::size_t index = 0; listing && index < listing->size(); ++index)
-    listed.insert((*listing)[index].path);
+  Names changed;
+  for (std::size_t index = 0; listing && index < listing->size(); ++index) {
+    if (!own.contains((*listing)[index].path)) changed.insert((*listing)[index].path);
+  }
 
   const auto look_at = [&](const std::string& output) {
     if (own.contains(output)) return;
     const auto [path, entry] = reach(folder, output);
     if (entry == Entry::absent || own.contains(path)) return;
     if (entry == Entry::folder && holds_only(folder, path, own)) return;
-    found.obstacles.push_back({path, output, entry == Entry::folder, listed.contains(path)});
+    found.obstacles.push_back({path, output, entry == Entry::folder, changed.contains(path)});
   };
   look_at(report_name);
   std::ranges::for_each(paths, look_at);

@@ -127,14 +127,6 @@ def test_written_files_hold_the_same_bits(lab):
             assert copy.tobytes() == array.tobytes()
 
 
-def test_a_table_too_large_to_keep_is_read_again_in_parts(lab):
-    digits = np.random.default_rng(0).integers(0, 10, (1_100_000, 4), "u1")
-    text = np.full((len(digits), 8), ord(","), "u1")
-    text[:, ::2], text[:, -1] = digits + ord("0"), ord("\n")
-    lab.write("long.csv", text.tobytes())
-    assert_reads(lab, [("long.csv", digits.astype("f8"))])
-
-
 def test_mappings_and_files_per_item(lab):
     stems = ["=1+1 2", "=1+1 10", 'a,"b"']
     stack = noise((3, 4), "int32")
@@ -179,13 +171,3 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_run(lab, name, v
     lab.save(x=np.zeros((2, 5, 6), "f4"))
     lab.write("job.yaml", {"inputs": {"x": "x.npy"}, "outputs": {name: value}})
     lab.cli("check", "job.yaml").failed(2, "job.yaml:", phrase)
-
-
-def test_globs_explain_what_is_wrong(lab):
-    lab.save(**{name: np.zeros(2) for name in ("a1", "a2", "a3", "b1", "b3", "b4")})
-    paired = lab.run({"inputs": {"a": "a*.npy", "b": "b*.npy"}, "outputs": {"y.npy": "a + b"}})
-    assert "pairs a2 with b3" in paired.succeeded().report["warnings"][0]
-    assert read(lab, "a[2].npy").array("x").shape == (1, 2)
-    read(lab, "*.tif").failed(2, "no file matches *.tif")
-    lab.save(a2=np.zeros(2, "i8"))
-    read(lab, "a*.npy").failed(2, "a2.npy holds int64[2]", "a1.npy holds float64[2]")

@@ -7,6 +7,8 @@ import re
 
 import numpy as np
 import pytest
+import tifffile
+from scipy.ndimage import gaussian_filter
 
 COUNT = "params: {n: 3}\nstages:\n  y: arange(n)\nmetrics:\n  total: sum(y)\noutputs: {y.npy: y}\n"
 
@@ -103,6 +105,21 @@ def test_new_copies_an_example(lab):
     lab.cli("new", "swep", "study").failed(2, "did you mean 'sweep'")
     lab.cli("new", "sweep", "my study").succeeded()
     assert len(lab.cli("my study/sweep.yaml", "--json").succeeded().reports) == 18
+
+
+def test_the_flat_field_example_runs_as_new_says(lab):
+    command = lab.cli("new", "flat-field", "scan").succeeded().stdout.splitlines()[-1]
+    assert command.split() == ["flowrun", "scan/flat-field.yaml"]
+    lab.cli("scan/flat-field.yaml", "--out", "out").succeeded()
+    raw, darks, flats = (
+        np.array(
+            [tifffile.imread(file) for file in sorted(lab.folder.glob(f"scan/sample/{kind}/*"))]
+        )
+        for kind in ("raw", "dark", "flat")
+    )
+    dark = darks.mean(axis=0)
+    clean = gaussian_filter(-np.log((raw[3] - dark) / (flats.mean(axis=0) - dark)), 2)
+    np.testing.assert_allclose(tifffile.imread(lab.out / "clean/frame_3.tif"), clean, atol=1e-6)
 
 
 def test_a_terminal_gets_a_progress_bar(lab):

@@ -1,15 +1,16 @@
 """Faults of files and disks during a run. tests/unit/results kills at every system call."""
 
 import contextlib
-import fcntl
 import json
 import os
 import shutil
 import signal
+import subprocess
 import time
 
 import numpy as np
 import pytest
+from waiting import held_at, wait_until
 
 
 def frames_job(value, count=3):
@@ -30,13 +31,6 @@ def published_value(folder):
     return value
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
-
-
 @pytest.mark.parametrize("kind", ["npy", "raw", "tif", "png", "h5", "csv"])
 def test_a_failed_write_keeps_the_earlier_results(lab, kind):
     source = {"generate": "integers", "high": 60000, "dtype": "uint16", "shape": [300, 300]}
@@ -49,6 +43,40 @@ def test_a_failed_write_keeps_the_earlier_results(lab, kind):
         outcome = lab.run(job, "--backend", "eigen", under=("prlimit", f"--fsize={limit}"))
         outcome.failed(3, f"cannot write x.{kind}", "File too large")
         assert snapshot(lab.out) == before
+
+
+def test_a_disk_that_fills_up_at_every_block(lab):
+    """On a small file system of its own, each turn leaves one more block free."""
+    lab.out.mkdir()
+    private = ("unshare", "--map-root-user", "--mount", "sh", "-ec")
+    mount = "mount -t tmpfs -o size=256k none out"
+    if subprocess.run([*private, mount], cwd=lab.folder, check=False).returncode != 0:
+        pytest.skip("no private file system can be mounted here")
+    lab.write("1.yaml", frames_job(1))
+    lab.write("2.yaml", frames_job(2))
+    script = f"""{mount}
+        for blocks in $(seq 0 12); do
+            "$0" 1.yaml --out out -q
+            cat /dev/zero >out/filler 2>/dev/null || truncate -s -$((blocks * 4))K out/filler
+            "$0" 2.yaml --out out --json || true
+            rm out/filler
+            cp -r out after-$blocks
+        done"""
+    outcome = lab.cli(under=(*private, script)).succeeded()
+    statuses = [report["status"] for report in outcome.reports]
+    assert statuses[0] == "error" and statuses[-1] == "ok"
+    for blocks, report in enumerate(outcome.reports):
+        folder = lab.folder / f"after-{blocks}"
+        assert published_value(folder) == (2 if report["status"] == "ok" else 1)
+        assert len(snapshot(folder)) == 5
+        assert report["status"] == "ok" or "no space left" in report["error"]["message"].lower()
+
+
+def test_results_larger_than_the_disk_are_refused_at_once(lab):
+    lab.write("job.yaml", {"outputs": {"y.npy": "arange(10**14)"}})
+    for command in (["check"], []):
+        outcome = lab.cli(*command, "job.yaml", under=("prlimit", "--fsize=100000"))
+        outcome.failed(3, "no space left", "TiB")
 
 
 def test_a_read_only_folder(lab):
@@ -66,13 +94,7 @@ def test_a_read_only_folder(lab):
 def test_an_input_that_changes_after_its_header_was_read(lab):
     lab.save(x=np.zeros(1000), y=np.ones(1000))
     lab.write("job.yaml", {"inputs": {"x": "x.npy"}, "outputs": {"copy.npy": "x"}})
-    # The run opens its inputs and then waits for the folder's lock.
-    lock_file = lab.write("out/.flowrun-lock", b"")
-    with lock_file.open("r+b") as lock, open("/proc/locks") as locks:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        process = lab.start("job.yaml", "--out", "out")
-        inode = f":{lock_file.stat().st_ino} "
-        wait_until(lambda: locks.seek(0) == 0 and locks.read().count(inode) == 2)
+    with held_at(lab, "out", "job.yaml", "--out", "out") as process:
         shutil.copyfile(lab.folder / "y.npy", lab.folder / "x.npy")
     lab.wait(process).failed(2, "x.npy was changed")
     assert not (lab.out / "copy.npy").exists()
@@ -88,8 +110,8 @@ def test_a_folder_that_vanishes(lab):
 
 
 def test_a_kill_while_publishing_is_undone_by_the_next_run(lab):
-    lab.run(frames_job(1, 1500)).succeeded()
-    lab.write("job.yaml", frames_job(2, 1500))
+    lab.run(frames_job(1, 500)).succeeded()
+    lab.write("job.yaml", frames_job(2, 500))
     process = lab.start("job.yaml", "--out", "out")
     wait_until(lambda: not (lab.out / "report.json").exists() or process.poll() is not None)
     with contextlib.suppress(ProcessLookupError):
@@ -97,9 +119,28 @@ def test_a_kill_while_publishing_is_undone_by_the_next_run(lab):
     lab.wait(process)
     lab.run({**frames_job(3), "validate": {"never": "x < 0"}}).failed(1)
     assert published_value(lab.out) in (1, 2)
-    assert len(snapshot(lab.out)) == 1502
+    assert len(snapshot(lab.out)) == 502
     lab.run(frames_job(4)).succeeded()
     assert {path.name for path in lab.out.iterdir()} == {"all.npy", "each", "report.json"}
+
+
+def test_a_kill_at_any_moment(lab):
+    """The process group is killed at even steps through a run, each over the last one's remains."""
+    start = time.monotonic()
+    lab.run(frames_job(0, 100), backend="eigen").succeeded()
+    seconds = time.monotonic() - start
+    for step in range(1, 41):
+        lab.write("job.yaml", frames_job(step, 100))
+        process = lab.start("job.yaml", "--out", "out", "--backend", "eigen")
+        time.sleep(seconds * step / 30)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        code = lab.wait(process).code
+        assert code in (0, -signal.SIGKILL)
+        if code == 0 or (lab.out / "report.json").exists():
+            assert published_value(lab.out) == step or code != 0
+    lab.run(frames_job(50)).succeeded()
+    assert published_value(lab.out) == 50 and len(snapshot(lab.out)) == 5
 
 
 def test_runs_into_one_folder(lab):

@@ -42,6 +42,16 @@ def test_the_page_shows_results_and_needs_nothing_else(lab):
     np.testing.assert_array_equal(np.asarray(picture)[..., 1], RAMP)
 
 
+def test_previews_of_tables_datasets_and_hot_pixels(lab):
+    frame = np.tile(np.arange(100.0), (100, 1))
+    frame[5, 5] = 1e9
+    outputs = {"all.h5": {"entry/frame": "x"}, "t.csv": {"time": "x[0] / 10", "level": "x[:, 0]"}}
+    lab.run({"inputs": {"x": "x.npy"}, "outputs": outputs}, arrays={"x": frame}).succeeded()
+    page = page_of(lab)
+    for part in ("all.h5, /entry/frame", "black 0, white 99", "t.csv, level", ">time</text>"):
+        assert part in page
+
+
 def test_the_page_tells_of_a_failure_and_of_changed_files(lab):
     lab.run(SHOWCASE, arrays={"x": RAMP}).succeeded()
     lab.run(SHOWCASE, arrays={"x": RAMP * 4}).failed(1)
@@ -81,11 +91,12 @@ def test_the_trace_has_a_track_for_each_activity(lab):
 
 
 def test_results_of_format_1_stay_readable(lab):
-    shutil.copytree(SOURCE / "tests/jobs/format-1", lab.folder, dirs_exist_ok=True)
+    shutil.copytree(SOURCE / "tests/jobs/format1/finished", lab.folder, dirs_exist_ok=True)
     stored = json.loads((lab.out / "report.json").read_text())
     page = page_of(lab)
     assert "squares" in page and "No preview" not in page
-    outcome = lab.cli("job.yaml", "--out", "out", "--json", "--resume")
+    # Only files that it knows for its own are replaced without --overwrite.
+    outcome = lab.cli("job.yaml", "--out", "out", "--json")
     assert outcome.metrics == stored["metrics"] == {"total": 0 + 1 + 4 + 9}
-    is_same_release = stored["provenance"]["version"] in lab.cli("--version").stdout.split()
-    assert outcome.report["resumed"] == is_same_release
+    assert outcome.report["outputs"] == stored["outputs"]
+    assert stored.keys() <= outcome.report.keys()

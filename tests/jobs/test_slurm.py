@@ -42,7 +42,9 @@ def test_slurm_gives_the_local_table(lab, cluster):
     lab.cli(JOB, "--set", LABEL, "--out", "local").failed(1)
     flags = ("--set", LABEL, "--out", "on slurm", "--wait", "--json")
     outcome = lab.cli("submit", JOB, *flags, "--", "--output=my log %a", env=cluster)
-    assert [r["metrics"]["total"] for r in outcome.failed(1, "gain=5").reports] == list(range(6, 43, 6))
+    assert [r["metrics"]["total"] for r in outcome.failed(1, "gain=5").reports] == list(
+        range(6, 43, 6)
+    )
     assert rows_without_times(lab.folder / "on slurm") == rows_without_times(lab.folder / "local")
     assert len(list(lab.folder.glob("my log *"))) == MAX_ARRAY_SIZE
     assert not (lab.folder / "run").exists()

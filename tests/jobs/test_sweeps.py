@@ -3,11 +3,14 @@
 import csv
 import os
 import shutil
+import signal
 import subprocess
 
+import h5py
 import numpy as np
 import pytest
 from harness import FLOWRUN
+from waiting import held_at, wait_until
 
 SCALE = """
     params: {gain: 1, shift: 0}
@@ -96,6 +99,51 @@ def test_work_without_swept_params_is_done_once(lab):
     assert [report["metrics"]["total"] for report in reports] == [-6, -12, -18]
 
 
+def totals_around_a_change(lab, job, change):
+    """Of the three points of a sweep, where `change` comes between the second and the third."""
+    lab.write("job.yaml", job)
+    with held_at(lab, "out/gain=2", "job.yaml", "--out", "out", "--json") as process:
+        process.send_signal(signal.SIGSTOP)
+    wait_until((lab.out / "gain=2/report.json").exists)
+    change()
+    process.send_signal(signal.SIGCONT)
+    return [report["metrics"]["total"] for report in lab.wait(process).succeeded().reports]
+
+
+@pytest.mark.parametrize("count", [4, 2_100_000])
+def test_kept_work_is_dropped_when_an_input_changes(lab, count):
+    lab.save(x=np.full(count, 1))
+    job = SCALE.replace("y: x *", "top: max(x)\n      y: top *")
+    assert totals_around_a_change(lab, job, lambda: lab.save(x=np.full(count, 10))) == [1, 2, 30]
+
+
+def test_all_points_see_the_files_that_a_glob_had_at_first(lab):
+    job = SCALE.replace("x.npy", "x*.npy").replace("y: x *", "base: sum(x)\n      y: base *")
+    assert totals_around_a_change(lab, job, lambda: lab.save(x2=np.arange(4))) == [6, 12, 18]
+    again = lab.run(job, "--resume").succeeded()
+    assert [report["metrics"]["total"] for report in again.reports] == [12, 24, 36]
+
+
+@pytest.mark.parametrize("dataset", ["linked", "virtual"])
+def test_resume_follows_the_links_of_an_hdf5_file(lab, dataset):
+    with h5py.File(lab.write("scan/master.h5", b""), "w") as master:
+        master["linked"] = h5py.ExternalLink("frames.h5", "data")
+        layout = h5py.VirtualLayout((3,), "i8")
+        layout[:] = h5py.VirtualSource("frames.h5", "data", (3,))
+        master.create_virtual_dataset("virtual", layout)
+    job = {
+        "inputs": {"x": {"file": "scan/master.h5", "dataset": dataset}},
+        "metrics": {"m": "max(x)"},
+    }
+    lab.run(job).failed(2, "master.h5", "missing")
+    for value, resumed in ((1, False), (1, True), (2, False)):
+        if not resumed:
+            with h5py.File(lab.folder / "scan/frames.h5", "w") as frames:
+                frames["data"] = np.full(3, value)
+        outcome = lab.run(job, "--resume")
+        assert (outcome.metrics["m"], outcome.report["resumed"]) == (value, resumed)
+
+
 def test_resume_follows_what_decides_the_results(lab):
     every = ["gain=1", "gain=2", "gain=3"]
     assert redone(lab.run(SCALE, "--resume")) == every
@@ -106,7 +154,9 @@ def test_resume_follows_what_decides_the_results(lab):
     assert redone(lab.run(SCALE, "--resume", "--set", "shift=1")) == every
     assert redone(lab.run(SCALE, "--resume")) == every
     assert redone(lab.run(SCALE.replace("+ shift", "- shift"), "--resume")) == every
-    assert redone(lab.run(SCALE.replace("+ shift", "- shift"), "--resume", backend="eigen")) == every
+    assert (
+        redone(lab.run(SCALE.replace("+ shift", "- shift"), "--resume", backend="eigen")) == every
+    )
 
 
 @pytest.mark.parametrize("count", [4, 3_000_000])

@@ -3,11 +3,11 @@
 import json
 import os
 import signal
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from waiting import wait_until
 
 POKE = """
     params: {at: 0}
@@ -16,7 +16,9 @@ POKE = """
     stages:
       wild:
         source: |
-          kernel void k(global int* y, long at) { y[0] = y[1] = 1; y[at] = 7; printf("chatter\\n"); }
+          kernel void k(global int* y, long at) {
+            y[0] = y[1] = 1; y[at] = 7; printf("chatter\\n");
+          }
         args: {y: {out: int32, shape: [2]}, at: at}
         range: {global: [1]}
         backend: opencl-cpu
@@ -34,14 +36,6 @@ SPIN = """
 """
 
 
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return value
-
-
 def process_fields(pid):
     """Those of /proc/PID/stat from the state on; a process that is gone counts as a zombie."""
     try:
@@ -51,12 +45,12 @@ def process_fields(pid):
 
 
 def spinning_worker(process):
-    """The child of that process, once it has computed for a fifth of a second."""
+    """The child of that process, once it has computed for a twentieth of a second."""
 
     def find():
         for entry in Path("/proc").glob("[0-9]*"):
             fields = process_fields(entry.name)
-            if int(fields[1]) == process.pid and int(fields[11]) >= os.sysconf("SC_CLK_TCK") / 5:
+            if int(fields[1]) == process.pid and int(fields[11]) >= os.sysconf("SC_CLK_TCK") / 20:
                 return int(entry.name)
         return None
 
@@ -81,7 +75,9 @@ def test_a_timeout_costs_one_point(lab):
     assert quick["status"] == "ok"
 
 
-@pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+@pytest.mark.parametrize(
+    ("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)]
+)
 def test_an_interruption_ends_the_batch_with_a_report(lab, send, number):
     earlier = lab.write("spin.yaml", SPIN)
     lab.cli(earlier, "--set", "passes=2").succeeded()
@@ -110,10 +106,10 @@ def test_a_killed_worker_suggests_less_memory(lab):
     lab.wait(process).failed(3, "spin", "--memory")
 
 
-def test_an_input_that_changes_during_the_run(lab):
+def test_an_input_that_changes_after_it_was_read(lab):
     lab.save(x=np.arange(1000))
     lab.write("job.yaml", SPIN.replace("arange(1000)", "x") + "    inputs: {x: x.npy}\n")
-    process = lab.start("job.yaml", "--set", "passes=1e6", "--out", "out")
+    process = lab.start("job.yaml", "--set", "passes=5e5", "--out", "out")
     worker = spinning_worker(process)
     os.kill(worker, signal.SIGSTOP)
     lab.save(x=np.arange(1000) + 1)

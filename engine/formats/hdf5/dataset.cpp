@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <set>
 
 #include "core/text.hpp"
 
@@ -18,22 +19,25 @@ std::string name_list(std::vector<std::string> names) {
          (count > most_listed ? fmt::format(" and {} more", count - most_listed) : "");
 }
 
+/// From a function that gives a text's length, and copies as much of it as there is room for.
+std::string text_from(const auto& get) {
+  std::string text(static_cast<std::size_t>(get(nullptr, 0)), '\0');
+  get(text.data(), text.size() + 1);
+  return text;
+}
+
 }  // namespace
 
-Dataset::Dataset(const std::string& path, const std::optional<std::string>& name)
-    : path_(path),
-      file_(open_file()),
-      name_(name ? *name : only_name()),
-      dataset_(open_dataset()) {}
+Hdf5File::Hdf5File(std::string path) : path_(std::move(path)), file_(open_file()) {}
 
-Hdf5Id Dataset::open_file() const {
+Hdf5Id Hdf5File::open_file() const {
   const Hdf5Id access(checked(H5Pcreate(H5P_FILE_ACCESS)));
   // A writer's lock is respected, and a file system without locks is no obstacle.
   checked(H5Pset_file_locking(access.get(), true, true));
   return Hdf5Id(checked(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, access.get())));
 }
 
-std::vector<std::string> Dataset::all_names() const {
+std::vector<std::string> Hdf5File::dataset_names() const {
   std::vector<std::string> names;
   const auto collect = [](hid_t, const char* name, const auto* info, void* into) -> herr_t {
     if (info->type == H5O_TYPE_DATASET)
@@ -44,8 +48,11 @@ std::vector<std::string> Dataset::all_names() const {
   return names;
 }
 
+Dataset::Dataset(const std::string& path, const std::optional<std::string>& name)
+    : Hdf5File(path), name_(name ? *name : only_name()), dataset_(open_dataset()) {}
+
 std::string Dataset::only_name() const {
-  const std::vector<std::string> names = all_names();
+  const std::vector<std::string> names = dataset_names();
   if (names.size() == 1) return names.front();
   if (names.empty()) throw unreadable(path_, "it has no datasets");
   throw invalid("{} has {} datasets; choose one with `dataset`: {}", path_, names.size(),
@@ -56,10 +63,16 @@ Hdf5Id Dataset::open_dataset() const {
   Hdf5Id dataset(H5Dopen2(file_.get(), name_.c_str(), H5P_DEFAULT));
   if (dataset.get() >= 0) return dataset;
   const std::string complaint = hdf5_complaint();
-  const std::vector<std::string> names = all_names();
+  const std::vector<std::string> names = dataset_names();
   const std::string full_name = name_.starts_with('/') ? name_ : "/" + name_;
   if (std::ranges::count(names, full_name) > 0)
     throw unreadable(path_, "its dataset {} is corrupt ({})", name_, complaint);
+  H5L_info_t link{};
+  if (H5Lget_info(file_.get(), name_.c_str(), &link, H5P_DEFAULT) >= 0 &&
+      link.type != H5L_TYPE_HARD) {
+    throw unreadable(path_, "its link {} leads to no dataset; is a file missing? ({})", name_,
+                     complaint);
+  }
   throw invalid("{} has no dataset {}; it has {}{}", path_, name_, name_list(names),
                 did_you_mean(full_name, names));
 }
@@ -102,9 +115,8 @@ Encoding Dataset::encoding(const InputSpec& spec) const {
 std::optional<std::string> Dataset::check_storage() const {
   const Hdf5Id properties(checked(H5Dget_create_plist(dataset_.get())));
   require_filters(properties.get());
-  if (H5Pget_layout(properties.get()) == H5D_VIRTUAL) {
-    require_virtual_sources(properties.get());
-  } else if (element_count(shape()) > 0 && !is_fully_written(properties.get())) {
+  if (H5Pget_layout(properties.get()) != H5D_VIRTUAL && element_count(shape()) > 0 &&
+      !is_fully_written(properties.get())) {
     return fmt::format(
         "parts of the dataset {} in {} were never written, and are read as its fill value", name_,
         path_);
@@ -127,25 +139,43 @@ void Dataset::require_filters(hid_t properties) const {
   }
 }
 
-/// The library would read the fill value in place of a missing file's frames.
-void Dataset::require_virtual_sources(hid_t properties) const {
-  if (std::getenv("HDF5_VDS_PREFIX") != nullptr) return;
+std::string Dataset::holder() const {
+  return text_from([&](char* into, std::size_t size) {
+    return checked(H5Fget_name(dataset_.get(), into, size));
+  });
+}
+
+std::vector<std::string> Dataset::linked_files() const {
+  const Hdf5Id properties(checked(H5Dget_create_plist(dataset_.get())));
+  std::vector<std::string> files;
+  if (H5Pget_layout(properties.get()) == H5D_VIRTUAL) files = virtual_sources(properties.get());
+  if (holder() != path_) files.push_back(holder());
+  return files;
+}
+
+/// Looks for them as the library does, which would read the fill value for a missing one's frames.
+std::vector<std::string> Dataset::virtual_sources(hid_t properties) const {
+  if (std::getenv("HDF5_VDS_PREFIX") != nullptr) return {};
   std::size_t count = 0;
   checked(H5Pget_virtual_count(properties, &count));
-  const auto folder = std::filesystem::path(path_).parent_path();
+  const auto folder = std::filesystem::path(holder()).parent_path();
+  std::set<std::string> files;
   for (std::size_t index = 0; index < count; ++index) {
-    std::string name(
-        static_cast<std::size_t>(checked(H5Pget_virtual_filename(properties, index, nullptr, 0))),
-        '\0');
-    checked(H5Pget_virtual_filename(properties, index, name.data(), name.size() + 1));
-    const std::filesystem::path source = name;
-    const bool is_pattern = name.find('%') != name.npos;
-    if (is_pattern || stamp_of(source) ||
-        stamp_of(folder / (source.is_absolute() ? source.filename() : source)))
-      continue;
-    throw unreadable(path_, "its virtual dataset {} takes frames from {}, which is missing", name_,
-                     name);
+    const std::filesystem::path name = text_from([&](char* into, std::size_t size) {
+      return checked(H5Pget_virtual_filename(properties, index, into, size));
+    });
+    const bool is_pattern = name.native().find('%') != std::string::npos;
+    if (is_pattern || name == ".") continue;
+    const std::array places{folder / name, name.is_absolute() ? folder / name.filename() : name};
+    const auto* found =
+        std::ranges::find_if(places, [](const auto& place) { return stamp_of(place).has_value(); });
+    if (found == places.end()) {
+      throw unreadable(path_, "its virtual dataset {} takes frames from {}, which is missing",
+                       name_, name.string());
+    }
+    files.insert(*found);
   }
+  return {files.begin(), files.end()};
 }
 
 bool Dataset::is_fully_written(hid_t properties) const {
@@ -170,11 +200,8 @@ std::optional<std::int64_t> Dataset::plain_offset(const Encoding& encoding) cons
   if (H5Tequal(stored.get(), memory_type(encoding.dtype).get()) <= 0 ||
       H5Dget_storage_size(dataset_.get()) == 0)
     return std::nullopt;
-  // An external link leads into another file.
-  std::string holder(path_.size() + 1, '\0');
-  checked(H5Fget_name(dataset_.get(), holder.data(), holder.size() + 1));
   const haddr_t offset = H5Dget_offset(dataset_.get());
-  if (holder != path_ + '\0' || offset > haddr_t{1} << 62U) return std::nullopt;
+  if (holder() != path_ || offset > haddr_t{1} << 62U) return std::nullopt;
   return static_cast<std::int64_t>(offset);
 }
 

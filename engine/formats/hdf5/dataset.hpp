@@ -6,7 +6,29 @@
 
 namespace flowrun::formats {
 
-class Dataset {
+/// Open for reading.
+class Hdf5File {
+ public:
+  explicit Hdf5File(std::string path);
+
+  /// Those that the file itself holds.
+  [[nodiscard]] std::vector<std::string> dataset_names() const;
+
+ protected:
+  template <class Result>
+  Result checked(Result result) const {
+    if (result >= 0) return result;
+    throw unreadable(path_, "it is truncated, corrupt, being written or not an HDF5 file ({})",
+                     hdf5_complaint());
+  }
+
+  [[nodiscard]] Hdf5Id open_file() const;
+
+  std::string path_;
+  Hdf5Id file_;
+};
+
+class Dataset : private Hdf5File {
  public:
   /// Without a name, the file's only dataset. A wrong name is an Error that lists the right ones.
   Dataset(const std::string& path, const std::optional<std::string>& name);
@@ -16,33 +38,25 @@ class Dataset {
   /// Throws for a type that flowrun lacks.
   [[nodiscard]] Encoding encoding(const InputSpec& spec) const;
 
-  /// Throws where a compression filter or a file that holds part of the data is missing. Returns a
-  /// warning where part of the data was never written.
+  /// Throws where a compression filter is missing. Returns a warning where part of the data was
+  /// never written.
   [[nodiscard]] std::optional<std::string> check_storage() const;
+  /// The other files that hold its data. Throws where one is missing.
+  [[nodiscard]] std::vector<std::string> linked_files() const;
   /// The offset of the elements where they are stored in this file just as in an array.
   [[nodiscard]] std::optional<std::int64_t> plain_offset(const Encoding& encoding) const;
 
   void read(const Box& box, DType dtype, std::byte* into) const;
 
  private:
-  template <class Result>
-  Result checked(Result result) const {
-    if (result < 0)
-      throw unreadable(path_, "it is truncated, corrupt, being written or not an HDF5 file ({})",
-                       hdf5_complaint());
-    return result;
-  }
-
-  [[nodiscard]] Hdf5Id open_file() const;
-  [[nodiscard]] std::vector<std::string> all_names() const;
   [[nodiscard]] std::string only_name() const;
   [[nodiscard]] Hdf5Id open_dataset() const;
+  /// The file that has the dataset: another than `path_` behind an external link.
+  [[nodiscard]] std::string holder() const;
+  [[nodiscard]] std::vector<std::string> virtual_sources(hid_t properties) const;
   void require_filters(hid_t properties) const;
-  void require_virtual_sources(hid_t properties) const;
   [[nodiscard]] bool is_fully_written(hid_t properties) const;
 
-  std::string path_;
-  Hdf5Id file_;
   std::string name_;
   Hdf5Id dataset_;
 };

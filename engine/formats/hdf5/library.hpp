@@ -38,6 +38,7 @@ Hdf5Id memory_type(DType dtype);
 inline std::vector<hsize_t> hdf5_sizes(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
 std::unique_ptr<Reader> open_hdf5(const std::string& path, const InputSpec& spec);
+std::vector<std::string> hdf5_datasets(const std::string& path);
 std::string hdf5_objection(const Parts& parts);
 std::unique_ptr<Writer> create_hdf5(OutFile& file, const Parts& parts);
 

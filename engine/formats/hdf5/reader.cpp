@@ -10,6 +10,7 @@ class Hdf5Reader final : public Reader {
       : path_(std::move(path)), name_(dataset.name()) {
     type = {dtype, dataset.shape()};
     reads_in_parallel = false;
+    linked_files = dataset.linked_files();
     if (auto warning = dataset.check_storage()) warnings.push_back(std::move(*warning));
   }
 
@@ -26,6 +27,11 @@ class Hdf5Reader final : public Reader {
 };
 
 }  // namespace
+
+std::vector<std::string> hdf5_datasets(const std::string& path) {
+  const auto turn = enter_hdf5();
+  return Hdf5File(path).dataset_names();
+}
 
 std::unique_ptr<Reader> open_hdf5(const std::string& path, const InputSpec& spec) {
   const InFile file(path);

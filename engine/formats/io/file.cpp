@@ -34,6 +34,10 @@ std::optional<Stamp> stamp_of(const std::string& path) {
                nanoseconds(status.st_ctim)};
 }
 
+Error changed_during_run(const std::string& path) {
+  return invalid("{} was changed or removed during the run; run again once it is complete", path);
+}
+
 Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
   std::swap(number_, other.number_);
   return *this;

@@ -33,6 +33,8 @@ struct Stamp {
 /// Nothing where the file is missing.
 std::optional<Stamp> stamp_of(const std::string& path);
 
+Error changed_during_run(const std::string& path);
+
 /// Owns a file descriptor, or -1.
 class Descriptor {
  public:

@@ -199,7 +199,7 @@ class Outliner {
     const auto word = among_numbers(line, CellKind::text);
     const bool has_values =
         among_numbers(line, CellKind::number) || among_numbers(line, CellKind::unusable);
-    if (!word) return has_values || line.used_width() == 0;
+    if (!word) return has_values || line.used_width() == 0 || line.cells.size() == outline_.width;
     if (!among_numbers(line, CellKind::number) || line.cells.size() != outline_.width) return false;
     if (spec_.skip) return true;
     if (line.line + 1 < row_below.line) {

@@ -81,7 +81,7 @@ Vote vote_of(std::string_view line, const std::optional<Notation>& notation) {
       notation && notation->decimal == ',' && line.find('"') == line.npos;
   Vote vote;
   Record record;
-  for (const char separator : {'\t', ';', ',', '|', blanks}) {
+  for (const char separator : {'\t', ';', '|', ',', blanks}) {
     if (separator == ',' && commas_are_decimal) continue;
     if (separator != blanks && line.find(separator) == line.npos) continue;
     if (!RecordReader(line, separator).next(record) || record.is_comment) continue;

@@ -117,6 +117,9 @@ std::string table_objection(const Parts& parts) {
   return {};
 }
 
+/// A digit and a separator for each value.
+std::int64_t least_table_bytes(const ArrayType& type) { return 2 * type.count(); }
+
 template <char Separator>
 std::unique_ptr<Writer> create_table(OutFile& file, const Parts& parts) {
   return std::make_unique<TableWriter>(file, parts, Separator);
@@ -125,12 +128,13 @@ std::unique_ptr<Writer> create_table(OutFile& file, const Parts& parts) {
 }  // namespace
 
 const Format& csv_format() {
-  static constexpr Format format{open_table, table_objection, create_table<','>};
+  static constexpr Format format{open_table, table_objection, create_table<','>, least_table_bytes};
   return format;
 }
 
 const Format& tsv_format() {
-  static constexpr Format format{open_table, table_objection, create_table<'\t'>};
+  static constexpr Format format{open_table, table_objection, create_table<'\t'>,
+                                 least_table_bytes};
   return format;
 }
 

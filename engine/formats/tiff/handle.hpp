@@ -44,5 +44,6 @@ class TiffHandle {
 std::unique_ptr<Reader> open_tiff(const std::string& path, const InputSpec& spec);
 std::string tiff_objection(const Parts& parts);
 std::unique_ptr<Writer> create_tiff(OutFile& file, const Parts& parts);
+std::int64_t least_tiff_bytes(const ArrayType& type);
 
 }  // namespace flowrun::formats

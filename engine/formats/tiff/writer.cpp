@@ -152,6 +152,10 @@ std::string tiff_objection(const Parts& parts) {
       most_channels, to_text(shape));
 }
 
+std::int64_t least_tiff_bytes(const ArrayType& type) {
+  return type.dtype == DType::boolean ? type.count() / 8 : type.bytes();
+}
+
 std::unique_ptr<Writer> create_tiff(OutFile& file, const Parts& parts) {
   return std::make_unique<TiffWriter>(file, only_array(parts));
 }

@@ -1,6 +1,7 @@
 #include "report/html/diagrams.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -12,7 +13,7 @@ namespace {
 
 constexpr std::size_t most_stages_drawn = 200;
 
-constexpr int box_width = 160;
+constexpr int box_width = 184;
 constexpr int box_height = 56;
 constexpr int column_pitch = box_width + 48;
 constexpr int row_pitch = box_height + 16;
@@ -47,24 +48,72 @@ std::string mode_class(const Stage& stage) {
   return "mode-" + (stage.mode.empty() ? "none" : stage.mode);
 }
 
+/// An arrow that spans columns runs in the gap between two rows, so it passes behind no box.
 Markup arrow(const Box& from, const Box& to) {
-  const int middle = box_height / 2;
+  constexpr int gap = column_pitch - box_width;
+  const auto bend = [](int x, int from_y, int to_y) {
+    return fmt::format("C{0} {1} {0} {2} {3} {2}", x + gap / 2, from_y, to_y, x + gap);
+  };
   const int start = from.x() + box_width;
-  return markup(R"(<path class="edge" d="M{0} {1}C{2} {1} {3} {5} {4} {5}l-6 -4m6 4l-6 4"/>)",
-                start, from.y() + middle, start + 30, to.x() - 30, to.x(), to.y() + middle);
+  const int start_y = from.y() + box_height / 2;
+  const int end_y = to.y() + box_height / 2;
+  std::string path = bend(start, start_y, end_y);
+  if (to.column != from.column + 1) {
+    const int lane = start_y + (to.row < from.row ? -row_pitch : row_pitch) / 2;
+    path = fmt::format("{}H{}{}", bend(start, start_y, lane), to.x() - gap,
+                       bend(to.x() - gap, lane, end_y));
+  }
+  return markup(R"(<path class="edge" d="M{} {}{}l-6 -4m6 4l-6 4"/>)", start, start_y, path);
+}
+
+/// A stage that reads nothing moves up to the first that reads it.
+void pull_sources_right(Boxes& boxes) {
+  std::map<std::string, int> first_reader;
+  for (const auto& [name, box] : boxes) {
+    for (const std::string& used : box.stage->uses) {
+      int& column = first_reader.try_emplace(used, box.column).first->second;
+      column = std::min(column, box.column);
+    }
+  }
+  for (auto& [name, box] : boxes) {
+    if (box.stage->uses.empty() && first_reader.contains(name)) box.column = first_reader[name] - 1;
+  }
+}
+
+/// Orders each column by the rows of what its stages read, which spares crossings. Returns the
+/// count of rows.
+int assign_rows(const std::vector<const Stage*>& stages, Boxes& boxes) {
+  std::map<int, std::vector<Box*>> columns;
+  for (const Stage* stage : stages)
+    columns[boxes[stage->name].column].push_back(&boxes[stage->name]);
+  const auto mean_row_read = [&](const Box* box) {
+    double sum = 0;
+    for (const std::string& used : box->stage->uses)
+      sum += boxes.contains(used) ? boxes.at(used).row : 0;
+    return box->stage->uses.empty() ? HUGE_VAL : sum / static_cast<double>(box->stage->uses.size());
+  };
+  int rows = 0;
+  for (auto& [number, column] : columns) {
+    std::ranges::stable_sort(column, {}, mean_row_read);
+    int row = 0;
+    for (Box* box : column) box->row = row++;
+    rows = std::max(rows, row);
+  }
+  return rows;
 }
 
 Markup drawn_box(const Box& box) {
   const Stage& stage = *box.stage;
   const std::string time = stage.time_ms.run > 0 ? ", " + duration_text(stage.time_ms.run) : "";
-  const std::string place = stage.backend.empty() ? "read" : stage.backend + time;
+  const std::string read = stage.time_ms.read > 0 ? " in " + duration_text(stage.time_ms.read) : "";
+  const std::string place = stage.backend.empty() ? "read" + read : stage.backend + time;
   return markup(R"html(<g class="box {} {}" transform="translate({} {})"><title>{}</title>)html"
                 R"(<rect width="{}" height="{}" rx="6"/><text class="name" x="10" y="18">{}</text>)"
                 R"(<text x="10" y="33">{}</text><text x="10" y="48">{}</text></g>)",
                 mode_class(stage), stage.fused_into.empty() ? "" : "fused", box.x(), box.y(),
-                stage.name, box_width, box_height, clipped(stage.name, 19),
-                stage.results.empty() ? "" : clipped(to_text(stage.results.front()), 25),
-                clipped(place, 25));
+                stage.name, box_width, box_height, clipped(stage.name, 22),
+                stage.results.empty() ? "" : clipped(to_text(stage.results.front()), 28),
+                clipped(place, 28));
 }
 
 Markup mode_legend(const std::vector<const Stage*>& stages) {
@@ -94,13 +143,11 @@ Markup stage_graph(const Report& report) {
   if (stages.size() > most_stages_drawn) return too_many_stages();
   Boxes boxes;
   for (const Stage* stage : stages) boxes[stage->name].stage = stage;
-  std::map<int, int> rows_by_column;
-  int rows = 0;
-  for (const Stage* stage : stages) {
-    Box& box = boxes[stage->name];
-    box.row = rows_by_column[column_of(box, boxes)]++;
-    rows = std::max(rows, box.row + 1);
-  }
+  int columns = 0;
+  for (const Stage* stage : stages)
+    columns = std::max(columns, column_of(boxes[stage->name], boxes) + 1);
+  pull_sources_right(boxes);
+  const int rows = assign_rows(stages, boxes);
   Markup svg;
   for (const auto& [name, box] : boxes) {
     for (const std::string& used : box.stage->uses) {
@@ -108,10 +155,11 @@ Markup stage_graph(const Report& report) {
     }
   }
   for (const auto& [name, box] : boxes) svg += drawn_box(box);
-  const int columns = rows_by_column.rbegin()->first + 1;
-  return markup(R"({}<p>{}<span class="faint">A dashed stage is fused into another.</span></p>)",
+  const bool has_fused =
+      std::ranges::any_of(stages, [](const Stage* stage) { return !stage->fused_into.empty(); });
+  return markup(R"({}<p>{}<span class="faint">{}</span></p>)",
                 scrolling_svg((columns - 1) * column_pitch + box_width + 4, rows * row_pitch, svg),
-                mode_legend(stages));
+                mode_legend(stages), has_fused ? "A dashed stage is fused into another." : "");
 }
 
 Markup timeline(const Report& report) {

@@ -31,15 +31,16 @@ Markup bullet_list(const std::vector<std::string>& items) {
   return markup("<ul>{}</ul>\n", list);
 }
 
-Markup plain_table(const Table& table) {
+Markup plain_table(const Table& table, const std::vector<bool>& failed_rows) {
   if (table.size() < 2) return {};
   Markup head;
   for (const std::string& name : table.front()) head += markup("<th>{}</th>", name);
   Markup body;
-  for (auto row = table.begin() + 1; row != table.end(); ++row) {
+  for (std::size_t row = 0; row + 1 < table.size(); ++row) {
     Markup cells;
-    for (const std::string& cell : *row) cells += markup("<td>{}</td>", cell);
-    body += markup("<tr>{}</tr>\n", cells);
+    for (const std::string& cell : table[row + 1]) cells += markup("<td>{}</td>", cell);
+    const bool has_failed = row < failed_rows.size() && failed_rows[row];
+    body += markup(has_failed ? R"(<tr class="failed">{}</tr>)" : "<tr>{}</tr>", cells);
   }
   return markup(
       R"(<div class="wide"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>)", head,
@@ -48,6 +49,10 @@ Markup plain_table(const Table& table) {
 
 Markup figure(const Markup& content, std::string_view caption) {
   return markup("<figure>{}<figcaption>{}</figcaption></figure>\n", content, caption);
+}
+
+Markup tile(std::string_view label, std::string_view value) {
+  return markup(R"(<div class="tile"><div class="faint">{}</div><b>{}</b></div>)", label, value);
 }
 
 std::string clipped(const std::string& text, std::size_t length) {

@@ -44,9 +44,12 @@ Markup markup(const char* pattern, const Parts&... parts) {
 /// These three give nothing where there is nothing to show.
 Markup section(std::string_view title, const Markup& content);
 Markup bullet_list(const std::vector<std::string>& items);
-Markup plain_table(const Table& table);
+Markup plain_table(const Table& table, const std::vector<bool>& failed_rows = {});
 
 Markup figure(const Markup& content, std::string_view caption);
+
+/// A headline number.
+Markup tile(std::string_view label, std::string_view value);
 
 /// Cuts a text to that many bytes, between characters, and marks the cut.
 std::string clipped(const std::string& text, std::size_t length);

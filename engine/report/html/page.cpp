@@ -34,24 +34,34 @@ Markup faults(const Report& report) {
   return notices;
 }
 
-Markup numbers(const Report& report) {
-  Table params{{"param", "value"}};
-  for (const Param& param : report.params) params.push_back({param.name, value_text(param.value)});
-  Table metrics{{"metric", "value"}};
+Markup overview(const Report& report) {
+  Markup tiles;
   for (const Metric& metric : report.metrics)
-    metrics.push_back({metric.name, to_text(metric.value)});
-  if (report.params.empty() && report.metrics.empty()) return {};
-  return markup(R"(<div class="side-by-side">{}{}</div>)", plain_table(params),
-                plain_table(metrics));
+    tiles += tile(metric.name, rounded_text(metric.value));
+  if (const std::size_t count = report.validations.size(); count > 0) {
+    const auto passed = std::ranges::count(report.validations, true, &Validation::passed);
+    tiles += tile("checks passed", fmt::format("{} of {}", passed, count));
+  }
+  if (report.seconds > 0) tiles += tile("time", duration_text(report.seconds * 1000));
+  if (report.memory.budget_bytes > 0) {
+    tiles += tile("memory for arrays", bytes_text(report.memory.planned_peak_bytes));
+  }
+  Markup params;
+  for (const Param& param : report.params) {
+    params += markup("<code>{} = {}</code> ", param.name, clipped(value_text(param.value), 200));
+  }
+  return markup(R"(<div class="tiles">{}</div><p>{}</p>)", tiles, params);
 }
 
 Markup checks(const Report& report) {
   Table table{{"check", "result", "mismatches", "details"}};
+  std::vector<bool> failed;
   for (const Validation& check : report.validations) {
     table.push_back({check.name, check.passed ? "passed" : "FAILED",
                      std::to_string(check.mismatches), check.message});
+    failed.push_back(!check.passed);
   }
-  return plain_table(table);
+  return plain_table(table, failed);
 }
 
 Markup output_files(const Run& run) {
@@ -63,7 +73,9 @@ Markup output_files(const Run& run) {
   if (outputs.size() > most_outputs_listed) {
     table.push_back({fmt::format("and {} more", outputs.size() - most_outputs_listed), ""});
   }
-  return previews(outputs, run.folder) += plain_table(table);
+  if (outputs.empty()) return {};
+  return markup("{}<details><summary>{}</summary>{}</details>", previews(outputs, run.folder),
+                counted(std::ssize(outputs), "file"), plain_table(table));
 }
 
 Markup origins(const Report& report) {
@@ -74,23 +86,21 @@ Markup origins(const Report& report) {
     sources.push_back(
         {source.path, std::to_string(source.files), bytes_text(source.bytes), source.checksum});
   }
-  return markup(
-      "<p>flowrun {} ran for {} on {}, from {}. Arrays were planned to take {}.</p>"
-      "<pre>{}\n{}</pre>{}",
-      origin.version, duration_text(report.seconds * 1000), origin.host, origin.started,
-      bytes_text(report.memory.planned_peak_bytes), shell_line({"cd", origin.directory}),
-      shell_line(origin.command), plain_table(sources));
+  return markup("<p>flowrun {} on {}, at {} UTC. To repeat it:</p><pre>{}\n{}</pre>{}",
+                origin.version, origin.host, origin.started.substr(0, origin.started.find('.')),
+                shell_line({"cd", origin.directory}), shell_line(origin.command),
+                plain_table(sources));
 }
 
 Markup in_full(const Run& run) {
   const Report& report = run.report;
   Markup body = faults(report);
-  body += numbers(report);
-  body += section("Stage graph", stage_graph(report));
-  body += section("Stages", plain_table(stage_table(report)) += bullet_list(explanations(report)));
-  body += section("Timeline", timeline(report));
-  body += section("Checks", checks(report));
+  body += overview(report);
   body += section("Results", output_files(run));
+  body += section("Checks", checks(report));
+  body += section("Stage graph", stage_graph(report));
+  body += section("Stages", plain_table(stage_table(report)) += bullet_list(stage_notes(report)));
+  body += section("Timeline", timeline(report));
   return body += section("Provenance", origins(report));
 }
 
@@ -134,8 +144,10 @@ std::string batch_page(const std::vector<Run>& runs) {
       is_sweep ? fmt::format("{}: {}", best.report.job, counted(std::ssize(runs), "point"))
                : counted(std::ssize(runs), "job");
   Markup body = headline(title, worst, is_sweep ? best.report.description : "");
+  body += batch_overview(runs);
   body += section("Metrics", metric_plots(runs));
   body += section("Runs", sortable_table(runs));
+  body += section("First output of each", gallery(runs));
   body += section("Warnings", batch_warnings(runs));
   body += headline("In full: " + title_of(best.report), best.report.status, "");
   return document(title, body += in_full(best));

@@ -36,19 +36,23 @@ Thumbnail thumbnail_of(const HostArray& array) {
   return small;
 }
 
-std::pair<double, double> finite_range(std::vector<double> values) {
+/// Without the outermost thousandths, so that a hot pixel does not leave the rest black.
+std::pair<double, double> shown_range(std::vector<double> values) {
   std::erase_if(values, [](double value) { return !std::isfinite(value); });
   if (values.empty()) return {0, 0};
-  const auto [low, high] = std::ranges::minmax(values);
-  return {low, high};
+  std::ranges::sort(values);
+  const std::size_t outliers = values.size() / 1000;
+  const std::pair inner(values[outliers], values[values.size() - 1 - outliers]);
+  return inner.first < inner.second ? inner : std::pair(values.front(), values.back());
 }
 
 std::string as_png(const Thumbnail& small, double low, double high) {
   std::string pixels;
   for (const double value : small.values) {
     const double share = high > low ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
-    pixels += std::isfinite(value) ? static_cast<char>(std::lround(share * 255))
-                                   : not_finite_colour.at(pixels.size() % 3);
+    pixels += std::isfinite(value)
+                  ? static_cast<char>(std::lround(std::clamp(share, 0.0, 1.0) * 255))
+                  : not_finite_colour.at(pixels.size() % 3);
   }
   png_image image{.version = PNG_IMAGE_VERSION,
                   .width = static_cast<png_uint_32>(small.width),
@@ -80,7 +84,7 @@ bool has_colour_channels(const ArrayType& type) {
 Markup picture(const HostArray& array) {
   const Thumbnail small = thumbnail_of(array);
   const bool is_true_colour = array.dtype() == DType::uint8 && array.shape().size() == 3;
-  const auto [low, high] = is_true_colour ? std::pair(0.0, 255.0) : finite_range(small.values);
+  const auto [low, high] = is_true_colour ? std::pair(0.0, 255.0) : shown_range(small.values);
   Markup shown = markup(R"(<img alt="preview" src="data:image/png;base64,{}">)",
                         as_base64(as_png(small, low, high)));
   if (is_true_colour) return shown;

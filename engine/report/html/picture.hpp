@@ -10,7 +10,7 @@ namespace flowrun::report::html {
 bool has_colour_channels(const ArrayType& type);
 
 /// For [height, width], or such an array with colour channels. All but uint8 colour is stretched
-/// from its least to its greatest finite value, which is said below the picture.
+/// over the range of its values, which is said below the picture.
 Markup picture(const HostArray& array);
 
 }  // namespace flowrun::report::html

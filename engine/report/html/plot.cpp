@@ -53,9 +53,15 @@ Axis axis_over(const Plot& plot, double Point::*coordinate, Axis axis) {
 std::vector<Tick> ticks_of(const Axis& axis) {
   std::vector<Tick> ticks;
   if (axis.is_logarithmic) {
-    for (const double power : round_ticks(std::log10(axis.low), std::log10(axis.high))) {
-      const double value = std::pow(10, power);
-      if (power == std::round(power)) ticks.push_back({value, fmt::format("{:g}", value)});
+    const int first = static_cast<int>(std::floor(std::log10(axis.low)));
+    const int last = static_cast<int>(std::log10(axis.high));
+    const auto factors = last - first < 3 ? std::vector{1, 2, 5} : std::vector{1};
+    for (int power = first; power <= last; power += (last - first) / 7 + 1) {
+      for (const int factor : factors) {
+        const double value = factor * std::pow(10, power);
+        const bool is_inside = value > axis.low * 0.999 && value < axis.high * 1.001;
+        if (is_inside) ticks.push_back({value, fmt::format("{:g}", value)});
+      }
     }
     return ticks;
   }
@@ -129,7 +135,7 @@ Markup drawn(const Plot& plot) {
   Axis x = axis_over(plot, &Point::x, {.first_pixel = plot_left, .last_pixel = plot_right});
   const Axis y = axis_over(plot, &Point::y, {.first_pixel = plot_bottom, .last_pixel = plot_top});
   if (x.low > x.high) return markup(R"(<p class="faint">No finite values.</p>)");
-  x.is_logarithmic = plot.may_be_logarithmic && x.low > 0 && x.high >= 100 * x.low;
+  x.is_logarithmic = plot.is_logarithmic;
   Markup svg = grid(plot, x, y);
   Markup legend;
   for (std::size_t k = 0; k < plot.series.size(); ++k) {

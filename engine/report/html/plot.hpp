@@ -23,7 +23,7 @@ struct Plot {
   std::string x_label;
   std::vector<std::string> categories;  ///< where given, x counts through these
   std::vector<Series> series;
-  bool may_be_logarithmic = false;  ///< x is then, where it spans decades
+  bool is_logarithmic = false;  ///< along x, which must be positive
 };
 
 /// As many series as have a colour of their own.

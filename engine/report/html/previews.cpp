@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <set>
 #include <sstream>
@@ -39,8 +40,10 @@ std::vector<const File*> samples_of(const std::vector<File>& outputs) {
   return shown;
 }
 
-/// Of a long column, the extremes of each stretch, so that no spike is lost.
-Series column_series(std::string name, const HostArray& array, std::int64_t column) {
+/// Of a long column, the extremes of each stretch, so that no spike is lost. `places` has the x of
+/// each row, where that is not its index.
+Series column_series(std::string name, const HostArray& array, std::int64_t column,
+                     const HostArray* places = nullptr) {
   const std::int64_t rows = array.shape().front();
   const std::int64_t columns = array.type().count() / rows;
   const std::int64_t stretch = (rows - 1) / plot_buckets + 1;
@@ -54,8 +57,9 @@ Series column_series(std::string name, const HostArray& array, std::int64_t colu
       low = std::fmin(low, value);
       high = std::fmax(high, value);
     }
-    series.points.push_back({static_cast<double>(start), low});
-    if (high > low) series.points.push_back({static_cast<double>(start), high});
+    const double x = places == nullptr ? static_cast<double>(start) : to_double(places->at(start));
+    series.points.push_back({x, low});
+    if (high > low) series.points.push_back({x, high});
   }
   return series;
 }
@@ -92,52 +96,93 @@ HostArray sample_of(const ArraySource& source, std::string& caption) {
   return array;
 }
 
-Markup array_preview(const ArraySource& source, std::string& caption) {
-  caption += ": " + to_text(source.type());
-  if (source.type().count() == 0) throw invalid("it is empty");
-  HostArray array = sample_of(source, caption);
-  if (array.type().count() == 1) return markup(R"(<p class="value">{}</p>)", to_text(array.at(0)));
+struct Preview {
+  Markup content;
+  std::string caption;
+};
+
+Preview array_preview(const formats::InputSpec& spec, std::string caption) {
+  const auto source = open_input(spec).source;
+  caption += ": " + to_text(source->type());
+  if (source->type().count() == 0) throw invalid("it is empty");
+  HostArray array = sample_of(*source, caption);
+  if (array.type().count() == 1) {
+    return {markup(R"(<p class="value">{}</p>)", to_text(array.at(0))), caption};
+  }
   while (is_stack(array.type())) {
     const Shape item(array.shape().begin() + 1, array.shape().end());
     array = HostArray({array.dtype(), item}, array.block(), array.offset());
   }
   const Shape& shape = array.shape();
   const bool is_narrow = shape.size() == 2 && shape[1] <= 4 && shape[0] > shape[1];
-  return shape.size() == 1 || is_narrow ? columns_plot(array) : picture(array);
+  return {shape.size() == 1 || is_narrow ? columns_plot(array) : picture(array), caption};
 }
 
 formats::InputSpec spec_for(const fs::path& file) {
   return {.folder = file.parent_path(), .path = file.filename()};
 }
 
-/// A plot for each column of numbers. Nothing where the table has no names for its columns.
-Markup table_previews(const fs::path& file, const std::string& caption) {
+struct Column {
+  std::string name;
+  HostArray values;
+};
+
+/// Those with numbers. None where the table has no names for its columns.
+std::vector<Column> named_columns(const fs::path& file) {
   std::string header;
   std::getline(std::ifstream(file), header);
   std::istringstream names(header);
-  Markup figures;
-  formats::InputSpec spec = spec_for(file);
-  std::size_t count = 0;
   const char separator = header.find('\t') == std::string::npos ? ',' : '\t';
+  std::vector<Column> columns;
+  formats::InputSpec spec = spec_for(file);
+  spec.dtype = DType::float64;
+  std::size_t count = 0;
   for (std::string name; std::getline(names, name, separator) && count++ < most_series;) {
+    if (name.find_first_not_of("0123456789+-.e") == name.npos) return {};
     spec.column = name;
-    std::string label = fmt::format("{}, {}", caption, name);
     try {
-      const Markup plot = array_preview(*open_input(spec).source, label);
-      figures += figure(plot, label);
+      columns.push_back({name, sample_of(*open_input(spec).source, name)});
     } catch (const Error&) {
       continue;  // a column of text
     }
   }
-  return figures;
+  return columns;
 }
 
-bool is_text_table(const fs::path& file) {
-  const std::string type = lowercase(file.extension().string());
-  return type == ".csv" || type == ".tsv" || type == ".txt" || type == ".dat";
+/// A plot for each column, against the first where that rises, as a time or a position does.
+std::vector<Preview> table_previews(const fs::path& file, const std::string& caption) {
+  const std::vector<Column> columns = named_columns(file);
+  if (columns.empty()) return {};
+  const auto first = columns.front().values.elements<double>();
+  const bool has_axis = columns.size() > 1 && first.size() > 2 &&
+                        std::ranges::adjacent_find(first, std::not_fn(std::less())) == first.end();
+  std::vector<Preview> plots;
+  for (const Column& column : std::span(columns).subspan(has_axis ? 1 : 0)) {
+    const Plot plot{.x_label = has_axis ? columns.front().name : "row",
+                    .series = {column_series("", column.values, 0,
+                                             has_axis ? &columns.front().values : nullptr)}};
+    plots.push_back({drawn(plot), fmt::format("{}, {}", caption, column.name)});
+  }
+  return plots;
 }
 
-Markup file_preview(const File& output, const fs::path& folder) {
+std::vector<Preview> dataset_previews(const fs::path& file, const std::string& caption) {
+  std::vector<Preview> shown;
+  formats::InputSpec spec = spec_for(file);
+  for (const std::string& name : formats::datasets_in(file)) {
+    if (shown.size() == most_series) break;
+    spec.dataset = name;
+    try {
+      shown.push_back(array_preview(spec, fmt::format("{}, {}", caption, name)));
+    } catch (const Error&) {
+      continue;  // a dataset of text
+    }
+  }
+  return shown;
+}
+
+/// At least one, or an Error that says why there is none.
+std::vector<Preview> file_previews(const File& output, const fs::path& folder) {
   const fs::path relative = fs::path(output.path).lexically_normal();
   if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") {
     throw invalid("it lies outside the folder");
@@ -149,13 +194,13 @@ Markup file_preview(const File& output, const fs::path& folder) {
   if (bytes <= most_preview_bytes && formats::checksum_of_file(file) != output.checksum) {
     throw invalid("it has changed since the run");
   }
-  if (is_text_table(file)) {
-    if (bytes > most_preview_bytes) throw invalid("it is too large");
-    if (Markup plots = table_previews(file, output.path); !plots.html.empty()) return plots;
-  }
-  std::string caption = output.path;
-  const Markup shown = array_preview(*open_input(spec_for(file)).source, caption);
-  return figure(shown, caption);
+  const std::string type = lowercase(file.extension().string());
+  if (type == ".raw" || type == ".bin") throw invalid("a raw file does not say what it holds");
+  const bool is_table = type == ".csv" || type == ".tsv" || type == ".txt" || type == ".dat";
+  if (is_table && bytes > most_preview_bytes) throw invalid("it is too large");
+  std::vector<Preview> parts = (is_table ? table_previews : dataset_previews)(file, output.path);
+  if (parts.empty()) parts.push_back(array_preview(spec_for(file), output.path));
+  return parts;
 }
 
 }  // namespace
@@ -165,13 +210,19 @@ Markup previews(const std::vector<File>& outputs, const fs::path& folder) {
   std::vector<std::string> notes;
   for (const File* output : samples_of(outputs)) {
     try {
-      figures += file_preview(*output, folder);
+      for (const Preview& part : file_previews(*output, folder))
+        figures += figure(part.content, part.caption);
     } catch (const Error& error) {
       notes.push_back(fmt::format("No preview of {}: {}", output->path, error.what()));
     }
   }
-  if (outputs.empty()) return {};
   return markup(R"(<div class="figures">{}</div>{})", figures, bullet_list(notes));
+}
+
+Markup first_preview(const File& output, const fs::path& folder, const std::string& caption) try {
+  return figure(file_previews(output, folder).front().content, caption);
+} catch (const Error&) {
+  return {};
 }
 
 }  // namespace flowrun::report::html

@@ -12,4 +12,8 @@ namespace flowrun::report::html {
 /// changed since the run, gets a note in place of one.
 Markup previews(const std::vector<File>& outputs, const std::filesystem::path& folder);
 
+/// The first picture or plot of one file, under that caption; nothing where it has none.
+Markup first_preview(const File& output, const std::filesystem::path& folder,
+                     const std::string& caption);
+
 }  // namespace flowrun::report::html

@@ -3,15 +3,18 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "core/text.hpp"
 #include "report/html/plot.hpp"
+#include "report/html/previews.hpp"
 #include "report/wording.hpp"
 
 namespace flowrun::report::html {
 namespace {
 
 constexpr std::size_t most_metric_plots = 60;
+constexpr std::size_t most_in_gallery = 24;
 
 /// Names in the order in which they first came.
 class NameList {
@@ -79,10 +82,23 @@ std::vector<Series> as_one_cloud(const std::vector<Series>& lines) {
   return {cloud};
 }
 
+/// As 1, 2, 4, 8, 16 do: then most of the values would crowd at the left of a linear axis.
+bool grows_by_factors(const std::vector<Series>& lines) {
+  std::set<double> values;
+  for (const Series& line : lines) {
+    for (const Point& point : line.points) values.insert(point.x);
+  }
+  if (values.size() < 3) return false;
+  const double low = *values.begin();
+  const double high = *values.rbegin();
+  const double middle = *std::next(values.begin(), (std::ssize(values) - 1) / 2);
+  return low > 0 && high >= 10 * low && middle <= high / 3;
+}
+
 Plot metric_plot(const std::vector<Run>& runs, const std::string& metric_name,
                  const std::string& param_name) {
   const bool is_numeric = is_always_a_number(runs, param_name);
-  Plot plot{.x_label = param_name, .may_be_logarithmic = is_numeric};
+  Plot plot{.x_label = param_name};
   NameList categories;
   NameList lines;
   for (const Run& run : runs) {
@@ -99,10 +115,24 @@ Plot metric_plot(const std::vector<Run>& runs, const std::string& metric_name,
   for (Series& series : plot.series) std::ranges::stable_sort(series.points, {}, &Point::x);
   if (plot.series.size() > most_series) plot.series = as_one_cloud(plot.series);
   plot.categories = categories.names();
+  plot.is_logarithmic = is_numeric && grows_by_factors(plot.series);
   return plot;
 }
 
 }  // namespace
+
+Markup batch_overview(const std::vector<Run>& runs) {
+  std::map<Status, int> counts;
+  double seconds = 0;
+  for (const Run& run : runs) {
+    ++counts[run.report.status];
+    seconds += run.report.seconds;
+  }
+  Markup tiles;
+  for (const auto& [status, count] : counts) tiles += tile(name_of(status), std::to_string(count));
+  return markup(R"(<div class="tiles">{}{}</div>)", tiles,
+                tile("time in all", duration_text(seconds * 1000)));
+}
 
 Markup sortable_table(const std::vector<Run>& runs) {
   const Columns columns = columns_of(runs);
@@ -110,7 +140,10 @@ Markup sortable_table(const std::vector<Run>& runs) {
   Table table{is_sweep ? columns.params.names() : std::vector<std::string>{"job"}};
   table.front().insert(table.front().end(), {"status", "seconds"});
   for (const std::string& name : columns.metrics.names()) table.front().push_back(name);
-  table.front().emplace_back("error");
+  std::vector<bool> failed;
+  for (const Run& run : runs) failed.push_back(run.report.error.has_value());
+  const bool has_errors = std::ranges::count(failed, true) > 0;
+  if (has_errors) table.front().emplace_back("error");
   for (const Run& run : runs) {
     const Report& report = run.report;
     std::vector<std::string>& row = table.emplace_back();
@@ -123,11 +156,11 @@ Markup sortable_table(const std::vector<Run>& runs) {
     row.push_back(fmt::format("{:.4f}", report.seconds));
     for (const std::string& name : columns.metrics.names()) {
       const Metric* metric = item_named(report.metrics, name);
-      row.push_back(metric == nullptr ? "" : to_text(metric->value));
+      row.push_back(metric == nullptr ? "" : rounded_text(metric->value));
     }
-    row.push_back(report.error ? report.error->describe() : "");
+    if (has_errors) row.push_back(report.error ? report.error->describe() : "");
   }
-  return markup(R"(<div class="sortable">{}</div>)", plain_table(table));
+  return markup(R"(<div class="sortable">{}</div>)", plain_table(table, failed));
 }
 
 Markup metric_plots(const std::vector<Run>& runs) {
@@ -142,6 +175,17 @@ Markup metric_plots(const std::vector<Run>& runs) {
     }
   }
   return count == 0 ? figures : markup(R"(<div class="figures">{}</div>)", figures);
+}
+
+Markup gallery(const std::vector<Run>& runs) {
+  Markup figures;
+  for (std::size_t k = 0; k < runs.size(); k += (runs.size() - 1) / most_in_gallery + 1) {
+    const Report& report = runs[k].report;
+    if (report.outputs.empty()) continue;
+    figures += first_preview(report.outputs.front(), runs[k].folder,
+                             report.point.empty() ? report.job : report.point);
+  }
+  return figures.html.empty() ? figures : markup(R"(<div class="figures small">{}</div>)", figures);
 }
 
 }  // namespace flowrun::report::html
