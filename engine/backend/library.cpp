@@ -12,8 +12,12 @@
 #include <fstream>
 #include <list>
 
+#include "core/machine.hpp"
+
 namespace flowrun::backend {
 namespace {
+
+constexpr std::string_view opencl_loader = "libOpenCL.so.1";
 
 /// The dynamic loader maps such a file without complaint, and dies at the first missing page.
 bool is_truncated(const std::filesystem::path& library) {
@@ -43,11 +47,31 @@ std::string loader_complaint(std::string_view message) {
   if (start != std::string_view::npos && end != std::string_view::npos && end > start) {
     message = message.substr(start + opening.size(), end - start - opening.size());
   }
-  if (message.starts_with("libOpenCL.so")) {
+  if (message.starts_with(opencl_loader)) {
     return "the OpenCL loader, libOpenCL.so.1, is missing; install ocl-icd-libopencl1 and a "
            "driver: your GPU vendor's, or pocl-opencl-icd for the CPU";
   }
   return std::string(message);
+}
+
+const boost::dll::shared_library& open_for_good(const std::filesystem::path& library) {
+  // Never destroyed: a driver's threads may run its code until the process ends.
+  static auto* const loaded = new std::list<boost::dll::shared_library>;
+  return loaded->emplace_back(std::filesystem::absolute(library), boost::dll::load_mode::rtld_now);
+}
+
+/// The system's OpenCL loader knows best how its drivers are registered. The archive has a spare
+/// one for a system without.
+const boost::dll::shared_library& open_plugin(const std::filesystem::path& library) {
+  try {
+    return open_for_good(library);
+  } catch (const std::system_error& failure) {
+    const auto spare = installation_root() / "lib/bundled/spare" / opencl_loader;
+    const bool needs_it = std::string_view(failure.what()).find(opencl_loader) != std::string::npos;
+    if (!needs_it || !exists(spare)) throw;
+    open_for_good(spare);
+    return open_for_good(library);
+  }
 }
 
 constexpr unsigned most_seconds_to_load = 60;
@@ -72,17 +96,15 @@ Error unusable_plugin(const std::filesystem::path& library, std::string_view cau
 }
 
 const flowrun_plugin& load_table(const std::filesystem::path& library) {
-  // Never destroyed: a driver's threads may run its code until the process ends.
-  static auto* const loaded = new std::list<boost::dll::shared_library>;
   constexpr const char* entry = "flowrun_get_plugin";
   if (is_truncated(library)) throw unusable_plugin(library, "the file is cut short; copy it again");
+  const flowrun_plugin* table = nullptr;
   try {
-    loaded->emplace_back(std::filesystem::absolute(library), boost::dll::load_mode::rtld_now);
+    const boost::dll::shared_library& opened = open_plugin(library);
+    if (opened.has(entry)) table = opened.get<const flowrun_plugin*()>(entry)();
   } catch (const std::system_error& failure) {
     throw unusable_plugin(library, loader_complaint(failure.what()));
   }
-  const flowrun_plugin* table =
-      loaded->back().has(entry) ? loaded->back().get<const flowrun_plugin*()>(entry)() : nullptr;
   if (table == nullptr) throw unusable_plugin(library, "it gives no table by flowrun_get_plugin");
   return *table;
 }

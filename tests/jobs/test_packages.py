@@ -39,18 +39,18 @@ def test_the_archive_runs_through_a_link_from_any_path(unpacked, tmp_path):
         assert list(file["a"]) == [0, 1, 2]
 
 
-def test_the_archive_takes_only_the_c_and_cxx_runtimes_from_the_system(unpacked):
+def test_the_archive_takes_only_runtimes_and_the_opencl_loader_from_the_system(unpacked):
     listing = shell("ldd", unpacked / "bin/flowrun", *unpacked.glob("lib/flowrun/*"))
     found = re.findall(r"^\t(\S+)\.so\S* => (.*)", listing, re.M)
     outside = {name for name, path in found if not path.startswith(str(unpacked))}
-    assert outside <= {"libc", "libm", "libmvec", "libresolv", "libgcc_s", "libstdc++"}
-    assert {"libc", "libstdc++"} <= outside
+    assert outside <= {"libc", "libm", "libmvec", "libresolv", "libgcc_s", "libstdc++", "libOpenCL"}
+    assert {"libc", "libstdc++", "libOpenCL"} <= outside
 
 
 def test_the_archive_has_a_licence_for_each_bundled_library(unpacked):
     licences = unpacked / "share/doc/flowrun/licences"
     index = dict(re.findall(r"^(\S+)\t(\S+)\t", (licences / "INDEX.txt").read_text(), re.M))
-    bundled = {library.name for library in unpacked.glob("lib/bundled/*")}
+    bundled = {library.name for library in unpacked.glob("lib/bundled/**/lib*")}
     assert bundled - set(index) == {"libjbig.so.0"}  # our own stand-in
     assert all((licences / name).stat().st_size > 0 for name in index.values())
 

@@ -19,13 +19,12 @@
 #define VECTOR_DOUBLES "_ZGVbN2"
 #endif
 
-#define UNARY_FUNCTIONS(X)                                                              \
-  X(CBRT, cbrt)                                                                         \
-  X(EXP, exp)                                                                           \
-  X(EXP2, exp2)                                                                         \
-  X(EXPM1, expm1) X(LOG, log) X(LOG2, log2) X(LOG10, log10) X(LOG1P, log1p) X(SIN, sin) \
-      X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(SINH, sinh)   \
-          X(COSH, cosh) X(TANH, tanh) X(ERF, erf)
+// clang-format off
+#define UNARY_FUNCTIONS(X)                                                                      \
+  X(CBRT, cbrt) X(EXP, exp) X(EXP2, exp2) X(EXPM1, expm1) X(LOG, log) X(LOG2, log2)             \
+  X(LOG10, log10) X(LOG1P, log1p) X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin)             \
+  X(ACOS, acos) X(ATAN, atan) X(SINH, sinh) X(COSH, cosh) X(TANH, tanh) X(ERF, erf)
+// clang-format on
 #define BINARY_FUNCTIONS(X) X(POW, pow) X(ATAN2, atan2) X(HYPOT, hypot)
 
 namespace flowrun::eigen::LEVEL {
