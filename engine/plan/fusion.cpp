@@ -55,6 +55,7 @@ class Fuser {
     const std::unordered_set<ir::ArrayId> needed(exits.begin(), exits.end());
     std::unordered_map<ir::ArrayId, Readers> readers;
     std::vector<ir::Node*> kept;
+    for (const ir::Node& node : block) note_traps(node);
     for (auto node = block.rbegin(); node != block.rend(); ++node) {
       const auto is_needed = [&](ir::ArrayId array) { return needed.contains(array); };
       const auto is_read = [&](ir::ArrayId array) { return readers.contains(array); };
@@ -105,6 +106,15 @@ class Fuser {
 
   [[nodiscard]] bool is_named(const ir::Node& node) const {
     return std::ranges::any_of(node.results, [&](ir::ArrayId id) { return named_.contains(id); });
+  }
+
+  void note_traps(const ir::Node& node) {
+    const auto* map = std::get_if<ir::Map>(std::get_if<ir::Primitive>(&node.operation));
+    if (map == nullptr || is_named(node)) return;
+    const auto carries = [&](const ir::Access& read) { return carry_traps_.contains(read.array); };
+    if (map->program.can_trap() || std::ranges::any_of(map->program.accesses, carries)) {
+      carry_traps_.insert(node.results[0]);
+    }
   }
 
   [[nodiscard]] bool always_runs(const ir::Node& node) const {
@@ -172,7 +182,7 @@ class Fuser {
         !(traps_discardably || is_worth_inlining(map.program, reading, readers.size()))) {
       return {};
     }
-    Definition definition{array, map.program, map.stores[0], commits};
+    Definition definition{array, map.program, map.stores[0], commits, carry_traps_.contains(array)};
     ir::merge_axes(definition.program);
     std::vector<ir::Primitive> rewritten;
     for (const ir::Node* reader : readers) {
@@ -222,6 +232,7 @@ class Fuser {
   const std::vector<Placement>& placements_;
   std::vector<StageFacts> facts_;
   std::unordered_set<ir::ArrayId> named_;
+  std::unordered_set<ir::ArrayId> carry_traps_;  ///< unnamed maps with a check in or before them
 };
 
 }  // namespace

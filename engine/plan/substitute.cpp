@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/evaluate_at.hpp"
 #include "plan/transcriber.hpp"
 
 namespace flowrun::plan {
@@ -18,9 +19,16 @@ bool substitute_in(const ir::ProgramUse& use, const Definition& definition) {
       continue;
     }
     const ir::Access& access = reader.accesses[instruction.immediate];
-    if (instruction.opcode != FLOWRUN_OP_LOAD || access.shift) return false;
-    const auto at = coordinates_of(access, reader.extents, definition.program.extents);
-    if (!at) return false;
+    const bool gathers = instruction.opcode == FLOWRUN_OP_GATHER;
+    const auto at = gathers || access.shift
+                        ? std::nullopt
+                        : coordinates_of(access, reader.extents, definition.program.extents);
+    if (!at) {
+      if (!definition.carries_traps) return false;
+      const ir::ValueId further = gathers ? outer[instruction.a] : ir::none;
+      outer.stand_in(evaluate_at(definition, access, further, builder));
+      continue;
+    }
     Transcriber inner(definition.program, builder, &*at);
     for (const ir::Instruction& each : definition.program.instructions) inner.copy(each);
     const ir::ValueId value = inner[definition.value];

@@ -12,6 +12,8 @@ struct Definition {
   ir::Program program;  ///< with its axes merged
   ir::ValueId value = ir::none;
   bool commits = false;  ///< its traps count even where the reader discards the value
+  /// A trap may reach it that counts only where it is read, so it goes into a gather too.
+  bool carries_traps = false;
 };
 
 /// The reader with no load of the array left, or nothing where it reads the array some other way.

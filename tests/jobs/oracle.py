@@ -7,10 +7,8 @@ import scipy.ndimage
 import scipy.special
 from harness import assert_matches
 
-DTYPES = [
-    np.dtype(name)
-    for name in ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float32", "float64"]
-]
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+DTYPES = [np.dtype(name) for name in ("bool", *INTEGERS, "float32", "float64")]
 
 
 def as_floats(values):
@@ -58,7 +56,10 @@ class Cast:
         return np.asarray(values).astype(self.dtype)
 
 
-FLOAT_FUNCTIONS = ["sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "rint"]
+FLOAT_FUNCTIONS = [
+    *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "rint"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh"),
+]
 NAMES = {
     **{name: getattr(np, name) for name in np.__all__ if not name.startswith("_")},
     **{name: of_floats(getattr(np, name)) for name in [*FLOAT_FUNCTIONS, "hypot", "arctan2"]},

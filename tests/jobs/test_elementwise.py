@@ -49,7 +49,8 @@ def test_powers(lab):
 
 
 def test_functions_of_every_type(lab):
-    names = [*FLOAT_FUNCTIONS, *"erf abs sign floor ceil trunc isnan isinf isfinite - ~".split()]
+    names = [*FLOAT_FUNCTIONS, "erf", "abs", "sign", "floor", "ceil", "trunc"]
+    names += ["isnan", "isinf", "isfinite", "-", "~"]
     check_accepted(lab, [f"{name}({a})" for name in names for a in LEFT], atol=1e-37)
 
 
@@ -108,10 +109,16 @@ def test_only_a_value_that_reaches_the_result_counts(lab):
         "picked": "where(b < 3, take(a, b), 0)",
         "total": "sum(a - b, where=a > b)",
         "ends": "(a - b)[::2]",
+        "taken": "take(float32(a - b), [2, 0])",
+        "rolled": "where(roll(a > b, 1), roll(a - b, 1), 0)",
+        "framed": "pad(a[:, None] - b, 1, 'edge')[0, 1:]",
+        "joined": "concatenate((a - b, a))[2:5]",
     }
     outcome = lab.compute(stages, {"a": a, "b": b}, backend="eigen")
     results = [outcome.array(name).tolist() for name in stages]
-    assert results == [[5, 0, 9], [3, 0, 0], [9, 0, 7], 14, [5, 9]]
+    assert results[:5] == [[5, 0, 9], [3, 0, 0], [9, 0, 7], 14, [5, 9]]
+    assert results[5:] == [[9, 5], [9, 5, 0], [5, 2, 7, 7], [9, 7, 3]]
+    lab.compute({"y": "roll(a - b, 1)"}, {"a": a, "b": b}, backend="eigen").failed(1, "[2]")
 
 
 def random_expression(rng, depth):
@@ -154,7 +161,7 @@ def in_unfused_steps(expression, name):
             steps[step] = {"expr": text, "fuse": False}
             return ast.Name(step)
 
-        visit_Call = visit_BinOp = visit_Subscript = split  # noqa: N815
+        visit_Call = visit_BinOp = visit_Subscript = split
 
     whole = ast.unparse(Splitter().visit(ast.parse(expression)))
     return {**steps, name: whole}

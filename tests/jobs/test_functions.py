@@ -236,7 +236,9 @@ FILTERS = """
 """
 
 
-@pytest.mark.parametrize("name", "INDEXING SHAPES REDUCTIONS ORDER COUNTING MATRICES".split())
+@pytest.mark.parametrize(
+    "name", ["INDEXING", "SHAPES", "REDUCTIONS", "ORDER", "COUNTING", "MATRICES"]
+)
 def test_family(lab, name):
     assert_like_numpy(lab, lines(globals()[name]), ARRAYS, "eigen", rtol=1e-5)
 
@@ -298,7 +300,7 @@ def test_histogram_agrees_at_every_edge(lab, dtype):
 
 
 def test_a_nan_in_the_window_gives_nan(lab):
-    names = "uniform_filter median_filter minimum_filter maximum_filter".split()
+    names = ["uniform_filter", "median_filter", "minimum_filter", "maximum_filter"]
     x = np.where(rng.random((20, 20)) < 0.03, np.nan, 1)
     outcome = lab.compute({name: f"{name}(x, 3)" for name in names}, {"x": x}, backend="eigen")
     for name in names:
