@@ -57,7 +57,8 @@ struct Element {
     const ir::Reach reach = ir::reach_of(own, extents);
     const ir::Access whole{own.array, reach.lowest, Strides(access.strides.size(), 0),
                            reach.highest - reach.lowest + 1, own.shift};
-    return builder.access(FLOWRUN_OP_GATHER, dtype, whole, plus(address(own, reach.lowest), beyond));
+    return builder.access(FLOWRUN_OP_GATHER, dtype, whole,
+                          plus(address(own, reach.lowest), beyond));
   }
 };
 
