@@ -28,7 +28,6 @@ Usage held_by_lanes(const Pass& pass, const Usage& chunk, std::size_t lanes, con
 }
 
 std::int64_t wanted_chunk_bytes(const Pass& pass, const Survey& one, Surveyor& surveyor) {
-  // Each chunk of a crosswise pass visits every file, so the fewer the better.
   if (!one.crosswise.empty()) return max_elements;
   const std::int64_t two =
       surveyor.survey(pass.targets, std::min<std::int64_t>(2, pass.extent)).usage.max();
@@ -65,6 +64,8 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Surveyor& 
   const auto roomy_lanes =
       static_cast<std::size_t>(std::max<std::int64_t>(available.min() / wanted, 2));
   std::size_t lanes = std::min({roomy_lanes, std::size_t{usable_cores()} + 1, most_lanes});
+  // Each chunk of a crosswise pass visits every file, so it gets all the room.
+  if (!one.crosswise.empty()) lanes = 1;
   lanes = one.producers.empty() ? devices : (lanes + devices - 1) / devices * devices;
   while (lanes > 1 && !fits(one.usage, lanes)) --lanes;
 
