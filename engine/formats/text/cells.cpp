@@ -16,7 +16,7 @@ bool would_run_as_formula(std::string_view text) {
 }  // namespace
 
 std::string text_cell(std::string_view text, char separator) {
-  const std::string safe = (would_run_as_formula(text) ? "'" : "") + std::string(text);
+  std::string safe = (would_run_as_formula(text) ? "'" : "") + std::string(text);
   // Any usual separator is quoted, since a spreadsheet may split at another than the file's own.
   const bool needs_quotes =
       safe.find_first_of(std::string(",;\t\"\r\n#") + separator) != safe.npos ||

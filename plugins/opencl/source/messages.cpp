@@ -24,9 +24,9 @@ struct Diagnostic {
 /// Takes "12:" or "12 " from the front.
 bool take_number(std::string_view& text, unsigned& number) {
   const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const std::size_t digits = end - text.data();
-  if (failure != std::errc() || digits == text.size() || (*end != ':' && *end != ' ')) return false;
-  text.remove_prefix(digits + 1);
+  const std::size_t taken = end - text.data();
+  if (failure != std::errc() || taken == text.size() || (*end != ':' && *end != ' ')) return false;
+  text.remove_prefix(taken + 1);
   return true;
 }
 
