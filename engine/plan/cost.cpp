@@ -13,7 +13,7 @@ constexpr double transfer_bytes_per_second = 10e9;
 constexpr unsigned cores_that_fill_memory_bandwidth = 8;
 constexpr int sort_work = 100;
 
-int arithmetic_of(const ir::Instruction& instruction) {
+int instruction_weight(const ir::Instruction& instruction) {
   switch (instruction.opcode) {
     case FLOWRUN_OP_CONST:
     case FLOWRUN_OP_PARAM:
@@ -54,8 +54,7 @@ double work_of(const ir::Primitive& primitive) {
   }
   const ir::Program& program = *ir::programs_of(primitive).back();
   const auto* stencil = std::get_if<ir::Stencil>(&primitive);
-  const double each =
-      2 + plan::arithmetic_of(program) + (stencil != nullptr ? taps_of(*stencil) : 0);
+  const double each = 2 + arithmetic_of(program) + (stencil != nullptr ? taps_of(*stencil) : 0);
   return each * static_cast<double>(element_count(program.extents));
 }
 
@@ -76,7 +75,7 @@ void add_work(const ir::Block& block, double times, std::vector<double>& work) {
 int arithmetic_of(const ir::Program& program) {
   int work = 0;
   for (const ir::Instruction& instruction : program.instructions)
-    work += arithmetic_of(instruction);
+    work += instruction_weight(instruction);
   return work;
 }
 

@@ -34,7 +34,7 @@ Domain domain_needing(const Shape& extents, std::size_t axis) {
   return domain;
 }
 
-Domain domain_of(const ir::Primitive& primitive) {
+Domain primitive_domain(const ir::Primitive& primitive) {
   if (const auto* sort = std::get_if<ir::Sort>(&primitive)) {
     return domain_needing(sort->shape, sort->axis);
   }
@@ -99,7 +99,7 @@ std::vector<OperandView> cut_primitive(ir::Primitive& primitive, const Slab& sla
 
 Domain domain_of(const ir::Node& node, std::span<const ArrayType> arrays) {
   if (const auto* primitive = std::get_if<ir::Primitive>(&node.operation))
-    return domain_of(*primitive);
+    return primitive_domain(*primitive);
   if (const auto* each = std::get_if<ir::Each>(&node.operation)) {
     return full_domain({each->count}, Axis::kept);
   }
