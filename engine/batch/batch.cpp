@@ -62,13 +62,6 @@ void refuse_shared_folders(std::vector<Entry>& entries) {
   }
 }
 
-void review_sweep(Entry& entry, const Settings& settings) {
-  entry.fault = error_from([&] {
-    require_distinct_points(entry.job);
-    if (!settings.overwrite) require_room_for_summary(entry.folder);
-  });
-}
-
 std::vector<Task> tasks_of(const std::vector<Entry>& entries, const Shard& shard) {
   std::vector<Task> tasks;
   std::int64_t number = 0;
@@ -119,7 +112,8 @@ Batch load_batch(const std::vector<fs::path>& jobs, const Settings& settings) {
   refuse_shared_folders(batch.entries);
   for (const Assignment& assignment : settings.assignments) assign(assignment, batch.entries);
   for (Entry& entry : batch.entries) {
-    if (entry.is_sweep()) review_sweep(entry, settings);
+    if (!entry.is_sweep() || settings.overwrite) continue;
+    entry.fault = error_from([&] { require_room_for_summary(entry.folder); });
   }
   batch.tasks = tasks_of(batch.entries, settings.shard);
   return batch;

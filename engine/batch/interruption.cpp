@@ -17,6 +17,7 @@ void handle_interruptions_with(void (*handler)(int)) {
 }  // namespace
 
 void catch_interruptions() {
+  std::signal(SIGPIPE, SIG_IGN);
   handle_interruptions_with([](int number) { received_signal = number; });
 }
 

@@ -7,6 +7,7 @@
 namespace flowrun::batch {
 
 /// From now on SIGINT, SIGTERM and SIGHUP are only noted. Under nohup, SIGHUP stays ignored.
+/// A reader of the output that goes away, as `head` does, no longer ends the batch.
 void catch_interruptions();
 
 /// For a worker, which the supervisor outlives: lets those signals end this process again.

@@ -1,7 +1,5 @@
 #include "batch/point_name.hpp"
 
-#include <unordered_set>
-
 #include "core/text.hpp"
 #include "formats/checksum.hpp"
 #include "report/wording.hpp"
@@ -39,19 +37,6 @@ std::string point_name(const job::Job& job, const job::Params& params) {
     parts.push_back(percent_encoded(param.name) + '=' + percent_encoded(param.value.written));
   }
   return shortened(joined(parts, ","));
-}
-
-void require_distinct_points(const job::Job& job) {
-  for (const job::SweepAxis& axis : job.sweep) {
-    const job::Param& param = job.params[axis.param];
-    std::unordered_set<std::string_view> seen;
-    for (const job::ParamValue& value : axis.values) {
-      if (seen.insert(value.written).second) continue;
-      throw invalid("the sweep lists {}={} twice, and both points would share a folder; remove one",
-                    param.name, value.written)
-          .at(param.where);
-    }
-  }
 }
 
 }  // namespace flowrun::batch

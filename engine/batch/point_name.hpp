@@ -11,7 +11,4 @@ namespace flowrun::batch {
 /// Empty where nothing is swept.
 std::string point_name(const job::Job& job, const job::Params& params);
 
-/// Throws an Error where two points would get one name, because a value is listed twice.
-void require_distinct_points(const job::Job& job);
-
 }  // namespace flowrun::batch

@@ -23,6 +23,7 @@ struct Workshop {
   run::Session session{registry};
   Ledger ledger;
   KeptInputs kept_inputs;
+  results::Remover remover;
 };
 
 std::int64_t resident_peak() {
@@ -117,7 +118,7 @@ class TaskRun {
   }
 
   void run(const graph::Blueprint& blueprint) {
-    staging_.emplace(folder_, blueprint.output_paths, settings_.overwrite);
+    staging_.emplace(folder_, blueprint.output_paths, settings_.overwrite, &workshop_.remover);
     results::require_space(folder_, blueprint.least_output_bytes);
     compute(blueprint);
     if (report_.error) return;

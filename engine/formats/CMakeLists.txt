@@ -2,7 +2,7 @@ find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(tiff REQUIRED IMPORTED_TARGET libtiff-4>=4.5 libdeflate)
-pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5>=1.10.7)
+pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5>=1.10.7 libdeflate)
 
 file(GLOB module_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
   tiff/*.cpp hdf5/*.cpp)

@@ -16,6 +16,8 @@ std::string time_cell(double milliseconds) {
 std::string results_cell(const Stage& stage) {
   std::vector<std::string> types;
   for (const ArrayType& type : stage.results) types.push_back(to_text(type));
+  // A check's further results are the values that explain a failure.
+  if (stage.name.starts_with("validate.") && types.size() > 1) types.resize(1);
   return joined(types, " ");
 }
 

@@ -100,14 +100,19 @@ void undo(const fs::path& staging, Destination destination) {
   fs::remove_all(aside, ignored);
 }
 
-void discard(const fs::path& staging) {
+void discard(const fs::path& staging, Remover* remover = nullptr) {
+  if (is_half_exchanged(staging)) return;
   std::error_code ignored;
-  if (!is_half_exchanged(staging)) fs::remove_all(staging, ignored);
+  if (remover == nullptr) {
+    fs::remove_all(staging, ignored);
+  } else {
+    remover->remove_all(staging);
+  }
 }
 
 }  // namespace
 
-StagingFolder::StagingFolder(const fs::path& folder) {
+StagingFolder::StagingFolder(const fs::path& folder, Remover* remover) : remover_(remover) {
   // The process number alone could come again on another machine.
   const auto now = fs::file_time_type::clock::now().time_since_epoch().count();
   path_ =
@@ -124,7 +129,7 @@ StagingFolder::StagingFolder(const fs::path& folder) {
 StagingFolder::~StagingFolder() {
   // NFS keeps a folder for as long as a file in it is open.
   claim_ = formats::Descriptor();
-  discard(path_);
+  discard(path_, remover_);
 }
 
 void exchange(const fs::path& staging, Destination destination, const std::string& report,
@@ -132,7 +137,7 @@ void exchange(const fs::path& staging, Destination destination, const std::strin
   const fs::path target = target_of(staging, destination);
   const fs::path aside = aside_of(staging, destination);
   write_file(staging / report_name, report_name, report);
-  // Removing a folder frees a block, which on a busy disk can take longer than a small job.
+  // A folder would take a block of the disk, which is slow to free.
   retiring.empty() ? write_file(aside, report_name, "") : make_new_folder(aside, target);
   try {
     for (const std::string& path : retiring) move_file(target / path, aside / path);

@@ -9,6 +9,7 @@
 
 #include "formats/io/file.hpp"
 #include "results/listing.hpp"
+#include "results/remover.hpp"
 
 namespace flowrun::results {
 
@@ -17,7 +18,7 @@ enum class Destination { folder, failed };
 /// A new folder inside the output folder, claimed for as long as this object lives.
 class StagingFolder {
  public:
-  explicit StagingFolder(const std::filesystem::path& folder);
+  explicit StagingFolder(const std::filesystem::path& folder, Remover* remover = nullptr);
   /// Removes it, unless it is needed to undo an exchange. Needs no lock.
   ~StagingFolder();
   StagingFolder(const StagingFolder&) = delete;
@@ -28,6 +29,7 @@ class StagingFolder {
  private:
   std::filesystem::path path_;
   formats::Descriptor claim_;
+  Remover* remover_;
 };
 
 /// `retiring` is relative to the destination, with each report before its files. After an Error

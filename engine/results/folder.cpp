@@ -129,7 +129,8 @@ struct Staging::State {
   std::optional<StagingFolder> staging;
 };
 
-Staging::Staging(const fs::path& folder, const std::vector<std::string>& paths, bool overwrite)
+Staging::Staging(const fs::path& folder, const std::vector<std::string>& paths, bool overwrite,
+                 Remover* remover)
     : state_(std::make_unique<State>()) {
   std::ranges::for_each(paths, require_listable);
   state_->folder = folder;
@@ -138,7 +139,7 @@ Staging::Staging(const fs::path& folder, const std::vector<std::string>& paths, 
   const FolderLock lock(folder);
   recover(folder);
   require_clear(folder, survey(folder, paths, state_->checksums), overwrite);
-  state_->staging.emplace(folder);
+  state_->staging.emplace(folder, remover);
 }
 
 Staging::~Staging() = default;

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "results/remover.hpp"
+
 namespace flowrun::results {
 
 /// Throws an Error with Status::invalid where publishing `paths` would replace a file that the
@@ -26,9 +28,9 @@ void require_space(const std::filesystem::path& folder, std::int64_t bytes);
 class Staging {
  public:
   /// Before the run: makes the folder, undoes what a killed run began there, and does what
-  /// require_room does. `paths` are the outputs that the run will write.
+  /// require_room does. `paths` are the outputs that the run will write. A `remover` outlives this.
   Staging(const std::filesystem::path& folder, const std::vector<std::string>& paths,
-          bool overwrite);
+          bool overwrite, Remover* remover = nullptr);
   ~Staging();
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;

@@ -44,11 +44,12 @@ def configuration(home):
         MpiDefault=none
         MailProg=/bin/true
         SelectType=select/cons_tres
-        SelectTypeParameters=CR_CPU
+        SelectTypeParameters=CR_CPU_Memory
+        DefMemPerCPU=100
         SchedulerParameters=batch_sched_delay=0,sched_interval=1
         SlurmdParameters=config_overrides
         MaxArraySize={MAX_ARRAY_SIZE}
-        NodeName=node NodeAddr=127.0.0.1 CPUs={MAX_ARRAY_SIZE}
+        NodeName=node NodeAddr=127.0.0.1 CPUs={MAX_ARRAY_SIZE} RealMemory=1000
         PartitionName=all Nodes=node Default=YES State=UP
     """.replace("\n        ", "\n")
 

@@ -63,20 +63,22 @@ def test_hdf5_in_every_storage_and_dtype(lab):
         {},
         {"chunks": (2, 3, 4)},
         {"compression": "gzip", "shuffle": True, "fletcher32": True},
+        {"compression": "gzip", "chunks": (2, 4, 3)},
+        {"compression": "gzip", "chunks": (3, 6, 2), "shuffle": True},
     ]
     cases = []
     with h5py.File(lab.folder / "all.nxs", "w", userblock_size=512) as file:
-        for k, dtype in enumerate(DTYPES * 6):
+        for k, dtype in enumerate(DTYPES * 10):
             array = noise((5, 6, 7), dtype, k)
             stored = array.astype(array.dtype.newbyteorder("<>"[k % 2]))
-            file.create_dataset(f"entry/{k}", data=stored, **storages[k % 3])
+            file.create_dataset(f"entry/{k}", data=stored, **storages[k % 5])
             cases.append(({"file": "all.nxs", "dataset": f"entry/{k}"}, array))
     with h5py.File(lab.folder / "links.h5", "w", libver="v110") as file:
         file["scalar"] = np.array(2.5, ">f8")
-        file["linked"] = h5py.ExternalLink("all.nxs", "/entry/6")
+        file["linked"] = h5py.ExternalLink("all.nxs", "/entry/10")
     cases += [
         ("links.h5", np.array(2.5)),
-        ({"file": "links.h5", "dataset": "/linked"}, cases[6][1]),
+        ({"file": "links.h5", "dataset": "/linked"}, cases[10][1]),
     ]
     assert_reads(lab, cases)
 
@@ -85,7 +87,8 @@ def test_hdf5_faults_are_explained(lab):
     with h5py.File(lab.folder / "s.h5", "w") as file:
         file.create_dataset("entry/data", data=np.arange(1000), compression="gzip")
         file.create_dataset("entry/lzf", data=np.arange(1000), compression="lzf")
-        file.create_dataset("partial", (4, 5), "i2", chunks=(1, 5), fillvalue=7)[0] = 1
+        gaps = {"chunks": (1, 3), "fillvalue": 7, "compression": "gzip"}
+        file.create_dataset("partial", (4, 5), "i2", **gaps)[0] = 1
         file["title"] = "a scan"
         layout = h5py.VirtualLayout((3,), "i4")
         layout[:] = h5py.VirtualSource("lost.h5", "data", (3,))
@@ -101,7 +104,7 @@ def test_hdf5_faults_are_explained(lab):
     read_dataset("title").failed(2, "text")
     read_dataset("virtual").failed(2, "lost.h5")
     partial = read_dataset("partial")
-    assert partial.array("x")[:, 0].tolist() == [1, 7, 7, 7]
+    assert partial.array("x").tolist() == [[value] * 5 for value in (1, 7, 7, 7)]
     assert "never written" in partial.report["warnings"][0]
     content = bytearray((lab.folder / "s.h5").read_bytes())
     content[chunk + 50] ^= 0xFF

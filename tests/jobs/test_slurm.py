@@ -41,13 +41,14 @@ def rows_without_times(folder):
 def test_slurm_gives_the_local_table(lab, cluster):
     lab.cli(JOB, "--set", LABEL, "--out", "local").failed(1)
     flags = ("--set", LABEL, "--out", "on slurm", "--wait", "--json")
-    outcome = lab.cli("submit", JOB, *flags, "--", "--output=my log %a", env=cluster)
+    outcome = lab.cli("submit", JOB, *flags, "--", "--output=my log %a", "--mem=200M", env=cluster)
     assert [r["metrics"]["total"] for r in outcome.failed(1, "gain=5").reports] == list(
         range(6, 43, 6)
     )
     assert rows_without_times(lab.folder / "on slurm") == rows_without_times(lab.folder / "local")
     assert len(list(lab.folder.glob("my log *"))) == MAX_ARRAY_SIZE
     assert not (lab.folder / "run").exists()
+    assert all(0 < report["memory"]["budget_bytes"] <= 200 << 20 for report in outcome.reports)
 
 
 def test_a_refusal_is_not_taken_for_earlier_results(lab, cluster):

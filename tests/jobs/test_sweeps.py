@@ -206,6 +206,12 @@ def test_a_sweep_killed_halfway_resumes(lab):
         assert np.load(lab.out / f"gain={gain}/y.npy").tolist() == [0, gain, 2 * gain, 3 * gain]
 
 
+def test_a_sweep_outlives_the_reader_of_its_output(lab):
+    head = ("sh", "-c", '"$@" | head -c 1', "sh")
+    assert "standard output" in lab.run(with_gains(range(50)), under=head).stderr
+    assert summary(lab, "status") == [("ok",)] * 50
+
+
 def test_shards_at_once_give_the_whole_table(lab):
     lab.write("job.yaml", with_gains(range(60)))
     shards = [lab.start("job.yaml", "--out", "out", "-q", "--shard", f"{k}/7") for k in range(7)]

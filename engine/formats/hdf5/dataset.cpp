@@ -114,7 +114,7 @@ Encoding Dataset::encoding(const InputSpec& spec) const {
 
 std::optional<std::string> Dataset::check_storage() const {
   const Hdf5Id properties(checked(H5Dget_create_plist(dataset_.get())));
-  require_filters(properties.get());
+  available_filters(properties.get());
   if (H5Pget_layout(properties.get()) != H5D_VIRTUAL && element_count(shape()) > 0 &&
       !is_fully_written(properties.get())) {
     return fmt::format(
@@ -124,12 +124,14 @@ std::optional<std::string> Dataset::check_storage() const {
   return std::nullopt;
 }
 
-void Dataset::require_filters(hid_t properties) const {
+std::vector<H5Z_filter_t> Dataset::available_filters(hid_t properties) const {
+  std::vector<H5Z_filter_t> filters;
   const auto count = static_cast<unsigned>(checked(H5Pget_nfilters(properties)));
   for (unsigned index = 0; index < count; ++index) {
     std::array<char, 64> title{};
     const H5Z_filter_t filter = checked(H5Pget_filter2(properties, index, nullptr, nullptr, nullptr,
                                                        title.size() - 1, title.data(), nullptr));
+    filters.push_back(filter);
     if (H5Zfilter_avail(filter) > 0) continue;
     throw unreadable(
         path_,
@@ -137,6 +139,7 @@ void Dataset::require_filters(hid_t properties) const {
         "folder in HDF5_PLUGIN_PATH, or save the data with gzip",
         name_, title.data(), filter);
   }
+  return filters;
 }
 
 std::string Dataset::holder() const {
@@ -178,17 +181,53 @@ std::vector<std::string> Dataset::virtual_sources(hid_t properties) const {
   return {files.begin(), files.end()};
 }
 
+bool Dataset::is_stored_as(DType dtype) const {
+  const Hdf5Id stored(checked(H5Dget_type(dataset_.get())));
+  return H5Tequal(stored.get(), memory_type(dtype).get()) > 0;
+}
+
+Shape Dataset::chunk_shape(hid_t properties) const {
+  std::array<hsize_t, H5S_MAX_RANK> sizes{};
+  const int rank = checked(H5Pget_chunk(properties, H5S_MAX_RANK, sizes.data()));
+  Shape chunk(sizes.begin(), sizes.begin() + std::min(rank, H5S_MAX_RANK));
+  require_valid_in(path_, chunk);
+  if (chunk.size() != shape().size() || element_count(chunk) == 0) {
+    throw unreadable(path_, "the chunks of its dataset {} are corrupt", name_);
+  }
+  return chunk;
+}
+
+std::optional<GzipChunks> Dataset::gzip_chunks(DType dtype) const {
+  const Hdf5Id properties(checked(H5Dget_create_plist(dataset_.get())));
+  const std::vector<H5Z_filter_t> filters = available_filters(properties.get());
+  const bool is_shuffled = filters == std::vector{H5Z_FILTER_SHUFFLE, H5Z_FILTER_DEFLATE};
+  const bool is_gzip = is_shuffled || filters == std::vector{H5Z_FILTER_DEFLATE};
+  if (!is_gzip || dtype == DType::boolean || !is_stored_as(dtype)) return std::nullopt;
+  return GzipChunks{chunk_shape(properties.get()), is_shuffled};
+}
+
+std::optional<std::string> Dataset::stored_chunk(const Shape& start) const {
+  constexpr hsize_t largest_chunk = hsize_t{1} << 31U;
+  const std::vector<hsize_t> place = hdf5_sizes(start);
+  hsize_t bytes = 0;
+  if (H5Dget_chunk_storage_size(dataset_.get(), place.data(), &bytes) < 0 || bytes == 0 ||
+      bytes > largest_chunk) {
+    return std::nullopt;
+  }
+  std::string stream(bytes, '\0');
+  std::uint32_t skipped_filters = 0;
+  checked(
+      H5Dread_chunk(dataset_.get(), H5P_DEFAULT, place.data(), &skipped_filters, stream.data()));
+  return skipped_filters == 0 ? std::optional(std::move(stream)) : std::nullopt;
+}
+
 bool Dataset::is_fully_written(hid_t properties) const {
   if (H5Pget_layout(properties) != H5D_CHUNKED) {
     return H5Dget_storage_size(dataset_.get()) > 0 || H5Pget_external_count(properties) > 0;
   }
   const Shape sizes = shape();
-  std::array<hsize_t, H5S_MAX_RANK> chunk{};
-  checked(H5Pget_chunk(properties, H5S_MAX_RANK, chunk.data()));
-  hsize_t needed = 1;
-  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
-    needed *= (static_cast<hsize_t>(sizes[axis]) - 1) / std::max<hsize_t>(chunk.at(axis), 1) + 1;
-  }
+  const auto needed = static_cast<hsize_t>(
+      blocks_touched({Shape(sizes.size()), sizes}, chunk_shape(properties)).elements());
   const Hdf5Id space(checked(H5Dget_space(dataset_.get())));
   hsize_t written = 0;
   checked(H5Dget_num_chunks(dataset_.get(), space.get(), &written));
@@ -196,9 +235,7 @@ bool Dataset::is_fully_written(hid_t properties) const {
 }
 
 std::optional<std::int64_t> Dataset::plain_offset(const Encoding& encoding) const {
-  const Hdf5Id stored(checked(H5Dget_type(dataset_.get())));
-  if (H5Tequal(stored.get(), memory_type(encoding.dtype).get()) <= 0 ||
-      H5Dget_storage_size(dataset_.get()) == 0)
+  if (!is_stored_as(encoding.dtype) || H5Dget_storage_size(dataset_.get()) == 0)
     return std::nullopt;
   const haddr_t offset = H5Dget_offset(dataset_.get());
   if (holder() != path_ || offset > haddr_t{1} << 62U) return std::nullopt;

@@ -6,6 +6,11 @@
 
 namespace flowrun::formats {
 
+struct GzipChunks {
+  Shape shape;
+  bool is_shuffled = false;
+};
+
 /// Open for reading.
 class Hdf5File {
  public:
@@ -46,6 +51,11 @@ class Dataset : private Hdf5File {
   /// The offset of the elements where they are stored in this file just as in an array.
   [[nodiscard]] std::optional<std::int64_t> plain_offset(const Encoding& encoding) const;
 
+  /// Nothing unless it has chunks of this very type that are gzipped, and at most shuffled first.
+  [[nodiscard]] std::optional<GzipChunks> gzip_chunks(DType dtype) const;
+  /// The chunk that starts there; nothing where it was never written, or a filter left it alone.
+  [[nodiscard]] std::optional<std::string> stored_chunk(const Shape& start) const;
+
   void read(const Box& box, DType dtype, std::byte* into) const;
 
  private:
@@ -54,7 +64,10 @@ class Dataset : private Hdf5File {
   /// The file that has the dataset: another than `path_` behind an external link.
   [[nodiscard]] std::string holder() const;
   [[nodiscard]] std::vector<std::string> virtual_sources(hid_t properties) const;
-  void require_filters(hid_t properties) const;
+  [[nodiscard]] bool is_stored_as(DType dtype) const;
+  [[nodiscard]] Shape chunk_shape(hid_t properties) const;
+  /// Throws for one that is not installed.
+  std::vector<H5Z_filter_t> available_filters(hid_t properties) const;
   [[nodiscard]] bool is_fully_written(hid_t properties) const;
 
   std::string name_;

@@ -1,5 +1,5 @@
 // One dataset of an HDF5 file as an array.
-#include "formats/hdf5/dataset.hpp"
+#include "formats/hdf5/chunks.hpp"
 
 namespace flowrun::formats {
 namespace {
@@ -7,7 +7,7 @@ namespace {
 class Hdf5Reader final : public Reader {
  public:
   Hdf5Reader(std::string path, const Dataset& dataset, DType dtype)
-      : path_(std::move(path)), name_(dataset.name()) {
+      : path_(std::move(path)), name_(dataset.name()), chunks_(dataset.gzip_chunks(dtype)) {
     type = {dtype, dataset.shape()};
     reads_in_parallel = false;
     linked_files = dataset.linked_files();
@@ -15,15 +15,24 @@ class Hdf5Reader final : public Reader {
   }
 
   void read(const Box& box, std::byte* into) const override {
-    const auto turn = enter_hdf5();
+    auto turn = enter_hdf5();
     const Dataset dataset(path_, name_);
     if (dataset.shape() != type.shape) throw unreadable(path_, "it has changed");
-    dataset.read(box, type.dtype, into);
+    if (!chunks_) {
+      dataset.read(box, type.dtype, into);
+      return;
+    }
+    // The turn comes back before the dataset is closed, also after an Error.
+    const auto take_back = [](std::unique_lock<std::mutex>* lock) { lock->lock(); };
+    const std::unique_ptr<std::unique_lock<std::mutex>, decltype(take_back)> pause(&turn);
+    turn.unlock();
+    read_gzip_chunks(dataset, *chunks_, type.dtype, box, into);
   }
 
  private:
   std::string path_;
   std::string name_;
+  std::optional<GzipChunks> chunks_;
 };
 
 }  // namespace

@@ -45,6 +45,15 @@ Box box_of(const Shape& shape, const Slab& slab) {
   return box;
 }
 
+Box blocks_touched(const Box& box, const Shape& block) {
+  Box blocks = box;
+  for (std::size_t axis = 0; axis < block.size(); ++axis) {
+    blocks.start[axis] = box.start[axis] / block[axis];
+    blocks.count[axis] = (box.end(axis) - 1) / block[axis] - blocks.start[axis] + 1;
+  }
+  return blocks;
+}
+
 void copy_overlap(const std::byte* from, const Box& from_box, const Strides& from_strides,
                   std::byte* to, const Box& to_box, std::int64_t element_bytes) {
   const Strides to_strides = dense_strides(to_box.count);

@@ -19,6 +19,9 @@ struct Box {
 
 Box box_of(const Shape& shape, const Slab& slab);
 
+/// Of an array that is cut into blocks of this shape, those that a box touches.
+Box blocks_touched(const Box& box, const Shape& block);
+
 /// Copies the elements that two boxes of one array share. `to` is dense and row-major; `from` has
 /// these strides, in elements.
 void copy_overlap(const std::byte* from, const Box& from_box, const Strides& from_strides,

@@ -1,9 +1,8 @@
 #include "formats/tiff/page.hpp"
 
-#include <libdeflate.h>
-
 #include <algorithm>
-#include <new>
+
+#include "formats/io/inflate.hpp"
 
 namespace flowrun::formats {
 namespace {
@@ -207,12 +206,7 @@ void TiffPages::read(const Box& box, Encoding encoding, std::byte* into) {
   const HostArray samples({encoding.dtype, size});
   const HostBlock stored = bits % 8 == 0 ? samples.block() : allocate_host(size[0] * row_bytes);
 
-  Shape first(3);
-  Shape touched(3);
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    first[axis] = wanted.start[axis] / size[axis];
-    touched[axis] = (wanted.end(axis) - 1) / size[axis] - first[axis] + 1;
-  }
+  const auto [first, touched] = blocks_touched(wanted, size);
   Shape index(3);
   do {
     Box block{Shape(3), size};
@@ -265,14 +259,7 @@ void TiffPages::require_sound_deflate(std::uint32_t block, std::span<const std::
   }
   const Shape size = block_shape();
   const std::int64_t room = size[0] * stored_row_bytes(size);
-  const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> inflater(
-      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
-  if (!inflater) throw std::bad_alloc();
-  std::size_t inflated = 0;
-  if (libdeflate_zlib_decompress(inflater.get(), stream.data(), stream.size(),
-                                 allocate_host(room).get(), static_cast<std::size_t>(room),
-                                 &inflated) != LIBDEFLATE_SUCCESS ||
-      inflated < decoded.size()) {
+  if (inflate_into(stream, allocate_host(room).get(), room) < std::ssize(decoded)) {
     throw corrupt("its compressed data fails its checksum");
   }
 }

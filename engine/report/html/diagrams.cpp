@@ -111,7 +111,7 @@ Markup drawn_box(const Box& box) {
                 R"(<rect width="{}" height="{}" rx="6"/><text class="name" x="10" y="18">{}</text>)"
                 R"(<text x="10" y="33">{}</text><text x="10" y="48">{}</text></g>)",
                 mode_class(stage), stage.fused_into.empty() ? "" : "fused", box.x(), box.y(),
-                stage.name, box_width, box_height, clipped(stage.name, 22),
+                stage.name, box_width, box_height, clipped(stage.name, 21),
                 stage.results.empty() ? "" : clipped(to_text(stage.results.front()), 28),
                 clipped(place, 28));
 }

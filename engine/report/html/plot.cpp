@@ -126,7 +126,7 @@ std::vector<double> round_ticks(double low, double high) {
   std::vector<double> ticks;
   for (int k = 0; k <= 6; ++k) {
     const double tick = (std::ceil(low / step - 1e-9) + k) * step;
-    if (tick <= high + step * 1e-9) ticks.push_back(tick);
+    if (tick - high <= step * 1e-9) ticks.push_back(tick);
   }
   return ticks;
 }

@@ -60,7 +60,6 @@ TEST_CASE("a point's name is one folder, and its own") {
   const job::Job lengthy = sweep_over("[" + stem + "a, " + stem + "b]");
   CHECK(name_at(lengthy, 0).size() == 200);
   CHECK(name_at(lengthy, 0) != name_at(lengthy, 1));
-  CHECK_THROWS_WITH(require_distinct_points(sweep_over("[p, q, p]")), mentions("a=p twice"));
 }
 
 TEST_CASE("the board has the stage begun last and the deadline due first") {
