@@ -19,6 +19,7 @@ INLINE void evaluate(PARAMETERS, const Place* at, Values* values) {
   } else {
     FOR(pack, PACKS) fetch(ARGUMENTS, at[pack], false, &fetched[pack]);
   }
+  END_OF_LOADS;
   FOR(pack, PACKS) compute(ARGUMENTS, at[pack], &fetched[pack], &values[pack]);
 }
 

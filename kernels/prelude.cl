@@ -44,6 +44,13 @@
 #else
 #define UNROLLED_ON_NVIDIA
 #endif
+// NVIDIA's assembler saves registers by moving loads down to their uses, where each waits for the
+// one before. It moves none past this instruction, which only signals to profilers.
+#if NVIDIA
+#define END_OF_LOADS asm volatile("pmevent 0;" : : : "memory")
+#else
+#define END_OF_LOADS
+#endif
 // Shares a loop among the work-items of a group.
 #define SHARED(i, count) for (int i = LOCAL_ID; i < (count); i += GROUP)
 

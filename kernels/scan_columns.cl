@@ -20,11 +20,11 @@ KERNEL scan(PARAMETERS, global State* restrict carries, Index wants_totals) {
     const Index strip = QUOTIENT(item, row_packs), outer = QUOTIENT(strip, PARTS);
     const Index part = strip - outer * PARTS, end = LESSER((part + 1) * length, ROWS);
     const Place top = pack_at(ARGUMENTS, outer, 0, (item - strip * row_packs) * LANES);
-    const Index first_carry = (outer * COLUMNS + top.column) * PARTS + part;
+    const Index first_carry = CARRY_OF(outer * COLUMNS + top.column, part);
     State carry[LANES];
     EACH_LANE(lane, top) {
       const bool is_known = SPLIT && !wants_totals && lane < top.count;
-      carry[lane] = is_known ? carries[first_carry + lane * PARTS] : nothing();
+      carry[lane] = is_known ? carries[first_carry + lane] : nothing();
     }
 
     Unsigned overflow = NO_OVERFLOW;
@@ -42,7 +42,7 @@ KERNEL scan(PARAMETERS, global State* restrict carries, Index wants_totals) {
     }
 
     if (SPLIT && wants_totals) {
-      EACH_LANE(lane, top) if (lane < top.count) carries[first_carry + lane * PARTS] = carry[lane];
+      EACH_LANE(lane, top) if (lane < top.count) carries[first_carry + lane] = carry[lane];
     } else {
       report_overflow(ARGUMENTS, overflow);
     }

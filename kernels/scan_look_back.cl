@@ -12,7 +12,9 @@ typedef union {
 } Published;
 
 // Tiles are numbered in the order in which their groups start, so all earlier ones are running.
+// NVIDIA starts them in the order of their ids.
 INLINE Index take_ticket(global ulong* status, local Index* ticket) {
+  if (NVIDIA) return GROUP_ID;
   if (LOCAL_ID == 0) *ticket = atomic_inc((global uint*)status);
   BARRIER;
   return *ticket;

@@ -21,8 +21,8 @@ KERNEL scan(PARAMETERS, global State* restrict carries, Index wants_totals) {
   const Index length = CEIL_DIV(CEIL_DIV(COLUMNS, LANES), PARTS) * LANES;
   Unsigned overflow = NO_OVERFLOW;
   EACH_ITEM(item) {
-    const Index row = QUOTIENT(item, PARTS), begin = (item - row * PARTS) * length;
-    State carry = SPLIT && !wants_totals ? carries[item] : nothing();
+    const Index row = QUOTIENT(item, PARTS), part = item - row * PARTS, begin = part * length;
+    State carry = SPLIT && !wants_totals ? carries[CARRY_OF(row, part)] : nothing();
     for (Index column = begin; column < LESSER(begin + length, COLUMNS); column += LANES) {
       const Place at = pack_at(ARGUMENTS, 0, row, column);
       Values values;
@@ -31,7 +31,7 @@ KERNEL scan(PARAMETERS, global State* restrict carries, Index wants_totals) {
                   ? merge(carry, summarize(values.VALUE, 0, batch_of(at.count, LANES, 0, 0)))
                   : scan_lanes(ARGUMENTS, at, values.VALUE, carry, &overflow);
     }
-    if (SPLIT && wants_totals) carries[item] = carry;
+    if (SPLIT && wants_totals) carries[CARRY_OF(row, part)] = carry;
   }
   report_overflow(ARGUMENTS, overflow);
 }

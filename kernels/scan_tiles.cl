@@ -1,4 +1,5 @@
-// scan along rows, for a GPU. ACROSS work-items take a tile, which is one of a row's PARTS.
+// scan along rows, for a GPU. ACROSS work-items take one of a row's PARTS: with LOOKS_BACK a group
+// takes one tile, and otherwise a team takes tile after tile.
 //
 // A team of up to 32 work-items holds a stretch of the tile, pack after pack. Lanes past a row's
 // end come last, so whatever they hold reaches no result.
@@ -41,6 +42,22 @@ INLINE Total scan_teams(Total* total, local Total* teams) {
   return before;
 }
 
+// Writes the results of a tile that has been through scan_team.
+INLINE void finish_tile(PARAMETERS, const Place* at, const Values* values, const Totals* packs,
+                        Total before, Unsigned* overflow) {
+  FOR(pack, PACKS) {
+    const Index position = position_of(0, at[pack].row, at[pack].column);
+    Total running = join(before, packs->of[pack]);
+    T results[LANES];
+    FOR(lane, LANES) {
+      running = advance(running, values[pack].VALUE[lane], position + lane, lane < at[pack].count,
+                        overflow);
+      results[lane] = lower(running);
+    }
+    STORE_LANES(T, OUTPUT, at[pack], results)
+  }
+}
+
 KERNEL scan(PARAMETERS, global State* carries, Index wants_totals) {
   local Totals shared[GROUP];
   local Total teams[GROUP / TEAM];
@@ -52,42 +69,40 @@ KERNEL scan(PARAMETERS, global State* carries, Index wants_totals) {
   EACH_ITEM(item)
 #endif
   const Index number = QUOTIENT(LESSER(item, items - 1), ACROSS);
-  const Index row = QUOTIENT(number, PARTS), tile = number - row * PARTS;
-  const Index column =
-      ((tile * TEAMS + LOCAL_ID / TEAM % TEAMS) * TEAM * PACKS + LOCAL_ID % TEAM) * LANES;
-  Place at[PACKS];
-  FOR(pack, PACKS) at[pack] = pack_at(ARGUMENTS, 0, row, column + pack * TEAM * LANES);
-  Values values[PACKS];
-  evaluate(ARGUMENTS, at, values);
-
-  Totals packs;
-  FOR(pack, PACKS) {
-    packs.of[pack] = summarize(values[pack].VALUE, 0, batch_of(LANES, LANES, 0, 0)).total;
-  }
-  Total total = scan_team(&packs, shared);
-  Total before = scan_teams(&total, teams);
-#if LOOKS_BACK
-  before = join(
-      look_back(ARGUMENTS, (global ulong*)carries, row, tile, total, (local Total*)shared, levels),
-      before);
-#elif SPLIT
-  if (wants_totals && LOCAL_ID == 0) carries[number] = state_of(total);
-  if (wants_totals) return;
-  before = join(carries[number].total, before);
-#endif
-  if (item >= items) return;
-
+  // Rows that interleave in memory go side by side.
+  const Index part = LOOKS_BACK ? REMAINDER(number, PARTS) : QUOTIENT(number, ROWS);
+  const Index row = LOOKS_BACK ? QUOTIENT(number, PARTS) : number - part * ROWS;
+  const Index steps = LOOKS_BACK ? 1 : CEIL_DIV(CEIL_DIV(COLUMNS, ACROSS * PACKS * LANES), PARTS);
+  State carry = SPLIT && !wants_totals ? carries[CARRY_OF(row, part)] : nothing();
   Unsigned overflow = NO_OVERFLOW;
-  FOR(pack, PACKS) {
-    const Index position = position_of(0, row, at[pack].column);
-    Total running = join(before, packs.of[pack]);
-    T results[LANES];
-    FOR(lane, LANES) {
-      running = advance(running, values[pack].VALUE[lane], position + lane, lane < at[pack].count,
-                        &overflow);
-      results[lane] = lower(running);
+  _Pragma("unroll 1") for (Index step = 0; step < steps; ++step) {
+    const Index tile = part * steps + step;
+    const Index column =
+        ((tile * TEAMS + LOCAL_ID / TEAM % TEAMS) * TEAM * PACKS + LOCAL_ID % TEAM) * LANES;
+    Place at[PACKS];
+    FOR(pack, PACKS) at[pack] = pack_at(ARGUMENTS, 0, row, column + pack * TEAM * LANES);
+    Values values[PACKS];
+    evaluate(ARGUMENTS, at, values);
+
+    Totals packs;
+    FOR(pack, PACKS) {
+      packs.of[pack] = summarize(values[pack].VALUE, 0, batch_of(LANES, LANES, 0, 0)).total;
     }
-    STORE_LANES(T, OUTPUT, at[pack], results)
+    Total total = scan_team(&packs, shared);
+    Total before = scan_teams(&total, teams);
+#if LOOKS_BACK
+    before = join(look_back(ARGUMENTS, (global ulong*)carries, row, tile, total,
+                            (local Total*)shared, levels),
+                  before);
+#else
+    before = join(carry.total, before);
+    carry = merge(carry, state_of(total));
+#endif
+    if (item >= items || (SPLIT && wants_totals)) continue;
+    finish_tile(ARGUMENTS, at, values, &packs, before, &overflow);
+  }
+  if (SPLIT && wants_totals && item < items && item % ACROSS == 0) {
+    carries[CARRY_OF(row, part)] = carry;
   }
   report_overflow(ARGUMENTS, overflow);
 }

@@ -24,6 +24,18 @@ KERNEL count(PASS_PARAMETERS) {
 // other.
 #define QUEUE 32
 
+// No processor follows so many streams by itself, and OpenCL's own `prefetch` may do nothing.
+INLINE void expect_queue(PARAMETERS, Pass pass, Index to) {
+#if __clang__
+  global const U* const keys = pass.is_last && !POSITIONS
+                                   ? (global const U*)OUTPUT + pass.first_element + to * INNER
+                                   : pass.keys_out + to;
+  UNROLLED(line, QUEUE * sizeof(U) / 64 + 1) {
+    __builtin_prefetch((const void*)((size_t)keys + 64 * line + 63), 1, 2);
+  }
+#endif
+}
+
 INLINE void write_queue(PARAMETERS, Pass pass, Index to, int count, const U* keys,
                         const Unsigned* places) {
   FOR(i, count) write_key(ARGUMENTS, pass, to + i, keys[i]);
@@ -52,6 +64,7 @@ KERNEL move(PASS_PARAMETERS) {
       if (turn < QUEUE - 1) continue;
       write_queue(ARGUMENTS, here, next[digit], QUEUE, keys[digit], places[digit * POSITIONS]);
       next[digit] += QUEUE;
+      expect_queue(ARGUMENTS, here, next[digit]);
     }
     FOR(digit, DIGITS) {
       write_queue(ARGUMENTS, here, next[digit], waiting[digit], keys[digit],

@@ -39,6 +39,8 @@ KERNEL count(PASS_PARAMETERS) {
 // A count is published with a flag: for the tile alone, or for it and all before it.
 #define ALONE ((Unsigned)1 << (BITS_OF_INDEX - 2))
 #define INCLUSIVE (2 * ALONE)
+// How many earlier tiles are read at once.
+#define LOOK 4
 
 // How many keys of a digit the segment has before that tile. `own` is the tile's entry.
 INLINE Unsigned look_back(volatile global Unsigned* own, Index tile, uint count) {
@@ -106,6 +108,7 @@ KERNEL move(PASS_PARAMETERS) {
       keys[i] = read_key(ARGUMENTS, here, start + LESSER(first + i * TEAM, length - 1));
       UNROLLED(i, KEYS) keys[i] = first + i * TEAM < length ? keys[i] : LAST_KEY;
     }
+    END_OF_LOADS;
     for (int digit = LOCAL_ID % TEAM; digit < DIGITS; digit += TEAM) {
       seen[team][digit] = 0;
       if (!NVIDIA) staged.votes[team][digit] = 0;

@@ -70,13 +70,14 @@ INLINE T value_of(PARAMETERS, const Sample* sample) {
 #define UNBLENDED (FILTER == FILTER_MIN ? HIGHEST : FILTER == FILTER_MAX ? LOWEST : -(T)0)
 
 INLINE T blend(T so_far, T value, global const T* restrict weights, Index tap) {
+#pragma OPENCL FP_CONTRACT ON
 #if FILTER == FILTER_MIN
   return TYPED(min)(so_far, value);
 #elif FILTER == FILTER_MAX
   return TYPED(max)(so_far, value);
 #elif IS_FLOAT
   const T weight = weights[tap];
-  const T sum = CPU ? weight * value + so_far : fma(weight, value, so_far);
+  const T sum = weight * value + so_far;
   return SKIPS_ZEROS && weight == 0 ? so_far : sum;
 #else
   return so_far;

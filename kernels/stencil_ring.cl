@@ -30,13 +30,13 @@ typedef struct {
   Index taps, turn, gap;
 } Slide;
 
+// The loops count to 8, not to `some`: a compiler may unroll them before it knows that number.
 INLINE void blend_some(Slide slide, Index first, int some, Index count, global T* restrict to) {
   global const T* lines[8];
-  UNROLLED(t, some)
-  lines[t] = slide.lines + REMAINDER(slide.turn + first + t, slide.taps) * slide.gap;
+  UNROLLED(t, 8) lines[t] = slide.lines + REMAINDER(slide.turn + first + t, slide.taps) * slide.gap;
   for (Index x = 0; x < count; ++x) {
     T result = first == 0 ? UNBLENDED : to[x];
-    UNROLLED(t, some) result = blend(result, lines[t][x], slide.weights, first + t);
+    UNROLLED(t, 8) if (t < some) result = blend(result, lines[t][x], slide.weights, first + t);
     to[x] = result;
   }
 }

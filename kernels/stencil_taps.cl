@@ -4,7 +4,12 @@
 // sorting network that leaves the answer at CHOSEN. The compiler drops what does not lead there,
 // and shares what neighbouring windows have in common.
 
-#if IS_FLOAT && !CPU
+// Where both results of an exchange keep a NaN, it reaches the answer by itself.
+#define KEEPS_NAN (IS_FLOAT && BITS == 32 && NVIDIA >= 8)
+#if KEEPS_NAN
+#define LOWER TYPED(min)
+#define UPPER TYPED(max)
+#elif IS_FLOAT && !CPU
 #define LOWER fmin
 #define UPPER fmax
 #else
@@ -15,7 +20,7 @@
 INLINE T filter_taps(T* taps, global const T* restrict weights) {
 #if FILTER == FILTER_RANK
   bool has_nan = false;
-  UNROLLED(i, TAPS) has_nan |= taps[i] != taps[i];
+  if (!KEEPS_NAN) UNROLLED(i, TAPS) has_nan |= taps[i] != taps[i];
 #define EXCHANGE(low, high)                            \
   {                                                    \
     const T a = taps[low], b = taps[high];             \

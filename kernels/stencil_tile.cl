@@ -3,8 +3,8 @@
 // A group makes a tile of RUN lines of WIDTH results. With FOLD, the lines follow one another in
 // one row. Work-items have columns while they touch global memory, and lines in between.
 
-// One more than a multiple of 32, so that neighbouring lines start in neighbouring banks.
-#define PITCH ((WIDTH + HALO + 30) / 32 * 32 + 1)
+// Neighbouring lines start in neighbouring banks, or with channels leave one for the next channel.
+#define PITCH ((WIDTH + HALO + 30) / 32 * 32 + (STEP == 1 ? 1 : 2))
 
 KERNEL stencil(PARAMETERS, global const T* restrict weights) {
   local T tile[RUN][PITCH];

@@ -4,9 +4,9 @@
 #define HEIGHT (RUN + ROW_TAPS - 1)
 #define EACH_SAMPLE(z, y, x) UNROLLED(z, PLANE_TAPS) UNROLLED(y, HEIGHT) UNROLLED(x, COLUMN_TAPS)
 
-KERNEL stencil(PARAMETERS, global const T* restrict weights) {
+KERNEL stencil(PARAMETERS, global const T* restrict weights, Index is_backwards) {
   const Index bands = CEIL_DIV(ROWS, RUN);
-  EACH_ITEM(item)
+  const Index item = (is_backwards ? get_num_groups(0) - 1 - GROUP_ID : GROUP_ID) * GROUP + LOCAL_ID;
   if (item >= items) return;
   const Index strip = QUOTIENT(item, COLUMNS), column = item - strip * COLUMNS;
   const Index outer = OUTERS == 1 ? 0 : QUOTIENT(strip, bands), row = (strip - outer * bands) * RUN;
@@ -24,6 +24,7 @@ KERNEL stencil(PARAMETERS, global const T* restrict weights) {
                   source_column(ARGUMENTS, left + x * STEP), &samples[z][y][x]);
     }
   }
+  END_OF_LOADS;
   T values[PLANE_TAPS][HEIGHT][COLUMN_TAPS];
   EACH_SAMPLE(z, y, x) values[z][y][x] = value_of(ARGUMENTS, &samples[z][y][x]);
 

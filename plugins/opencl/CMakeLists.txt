@@ -1,6 +1,6 @@
 # One body of code, linked twice: the plugins differ only in the devices that they list.
 find_package(OpenCL REQUIRED)
-find_package(Threads REQUIRED)
+find_package(TBB REQUIRED)
 find_package(fmt REQUIRED)
 find_library(FLOWRUN_XXHASH xxhash REQUIRED)
 
@@ -19,7 +19,7 @@ target_include_directories(flowrun_opencl PUBLIC . PRIVATE ${CMAKE_CURRENT_BINAR
 target_compile_definitions(flowrun_opencl PRIVATE FLOWRUN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(flowrun_opencl
   PUBLIC flowrun_sdk OpenCL::OpenCL
-  PRIVATE fmt::fmt Threads::Threads ${FLOWRUN_XXHASH} ${CMAKE_DL_LIBS})
+  PRIVATE fmt::fmt TBB::tbb ${FLOWRUN_XXHASH} ${CMAKE_DL_LIBS})
 
 foreach(kind gpu cpu)
   add_library(flowrun-opencl-${kind} MODULE plugin.cpp)

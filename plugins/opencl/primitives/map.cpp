@@ -71,14 +71,16 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_map& map
   std::int64_t across = target.group;
   if (target.is_cpu) {
     // A transposed operand's lines must all stay in cache from one row to the next.
-    layout.lanes = row_axis && row_axis->is_transposed ? 32 : tune("T_CPU_LANES", cpu_lanes);
+    layout.lanes = row_axis && row_axis->is_transposed ? 32 : cpu_lanes;
   } else {
     layout.lanes = widest_lanes(layout, streams);
-    packs = packs_for(program, streams, layout.lanes, tune("T_MAP_BYTES", 64));
+    packs = packs_for(program, streams, layout.lanes, 64);
     if (row_axis) {
       packs = ceil_div(layout.rows(), ceil_div(layout.rows(), packs));
       const std::int64_t row_packs = ceil_div(layout.columns(), layout.lanes);
       if (row_packs < 16 * target.group) across = row_packs;
+      // Narrow tiles read fewer cache lines at a time, but must not share those that they write.
+      if (row_axis->is_transposed && row_packs % 16 == 0) across = 16;
     }
   }
   render_packs(module, program, layout, packs, rendering);

@@ -51,4 +51,10 @@ Network sorting_network(const std::vector<std::size_t>& run_lengths) {
   return network;
 }
 
+Macro each_exchange(const Network& network) {
+  std::string text;
+  for (const auto& [low, high] : network.exchanges) text += fmt::format("DO({}, {}) ", low, high);
+  return {"EACH_EXCHANGE(DO)", text};
+}
+
 }  // namespace flowrun::opencl

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "render/types.hpp"
+
 namespace flowrun::opencl {
 
 using Wires = std::vector<std::uint16_t>;
@@ -16,5 +18,8 @@ struct Network {
 
 /// Sorts each run of consecutive wires by itself before it merges them.
 Network sorting_network(const std::vector<std::size_t>& run_lengths);
+
+/// EACH_EXCHANGE(DO), which gives DO(low, high) for each.
+Macro each_exchange(const Network& network);
 
 }  // namespace flowrun::opencl

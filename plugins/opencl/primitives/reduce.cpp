@@ -42,7 +42,7 @@ ReducePlan plan_rows(const Target& target, const sdk::Program& program,
   } else {
     layout.column = reduced;
     layout.lanes = widest_lanes(layout, streams);
-    const std::int64_t most = packs_for(program, streams, layout.lanes, tune("T_REDUCE_BYTES", 64));
+    const std::int64_t most = packs_for(program, streams, layout.lanes, 64);
     const std::int64_t row_packs = ceil_div(layout.columns(), layout.lanes);
     plan.across = std::min(power_of_two_above(ceil_div(row_packs, most)), target.group);
     // A few steps by fewer work-items leave less to merge.
@@ -139,7 +139,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_reduce& 
       plan_reduce(target, program, streams_of(program, setting.slots), reduce.reduced_axes);
   constexpr std::int64_t least_steps = 4;
   const std::int64_t wanted =
-      ceil_div(tune("T_REDUCE_WAVES", 2) * target.busy_items(), plan.items_per_part);
+      ceil_div(2 * target.busy_items(), plan.items_per_part);
   const std::int64_t parts =
       ceil_div(plan.steps, std::max(ceil_div(plan.steps, wanted), least_steps));
   const std::int64_t mergers =

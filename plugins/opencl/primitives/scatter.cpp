@@ -21,22 +21,29 @@ flowrun_dtype cell_dtype(const Target& target, const flowrun_scatter& scatter, f
   return can_be_wide && target.traits.has_float64 ? FLOWRUN_FLOAT64 : FLOWRUN_FLOAT32;
 }
 
-void add_gpu_scatter(Module& module, std::int64_t length, flowrun_dtype cell) {
+// Gives the number of slices.
+std::int64_t add_gpu_scatter(Module& module, std::int64_t length, flowrun_dtype cell) {
   // Some drivers keep a little local memory for themselves.
   const std::int64_t most_cells = (module.target().local_bytes - 1024) / bytes_of(cell);
   const std::int64_t capacity =
       std::clamp<std::int64_t>(power_of_two_above(length), 64, most_cells);
-  const std::int64_t copies = std::min<std::int64_t>(
-      power_of_two_below(tune("T_HIST_BYTES", 16384) / bytes_of(cell) / capacity), 32);
+  const std::int64_t copies =
+      std::min<std::int64_t>(power_of_two_below(16384 / bytes_of(cell) / capacity), 32);
+  // Each slice reads all values, which beyond a few takes longer than atomics in global memory.
+  constexpr std::int64_t most_slices = 6;
+  const bool is_local = length <= most_slices * capacity;
+  const std::int64_t slices = is_local && length > 0 ? ceil_div(length, capacity) : 1;
   module.define({{"CELL_BITS", 8 * bytes_of(cell)},
                  {"CAPACITY", capacity},
-                 {"COPIES", length <= capacity ? copies : 0}});
+                 {"SLICES", slices},
+                 {"COPIES", is_local ? copies : 0}});
   for (const std::string space : {"local", "global"}) {
     module.include(
         "scatter_atomic.cl",
         {{"SPACE", space}, {"NAME", "combine_" + space}, {"IS_GLOBAL", space == "global"}});
   }
   module.include("scatter_gpu.cl");
+  return slices;
 }
 
 }  // namespace
@@ -57,12 +64,12 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scatter&
     std::swap(layout.row, layout.column);
     const std::vector<Stream> streams = streams_of(program, setting.slots);
     layout.lanes = widest_lanes(layout, streams);
-    packs = packs_for(program, streams, layout.lanes, tune("T_HIST_LOAD", 64));
+    packs = packs_for(program, streams, layout.lanes, 32);
   }
   // A private table must be worth clearing and merging.
   const std::int64_t groups = std::clamp<std::int64_t>(
       program.size() / std::max<std::int64_t>(target.is_cpu ? 4 * scatter.length : 0, 16384), 1,
-      tune("T_HIST_WAVES", 1) * target.busy_items() / target.group);
+      (target.is_cpu || scatter.length <= 1024 ? 1 : 2) * target.busy_items() / target.group);
   const std::int64_t tables = target.is_cpu ? groups : 1;
   const std::int64_t pitch = round_up(scatter.length + 1, 32);  // no cache line has two tables
 
@@ -82,17 +89,18 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scatter&
   module.define_extent("TABLE_PITCH", pitch, true);
   module.cover(tables * pitch);
   module.include("scatter.cl");
+  std::int64_t slices = 1;
   if (target.is_cpu) {
     module.include("scatter_cpu.cl");
   } else {
-    add_gpu_scatter(module, scatter.length, cell);
+    slices = add_gpu_scatter(module, scatter.length, cell);
   }
 
   const std::int64_t table_bytes = tables * pitch * bytes_of(cell);
   return compile(setting.context, module, [=](Call& call) {
     cl_mem cells = call.scratch(table_bytes);
     if (!target.is_cpu) call.clear(cells, table_bytes, scatter.combine == FLOWRUN_SUM ? 0 : ~0U);
-    call.run("scatter", groups * target.group, {cells});
+    call.run("scatter", round_up(groups, slices) * target.group, {cells});
     if (scatter.length > 0) call.run("gather_tables", scatter.length, {cells});
   });
 }

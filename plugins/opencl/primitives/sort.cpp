@@ -17,9 +17,9 @@ struct Segments {
   bool has_positions;
 };
 
-Module sort_module(const Target& target, const Setting& setting, const flowrun_sort& sort) {
+Module sort_module(const Setting& setting, const flowrun_sort& sort) {
   const flowrun_dtype dtype = setting.slots[sort.input_slot].dtype;
-  Module module(target, setting.slots);
+  Module module(setting.target, setting.slots);
   module.require(dtype);
   // The radix sort keeps two flags above a count.
   module.cover(sort.outer * sort.length * sort.inner + 1);
@@ -45,6 +45,16 @@ std::unique_ptr<Prepared> prepare_network(Context& context, Module module, Segme
   return compile(context, module, [=](Call& call) {
     call.run("sort", ceil_div(segments.count, 16), {buffer->memory.get()});
   });
+}
+
+std::unique_ptr<Prepared> prepare_registers(Context& context, Module module, Segments segments) {
+  const Network network = sorting_network({static_cast<std::size_t>(segments.length)});
+  std::string results;
+  for (std::int64_t place = 0; place < segments.length; ++place) {
+    results += fmt::format("DO({}, {}) ", place, network.order[place]);
+  }
+  module.include("sort_registers.cl", {{"WIRES", segments.length}, each_exchange(network), {"EACH_RESULT(DO)", results}});
+  return compile(context, module, [=](Call& call) { call.run("sort", segments.count); });
 }
 
 std::unique_ptr<Prepared> prepare_bitonic(Context& context, Module module, Segments segments,
@@ -78,14 +88,13 @@ RadixPlan add_radix_kernels(Module& module, Segments segments) {
       std::max(segments.key_bytes, segments.has_positions ? module.index_bytes() : 4);
   const std::int64_t room = target.local_bytes - 48 * digits;
   const std::int64_t keys =
-      tune("T_SORT_KEYS", std::min<std::int64_t>(room / staged_bytes / target.group / 4 * 4, 16));
+      std::min<std::int64_t>(room / staged_bytes / target.group / 4 * 4, 24);
   const std::int64_t tile = std::max<std::int64_t>(keys, 1) * target.group;
   plan.is_one_sweep = target.can_wait && target.traits.has_int64_atomics;
   plan.counted = round_up(ceil_div(segments.length, sharers), tile);
   plan.part_length = plan.is_one_sweep ? tile : plan.counted;
   module.define({{"ONE_SWEEP", plan.is_one_sweep},
                  {"KEYS", tile / target.group},
-                 {"LOOK", tune("T_SORT_LOOK", 4)},
                  {"PLANES", plan.is_one_sweep ? segments.key_bytes : 1},
                  {"BITS_OF_INDEX", 8 * module.index_bytes()}});
   module.define_extent("COUNTED", plan.counted, true);
@@ -144,13 +153,16 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_sort& so
   const std::int64_t cell_bytes = segments.key_bytes + (segments.has_positions ? 2 : 0);
   const std::int64_t largest_tile =
       power_of_two_below(std::min(target.local_bytes * 7 / 8 / cell_bytes, 32 * target.group));
+  Module module = sort_module(setting, sort);
   if (sort.length > (target.is_cpu ? 1024 : largest_tile)) {
-    Target tuned = target;
-    if (!target.is_cpu) tuned.group = tune("T_SORT_GROUP", target.group);
-    return prepare_radix(setting.context, sort_module(tuned, setting, sort), segments);
+    return prepare_radix(setting.context, std::move(module), segments);
   }
-  Module module = sort_module(target, setting, sort);
   if (target.is_cpu) return prepare_network(setting.context, std::move(module), segments);
+  // Neighbouring work-items must read neighbouring memory.
+  const std::int64_t most_wires = sort.inner < 8 ? 8 : segments.key_bytes == 8 ? 64 : 128;
+  if (!segments.has_positions && sort.length <= most_wires) {
+    return prepare_registers(setting.context, std::move(module), segments);
+  }
   // A tile of interleaved segments takes enough of them to read whole cache lines.
   const std::int64_t wanted = power_of_two_above(sort.length) * (sort.inner > 1 ? 32 : 1);
   return prepare_bitonic(setting.context, std::move(module), segments,

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "primitives/stencil_kernels.hpp"
+#include "render/operations.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -83,6 +84,24 @@ StencilPass whole_stencil(const flowrun_stencil& stencil) {
   return pass;
 }
 
+void read_source_from(std::uint32_t slot, const Extents& extents, StencilPass& pass) {
+  flowrun_access access{.slot = slot, .span = 1};
+  std::ranges::copy(dense_strides(extents), access.strides);
+  pass.source = program_of(extents, FLOWRUN_OP_LOAD, pass.dtype());
+  pass.source.accesses = {access};
+  pass.source_value = 0;
+}
+
+// A GPU's work-items evaluate the source for themselves, so each element several times over. Beyond
+// a few cheap instructions, a pass through memory is faster.
+bool is_costly(const sdk::Program& source) {
+  const auto takes_many_steps = [](const flowrun_instruction& instruction) {
+    return library_function(instruction) != nullptr || instruction.opcode == FLOWRUN_OP_RANDOM ||
+           (instruction.opcode >= FLOWRUN_OP_DIV && instruction.opcode <= FLOWRUN_OP_POW);
+  };
+  return source.instructions.size() > 16 || std::ranges::any_of(source.instructions, takes_many_steps);
+}
+
 // Takes the filter along `axis` out of `rest`, as a pass that leaves its result in `slot`.
 StencilPass split_off(StencilPass& rest, std::size_t axis, std::uint32_t slot) {
   Extents extents = rest.source.extents;
@@ -92,20 +111,21 @@ StencilPass split_off(StencilPass& rest, std::size_t axis, std::uint32_t slot) {
   pass.windows[axis] = std::exchange(rest.windows[axis], {});
   pass.result = program_of(extents, FLOWRUN_OP_FILTERED, pass.dtype());
   pass.store = {0, slot};
-
-  flowrun_access access{.slot = slot, .span = 1};
-  std::ranges::copy(dense_strides(extents), access.strides);
-  rest.source = program_of(extents, FLOWRUN_OP_LOAD, pass.dtype());
-  rest.source.accesses = {access};
-  rest.source_value = 0;
+  read_source_from(slot, extents, rest);
   return pass;
 }
 
 // Passes that take turns with two arrays between them, in slots after the launch's own.
 class Passes : public Prepared {
  public:
-  Passes(Setting setting, StencilPass rest) : first_added_(setting.slots.size()) {
+  Passes(Setting setting, const flowrun_stencil& stencil) : first_added_(setting.slots.size()) {
+    StencilPass rest = whole_stencil(stencil);
     setting.slots.resize(first_added_ + bytes_.size(), {rest.dtype(), 16});
+    if (!setting.target.is_cpu && is_costly(rest.source)) {
+      const flowrun_store store{rest.source_value, next_slot()};
+      add(prepare(setting, flowrun_map{sizeof(flowrun_map), 1, &store, stencil.source}), rest.source.size() * bytes_of(rest.dtype()));
+      read_source_from(store.slot, rest.source.extents, rest);
+    }
     Axes axes;
     for (std::size_t axis = 0; axis < rest.windows.size(); ++axis) {
       if (rest.is_separable() && rest.windows[axis].is_active) axes.push_back(axis);
@@ -114,9 +134,8 @@ class Passes : public Prepared {
     const bool joins = count >= 2 && axes[count - 2] + 1 == axes[count - 1] &&
                        separable_fit(setting.target, rest).has_both;
     for (std::size_t i = 0; i + (joins ? 2 : 1) < count; ++i) {
-      const StencilPass pass = split_off(rest, axes[i], first_added_ + i % 2);
-      bytes_.at(i % 2) = std::max(bytes_.at(i % 2), pass.result.size() * bytes_of(pass.dtype()));
-      passes_.push_back(prepare_pass(setting, pass));
+      const StencilPass pass = split_off(rest, axes[i], next_slot());
+      add(prepare_pass(setting, pass), pass.result.size() * bytes_of(pass.dtype()));
     }
     passes_.push_back(prepare_pass(setting, rest));
   }
@@ -132,6 +151,15 @@ class Passes : public Prepared {
   }
 
  private:
+  [[nodiscard]] std::uint32_t next_slot() const { return first_added_ + passes_.size() % 2; }
+
+  // Adds a pass that leaves so many bytes in next_slot().
+  void add(std::unique_ptr<Prepared> pass, std::int64_t bytes) {
+    std::int64_t& most = bytes_.at(passes_.size() % 2);
+    most = std::max(most, bytes);
+    passes_.push_back(std::move(pass));
+  }
+
   std::size_t first_added_;
   std::array<std::int64_t, 2> bytes_{};
   std::vector<std::unique_ptr<Prepared>> passes_;
@@ -140,7 +168,7 @@ class Passes : public Prepared {
 }  // namespace
 
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_stencil& stencil) {
-  return std::make_unique<Passes>(setting, whole_stencil(stencil));
+  return std::make_unique<Passes>(setting, stencil);
 }
 
 }  // namespace flowrun::opencl

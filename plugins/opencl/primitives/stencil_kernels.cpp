@@ -10,8 +10,7 @@ namespace flowrun::opencl {
 namespace {
 
 constexpr std::int64_t slide_run = 16;
-constexpr std::int64_t largest_small_box = 125;
-constexpr std::int64_t largest_network = 81;
+constexpr std::int64_t ring_target_bytes = 128 << 10;  // within a core's second cache
 
 Layout source_layout_of(const StencilPass& pass, Layout layout) {
   layout.extents = pass.source.extents;
@@ -58,10 +57,7 @@ void add_taps(Module& module, const StencilPass& pass, const Orientation& orient
   if (pass.filter == FLOWRUN_FILTER_RANK) {
     // Rows are sorted first, since the windows above and below need them too.
     const Network network = sorting_network(row_lengths);
-    std::string exchanges;
-    for (const auto& [low, high] : network.exchanges)
-      exchanges += fmt::format("DO({}, {}) ", low, high);
-    module.define({{"EACH_EXCHANGE(DO)", exchanges}, {"CHOSEN", network.order.at(pass.order)}});
+    module.define({each_exchange(network), {"CHOSEN", network.order.at(pass.order)}});
   }
   module.include("stencil_taps.cl");
 }
@@ -73,7 +69,7 @@ std::unique_ptr<Prepared> prepare_ring(const Setting& setting, const StencilPass
   const std::int64_t lines = window_on(pass, orientation.plane).taps * row_taps + 2;
   const std::int64_t bytes = bytes_of(pass.dtype());
   layout.lanes = std::clamp<std::int64_t>(
-      power_of_two_below(tune("T_RING", 128 << 10) / (lines * bytes)), 64, 2048);
+      power_of_two_below(ring_target_bytes / (lines * bytes)), 64, 2048);
   // Lines that lay a multiple of 4 KiB apart would share one set of the cache.
   const std::int64_t pitch = round_up(layout.lanes + halo_of(pass, orientation), 32) + 16;
   const std::int64_t most_items = cpu_work_items(setting.target);
@@ -119,9 +115,10 @@ std::unique_ptr<Prepared> prepare_tile(const Setting& setting, const StencilPass
   const std::int64_t unit = slide_run * orientation.step;
   const bool is_folded =
       !orientation.row && layout.rows() < 4 * slide_run && layout.columns() > 2048;
-  // Where the halo is narrow, one column for each work-item covers it too.
   Target target = setting.target;
-  target.group = tune("T_TILE_GROUP", target.group);
+  // Smaller groups wait less at their barriers.
+  if (halo <= 16 && orientation.step == 1) target.group = std::min<std::int64_t>(target.group, 128);
+  // Where the halo is narrow, one column for each work-item covers it too.
   const std::int64_t spare = halo <= target.group / 2 && unit + halo <= target.group ? halo : 0;
   const std::int64_t widest = (target.group - spare) / unit * unit;
   const std::int64_t width =
@@ -148,15 +145,19 @@ std::unique_ptr<Prepared> prepare_window(const Setting& setting, const StencilPa
   const std::int64_t row_cost = ceil_div(std::ssize(pass.taps), row_taps) *
                                 ceil_div(bytes_of(pass.dtype()), 4) *
                                 ceil_div(std::ssize(pass.source.instructions), 16);
+  constexpr std::int64_t most_registers = 72;
   std::int64_t run =
-      std::min(tune("T_WINDOW_RUN", 8), power_of_two_below(orientation.layout.rows()));
-  while (run > 1 && (run + row_taps - 1) * row_cost > tune("T_WINDOW_REGISTERS", 72)) run /= 2;
-  Target target = setting.target;
-  target.group = tune("T_WINDOW_GROUP", target.group);
-  Module module = oriented_module(target, setting, pass, orientation, run);
+      std::min<std::int64_t>(8, power_of_two_below(orientation.layout.rows()));
+  while (run > 1 && (run + row_taps - 1) * row_cost > most_registers) run /= 2;
+  Module module = oriented_module(setting.target, setting, pass, orientation, run);
   add_taps(module, pass, orientation);
   module.include("stencil_window.cl");
-  return compile_pass(setting.context, module, pass, orientation, runs_in(orientation.layout, run));
+  const std::shared_ptr<Buffer> weights = weights_of(setting.context, pass, orientation);
+  const std::int64_t items = runs_in(orientation.layout, run);
+  // In a loop, each pass begins where the last one ended, which is still in the cache.
+  return compile(setting.context, module, [=, turn = std::int64_t{0}](Call& call) mutable {
+    call.run("stencil", items, {weights->memory.get(), turn++ % 2});
+  });
 }
 
 std::unique_ptr<Prepared> prepare_padded(const Setting& setting, const StencilPass& pass) {
@@ -204,11 +205,12 @@ std::unique_ptr<Prepared> prepare_padded(const Setting& setting, const StencilPa
   });
 }
 
-bool is_small(const StencilPass& pass) {
+// Whether registers can hold the window, and its code compiles in a moment.
+bool is_small(const Target& target, const StencilPass& pass) {
   std::int64_t box = 1;
   for (const Window& window : pass.windows) box *= window.taps;
-  return box <= largest_small_box &&
-         (pass.filter != FLOWRUN_FILTER_RANK || std::ssize(pass.taps) <= largest_network);
+  if (target.nvidia != 0 && bytes_of(pass.dtype()) <= 4) return box <= 13 * 13;
+  return box <= 5 * 5 * 5 && (pass.filter != FLOWRUN_FILTER_RANK || pass.taps.size() <= 9 * 9);
 }
 
 }  // namespace
@@ -232,7 +234,7 @@ SeparableFit separable_fit(const Target& target, const StencilPass& pass) {
 std::unique_ptr<Prepared> prepare_pass(const Setting& setting, const StencilPass& pass) {
   const std::optional<Orientation> orientation =
       orient(pass, !pass.is_separable() || separable_fit(setting.target, pass).has_columns);
-  if (!pass.is_separable() && !(orientation && is_small(pass)))
+  if (!pass.is_separable() && !(orientation && is_small(setting.target, pass)))
     return prepare_padded(setting, pass);
   if (setting.target.is_cpu) return prepare_ring(setting, pass, *orientation);
   if (!pass.is_separable()) return prepare_window(setting, pass, *orientation);

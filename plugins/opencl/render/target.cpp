@@ -35,9 +35,4 @@ std::int64_t power_of_two_below(std::int64_t value) {
   return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(value, 1)));
 }
 
-std::int64_t tune(const char* name, std::int64_t usual) {
-  const char* setting = std::getenv(name);
-  return setting != nullptr ? std::atoll(setting) : usual;
-}
-
 }  // namespace flowrun::opencl

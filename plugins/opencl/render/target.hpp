@@ -29,6 +29,4 @@ constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_di
 std::int64_t power_of_two_above(std::int64_t value);  ///< or equal; at least 1
 std::int64_t power_of_two_below(std::int64_t value);  ///< likewise
 
-std::int64_t tune(const char* name, std::int64_t usual);
-
 }  // namespace flowrun::opencl

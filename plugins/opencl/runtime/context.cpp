@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <flowrun/status.hpp>
 
-#include "runtime/staging.hpp"
 #include "runtime/traps.hpp"
 
 namespace cl = flowrun::opencl;
@@ -15,8 +14,6 @@ namespace {
 
 constexpr std::size_t most_pending_events = 1024;
 constexpr std::uint64_t least_staged_bytes = 1 << 20;
-// Pinning takes about as long as moving this much without it.
-constexpr std::uint64_t bytes_before_pinning = 96 << 20;
 constexpr std::size_t huge_page_bytes = 2 << 20;
 
 double seconds_between(cl_event first, cl_event last) {
@@ -107,7 +104,7 @@ flowrun_buffer flowrun_context::allocate(std::uint64_t bytes, void* host) {
   } catch (const flowrun::sdk::OutOfMemory&) {
     // Freed buffers return only when the launches that use them are done.
     scratch_.clear();
-    clFinish(queue());
+    wait();
     return claim(bytes, host);
   }
 }
@@ -133,27 +130,22 @@ flowrun_buffer& flowrun_context::scratch(std::size_t piece, std::uint64_t bytes)
                                               std::free);
   if (!host) throw std::bad_alloc();
   madvise(host.get(), whole_pages, MADV_HUGEPAGE);
-  buffer = claim(bytes, host.get());
-  clSetMemObjectDestructorCallback(
-      buffer.memory.get(), [](cl_mem, void* storage) { std::free(storage); }, host.release());
+  flowrun_buffer claimed = claim(bytes, host.get());
+  cl::check(clSetMemObjectDestructorCallback(
+      claimed.memory.get(), [](cl_mem, void* storage) { std::free(storage); }, host.get()), "allocate working memory");
+  std::ignore = host.release();
+  buffer = std::move(claimed);
   return buffer;
 }
 
-cl::Staging* flowrun_context::staging_for(std::uint64_t bytes) {
-  if (traits().shares_host_memory || traits().is_oclgrind || bytes < least_staged_bytes) {
-    return nullptr;
-  }
-  unstaged_bytes_ += bytes;
-  if (!staging_ && unstaged_bytes_ >= bytes_before_pinning) {
-    staging_ = std::make_unique<cl::Staging>(device_.context(), queue(), threads_);
-  }
-  return staging_.get();
+bool flowrun_context::is_staged(std::uint64_t bytes) const {
+  return !traits().shares_host_memory && !traits().is_oclgrind && bytes >= least_staged_bytes;
 }
 
 void flowrun_context::upload(cl_mem to, std::uint64_t offset, const void* from,
                              std::uint64_t bytes) {
-  if (cl::Staging* staging = staging_for(bytes)) {
-    staging->upload(to, offset, static_cast<const std::byte*>(from), bytes);
+  if (is_staged(bytes)) {
+    device_.staging().upload({queue(), to, offset}, static_cast<const std::byte*>(from), bytes, threads_);
     return;
   }
   cl::check(clEnqueueWriteBuffer(queue(), to, CL_TRUE, offset, bytes, from, 0, nullptr, nullptr),
@@ -161,8 +153,8 @@ void flowrun_context::upload(cl_mem to, std::uint64_t offset, const void* from,
 }
 
 void flowrun_context::download(void* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes) {
-  if (cl::Staging* staging = staging_for(bytes)) {
-    staging->download(static_cast<std::byte*>(to), from, offset, bytes);
+  if (is_staged(bytes)) {
+    device_.staging().download(static_cast<std::byte*>(to), {queue(), from, offset}, bytes, threads_);
     return;
   }
   cl::check(clEnqueueReadBuffer(queue(), from, CL_TRUE, offset, bytes, to, 0, nullptr, nullptr),

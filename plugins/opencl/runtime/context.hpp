@@ -25,7 +25,6 @@ using Context = flowrun_context;
 using Buffer = flowrun_buffer;
 using Prepared = flowrun_prepared;
 
-class Staging;
 class TrapLog;
 
 struct Range {
@@ -87,7 +86,7 @@ struct flowrun_context {
   };
   flowrun_buffer claim(std::uint64_t bytes, void* host);
   void collect_times(std::size_t count);
-  flowrun::opencl::Staging* staging_for(std::uint64_t bytes);
+  [[nodiscard]] bool is_staged(std::uint64_t bytes) const;
 
   flowrun::opencl::Device& device_;
   std::filesystem::path cache_folder_;
@@ -96,6 +95,4 @@ struct flowrun_context {
   std::deque<Timed> timed_;
   std::deque<flowrun_buffer> scratch_;
   std::unique_ptr<flowrun::opencl::TrapLog> traps_;
-  std::unique_ptr<flowrun::opencl::Staging> staging_;
-  std::uint64_t unstaged_bytes_ = 0;
 };

@@ -38,10 +38,21 @@ Traits traits_of(cl_device_id id) {
       .local_bytes = device_value<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE)};
 }
 
+cl_context context_on(cl_device_id id) {
+  // Without its platform named, the choice would be the loader's.
+  const auto platform = device_value<cl_platform_id>(id, CL_DEVICE_PLATFORM);
+  const std::array<cl_context_properties, 3> properties{
+      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(platform), 0};
+  cl_int code = CL_SUCCESS;
+  cl_context context = clCreateContext(properties.data(), 1, &id, nullptr, nullptr, &code);
+  check(code, "open the device");
+  return context;
+}
+
 // Empty where the driver gives none.
 std::string binary_of(cl_program program) {
   std::size_t size = 0;
-  clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr);
+  if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr) != CL_SUCCESS) return "";
   std::string binary(size, '\0');
   char* into = binary.data();
   const cl_int code = clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof into, &into, nullptr);
@@ -78,11 +89,8 @@ Device::Device(cl_device_id id)
       traits_(traits_of(id)),
       identity_(fmt::format("{}, {}, {}", device_text(id, CL_DEVICE_NAME),
                             device_text(id, CL_DEVICE_VERSION),
-                            device_text(id, CL_DRIVER_VERSION))) {
-  cl_int code = CL_SUCCESS;
-  context_ = clCreateContext(nullptr, 1, &id, nullptr, nullptr, &code);
-  check(code, "open the device");
-}
+                            device_text(id, CL_DRIVER_VERSION))),
+      context_(context_on(id)) {}
 
 Build Device::build(const std::string& source, const std::string& options,
                     const std::filesystem::path& cache_folder) {

@@ -1,4 +1,4 @@
-// What all contexts of one device share: its cl_context and its compiled programs. Thread-safe.
+// What all contexts of one device share: its cl_context, programs and pinned memory. Thread-safe.
 #pragma once
 
 #include <filesystem>
@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "runtime/api.hpp"
+#include "runtime/staging.hpp"
 
 namespace flowrun::opencl {
 
@@ -41,6 +41,7 @@ class Device {
   [[nodiscard]] const Traits& traits() const { return traits_; }
   /// Names the device and its driver's version, for the keys of caches.
   [[nodiscard]] const std::string& identity() const { return identity_; }
+  Staging& staging() { return staging_; }
 
   /// From memory, else from a binary in `cache_folder` (which may be empty), else compiled and
   /// kept in both. The key is the text alone, so `source` must hold all that it includes.
@@ -57,7 +58,8 @@ class Device {
   cl_device_id id_;
   Traits traits_;
   std::string identity_;
-  cl_context context_ = nullptr;
+  cl_context context_;
+  Staging staging_{context_};
   std::mutex mutex_;
   std::map<std::string, std::shared_future<Build>> builds_;
 };

@@ -1,43 +1,55 @@
 // Large transfers to and from a discrete device, through a small ring of pinned memory.
 //
 // Pinned memory moves several times faster than pageable memory, but pinning whole arrays would
-// cost more than it saves. One thread's memcpy cannot keep up with the bus, so several share it.
+// cost more than it saves. One core's memcpy cannot keep up with the bus, so several share it.
 #pragma once
 
+#include <condition_variable>
 #include <cstddef>
+#include <deque>
 #include <functional>
-#include <vector>
+#include <mutex>
 
 #include "runtime/api.hpp"
 
 namespace flowrun::opencl {
 
+/// Thread-safe, and shared by the queues of one device.
 class Staging {
  public:
-  Staging(cl_context context, cl_command_queue queue, unsigned threads);
-  ~Staging();
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
+  /// Where a transfer's other end lies.
+  struct Remote {
+    cl_command_queue queue;
+    cl_mem memory;
+    std::uint64_t offset;
+  };
+
+  /// Pins nothing before the first transfer.
+  explicit Staging(cl_context context) : context_(context) {}
 
   /// Returns when `from` has been read, which may be before the device has it all.
-  void upload(cl_mem to, std::uint64_t offset, const std::byte* from, std::uint64_t bytes);
-  void download(std::byte* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes);
+  void upload(Remote to, const std::byte* from, std::uint64_t bytes, unsigned threads);
+  void download(std::byte* to, Remote from, std::uint64_t bytes, unsigned threads);
 
  private:
-  /// Each thread has two, and copies through one while the other is on the bus.
   struct Stage {
     std::byte* memory = nullptr;
     OwnedEvent transfer;
 
     void await();
   };
-  /// Moves the chunks that start at `first` and every `step` bytes from there.
-  using Mover = std::function<void(Stage* pair, std::uint64_t first, std::uint64_t step)>;
-  void share(std::uint64_t bytes, const Mover& move);
+  using Mover = std::function<void(Stage& stage, std::uint64_t start, std::size_t size)>;
+  /// Calls `move` for each chunk, with a stage of its own.
+  void move_chunks(std::uint64_t bytes, unsigned threads, const Mover& move);
+  void pin(cl_command_queue queue, unsigned threads);
+  Stage take();
+  void give_back(Stage stage);
 
-  cl_command_queue queue_;
+  cl_context context_;
+  std::mutex mutex_;
+  std::condition_variable stage_freed_;
   OwnedMemory pinned_;
-  std::vector<Stage> stages_;
+  std::deque<Stage> free_;  ///< the longest unused first
 };
 
 }  // namespace flowrun::opencl
