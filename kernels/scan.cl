@@ -4,7 +4,7 @@
 // which `carry_parts` turns into the total before it, and then for the results.
 
 #define IDENTITY (nothing().total)
-#define CARRY_OF(line, part) ((part) * LINES + (line))
+#define CARRY_OF(line, part) ((part)*LINES + (line))
 #define NO_OVERFLOW ((Unsigned)-1)
 
 // Wrapped totals are right up to the first overflow, so the lowest position noted is that one.

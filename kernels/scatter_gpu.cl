@@ -1,7 +1,8 @@
 // scatter, for a GPU: one table, combined atomically.
 //
 // Unless it is very long, a group first fills COPIES tables of its own in local memory, for one of
-// its SLICES of CAPACITY cells. They are interleaved, so that neighbours with one key do not collide.
+// its SLICES of CAPACITY cells. They are interleaved, so that neighbours with one key do not
+// collide.
 
 #define TILE (GROUP * PACKS * LANES)
 
@@ -24,7 +25,8 @@ KERNEL scatter(PARAMETERS, global Cell* restrict table) {
     evaluate(ARGUMENTS, at, values);
     FOR(pack, PACKS) FOR(lane, LANES) {
       const Unsigned key = (Unsigned)values[pack].KEY[lane] - first;
-      const bool is_kept = (lane < at[pack].count) & is_counted(ARGUMENTS, &values[pack], lane) & (SLICES == 1 || key < length);
+      const bool is_kept = (lane < at[pack].count) & is_counted(ARGUMENTS, &values[pack], lane) &
+                           (SLICES == 1 || key < length);
       const Cell cell = cell_of(&values[pack], lane);
 #if COPIES
       if (COUNTS || is_kept) {

@@ -26,7 +26,7 @@ KERNEL count(PASS_PARAMETERS) {
 
 // No processor follows so many streams by itself, and OpenCL's own `prefetch` may do nothing.
 INLINE void expect_queue(PARAMETERS, Pass pass, Index to) {
-#if __clang__
+#if __clang__ && (__x86_64__ || __aarch64__)
   global const U* const keys = pass.is_last && !POSITIONS
                                    ? (global const U*)OUTPUT + pass.first_element + to * INNER
                                    : pass.keys_out + to;

@@ -6,7 +6,8 @@
 
 KERNEL stencil(PARAMETERS, global const T* restrict weights, Index is_backwards) {
   const Index bands = CEIL_DIV(ROWS, RUN);
-  const Index item = (is_backwards ? get_num_groups(0) - 1 - GROUP_ID : GROUP_ID) * GROUP + LOCAL_ID;
+  const Index item =
+      (is_backwards ? get_num_groups(0) - 1 - GROUP_ID : GROUP_ID) * GROUP + LOCAL_ID;
   if (item >= items) return;
   const Index strip = QUOTIENT(item, COLUMNS), column = item - strip * COLUMNS;
   const Index outer = OUTERS == 1 ? 0 : QUOTIENT(strip, bands), row = (strip - outer * bands) * RUN;

@@ -206,8 +206,10 @@ const backend::DeviceArray& Executor::on_device(ir::ArrayId array, ir::StageId s
     if (holder == &context) return copy;
   }
   const HostArray elements = fetch(array);
+  std::unique_lock<std::mutex> turn;
   std::optional<Stopwatch> watch;
   if (!context.device().shares_host_memory) {
+    turn = device_turns_.take(context, DeviceTurns::Use::transfer);
     watch.emplace(setting_.observer, Activity::transfer, this->stage(stage).name,
                   &tallies_[stage].transfer_seconds);
     tallies_[stage].bytes_transferred += elements.type().bytes();
@@ -222,8 +224,10 @@ HostArray Executor::fetch(ir::ArrayId array) {
   const StageAtWork at_work(setting_.observer, stage(value.maker));
   as_stage(stage(value.maker), [&] {
     wait();
+    std::unique_lock<std::mutex> turn;
     std::optional<Stopwatch> watch;
     if (!context.device().shares_host_memory) {
+      turn = device_turns_.take(context, DeviceTurns::Use::transfer);
       Tally& tally = tallies_[value.maker];
       watch.emplace(setting_.observer, Activity::transfer, stage(value.maker).name,
                     &tally.transfer_seconds);

@@ -17,20 +17,22 @@ struct Setting {
   kernel::Options kernel_options;
 };
 
-/// Lets one lane at a time compute on a device. Each launch can fill the device alone, and its time
-/// would mean nothing if it shared it.
+/// Lets one lane at a time compute on a device, and one transfer. Each can fill the device or its
+/// bus alone, and its time would mean nothing if it shared them.
 class DeviceTurns {
  public:
-  std::unique_lock<std::mutex> take(const backend::Context& context) {
+  enum class Use : std::uint8_t { computing, transfer };
+
+  std::unique_lock<std::mutex> take(const backend::Context& context, Use use = Use::computing) {
     std::unique_lock lookup(mutex_);
-    std::mutex& device = devices_[{&context.plugin(), context.device_index()}];
+    std::mutex& device = devices_[{&context.plugin(), context.device_index(), use}];
     lookup.unlock();
     return std::unique_lock(device);
   }
 
  private:
   std::mutex mutex_;
-  std::map<std::pair<const backend::Plugin*, std::size_t>, std::mutex> devices_;
+  std::map<std::tuple<const backend::Plugin*, std::size_t, Use>, std::mutex> devices_;
 };
 
 /// Tells the observer that a stage is at work for as long as it lives.

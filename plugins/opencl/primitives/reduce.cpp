@@ -138,8 +138,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_reduce& 
   const ReducePlan plan =
       plan_reduce(target, program, streams_of(program, setting.slots), reduce.reduced_axes);
   constexpr std::int64_t least_steps = 4;
-  const std::int64_t wanted =
-      ceil_div(2 * target.busy_items(), plan.items_per_part);
+  const std::int64_t wanted = ceil_div(2 * target.busy_items(), plan.items_per_part);
   const std::int64_t parts =
       ceil_div(plan.steps, std::max(ceil_div(plan.steps, wanted), least_steps));
   const std::int64_t mergers =

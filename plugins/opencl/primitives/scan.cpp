@@ -20,7 +20,8 @@ struct ScanPlan {
 };
 
 // Parts cost a second pass, so there are none while the lines alone keep most of the device busy.
-std::int64_t parts_of(const Target& target, std::int64_t items, std::int64_t steps, std::int64_t waves = 1) {
+std::int64_t parts_of(const Target& target, std::int64_t items, std::int64_t steps,
+                      std::int64_t waves = 1) {
   constexpr std::int64_t least_steps = 4;
   if (items * 4 >= target.busy_items()) return 1;
   const std::int64_t wanted = waves * target.busy_items();
@@ -38,14 +39,15 @@ void cut_rows_into_tiles(ScanPlan& plan, const Target& target, const sdk::Progra
   };
   const std::int64_t most = packs_of(64);
   // At least a few work-items side by side, so that they fill whole memory sectors.
-  const std::int64_t wanted = std::max(ceil_div(row_packs, most), std::min<std::int64_t>(row_packs / 2, 8));
+  const std::int64_t wanted =
+      std::max(ceil_div(row_packs, most), std::min<std::int64_t>(row_packs / 2, 8));
   plan.across = std::min({power_of_two_above(wanted), target.group, std::int64_t{32}});
   const std::int64_t tiles = ceil_div(row_packs, plan.across * most);
   plan.packs = ceil_div(row_packs, plan.across * tiles);
   plan.parts = parts_of(target, plan.lines * plan.across, tiles, 2);
   // Waiting for earlier tiles beats a second pass only where a group holds much of its row.
-  plan.looks_back = plan.parts > 1 && target.can_wait && target.group >= 64 &&
-                    layout.lanes >= 4 && total_bytes == 4;
+  plan.looks_back = plan.parts > 1 && target.can_wait && target.group >= 64 && layout.lanes >= 4 &&
+                    total_bytes == 4;
   if (!plan.looks_back) return;
   plan.across = target.group;
   plan.packs = packs_of(128);
@@ -54,8 +56,9 @@ void cut_rows_into_tiles(ScanPlan& plan, const Target& target, const sdk::Progra
 
 ScanPlan plan_along_rows(const Target& target, const sdk::Program& program, std::size_t axis,
                          const std::vector<Stream>& streams, std::int64_t total_bytes) {
-  ScanPlan plan{target.is_cpu ? "scan_rows.cl" : "scan_tiles.cl",
-                {.extents = program.extents, .row = axes_between(0, program.rank()), .column = {axis}}};
+  ScanPlan plan{
+      target.is_cpu ? "scan_rows.cl" : "scan_tiles.cl",
+      {.extents = program.extents, .row = axes_between(0, program.rank()), .column = {axis}}};
   std::erase(plan.layout.row, axis);
   plan.lines = plan.layout.rows();
   if (target.is_cpu) {
@@ -113,7 +116,8 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scan& sc
   streams.push_back({dense_strides(program.extents), setting.slots[scan.slot]});
   // A few long interleaved lines are too narrow for a GPU to go down.
   const std::int64_t gap = streams.back().strides[scan.axis];
-  const bool is_along_rows = gap == 1 || (!target.is_cpu && gap <= 4 && program.extents[scan.axis] >= 64);
+  const bool is_along_rows =
+      gap == 1 || (!target.is_cpu && gap <= 4 && program.extents[scan.axis] >= 64);
   const ScanPlan plan = is_along_rows
                             ? plan_along_rows(target, program, scan.axis, streams, total_bytes)
                             : plan_down_columns(target, program, scan.axis, streams);

@@ -53,7 +53,9 @@ std::unique_ptr<Prepared> prepare_registers(Context& context, Module module, Seg
   for (std::int64_t place = 0; place < segments.length; ++place) {
     results += fmt::format("DO({}, {}) ", place, network.order[place]);
   }
-  module.include("sort_registers.cl", {{"WIRES", segments.length}, each_exchange(network), {"EACH_RESULT(DO)", results}});
+  module.include(
+      "sort_registers.cl",
+      {{"WIRES", segments.length}, each_exchange(network), {"EACH_RESULT(DO)", results}});
   return compile(context, module, [=](Call& call) { call.run("sort", segments.count); });
 }
 
@@ -87,8 +89,7 @@ RadixPlan add_radix_kernels(Module& module, Segments segments) {
   const std::int64_t staged_bytes =
       std::max(segments.key_bytes, segments.has_positions ? module.index_bytes() : 4);
   const std::int64_t room = target.local_bytes - 48 * digits;
-  const std::int64_t keys =
-      std::min<std::int64_t>(room / staged_bytes / target.group / 4 * 4, 24);
+  const std::int64_t keys = std::min<std::int64_t>(room / staged_bytes / target.group / 4 * 4, 24);
   const std::int64_t tile = std::max<std::int64_t>(keys, 1) * target.group;
   plan.is_one_sweep = target.can_wait && target.traits.has_int64_atomics;
   plan.counted = round_up(ceil_div(segments.length, sharers), tile);

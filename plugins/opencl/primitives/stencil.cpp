@@ -99,7 +99,8 @@ bool is_costly(const sdk::Program& source) {
     return library_function(instruction) != nullptr || instruction.opcode == FLOWRUN_OP_RANDOM ||
            (instruction.opcode >= FLOWRUN_OP_DIV && instruction.opcode <= FLOWRUN_OP_POW);
   };
-  return source.instructions.size() > 16 || std::ranges::any_of(source.instructions, takes_many_steps);
+  return source.instructions.size() > 16 ||
+         std::ranges::any_of(source.instructions, takes_many_steps);
 }
 
 // Takes the filter along `axis` out of `rest`, as a pass that leaves its result in `slot`.
@@ -123,7 +124,8 @@ class Passes : public Prepared {
     setting.slots.resize(first_added_ + bytes_.size(), {rest.dtype(), 16});
     if (!setting.target.is_cpu && is_costly(rest.source)) {
       const flowrun_store store{rest.source_value, next_slot()};
-      add(prepare(setting, flowrun_map{sizeof(flowrun_map), 1, &store, stencil.source}), rest.source.size() * bytes_of(rest.dtype()));
+      add(prepare(setting, flowrun_map{sizeof(flowrun_map), 1, &store, stencil.source}),
+          rest.source.size() * bytes_of(rest.dtype()));
       read_source_from(store.slot, rest.source.extents, rest);
     }
     Axes axes;

@@ -68,8 +68,8 @@ std::unique_ptr<Prepared> prepare_ring(const Setting& setting, const StencilPass
   const std::int64_t row_taps = window_on(pass, orientation.row).taps;
   const std::int64_t lines = window_on(pass, orientation.plane).taps * row_taps + 2;
   const std::int64_t bytes = bytes_of(pass.dtype());
-  layout.lanes = std::clamp<std::int64_t>(
-      power_of_two_below(ring_target_bytes / (lines * bytes)), 64, 2048);
+  layout.lanes =
+      std::clamp<std::int64_t>(power_of_two_below(ring_target_bytes / (lines * bytes)), 64, 2048);
   // Lines that lay a multiple of 4 KiB apart would share one set of the cache.
   const std::int64_t pitch = round_up(layout.lanes + halo_of(pass, orientation), 32) + 16;
   const std::int64_t most_items = cpu_work_items(setting.target);
@@ -146,8 +146,7 @@ std::unique_ptr<Prepared> prepare_window(const Setting& setting, const StencilPa
                                 ceil_div(bytes_of(pass.dtype()), 4) *
                                 ceil_div(std::ssize(pass.source.instructions), 16);
   constexpr std::int64_t most_registers = 72;
-  std::int64_t run =
-      std::min<std::int64_t>(8, power_of_two_below(orientation.layout.rows()));
+  std::int64_t run = std::min<std::int64_t>(8, power_of_two_below(orientation.layout.rows()));
   while (run > 1 && (run + row_taps - 1) * row_cost > most_registers) run /= 2;
   Module module = oriented_module(setting.target, setting, pass, orientation, run);
   add_taps(module, pass, orientation);

@@ -10,13 +10,14 @@ namespace flowrun::opencl {
 Target target_for(const Traits& traits) {
   const char* setting = std::getenv("FLOWRUN_OPENCL_SKELETONS");
   const std::string wish = setting != nullptr ? setting : "";
-  if (!wish.empty() && wish != "gpu" && wish != "portable") {
+  if (!wish.empty() && wish != "cpu" && wish != "gpu" && wish != "portable") {
     throw sdk::Invalid("FLOWRUN_OPENCL_SKELETONS is '" + wish +
-                       "'; set it to gpu or portable, or unset it");
+                       "'; set it to cpu, gpu or portable, or unset it");
   }
-  const bool is_cpu = traits.is_cpu && wish.empty();
+  const bool is_cpu = wish.empty() ? traits.is_cpu : wish == "cpu";
   const bool is_portable = wish == "portable";
-  const int nvidia = is_portable || traits.nvidia_generation < 6 ? 0 : traits.nvidia_generation;
+  const int nvidia =
+      is_cpu || is_portable || traits.nvidia_generation < 6 ? 0 : traits.nvidia_generation;
   const auto largest_group = static_cast<std::int64_t>(traits.largest_group);
   return {.traits = traits,
           .is_cpu = is_cpu,

@@ -131,8 +131,10 @@ flowrun_buffer& flowrun_context::scratch(std::size_t piece, std::uint64_t bytes)
   if (!host) throw std::bad_alloc();
   madvise(host.get(), whole_pages, MADV_HUGEPAGE);
   flowrun_buffer claimed = claim(bytes, host.get());
-  cl::check(clSetMemObjectDestructorCallback(
-      claimed.memory.get(), [](cl_mem, void* storage) { std::free(storage); }, host.get()), "allocate working memory");
+  cl::check(
+      clSetMemObjectDestructorCallback(
+          claimed.memory.get(), [](cl_mem, void* storage) { std::free(storage); }, host.get()),
+      "allocate working memory");
   std::ignore = host.release();
   buffer = std::move(claimed);
   return buffer;
@@ -145,7 +147,8 @@ bool flowrun_context::is_staged(std::uint64_t bytes) const {
 void flowrun_context::upload(cl_mem to, std::uint64_t offset, const void* from,
                              std::uint64_t bytes) {
   if (is_staged(bytes)) {
-    device_.staging().upload({queue(), to, offset}, static_cast<const std::byte*>(from), bytes, threads_);
+    device_.staging().upload({queue(), to, offset}, static_cast<const std::byte*>(from), bytes,
+                             threads_);
     return;
   }
   cl::check(clEnqueueWriteBuffer(queue(), to, CL_TRUE, offset, bytes, from, 0, nullptr, nullptr),
@@ -154,7 +157,8 @@ void flowrun_context::upload(cl_mem to, std::uint64_t offset, const void* from,
 
 void flowrun_context::download(void* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes) {
   if (is_staged(bytes)) {
-    device_.staging().download(static_cast<std::byte*>(to), {queue(), from, offset}, bytes, threads_);
+    device_.staging().download(static_cast<std::byte*>(to), {queue(), from, offset}, bytes,
+                               threads_);
     return;
   }
   cl::check(clEnqueueReadBuffer(queue(), from, CL_TRUE, offset, bytes, to, 0, nullptr, nullptr),

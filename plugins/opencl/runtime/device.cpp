@@ -52,7 +52,8 @@ cl_context context_on(cl_device_id id) {
 // Empty where the driver gives none.
 std::string binary_of(cl_program program) {
   std::size_t size = 0;
-  if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr) != CL_SUCCESS) return "";
+  if (clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr) != CL_SUCCESS)
+    return "";
   std::string binary(size, '\0');
   char* into = binary.data();
   const cl_int code = clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof into, &into, nullptr);
