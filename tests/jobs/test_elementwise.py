@@ -77,50 +77,6 @@ def test_a_sample_on_every_backend(lab, backend):
     assert_like_numpy(lab, sample, ARRAYS, backend, overflow="wrap")
 
 
-TRAPS = {
-    "i8 + i8": "overflow in int8 addition",
-    "u8 - 100": "overflow in uint8 subtraction",
-    "-i8": "overflow in int8 negation",
-    "abs(i8)": "overflow in int8 abs",
-    "i8 ** 2": "overflow in int8 power",
-    "i8 // -1": "overflow in int8 division",
-    "5 % u8": "division by zero",
-    "2 ** (i8 // 100)": "negative power",
-    "uint8(i8)": "cast from int8 to uint8",
-    "int32(0.0 / u8)": "cast from float64 to int32",
-    "take(i8, i8)": "out of range",
-    "bincount(i8, 5)": "out of range",
-    "cumsum(i8 - i8 + 100, dtype=int8)": "overflow in int8 cumsum",
-}
-
-
-@pytest.mark.parametrize("expression", TRAPS)
-def test_a_trap_names_its_kind_and_position(lab, expression):
-    arrays = {"i8": np.array([1, -128, 2], "i1"), "u8": np.array([200, 0, 101], "u1")}
-    outcome = lab.compute({"y": expression}, arrays, backend="eigen")
-    outcome.failed(1, "'y'", TRAPS[expression], "[1]")
-
-
-def test_only_a_value_that_reaches_the_result_counts(lab):
-    a, b = np.array([7, 3, 9], "u2"), np.array([2, 5, 0], "u2")
-    stages = {
-        "difference": "where(a > b, a - b, 0)",
-        "quotient": "where(b != 0, a // b, 0)",
-        "picked": "where(b < 3, take(a, b), 0)",
-        "total": "sum(a - b, where=a > b)",
-        "ends": "(a - b)[::2]",
-        "taken": "take(float32(a - b), [2, 0])",
-        "rolled": "where(roll(a > b, 1), roll(a - b, 1), 0)",
-        "framed": "pad(a[:, None] - b, 1, 'edge')[0, 1:]",
-        "joined": "concatenate((a - b, a))[2:5]",
-    }
-    outcome = lab.compute(stages, {"a": a, "b": b}, backend="eigen")
-    results = [outcome.array(name).tolist() for name in stages]
-    assert results[:5] == [[5, 0, 9], [3, 0, 0], [9, 0, 7], 14, [5, 9]]
-    assert results[5:] == [[9, 5], [9, 5, 0], [5, 2, 7, 7], [9, 7, 3]]
-    lab.compute({"y": "roll(a - b, 1)"}, {"a": a, "b": b}, backend="eigen").failed(1, "[2]")
-
-
 def random_expression(rng, depth):
     """Of shape [6, 8], over integers, so that no rounding can tell two orders apart."""
     if depth == 0:

@@ -256,6 +256,7 @@ def test_a_sample_on_every_backend(lab, backend):
         nanstd(holes, axis=1)
         histogram(holes, 7, (3.3, 6.1))
         percentile(f, 30, axis=0)
+        roll(i[:, :1] * i[0] - i, 2, axis=0)
     """
     assert_like_numpy(lab, lines(sample), ARRAYS, backend, rtol=1e-5)
 
@@ -297,6 +298,17 @@ def test_histogram_agrees_at_every_edge(lab, dtype):
         arrays[f"x{k}"] = np.repeat(near.astype(dtype), rng.integers(1, 9, near.size))
         texts.append(f"histogram(x{k}, {bins}, ({low}, {high}))")
     assert_like_numpy(lab, texts, arrays, "eigen")
+
+
+def test_float_totals_stay_accurate_at_any_length_and_offset(lab):
+    x = (1e4 + rng.normal(size=3_000_001)).astype("f4")
+    texts = ["sum(x)", "mean(x)", "std(x)", "nanstd(x)", "cumsum(x)[::1000]"]
+    texts += ["var(reshape(x[1:], (-1, 3)), axis=0)", "uniform_filter(x, 5001)[::1000]"]
+    stages = {f"y{k}": text for k, text in enumerate(texts)}
+    outcome = lab.compute(stages, {"x": x}, backend="eigen")
+    for name, text in stages.items():
+        exact = numpy_value(text, {"x": x.astype("f8")})
+        assert_matches(outcome.array(name), exact.astype("f4"), rtol=1e-5, what=text)
 
 
 def test_a_nan_in_the_window_gives_nan(lab):

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import assert_matches
+from harness import SOURCE, assert_matches
 
 
 def test_params_reach_shapes_paths_and_dtypes(lab):
@@ -23,6 +23,20 @@ def test_params_reach_shapes_paths_and_dtypes(lab):
     done = lab.run(job, "--set", "gain=2", "--set", "real=float32", backend="eigen")
     assert_matches(done.array("007_2"), np.float32([0, 3, 6]))
     assert_matches(done.array("ramp"), np.arange(5) * 2.0)
+
+
+def test_a_file_is_converted_as_by_a_cast(lab):
+    lab.save(x=np.uint8([1, 200]))
+    job = "inputs:\n  x: {file: x.npy, dtype: int8, overflow: %s}\noutputs: {y.npy: x}\n"
+    lab.run(job % "error").failed(1, "[1]", "overflow: wrap")
+    assert_matches(lab.run(job % "wrap").array("y"), np.int8([1, -56]))
+
+
+def test_lists_cannot_grow_without_bound(lab):
+    doubling = {f"t{k + 1}": f"t{k} + t{k}" for k in range(40)}
+    lab.run({"stages": {"t0": "(1, 1)", **doubling}}).failed(2, "joins tuples")
+    squared = {"params": {"row": [1] * 2000}, "stages": {"y": ["row"] * 2000}}
+    lab.run(squared).failed(2, "over 1000000 items")
 
 
 def test_loops_and_each_nest(lab, backend):
@@ -95,7 +109,7 @@ def test_ten_thousand_chained_stages(lab):
 
 
 def test_the_schema_takes_every_form_and_no_unknown_key(lab):
-    jsonschema = pytest.importorskip("jsonschema")
+    jsonschema, yaml = pytest.importorskip("jsonschema"), pytest.importorskip("yaml")
     schema = json.loads(lab.cli("schema").succeeded().stdout)
     kernel = {"source": "", "args": {"y": {"out": "int8", "shape": ["n"]}, "t": {"local": 4}}}
     job = {
@@ -106,6 +120,8 @@ def test_the_schema_takes_every_form_and_no_unknown_key(lab):
         "outputs": {"t.csv": {"a": "a"}},
     }
     jsonschema.validate(job, schema)
+    for example in SOURCE.glob("jobs/*/*.yaml"):
+        jsonschema.validate(yaml.safe_load(example.read_text()), schema)
     kernel["rnage"] = {}
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(job, schema)
