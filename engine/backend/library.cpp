@@ -41,10 +41,10 @@ bool is_truncated(const std::filesystem::path& library) {
 
 /// The loader's own words, without the wrapping that Boost adds.
 std::string loader_complaint(std::string_view message) {
-  constexpr std::string_view opening = "dlerror: ";
-  const std::size_t start = message.find(opening);
-  const std::size_t end = message.rfind("): ");
-  if (start != std::string_view::npos && end != std::string_view::npos && end > start) {
+  for (const std::string_view opening : {"dlerror: ", "system message: "}) {  // by Boost's version
+    const std::size_t start = message.find(opening);
+    const std::size_t end = message.rfind("): ");
+    if (start == std::string_view::npos || end == std::string_view::npos || end < start) continue;
     message = message.substr(start + opening.size(), end - start - opening.size());
   }
   if (message.starts_with(opencl_loader)) {

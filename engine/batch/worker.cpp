@@ -45,10 +45,13 @@ Error death_from(int status) {
           "the worker process was killed ({}), most likely for lack of memory; give a lower "
           "budget with --memory",
           cause);
+    case SIGFPE:
+      return cannot_run(
+          "crashed ({}); in a kernel of your own, an integer division by zero is the usual cause",
+          cause);
     case SIGSEGV:
     case SIGBUS:
     case SIGILL:
-    case SIGFPE:
     case SIGTRAP:
     case SIGABRT:
       return cannot_run(

@@ -111,7 +111,9 @@ std::optional<std::string> Differences::wrapping() const {
   const auto width = [](DType dtype) { return is_integer(dtype) ? 8 * size_of(dtype) : 64; };
   const DType actual = comparison_.actual.dtype;
   const DType expected = comparison_.expected.dtype;
-  if (!is_integer(actual) && !is_integer(expected)) return std::nullopt;
+  // Between large float32 values, every gap is a multiple of 2^32.
+  const bool has_single = actual == DType::float32 || expected == DType::float32;
+  if (has_single && !is_integer(actual) && !is_integer(expected)) return std::nullopt;
   const int bits = std::countr_zero(low_gap_bits_);
   const std::int64_t modulus = bits == 32 ? 32 : std::min(width(actual), width(expected));
   if (bits < modulus) return std::nullopt;

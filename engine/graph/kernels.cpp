@@ -45,6 +45,10 @@ ir::KernelDefine define_of(const job::Named& define, const Frame& frame) {
   const std::string what = fmt::format("the define '{}'", name);
   return frame.read(define.formula, [&](const ops::Value& value, ops::Context& context) {
     if (const auto* text = value.as<std::string>()) return ir::KernelDefine{name, *text};
+    if (const auto* array = value.as<ops::Array>()) {
+      return ir::KernelDefine{name, ops::to_number(value, what, context),
+                              context.type_of(array->id).dtype};
+    }
     const auto* list = value.as<ops::List>();
     if (list == nullptr) return ir::KernelDefine{name, ops::to_number(value, what, context)};
     std::vector<Number> numbers;

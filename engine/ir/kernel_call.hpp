@@ -45,6 +45,7 @@ struct KernelRange {
 struct KernelDefine {
   std::string name;
   std::variant<Number, std::string, std::vector<Number>> value;
+  std::optional<DType> dtype;  ///< of a number that is not weak
 };
 
 struct KernelCall {

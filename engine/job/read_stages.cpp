@@ -35,11 +35,22 @@ Argument read_argument(const Entry& entry) {
           fields.formula("fill")};
 }
 
+/// `0.5f`, `1UL` and `unsigned int`, which are no expressions.
+bool is_c_text(std::string_view text) {
+  const std::string_view number = text.substr(0, text.find_last_not_of("fFuUlL") + 1);
+  if (text.starts_with("unsigned ")) return text.find('\'') == text.npos;
+  return !number.empty() && number != text &&
+         number.find_first_not_of("0123456789.eE+-") == number.npos &&
+         number.find_first_of("eE") != 0 && number.find_last_of("0123456789.") == number.size() - 1;
+}
+
 /// A define without a value is 1, as after `-D`.
 Named read_define(const Entry& entry) {
-  if (!entry.value->is_nothing()) return {name_of(entry), formula_of(entry)};
+  const YamlNode& value = *entry.value;
+  if (!value.is_nothing() && !is_c_text(value.text)) return {name_of(entry), formula_of(entry)};
+  const std::string text = value.is_nothing() ? "1" : "'" + value.text + "'";
   return {name_of(entry),
-          {"1", entry.key->where(), std::make_shared<const Expression>(parse_expression("1"))}};
+          {text, entry.key->where(), std::make_shared<const Expression>(parse_expression(text))}};
 }
 
 /// Throws for a key that is none of the `known` ones, which are called `noun`.

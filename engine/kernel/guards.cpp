@@ -90,7 +90,9 @@ std::vector<backend::DeviceArray> run_guarded(Launcher& launcher, const Launch& 
 bool deserves_guards(Turn turn, std::int64_t result_bytes) {
   constexpr std::int64_t small_bytes = 64 << 10;
   constexpr std::int64_t period = 101;  // a prime, so that it keeps step with no kernel's phases
-  const bool is_cheap = result_bytes > 0 && result_bytes <= small_bytes;
+  constexpr std::int64_t most_cheap_passes = 10'000;  // each waits some 40 microseconds
+  const bool is_cheap =
+      result_bytes > 0 && result_bytes <= small_bytes && turn.number < most_cheap_passes;
   return !turn.is_pass || turn.last || is_cheap || turn.number < 2 || turn.number % period == 0;
 }
 

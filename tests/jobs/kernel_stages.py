@@ -6,7 +6,9 @@ from harness import BACKENDS, BUILD
 on_opencl = pytest.mark.parametrize("backend", [b for b in BACKENDS if b.startswith("opencl")])
 
 # Writes each work-item's position among all, plus the size that it sees.
-IOTA = "kernel void k(global int* y) { y[get_global_id(0)] = get_global_id(0) + get_global_size(0); }"
+IOTA = (
+    "kernel void k(global int* y) { y[get_global_id(0)] = get_global_id(0) + get_global_size(0); }"
+)
 
 GROUP_SUM = """
 kernel void k(global const int* x, global int* y, local int* part) {
@@ -57,6 +59,12 @@ def expect_errors(lab, cases, *flags, **options):
     for report, (_, status, *phrases) in zip(reports, cases, strict=True):
         error = report["error"] or {"message": "", "stage": ""}
         is_named = error["stage"].startswith("mine")
-        if report["status"] != status or not is_named or any(p not in error["message"] for p in phrases):
-            faults.append(f"{report['job']}: wanted {status} {phrases}, got {report['status']} {error}")
+        if (
+            report["status"] != status
+            or not is_named
+            or any(p not in error["message"] for p in phrases)
+        ):
+            faults.append(
+                f"{report['job']}: wanted {status} {phrases}, got {report['status']} {error}"
+            )
     assert not faults, "\n".join(faults)

@@ -17,7 +17,9 @@ def test_limits_and_bandwidth_are_listed(lab):
     backends = listing(lab, "--bandwidth", env={"POCL_MAX_WORK_GROUP_SIZE": 64})
     (device,) = backends["opencl-cpu"]["devices"]
     assert (device["mode"], backends["eigen"]["devices"][0]["mode"]) == ("cpu", "native")
-    assert device["properties"]["max_work_group_size"] == 64 and device["properties"]["fp64"] is True
+    assert (
+        device["properties"]["max_work_group_size"] == 64 and device["properties"]["fp64"] is True
+    )
     assert device["bandwidth"]["copy_gb_s"] > 0 and device["bandwidth"]["upload_gb_s"] is None
     assert device["name"] in lab.cli("devices").succeeded().stdout
 
@@ -46,8 +48,18 @@ def test_no_icd_file_and_a_broken_one_are_told_apart(lab):
     assert any("gone.icd" in warning for warning in done.report["warnings"])
 
 
+def test_a_driver_that_only_a_variable_names_is_found_once(lab):
+    named = {"OCL_ICD_FILENAMES": "libpocl.so.2"}
+    assert len(listing(lab, env=named)["opencl-cpu"]["devices"]) == 1
+    lab.hide_opencl()
+    assert run_stage(lab, EIGHT, env=named).array("y").tolist() == list(range(8, 16))
+
+
 def test_without_the_loader_the_rest_still_works(lab):
-    for part in ("bin/flowrun", *(f"lib/flowrun/{file.name}" for file in BUILD.glob("lib/flowrun/*.so"))):
+    for part in (
+        "bin/flowrun",
+        *(f"lib/flowrun/{file.name}" for file in BUILD.glob("lib/flowrun/*.so")),
+    ):
         (lab.folder / part).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(BUILD / part, lab.folder / part)
     for plugin in lab.folder.glob("lib/flowrun/*opencl*"):

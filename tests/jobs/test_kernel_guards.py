@@ -39,12 +39,29 @@ def test_stray_writes_and_unwritten_elements_are_named(lab, backend):
         (faulty(scribble=1000), "wrong", "past the end of 'x'", "element 1000"),
         (faulty(skip=63), "wrong", "1 of the 64 elements of 'y' unwritten", "[63]"),
         (faulty(large, skip=70_000), "wrong", "'y' unwritten", "[70000]"),
-        (kernel(adding, {"y": out("float32", 1), "n": out("int32", 1, fill=0)}), "wrong", "reads 'y'"),
-        (kernel(adding, {"y": out("float32", 1, fill=0), "n": out("int32", 1)}), "wrong", "reads 'n'"),
+        (
+            kernel(adding, {"y": out("float32", 1), "n": out("int32", 1, fill=0)}),
+            "wrong",
+            "reads 'y'",
+        ),
+        (
+            kernel(adding, {"y": out("float32", 1, fill=0), "n": out("int32", 1)}),
+            "wrong",
+            "reads 'n'",
+        ),
         (loop_of(64, 20, skip="6 * (index == 7) - 1"), "wrong", "pass 7", "unwritten"),
         (loop_of(large, 20, stray="-(index == 7) * 1"), "wrong", "before the start of 'y'"),
-        (loop_of(large, 20, {"until": "next[0] > 4"}, skip="6 * (index == 4) - 1"), "wrong", "unwritten"),
-        ({**faulty(stray="64 * (index == 2)"), "each": {"t": "arange(4)"}}, "wrong", "item 2", "'y'"),
+        (
+            loop_of(large, 20, {"until": "next[0] > 4"}, skip="6 * (index == 4) - 1"),
+            "wrong",
+            "unwritten",
+        ),
+        (
+            {**faulty(stray="64 * (index == 2)"), "each": {"t": "arange(4)"}},
+            "wrong",
+            "item 2",
+            "'y'",
+        ),
     ]
     expect_errors(lab, cases, "--backend", backend)
 
@@ -56,7 +73,6 @@ def test_no_value_raises_a_false_alarm(lab, backend):
                   global ushort* half_word, global uchar* byte) {
       int i = get_global_id(0);
       real[i] = as_float(bits[i]);
-      whole[i] = half_word[i] = byte[i] = 0;
       whole[i] = bits[i]; half_word[i] = bits[i]; byte[i] = bits[i];
     }"""
     # Every repeated byte, and the NaNs and other marks that a guard could choose.
@@ -77,7 +93,11 @@ def test_no_value_raises_a_false_alarm(lab, backend):
 
 @on_opencl
 def test_an_input_stays_intact_whatever_the_kernel_does_to_it(lab, backend):
-    cast = "kernel void k(global const float* x, global float* y) { y[0] = x[3]; ((global float*)x)[3] = -1; }"
+    cast = """
+    kernel void k(global const float* x, global float* y) {
+      y[0] = x[3];
+      ((global float*)x)[3] = -1;
+    }"""
     stages = {
         "plain": faulty(x="x", scribble=3),
         "cast": kernel(cast, {"x": "x", "y": out("float32", 1)}),

@@ -8,7 +8,9 @@ from kernel_stages import IOTA, expect_errors, group_sum, kernel, on_opencl, out
 VISIT = """
 #define SIZE(axis) get_global_size(axis)
 size_t from_start(uint axis) { return get_global_id(axis) - get_global_offset(axis); }
-size_t position(void) { return (from_start(2) * SIZE(1) + from_start(1)) * SIZE(0) + from_start(0); }
+size_t position(void) {
+  return (from_start(2) * SIZE(1) + from_start(1)) * SIZE(0) + from_start(0);
+}
 kernel void k(global long* y) {  // needs no barrier() and no local memory
 #if defined(TILED) || __OPENCL_VERSION__ < 100
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -28,7 +30,7 @@ def iota(count, **keys):
 
 @on_opencl
 def test_every_policy_covers_a_range_in_one_dimension(lab, backend):
-    guarded = "kernel void k(global int* y) { if (get_global_id(0) < 1000) y[get_global_id(0)] = get_global_size(0); }"
+    guarded = IOTA.replace("{", "{ if (get_global_id(0) < 1000)")
     stages = {
         "wish": iota(1000, local=[128]),
         "greedy": iota(1000, local=[100_000]),
@@ -41,7 +43,7 @@ def test_every_policy_covers_a_range_in_one_dimension(lab, backend):
     done = lab.compute(stages, {}, backend=backend)
     for name in ("wish", "greedy", "divisor", "exact"):
         assert_matches(done.array(name), np.arange(1000, 2000, dtype="i4"), what=name)
-    assert_matches(done.array("pad"), np.full(1000, 1024, "i4"))
+    assert_matches(done.array("pad"), np.arange(1024, 2024, dtype="i4"))
     assert done.array("empty").shape == (0,)
     assert done.array("groups").tolist() == [2016, 6112]
     assert done.stage("wish")["mode"] == backend.removeprefix("opencl-")
@@ -63,7 +65,9 @@ def test_three_dimensions_with_offsets_are_masked(lab, backend):
     }
     done = lab.compute(stages, {}, backend=backend)
     for name, given in ranges.items():
-        z, y, x = np.indices(given["global"][::-1]) + np.reshape(given["offset"][::-1], (3, 1, 1, 1))
+        z, y, x = np.indices(given["global"][::-1]) + np.reshape(
+            given["offset"][::-1], (3, 1, 1, 1)
+        )
         assert_matches(done.array(name), x + 1000 * y + 1_000_000 * z + 1, what=name)
     assert done.stage("box")["range"]["launched"] == [16, 8, 6]
     tiled = {**stages["box"], "defines": {"TILED": 1}}
@@ -116,7 +120,9 @@ def test_tune_leaves_results_alone_and_remembers(lab, backend):
     stage = kernel(source, {"y": {"inout": "int32(arange(127))"}}, range={"policy": "tune"})
     launches = []
     for _ in range(2):
-        done = run_stage(lab, stage, backend=backend, env={"FLOWRUN_CACHE_DIR": lab.folder / "cache"})
+        done = run_stage(
+            lab, stage, backend=backend, env={"FLOWRUN_CACHE_DIR": lab.folder / "cache"}
+        )
         assert_matches(done.array("y"), np.arange(1, 128, dtype="i4"))
         launches.append(done.stage("mine")["range"])
     assert "timed" in launches[0]["reason"] and "remembered" in launches[1]["reason"]

@@ -55,7 +55,9 @@ def test_arguments_of_every_kind_arrive(lab, backend):
         done = lab.run(job, backend=backend, env={"FLOWRUN_CACHE_DIR": lab.folder / cache})
         assert done.array("y").tolist() == [-110.5, -114, 0, -118]
         assert_matches(done.array("points"), np.outer(range(4), [0, 1, 2, 0]).astype("f4"))
-        assert done.array("copies").view(CELL).ravel().tolist() == [(7, 257 + n) for n in (10, 20, 30, 40)]
+        assert done.array("copies").view(CELL).ravel().tolist() == [
+            (7, 257 + n) for n in (10, 20, 30, 40)
+        ]
         assert done.array("wide").tolist() == [2**64 - 1 - i for i in range(4)]
 
 
@@ -91,27 +93,28 @@ def test_defines_keep_their_digits_and_types(lab, backend):
       const TYPE weights[] = {WEIGHTS};
       y[0] = THIRD; y[1] = 1 / TWO; y[2] = 1-TINY; y[3] = weights[1]; y[4] = -HUGE; y[5] = FLAG;
       whole[0] = LEAST; whole[1] = 7 / COUNT; whole[2] = MOST >> 1; whole[3] = ON + CODE;
+      whole[4] = sizeof(SINGLE) + sizeof(SUFFIXED); whole[5] = WIDE << 40;
     }"""
     defines = {
         "THIRD": "1 / 3", "TWO": 2.0, "TINY": -1e-9, "WEIGHTS": [1, 0.1], "TYPE": "float",
         "HUGE": "inf", "LEAST": "-2**63", "COUNT": 2, "MOST": "2**64 - 1", "ON": True,
-        "CODE": "'sizeof(int)'",
+        "CODE": "'sizeof(int)'", "SINGLE": "float32(0.1)", "SUFFIXED": "0.5f", "WIDE": "int64(1)",
     }  # fmt: skip
-    args = {"y": out("float64", 6), "whole": out("int64", 4)}
+    args = {"y": out("float64", 6), "whole": out("int64", 6)}
     stage = kernel(source, args, defines=defines, options="-DFLAG=5", range={"global": [1]})
     job = {"stages": {"mine": stage}, "outputs": {"y.npy": "mine.y", "whole.npy": "mine.whole"}}
     done = lab.run(job, backend=backend, env={"LC_ALL": "de_DE.UTF-8"})
     assert done.array("y").tolist() == [1 / 3, 0.5, 1 + 1e-9, float(np.float32(0.1)), -np.inf, 5]
-    assert done.array("whole").tolist() == [-(2**63), 3, 2**63 - 1, 5]
+    assert done.array("whole").tolist() == [-(2**63), 3, 2**63 - 1, 5, 8, 2**40]
 
 
 @on_opencl
 def test_headers_resolve_beside_their_includer_and_edits_are_seen(lab, backend):
-    windows_file = '\ufeff#include "lib/scale.h"\r\nkernel void k(global int* y) {\r\n  y[0] = \\\r\n scale(2);\r\n}'
-    lab.write("my kernels é/k.cl", windows_file.encode())
+    text = '\ufeff#include "lib/scale.h"\nkernel void k(global int* y) {\n y[0] = \\\n scale(2);\n}'
+    lab.write("my kernels é/k.cl", text.replace("\n", "\r\n").encode())
     lab.write(
         "my kernels é/lib/scale.h",
-        '#pragma once\n#include "gain.h"\n#include "scale.h"\nint scale(int x) { return GAIN * x; }',
+        '#pragma once\n#include "gain.h"\n#include "scale.h"\n#define scale(x) GAIN * x',
     )
     stage = {"kernel": "my kernels é/k.cl", "args": {"y": out("int32", 1)}}
     for gain in (2, 3):
@@ -147,7 +150,9 @@ def test_messages_about_inline_source_give_the_line_of_the_job(lab, backend):
 @on_opencl
 def test_a_source_that_cannot_be_built_says_why(lab, backend):
     def stage(body, head="", **keys):
-        return kernel(f"{head}\nkernel void k(global int* y) {{ {body} }}", {"y": out("int32", 1)}, **keys)
+        return kernel(
+            f"{head}\nkernel void k(global int* y) {{ {body} }}", {"y": out("int32", 1)}, **keys
+        )
 
     hoard = "local int t[1 << 24]; t[y[0]] = 1; barrier(CLK_LOCAL_MEM_FENCE); y[0] = t[y[1]];"
     cases = [

@@ -45,7 +45,12 @@ def test_faults_come_back_grouped_by_argument_work_item_and_line(lab):
     lab.write("k.cl", FAULTS)
     cases = [
         (faulty(0), "wrong", "k.cl:4: write-write data race in 'y'", "at y[0]"),
-        (faulty(1), "wrong", "faults:\n  k.cl:5: read out of bounds in 'samples', once", "work-item (0,0,0) at samples[-1]"),
+        (
+            faulty(1),
+            "wrong",
+            "faults:\n  k.cl:5: read out of bounds in 'samples', once",
+            "work-item (0,0,0) at samples[-1]",
+        ),
         (faulty(2), "wrong", "k.cl:6: write out of bounds in 'y', 32 times", "of 32"),
         (faulty(3), "wrong", "k.cl:7: uninitialised value written in 'y', 32 times"),
         (faulty(4), "wrong", "k.cl:8: divergent barrier", "only 5 out of 16"),
@@ -57,7 +62,11 @@ def test_faults_come_back_grouped_by_argument_work_item_and_line(lab):
 
 def test_sound_kernels_pass_and_give_their_results(lab):
     waves = "kernel void k(global float* y) { float c; y[0] = sincos(1.0f, &c) / c; }"
-    args = {"x": "float32(arange(64))", "points": out("uint8", 64, 32), "y": out("float32", 1, fill=0)}
+    args = {
+        "x": "float32(arange(64))",
+        "points": out("uint8", 64, 32),
+        "y": out("float32", 1, fill=0),
+    }
     stages = {
         "masked": kernel(IOTA, {"y": out("int32", 1000)}, range={"local": [128]}),
         "sums": group_sum(128, 64),
@@ -91,4 +100,6 @@ def test_a_large_job_says_how_to_shrink_it(lab):
 
 def test_without_oclgrind_no_equivalent_stands_in(lab):
     stage = kernel(IOTA, {"y": out("int32", 8)}, equivalent={"y": "arange(8) + 8"})
-    run_stage(lab, stage, "--sanitize", env=weak_driver("no-oclgrind")).failed(3, "apt install oclgrind")
+    run_stage(lab, stage, "--sanitize", env=weak_driver("no-oclgrind")).failed(
+        3, "apt install oclgrind"
+    )

@@ -65,6 +65,13 @@ def test_a_cross_check_blames_the_stage_that_diverges_and_no_later_one(lab):
     assert done.validation("cross_check.later")["passed"]
 
 
+def test_wrapping_is_recognised_in_float64_too(lab):
+    job = (
+        "validate: {same: {actual: float64(406816880 * 100 % 2**32), expected: 406816880 * 100.0}}"
+    )
+    lab.run(job).failed(1, "modulo 2^32")
+
+
 def test_no_second_backend_is_an_error_for_the_job_and_a_warning_for_the_flag(lab):
     warnings = lab.run(TIMES_100, "--cross-check").succeeded().report["warnings"]
     assert any("'wide'" in warning and "second backend" in warning for warning in warnings)

@@ -36,6 +36,19 @@ std::vector<cl_platform_id> loaded_platforms() {
   return platforms;
 }
 
+/// ocl-icd ignores OCL_ICD_FILENAMES, which is how some containers register their GPU's driver.
+void add_listed_platforms(std::vector<cl_platform_id>& platforms) {
+  for (const Driver& driver : listed_drivers()) {
+    try {
+      for (cl_platform_id platform : platforms_of(driver.library)) {
+        if (std::ranges::count(platforms, platform) == 0) platforms.push_back(platform);
+      }
+    } catch (const sdk::Error&) {
+      continue;  // broken_drivers names it
+    }
+  }
+}
+
 void add_devices(Survey& survey, cl_platform_id platform, cl_device_type type, flowrun_mode mode) {
   cl_uint count = 0;
   const cl_int code = clGetDeviceIDs(platform, type, 0, nullptr, &count);
@@ -85,7 +98,8 @@ Survey take_survey(DeviceKind kind) {
     return survey;
   }
   settle_driver_variables();
-  const std::vector<cl_platform_id> platforms = loaded_platforms();
+  std::vector<cl_platform_id> platforms = loaded_platforms();
+  add_listed_platforms(platforms);
   for (cl_platform_id platform : platforms) add_platform(survey, platform, kind);
   std::ranges::stable_sort(survey.devices, {}, rank_of);
 

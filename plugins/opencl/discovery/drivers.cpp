@@ -32,6 +32,15 @@ std::vector<Driver> read_icd_folder(const std::filesystem::path& folder) {
 
 }  // namespace
 
+std::vector<Driver> listed_drivers() {
+  std::vector<Driver> drivers;
+  std::istringstream libraries(variable("OCL_ICD_FILENAMES").value_or(""));
+  for (std::string library; std::getline(libraries, library, ':');) {
+    if (!library.empty()) drivers.push_back({"OCL_ICD_FILENAMES", library});
+  }
+  return drivers;
+}
+
 Registration registered_drivers() {
   const std::filesystem::path usual =
       variable("OPENCL_VENDOR_PATH").value_or("/etc/OpenCL/vendors");
@@ -48,10 +57,7 @@ Registration registered_drivers() {
   } else {
     found.drivers = read_icd_folder(place);
   }
-  std::istringstream libraries(variable("OCL_ICD_FILENAMES").value_or(""));
-  for (std::string library; std::getline(libraries, library, ':');) {
-    if (!library.empty()) found.drivers.push_back({"OCL_ICD_FILENAMES", library});
-  }
+  std::ranges::copy(listed_drivers(), std::back_inserter(found.drivers));
   return found;
 }
 

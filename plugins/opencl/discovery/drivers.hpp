@@ -19,6 +19,9 @@ struct Registration {
   std::vector<Driver> drivers;
 };
 
+/// Those of OCL_ICD_FILENAMES.
+std::vector<Driver> listed_drivers();
+
 /// Follows OCL_ICD_VENDORS, OPENCL_VENDOR_PATH and OCL_ICD_FILENAMES as the loaders do.
 Registration registered_drivers();
 

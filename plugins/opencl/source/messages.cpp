@@ -91,12 +91,15 @@ std::optional<std::string> missing_extension(std::string_view words, cl_device_i
         std::pair("cl_khr_fp16", says("half") && says("is not allowed"))}) {
     if (is_wanted && !has_extension(device, name)) return name;
   }
+  for (const char* name : {"'work_group_reduce_", "'work_group_scan_", "'work_group_broadcast'"}) {
+    if (is_unknown && says(name)) return "the work-group functions of -cl-std=CL2.0";
+  }
   // A misspelt name of the user's own may begin with cl_ too, but is not said to be needed.
   for (const std::string_view lead : {"needs_", "requires ", "extension '"}) {
     const std::size_t at = words.find(std::string(lead) + "cl_");
     if (at == words.npos) continue;
     const std::string_view rest = words.substr(at + lead.size());
-    const std::string name(rest.substr(0, rest.find_first_of(" '\",;")));
+    const std::string name(rest.substr(0, rest.find_first_of(" '\",;.")));
     if (!has_extension(device, name)) return name;
   }
   return {};

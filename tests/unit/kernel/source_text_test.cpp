@@ -28,6 +28,8 @@ TEST_CASE("a define's literal keeps its type and its sign") {
   CHECK(literal(-0.0) == "(-0.0)");
   CHECK(literal(Integer{1} << 63) == "9223372036854775808UL");
   CHECK(literal(std::numeric_limits<double>::quiet_NaN()) == "NAN");
+  CHECK(kernel::literal_of({"N", Number(-2.0), DType::float32}) == "(-2.0f)");
+  CHECK(kernel::literal_of({"N", Number(Integer{2}), DType::uint32}) == "2U");
   CHECK(kernel::literal_of({"N", std::vector<Number>{true, Integer{-1}}}) == "1, (-1)");
 }
 
