@@ -297,6 +297,7 @@ def test_histogram_agrees_at_every_edge(lab, dtype):
         # Each value a different number of times, so that two wrong bins cannot cancel.
         arrays[f"x{k}"] = np.repeat(near.astype(dtype), rng.integers(1, 9, near.size))
         texts.append(f"histogram(x{k}, {bins}, ({low}, {high}))")
+        texts.append(f"histogram(x{k}, {bins})")
     assert_like_numpy(lab, texts, arrays, "eigen")
 
 

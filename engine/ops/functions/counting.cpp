@@ -60,7 +60,7 @@ Family counting_family() {
           {"histogram(x, bins=10, range=None)",
            "The int64 counts alone, of `bins` equal bins over `range=(low, high)`, or between a "
            "list of edges. The last bin includes its top edge; NaN and values outside are left "
-           "out. Without `range`, which is slower, the bins span the data.",
+           "out. Without `range`, the bins span the data.",
            lower_histogram},
           {"bincount(keys, length, weights=None)",
            "How often each key occurs, as int64; with `weights`, their float64 sum for each key.",

@@ -1,5 +1,5 @@
 // An element's bin is defined by NumPy's rounded edges. A cheaper formula takes the place of a
-// search among them only where it has been proved, edge by edge, to give the same bins.
+// look at them only where it has been proved, edge by edge, to give the same bins.
 #include "ops/functions/histogram.hpp"
 
 #include <algorithm>
@@ -14,6 +14,7 @@ namespace flowrun::ops {
 namespace {
 
 constexpr std::int64_t max_proved_bins = 1 << 22;
+constexpr std::int64_t max_estimated_bins = 1 << 20;
 
 /// Equal bins over a known range, in the float dtype that the elements are compared in.
 class EqualBins {
@@ -111,12 +112,31 @@ class EqualBins {
   std::vector<double> firsts_;  ///< the least element of each bin, and the least beyond them all
 };
 
+Term edge_at(const View& edges, std::int64_t place, Term like) {
+  return like.body->load(edges.sliced(0, place, 1).without_axis(0)).as(like.dtype());
+}
+
 Term key_among_edges(const View& edges, Term element) {
-  Body& body = *element.body;
   const std::int64_t bins = edges.count() - 1;
   const Term x = element.as(promote(element.dtype(), edges.dtype));
-  const Term top = body.load(edges.sliced(0, bins, 1).without_axis(0)).as(x.dtype());
-  return select(x <= top, rank_in(edges.sliced(0, 0, bins), x, true) - 1, -1);
+  const Term key = rank_in(edges.sliced(0, 0, bins), x, true) - 1;
+  return select(x <= edge_at(edges, bins, x), key, -1);
+}
+
+/// As NumPy does it: an estimate is one bin off at most, and the two edges beside it settle that.
+Term key_among_equal_bins(const View& edges, Term element) {
+  const std::int64_t bins = edges.count() - 1;
+  if (bins > max_estimated_bins) return key_among_edges(edges, element);
+  const Term x = element.as(promote(element.dtype(), edges.dtype));
+  const Term low = edge_at(edges, 0, x);
+  const Term high = edge_at(edges, bins, x);
+  const Term inside = (x >= low) & (x <= high);
+  const Term estimate = select(inside, (x - low) / (high - low) * bins, 0);
+  const Term near = clamped(estimate.as(DType::int32), {0, bins - 1});
+  const auto reaches = [&](Term edge) {
+    return (x >= x.body->look_up(edges, edge).as(x.dtype())).as(DType::int32);
+  };
+  return select(inside, least(near - 1 + reaches(near) + reaches(near + 1), bins - 1), -1);
 }
 
 View given_edges(const Call& call) {
@@ -150,8 +170,7 @@ View computed_edges(const std::vector<Value>& ends, std::int64_t bins, DType ele
   const DType dtype = mean_dtype(common_dtype(ends, context));
   const auto widened = [&](std::size_t end) {
     return map_operands(ends, dtype, context, [&](Terms x) {
-      const Term valid =
-          (x[0] <= x[1]) & (magnitude(x[0]) < HUGE_VAL) & (magnitude(x[1]) < HUGE_VAL);
+      const Term valid = (x[0] <= x[1]) & (x[1] - x[0] < HUGE_VAL);
       const Term moved = select(equal(x[0], x[1]), x[end] + (end == 0 ? -0.5 : 0.5), x[end]);
       return moved.body->require(moved, valid,
                                  {"a histogram's range is not finite and rising",
@@ -187,7 +206,7 @@ Value lower_histogram(const Call& call) {
   require_valid({bins});
   const std::vector<Value> ends = range_ends(call, input);
   if (!ends[0].is<Number>() || !ends[1].is<Number>() || bins > max_proved_bins) {
-    return counted(key_among_edges(computed_edges(ends, bins, input.dtype, context), element),
+    return counted(key_among_equal_bins(computed_edges(ends, bins, input.dtype, context), element),
                    bins);
   }
   const double low = to_double(*ends[0].as<Number>());
