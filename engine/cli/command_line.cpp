@@ -157,14 +157,15 @@ class CommandLine {
 
   void add_learning_commands() {
     CLI::App& start = add_command(app_, "new", "Write a starter job, or copy an example", [this] {
+      if (name_.empty())
+        throw invalid("name a folder: `flowrun new DIR`, or `flowrun new EXAMPLE DIR`");
       return path_.empty() ? new_command(std::nullopt, name_) : new_command(name_, path_);
     });
-    start.add_option("EXAMPLE", name_, "An example's name; alone, it is DIR")->required();
+    start.add_option("EXAMPLE", name_, "An example's name; alone, it is DIR");
     start.add_option("DIR", path_, "The folder to write in");
 
     add_command(app_, "help", "List the functions, or describe one", [this] {
-      print(name_.empty() ? ops::function_overview() + "\nFor commands and flags: flowrun --help\n"
-                          : ops::function_help(name_));
+      print(help_text());
       return 0;
     }).add_option("FUNCTION", name_, "A function's name");
 
@@ -172,6 +173,16 @@ class CommandLine {
       print(job::schema_text());
       return 0;
     });
+  }
+
+  [[nodiscard]] std::string help_text() const {
+    if (name_.empty())
+      return ops::function_overview() + "\nFor commands and flags: flowrun --help\n";
+    for (const auto& [command, action] : actions_) {
+      if (command->get_parent() == &app_ && command->get_name() == name_)
+        return command->help("flowrun");
+    }
+    return ops::function_help(name_);
   }
 
   void take_sbatch_arguments(std::vector<std::string>& words) {
@@ -191,7 +202,8 @@ class CommandLine {
       for (const CLI::Option* option : command.get_options()) {
         for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
       }
-      const std::string hint = did_you_mean(word.substr(0, word.find('=')), flags);
+      std::string hint = did_you_mean(word.substr(0, word.find('=')), flags);
+      if (command.get_name() == "submit") hint += "\nflags for sbatch go after --";
       throw invalid("unexpected {} '{}'{}", word.starts_with('-') ? "flag" : "argument", word,
                     hint.empty() ? "; see flowrun --help" : hint);
     }

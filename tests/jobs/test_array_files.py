@@ -112,6 +112,16 @@ def test_hdf5_faults_are_explained(lab):
     assert "HDF5-DIAG" not in read_dataset("entry/data").failed(2, "s.h5", "corrupt").stderr
 
 
+def test_a_chunk_that_its_index_has_lost_is_not_read_as_zeros(lab):
+    with h5py.File(lab.folder / "s.h5", "w") as file:
+        file.create_dataset("data", data=np.arange(3000), chunks=(1000,), compression="gzip")
+    content = (lab.folder / "s.h5").read_bytes()
+    start, elsewhere = (number.to_bytes(8, "little") for number in (1000, 2000))
+    index = content.index(b"TREE\x01")
+    lab.write("s.h5", content[:index] + content[index:].replace(start, elsewhere, 1))
+    read(lab, "s.h5").failed(2, "s.h5", "corrupt")
+
+
 def test_written_files_hold_the_same_bits(lab):
     arrays = {dtype: noise((40, 3), dtype) for dtype in DTYPES}
     for dtype in ("float32", "float64"):

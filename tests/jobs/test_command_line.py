@@ -27,6 +27,8 @@ COUNT = "params: {n: 3}\nstages:\n  y: arange(n)\nmetrics:\n  total: sum(y)\nout
         (["job.yaml", "--trace", "job.yaml"], "no trace"),
         (["missing.yaml"], "missing.yaml"),
         (["check"], "JOB"),
+        (["new"], "flowrun new DIR"),
+        (["submit", "job.yaml", "--time=5"], "after --"),
         ([], "name a job"),
     ],
 )
@@ -40,6 +42,7 @@ def test_version_and_help(lab):
     assert re.fullmatch(r"flowrun \d+\.\d+\.\d+\n", lab.cli("--version").succeeded().stdout)
     assert "--resume" in lab.cli("--help").succeeded().stdout
     assert "--dry-run" in lab.cli("submit", "--help").succeeded().stdout
+    assert "--bandwidth" in lab.cli("help", "devices").succeeded().stdout
     assert "ddof" in lab.cli("help", "std").succeeded().stdout
     assert "stages" in json.loads(lab.cli("schema").succeeded().stdout)["properties"]
 

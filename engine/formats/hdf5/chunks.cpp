@@ -33,7 +33,7 @@ void read_gzip_chunks(const Dataset& dataset, const GzipChunks& chunks, DType dt
       part.start[axis] = (part.start[axis] + piece % touched.count[axis]) * chunks.shape[axis];
     }
     auto turn = enter_hdf5();
-    const std::optional<std::string> stream = dataset.stored_chunk(part.start);
+    const std::optional<std::string> stream = dataset.stored_chunk(chunks, part.start);
     turn.unlock();
     HostArray chunk({dtype, chunks.shape});
     if (stream &&

@@ -203,16 +203,19 @@ std::optional<GzipChunks> Dataset::gzip_chunks(DType dtype) const {
   const bool is_shuffled = filters == std::vector{H5Z_FILTER_SHUFFLE, H5Z_FILTER_DEFLATE};
   const bool is_gzip = is_shuffled || filters == std::vector{H5Z_FILTER_DEFLATE};
   if (!is_gzip || dtype == DType::boolean || !is_stored_as(dtype)) return std::nullopt;
-  return GzipChunks{chunk_shape(properties.get()), is_shuffled};
+  return GzipChunks{chunk_shape(properties.get()), is_shuffled, is_fully_written(properties.get())};
 }
 
-std::optional<std::string> Dataset::stored_chunk(const Shape& start) const {
-  constexpr hsize_t largest_chunk = hsize_t{1} << 31U;
+std::optional<std::string> Dataset::stored_chunk(const GzipChunks& chunks,
+                                                 const Shape& start) const {
+  constexpr hsize_t largest_chunk = hsize_t{1} << 32U;
   const std::vector<hsize_t> place = hdf5_sizes(start);
   hsize_t bytes = 0;
   if (H5Dget_chunk_storage_size(dataset_.get(), place.data(), &bytes) < 0 || bytes == 0 ||
       bytes > largest_chunk) {
-    return std::nullopt;
+    if (!chunks.are_all_written) return std::nullopt;
+    throw unreadable(path_, "its dataset {} is corrupt: the chunk at {} is lost", name_,
+                     to_text(start));
   }
   std::string stream(bytes, '\0');
   std::uint32_t skipped_filters = 0;

@@ -9,6 +9,7 @@ namespace flowrun::formats {
 struct GzipChunks {
   Shape shape;
   bool is_shuffled = false;
+  bool are_all_written = false;
 };
 
 /// Open for reading.
@@ -54,7 +55,8 @@ class Dataset : private Hdf5File {
   /// Nothing unless it has chunks of this very type that are gzipped, and at most shuffled first.
   [[nodiscard]] std::optional<GzipChunks> gzip_chunks(DType dtype) const;
   /// The chunk that starts there; nothing where it was never written, or a filter left it alone.
-  [[nodiscard]] std::optional<std::string> stored_chunk(const Shape& start) const;
+  [[nodiscard]] std::optional<std::string> stored_chunk(const GzipChunks& chunks,
+                                                        const Shape& start) const;
 
   void read(const Box& box, DType dtype, std::byte* into) const;
 
