@@ -44,7 +44,7 @@ graph::Blueprint built(const std::string& text, graph::Options options = {}) {
   return blueprint;
 }
 
-const ir::Stage& stage_named(const ir::Graph& graph, const std::string& name) {
+const ir::Stage& stage_named(const ir::Graph& graph, std::string_view name) {
   const auto stage = std::ranges::find(graph.stages, name, &ir::Stage::name);
   REQUIRE(stage != graph.stages.end());
   return *stage;
