@@ -80,6 +80,26 @@ def test_updates_happen_at_once(lab, passes, expected):
     assert list(lab.run(job, backend="eigen").metrics.values()) == expected
 
 
+def test_memory_does_not_grow_with_the_passes(lab, backend):
+    job = """
+        params: {passes: 0}
+        stages:
+          count:
+            repeat: passes
+            state:
+              u: zeros(20_000, int32)
+            update: {u: u + index % 2}
+        outputs: {count.npy: count}
+    """
+    # The first run compiles, which takes more memory than either of the others.
+    _, few, many = (
+        lab.peak_bytes(job, "--set", f"passes={passes}", backend=backend)
+        for passes in (10, 10, 20_000)
+    )
+    assert many < few + 16 * 2**20
+    assert set(np.load(lab.out / "count.npy")) == {10_000}
+
+
 def test_globs_that_are_paired_but_numbered_differently_get_a_warning(lab):
     for name in ("a1", "a2", "a4", "b1", "b3", "b4"):
         lab.save(**{name: np.ones(5)})
