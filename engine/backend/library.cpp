@@ -47,7 +47,7 @@ std::string loader_complaint(std::string_view message) {
     if (start == std::string_view::npos || end == std::string_view::npos || end < start) continue;
     message = message.substr(start + opening.size(), end - start - opening.size());
   }
-  if (message.starts_with(opencl_loader)) {
+  if (message.starts_with("libOpenCL.so")) {
     return "the OpenCL loader, libOpenCL.so.1, is missing; install ocl-icd-libopencl1 and a "
            "driver: your GPU vendor's, or pocl-opencl-icd for the CPU";
   }

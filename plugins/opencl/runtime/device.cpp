@@ -45,6 +45,10 @@ cl_context context_on(cl_device_id id) {
       CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(platform), 0};
   cl_int code = CL_SUCCESS;
   cl_context context = clCreateContext(properties.data(), 1, &id, nullptr, nullptr, &code);
+  // ocl-icd refuses the name of a platform that it has not loaded itself, such as Oclgrind.
+  if (code == CL_INVALID_PLATFORM) {
+    context = clCreateContext(nullptr, 1, &id, nullptr, nullptr, &code);
+  }
   check(code, "open the device");
   return context;
 }
