@@ -33,7 +33,7 @@ OwnedMemory view_of(cl_mem whole, std::uint64_t start, std::uint64_t bytes) {
 }
 
 /// The compiler is asked which branches count only where the use of work-groups depends on it.
-Reach reach_of(Context& context, const Unit& unit, const std::string& entry) {
+Reach live_reach(Context& context, const Unit& unit, const std::string& entry) {
   Reach widest(unit.text, unit.options, entry);
   if (!widest.group_use() || Reach(outside_branches(unit), unit.options, entry).group_use()) {
     return widest;
@@ -47,7 +47,7 @@ class UserKernel final : public Prepared {
       : unit_(unit_of(source, context.device().id())),
         signature_(signature_of(context, unit_, source.entry)),
         warnings_(warnings_in(signature_.log, unit_.text)) {
-    const Reach reach = reach_of(context, unit_, signature_.entry);
+    const Reach reach = live_reach(context, unit_, signature_.entry);
     if (source.sanitize != 0) choose_sanitizer(reach);
     group_use_ = signature_.required_sizes[0] != 0 ? "reqd_work_group_size" : reach.group_use();
     asks_for_size_ = reach.mentions("get_global_size") || reach.mentions("get_global_linear_id");
