@@ -140,7 +140,7 @@ Term key_among_equal_bins(const View& edges, Term element) {
 }
 
 View given_edges(const Call& call) {
-  const View edges = one_axis(call.view("bins"), "bins");
+  View edges = one_axis(call.view("bins"), "bins");
   if (edges.count() < 2) throw invalid("'bins' needs at least two edges");
   const auto known = known_numbers(Value{Array{edges.array}}, call.context());
   if (known && !std::ranges::is_sorted(*known)) throw invalid("the edges in 'bins' must rise");
