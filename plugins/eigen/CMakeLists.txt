@@ -3,7 +3,7 @@ find_package(TBB REQUIRED)
 find_package(hwy REQUIRED)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  set(FLOWRUN_EIGEN_LEVELS "x86-64;x86-64-v3" CACHE STRING
+  set(FLOWRUN_EIGEN_LEVELS "x86-64;x86-64-v3;x86-64-v4" CACHE STRING
     "The levels to build the eigen backend for: any of x86-64, x86-64-v3 and x86-64-v4")
   set(levels ${FLOWRUN_EIGEN_LEVELS})
 else()

@@ -25,19 +25,26 @@ extern const Loops table;
 
 namespace {
 
+#ifdef __x86_64__
+[[maybe_unused]] bool runs_v3() {
+  return CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(FMA) && CPU_FEATURE_ACTIVE(BMI1) &&
+         CPU_FEATURE_ACTIVE(BMI2) && CPU_FEATURE_ACTIVE(F16C) && CPU_FEATURE_ACTIVE(LZCNT) &&
+         CPU_FEATURE_ACTIVE(MOVBE);
+}
+
+[[maybe_unused]] bool runs_v4() {
+  return runs_v3() && CPU_FEATURE_ACTIVE(AVX512F) && CPU_FEATURE_ACTIVE(AVX512BW) &&
+         CPU_FEATURE_ACTIVE(AVX512CD) && CPU_FEATURE_ACTIVE(AVX512DQ) &&
+         CPU_FEATURE_ACTIVE(AVX512VL);
+}
+#endif
+
 const Loops& choose_level() {
 #ifdef FLOWRUN_HAS_X86_64_V4
-  if (CPU_FEATURE_ACTIVE(AVX512F) && CPU_FEATURE_ACTIVE(AVX512BW) && CPU_FEATURE_ACTIVE(AVX512CD) &&
-      CPU_FEATURE_ACTIVE(AVX512DQ) && CPU_FEATURE_ACTIVE(AVX512VL)) {
-    return x86_64_v4::table;
-  }
+  if (runs_v4()) return x86_64_v4::table;
 #endif
 #ifdef FLOWRUN_HAS_X86_64_V3
-  if (CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(FMA) && CPU_FEATURE_ACTIVE(BMI1) &&
-      CPU_FEATURE_ACTIVE(BMI2) && CPU_FEATURE_ACTIVE(F16C) && CPU_FEATURE_ACTIVE(LZCNT) &&
-      CPU_FEATURE_ACTIVE(MOVBE)) {
-    return x86_64_v3::table;
-  }
+  if (runs_v3()) return x86_64_v3::table;
 #endif
 #if defined(FLOWRUN_HAS_X86_64)
   return x86_64::table;

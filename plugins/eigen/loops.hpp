@@ -74,6 +74,19 @@ struct ScanShape {
   Count inner = 1;
 };
 
+/// The lanes of a scatter: one for each of `span` keys from `low` on, then one for all other keys.
+struct Bins {
+  /// Neighbouring elements go to different copies, so that equal keys do not wait for each other.
+  static constexpr Count copies = 4;
+
+  Count low = 0;
+  Count span = 0;
+  Count copy_pitch = 0;  ///< 0 where there is only one copy
+};
+
+/// Finds the lane of each key.
+using PlaceKeys = void (*)(std::uint32_t* places, const void* keys, Count count, Bins bins);
+
 /// One way to combine values of one dtype. Loops that make no sense for it are null.
 struct Combiner {
   int planes = 0;
@@ -89,10 +102,9 @@ struct Combiner {
   void (*merge)(Lanes into, Lanes from, Count count, Count shift) = nullptr;
   /// `second` may be null.
   void (*finish)(Lanes lanes, Count count, void* out, void* second) = nullptr;
-  /// Lane key - low takes the value, or lane `span` where that is not within 0 to span - 1.
-  /// One loop for int32 keys, one for int64.
-  void (*scatter[2])(Lanes lanes, const void* keys, const void* values, Count count, Count low,
-                     Count span) = {};
+  /// Lane places[i] takes value i. An int64 SUM without values counts.
+  void (*scatter)(Lanes lanes, const std::uint32_t* places, const void* values,
+                  Count count) = nullptr;
   /// The first line goes on from `carry`, the others start afresh; `carry` ends as the last's
   /// total. Gives the first index whose result overflows, or -1. One loop that wraps, one that
   /// checks.
@@ -139,9 +151,9 @@ struct KeyLoops {
   void (*decode_places)(void* places, const void* keys, Count count) = nullptr;
 };
 
-/// buckets[i] = how many of the ascending splitters are below keys[i].
-using Classify = void (*)(std::uint8_t* buckets, const void* keys, Count count,
-                          const void* splitters, Count splitter_count);
+/// cells[i] = how far keys[i], clamped to the two keys in `range`, is above the first, >> shift.
+using FindCells = void (*)(std::uint16_t* cells, const void* keys, Count count, const void* range,
+                           int shift);
 
 // ---- Matrices ----
 
@@ -159,14 +171,12 @@ struct Loops {
   const char* level;
   Elementwise (*elementwise)(Operation operation, Form form);
   Fetch (*fetch)(flowrun_opcode opcode, flowrun_dtype dtype);
-  /// Copies around the caches. No other thread is sure to see the bytes before `end_streaming`.
-  void (*stream)(void* to, const void* from, Count bytes);
-  void (*end_streaming)();
   Combiner (*combiner)(flowrun_combine combine, flowrun_dtype dtype);
+  PlaceKeys (*place_keys)(flowrun_dtype dtype);
   WeightedSum (*weighted_sum)(flowrun_dtype dtype);
   OrderLoops (*order)(flowrun_dtype dtype);
   KeyLoops (*keys)(flowrun_dtype dtype);
-  Classify (*classify)(Count key_bytes);
+  FindCells (*find_cells)(Count key_bytes);
   void (*multiply)(flowrun_dtype dtype, const Product& product);
 };
 

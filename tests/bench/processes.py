@@ -33,6 +33,8 @@ WORKLOADS_BY_BACKEND = {
     "opencl-gpu": ("start-up",),
 }
 
+FLAT_FIELD_MB = 250
+MEMORY_GROWTH = 1.1  # allows for the longer lists of files, and for noise
 FLAT_FIELD_JOB = {
     "params": {"sigma": 2.0},
     "inputs": {"raw": "raw/*.tif", "darks": "dark/*.tif", "flats": "flat/*.tif"},
@@ -128,6 +130,9 @@ class ProcessTable:
             require_close(means[index, None], clean.mean()[None])
         peer = ("NumPy/SciPy script", "tifffile", [SCRIPTS / "clean_frames.py"])
         self.show(f"Flat-field job, {count} TIFF frames of {side}²", ours, folder, peer, 0.3)
+        self.output.notes.append(
+            f"The flat-field job's peak memory, MB: {verdict(ours.peak_mb, FLAT_FIELD_MB)}"
+        )
 
         if self.options.neighbours:
             for index in range(count, 10 * count):
@@ -137,8 +142,10 @@ class ProcessTable:
                 np.array([json.loads(run.stdout)["metrics"]["peak"]]) for run in (longer, ours)
             ]
             require_close(peaks[0], peaks[1])
+            growth = longer.peak_mb / ours.peak_mb
+            comparison = [f"memory of {count}", "", figure(growth), verdict(growth, MEMORY_GROWTH)]
             name = f"· {10 * count} frames"
-            self.output.row(name, figure(longer.wall_ms), *[""] * 4, figure(longer.peak_mb))
+            self.output.row(name, figure(longer.wall_ms), *comparison, figure(longer.peak_mb))
 
     def csv_column(self, folder: Path) -> None:
         rows = 640 if self.options.toy else 10**6

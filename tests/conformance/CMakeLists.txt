@@ -9,5 +9,6 @@ function(flowrun_conformance_test name)
 endfunction()
 
 flowrun_conformance_test(eigen BACKENDS=eigen)
+flowrun_conformance_test(eigen-avx2 BACKENDS=eigen GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F)
 flowrun_conformance_test(eigen-baseline BACKENDS=eigen GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2)
 flowrun_conformance_test(opencl-cpu BACKENDS=opencl-cpu)

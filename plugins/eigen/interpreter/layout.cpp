@@ -20,6 +20,12 @@ Layout::Layout(std::span<const Count> extents, const Count* strides) {
   }
 }
 
+Count Layout::period() const {
+  Count period = 1;
+  for (const Axis& axis : std::span(axes_).first(axes_.size() - 1)) period *= axis.extent;
+  return axes_.back().stride == 0 ? period : 0;
+}
+
 Count Layout::address(Count position) const {
   Count address = 0;
   for (std::size_t d = 0; d + 1 < axes_.size(); ++d) {

@@ -19,6 +19,9 @@ class Layout {
   [[nodiscard]] Count stride() const { return axes_[0].stride; }
   [[nodiscard]] bool is_constant() const { return axes_.size() == 1 && stride() == 0; }
 
+  /// After how many positions the addresses begin to repeat; 0 if they never do.
+  [[nodiscard]] Count period() const;
+
   [[nodiscard]] Count address(Count position) const;
 
   /// The longest patch that begins at `position` and has at most `count` addresses.

@@ -1,6 +1,7 @@
 #include "interpreter/machine.hpp"
 
 #include <cstring>
+#include <utility>
 
 namespace flowrun::eigen {
 namespace {
@@ -15,27 +16,56 @@ void repeat_bytes(std::byte* data, Count period, Count bytes) {
 }  // namespace
 
 Machine::Machine(const Script& script, const flowrun_launch& launch)
-    : script_(script), launch_(launch), memory_(script.memory_bytes), values_(script.cells.size()) {
-  places_.reserve(script.cells.size());
-  for (const Cell& cell : script.cells) places_.push_back(memory_.data() + cell.offset);
-  if (!script.sinks.empty())
-    result_width_ = width_of(script.program.dtype_of(script.sinks[0].value));
+    : script_(script), launch_(launch), memory_(script.memory_bytes) {
+  cells_.reserve(script.cells.size());
+  for (const Cell& cell : script.cells) cells_.push_back({memory_.data() + cell.offset});
   for (const Step& step : script.prologue) perform(step, 0, std::min(block_length, script.size));
 }
 
 void Machine::run(Count position, Count count, const void* filtered) {
   filtered_ = static_cast<const std::byte*>(filtered);
-  for (const Step& step : script_.body) perform(step, position, count);
+  if (script_.prefetch_turns > 0) plan_prefetch(position, count);
+  for (const Step& step : script_.body) {
+    perform(step, position, count);
+    if (step.loop != nullptr && !script_.cells[step.out].is_scalar) prefetcher_.advance(1);
+  }
   if (script_.alarm != none && script_.options.poison == Poison::flag) note_alarms(position, count);
 }
 
+void Machine::list_loads(Count position, Count count, Prefetcher& prefetcher) const {
+  for (const Step& load : script_.streamed) {
+    const std::byte* array =
+        bound(launch_, script_.program.accesses[load.immediate].slot, load.width);
+    for (Count done = 0; done < count;) {
+      const Patch row = script_.layouts[load.immediate].patch(position + done, count - done);
+      prefetcher.add(array + row.first * load.width, row.columns * load.width);
+      done += row.columns;
+    }
+  }
+}
+
+void Machine::plan_prefetch(Count position, Count count) {
+  prefetcher_.restart(script_.prefetch_turns);
+  const Count next = std::exchange(expected_, std::nullopt).value_or(position + count);
+  if (next + count > script_.size) return;
+  list_loads(next, count, prefetcher_);
+  if (!is_aimed_) return;
+  const Count further = script_.positions.address(next) - script_.positions.address(position);
+  for (std::size_t sink = 0; sink < script_.results.size(); ++sink) {
+    const auto* place = static_cast<const std::byte*>(cells_[script_.results[sink]].place);
+    const Count width = script_.result_widths[sink];
+    prefetcher_.add(place + further * width, count * width);
+  }
+}
+
 void Machine::store(Count position, Count count, std::byte* out, const std::byte* filtered) {
+  const Count width = script_.result_widths[0];
   for (const Count end = position + count; position < end; position += count) {
     count = script_.fit(position, end - position);
     aim(0, out);
     run(position, count, filtered);
-    if (result(0) != out) std::memcpy(out, result(0), count * result_width_);
-    out += count * result_width_;
+    if (result(0) != out) std::memcpy(out, result(0), count * width);
+    out += count * width;
     filtered += count * filtered_width_;
   }
 }
@@ -56,13 +86,13 @@ const std::byte* Machine::view(Count position, Count count, std::byte* room) {
 void Machine::perform(const Step& step, Count position, Count count) {
   if (script_.cells[step.out].is_scalar) count = 1;
   const auto operand = [&](int which) {
-    return step.operands[which] == none ? nullptr : values_[step.operands[which]];
+    return step.operands[which] == none ? nullptr : cells_[step.operands[which]].values;
   };
   const auto binding = [&] {
     return launch_.bindings[script_.program.accesses[step.immediate].slot];
   };
-  void* place = places_[step.out];
-  const void*& value = values_[step.out];
+  void* place = cells_[step.out].place;
+  const void*& value = cells_[step.out].values;
   value = place;
   switch (step.kind) {
     case Step::Kind::compute: return step.loop(place, operand(0), operand(1), operand(2), count);
@@ -90,9 +120,10 @@ void Machine::perform(const Step& step, Count position, Count count) {
 }
 
 const void* Machine::fetch(const Step& step, const void* source, Count position, Count count) {
+  if (const void* supplied = cells_[step.out].supplied) return supplied;
   const Layout& layout = script_.layouts[step.immediate];
   const Count offset = launch_.bindings[script_.program.accesses[step.immediate].slot].offset;
-  auto* place = static_cast<std::byte*>(places_[step.out]);
+  auto* place = static_cast<std::byte*>(cells_[step.out].place);
   for (Count done = 0; done < count;) {
     Patch patch = layout.patch(position + done, count - done);
     patch.first += offset;
@@ -111,7 +142,7 @@ const void* Machine::fetch(const Step& step, const void* source, Count position,
 }
 
 void Machine::note_alarms(Count position, Count count) {
-  const auto* flags = static_cast<const std::uint8_t*>(values_[script_.alarm]);
+  const auto* flags = static_cast<const std::uint8_t*>(cells_[script_.alarm].values);
   const void* first = std::memchr(flags, 1, count);
   if (first == nullptr) return;
   for (Count i = static_cast<const std::uint8_t*>(first) - flags; i < count; ++i) {
@@ -132,7 +163,7 @@ sdk::Trap Machine::trap() const {
   const Script exact(script_.program, script_.sinks, options);
   Machine machine(exact, launch_);
   machine.run(alarm_.position, 1, &alarm_.filtered);
-  return {*static_cast<const std::uint32_t*>(machine.values_[exact.alarm]), alarm_.number};
+  return {*static_cast<const std::uint32_t*>(machine.cells_[exact.alarm].values), alarm_.number};
 }
 
 }  // namespace flowrun::eigen

@@ -3,6 +3,7 @@
 
 #include <flowrun/plugin.hpp>
 
+#include "interpreter/prefetcher.hpp"
 #include "interpreter/script.hpp"
 #include "scratch.hpp"
 
@@ -14,14 +15,23 @@ class Machine {
 
   /// Offers a place for a sink's values in the blocks that follow. Values that already lie
   /// elsewhere are not copied to it.
-  void aim(std::size_t sink, void* place) { places_[script_.results[sink]] = place; }
+  void aim(std::size_t sink, void* place) {
+    cells_[script_.results[sink]].place = place;
+    is_aimed_ = true;
+  }
+
+  /// Gives a load's values for the next block, in place of its array.
+  void supply(const Step& load, const void* values) { cells_[load.out].supplied = values; }
+
+  /// Says where the block after the next one begins, if it does not follow on.
+  void expect(Count position) { expected_ = position; }
 
   /// Evaluates a block, whose length comes from Script::fit. `filtered` is what FILTERED gives.
   void run(Count position, Count count, const void* filtered = nullptr);
 
   /// A sink's values in the last block.
   [[nodiscard]] const void* result(std::size_t sink) const {
-    return values_[script_.results[sink]];
+    return cells_[script_.results[sink]].values;
   }
 
   /// Evaluates any number of elements, and leaves the first sink's values in `out`.
@@ -31,13 +41,23 @@ class Machine {
   /// array.
   const std::byte* view(Count position, Count count, std::byte* room);
 
+  /// Adds the stretches of memory that evaluating these elements will read.
+  void list_loads(Count position, Count count, Prefetcher& prefetcher) const;
+
   /// The first trap in all the blocks so far.
   [[nodiscard]] sdk::Trap trap() const;
 
  private:
   void perform(const Step& step, Count position, Count count);
   const void* fetch(const Step& step, const void* source, Count position, Count count);
+  void plan_prefetch(Count position, Count count);
   void note_alarms(Count position, Count count);
+
+  struct CellState {
+    void* place = nullptr;         // where its step writes
+    const void* values = nullptr;  // where its values are
+    const void* supplied = nullptr;
+  };
 
   struct Alarm {
     Count number = std::numeric_limits<Count>::max();  // the position in the program's own order
@@ -48,11 +68,12 @@ class Machine {
   const Script& script_;
   const flowrun_launch& launch_;
   Scratch memory_;
-  std::vector<void*> places_;        // where each cell's step writes
-  std::vector<const void*> values_;  // where each cell's values are
+  std::vector<CellState> cells_;
+  Prefetcher prefetcher_;
+  std::optional<Count> expected_;
+  bool is_aimed_ = false;
   const std::byte* filtered_ = nullptr;
   Count filtered_width_ = 0;
-  Count result_width_ = 0;
   Alarm alarm_;
 };
 

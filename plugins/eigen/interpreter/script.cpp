@@ -3,6 +3,7 @@
 #include <map>
 #include <numeric>
 
+#include "interpreter/prefetcher.hpp"
 #include "scratch.hpp"
 
 namespace flowrun::eigen {
@@ -214,6 +215,17 @@ void place_cells(Script& script) {
   }
 }
 
+void plan_prefetching(Script& script) {
+  if (script.size < Prefetcher::fewest_elements) return;
+  for (const Step& step : script.body) {
+    if (script.cells[step.out].is_scalar) continue;
+    if (step.loop != nullptr) ++script.prefetch_turns;
+    if (step.kind != Step::Kind::load) continue;
+    const Layout& layout = script.layouts[step.immediate];
+    if (layout.stride() == 1 && layout.row_length() >= long_row) script.streamed.push_back(step);
+  }
+}
+
 }  // namespace
 
 Script::Script(sdk::Program source, std::vector<Sink> taken, ScriptOptions how)
@@ -228,6 +240,8 @@ Script::Script(sdk::Program source, std::vector<Sink> taken, ScriptOptions how)
   row_length = choose_row_length(*this);
   StepWriter(*this).write(spell_out(program, sinks, options.poison));
   place_cells(*this);
+  plan_prefetching(*this);
+  for (const Sink& sink : sinks) result_widths.push_back(width_of(program.dtype_of(sink.value)));
 }
 
 }  // namespace flowrun::eigen

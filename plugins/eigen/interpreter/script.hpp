@@ -69,7 +69,10 @@ struct Script {
   std::vector<Step> prologue;          ///< once per launch
   std::vector<Step> body;              ///< once per block
   std::vector<std::uint32_t> results;  ///< a cell per sink
-  std::uint32_t alarm = none;          ///< a cell
+  std::vector<Count> result_widths;
+  std::uint32_t alarm = none;  ///< a cell
+  std::vector<Step> streamed;  ///< the loads of the body that read long stretches of memory
+  Count prefetch_turns = 0;    ///< the loops of the body; 0 where prefetching would not pay
   Count memory_bytes = 0;
   Count cost_per_element = 1;
 };

@@ -77,6 +77,49 @@ T power_of(T a, T b) {
   return integer_power(a, b).value;
 }
 
+template <int Width, class T>
+bool all_fit(const void* data, Count count) {
+  constexpr std::uint64_t bias = std::is_signed_v<T> ? std::uint64_t{1} << Width : 0;
+  const auto* values = static_cast<const std::uint64_t*>(data);
+  std::uint64_t bits = 0;
+  for (Count i = 0; i < count; ++i) bits |= values[i] + bias;
+  return bits >> (std::is_signed_v<T> ? Width + 1 : Width) == 0;
+}
+
+/// Vector instructions neither divide 64-bit integers nor tell when their product overflows. But
+/// most blocks hold no magnitude above 2^Width, and for those `Small` gives the same.
+template <class T, auto Function, int Width, auto Small>
+void small_or_any(void* out, const void* a, const void* b, const void* c, Count count) {
+  if constexpr (sizeof(T) == 8) {
+    if (all_fit<Width, T>(a, count) && all_fit<Width, T>(b, count)) {
+      return binary<T, Small>(out, a, b, c, count);
+    }
+  }
+  binary<T, Function>(out, a, b, c, count);
+}
+
+/// For magnitudes up to 2^50, which lie in the low bits of a float64 once `shift` is added.
+template <class T>
+T small_floor_divide(T a, T b) {
+  constexpr double shift = 0x1.8p52;
+  constexpr auto shift_bits = std::bit_cast<std::uint64_t>(shift);
+  const auto real = [](std::uint64_t x) { return std::bit_cast<double>(x + shift_bits) - shift; };
+  const double quotient = std::floor(real(a) / real(b));
+  return b == 0 ? 0 : static_cast<T>(std::bit_cast<std::uint64_t>(quotient + shift) - shift_bits);
+}
+
+template <class T>
+Bool never(T /*a*/, T /*b*/) {
+  return 0;
+}
+
+template <class T>
+Elementwise division_loop(flowrun_opcode opcode) {
+  return opcode == FLOWRUN_OP_FLOORDIV ? small_or_any<T, floor_divide<T>, 50, small_floor_divide<T>>
+                                       : small_or_any<T, floor_modulo<T, floor_divide<T>>, 50,
+                                                      floor_modulo<T, small_floor_divide<T>>>;
+}
+
 template <class T>
 Elementwise integer_loop(flowrun_opcode opcode, Form form) {
   using U = Bits<T>;
@@ -84,8 +127,8 @@ Elementwise integer_loop(flowrun_opcode opcode, Form form) {
     case FLOWRUN_OP_ADD: return arrays_or_scalar_b<U, wrapping_add<U>>(form);
     case FLOWRUN_OP_SUB: return any_form<U, wrapping_subtract<U>>(form);
     case FLOWRUN_OP_MUL: return arrays_or_scalar_b<U, wrapping_multiply<U>>(form);
-    case FLOWRUN_OP_FLOORDIV: return arrays_only<T, floor_divide<T>>(form);
-    case FLOWRUN_OP_MOD: return arrays_only<T, floor_modulo<T>>(form);
+    case FLOWRUN_OP_FLOORDIV:
+    case FLOWRUN_OP_MOD: return form == Form::arrays ? division_loop<T>(opcode) : nullptr;
     case FLOWRUN_OP_POW: return arrays_only<T, power_of<T>>(form);
     case FLOWRUN_OP_NEG: return unary<U, wrapping_negate<U>>;
     case FLOWRUN_OP_ABS: return unary<T, magnitude<T>>;
@@ -149,7 +192,9 @@ Elementwise fault_loop(Operation operation, Form form) {
       switch (operation.opcode) {
         case FLOWRUN_OP_ADD: return arrays_only<T, add_overflows<T>>(form);
         case FLOWRUN_OP_SUB: return arrays_only<T, subtract_overflows<T>>(form);
-        case FLOWRUN_OP_MUL: return arrays_only<T, multiply_overflows<T>>(form);
+        case FLOWRUN_OP_MUL:
+          return form == Form::arrays ? small_or_any<T, multiply_overflows<T>, 31, never<T>>
+                                      : nullptr;
         case FLOWRUN_OP_FLOORDIV: return arrays_only<T, division_faults<T>>(form);
         case FLOWRUN_OP_MOD: return arrays_only<Bits<T>, divisor_is_zero<Bits<T>>>(form);
         case FLOWRUN_OP_POW: return arrays_only<T, power_faults<T>>(form);

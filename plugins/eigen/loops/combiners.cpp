@@ -1,35 +1,11 @@
 // Loops that reduce, scatter and scan, for each kind of state.
 #include <array>
 
-#include "loops/states.hpp"
+#include "loops/planes.hpp"
+#include "loops/scans.hpp"
 
 namespace flowrun::eigen::LEVEL {
 namespace {
-
-template <class State>
-class Planes;
-
-template <class... Field>
-class Planes<std::tuple<Field...>> {
- public:
-  explicit Planes(Lanes lanes) {
-    int plane = 0;
-    const auto next = [&] { return lanes.planes + 8 * lanes.capacity * plane++; };
-    planes_ = {reinterpret_cast<Field*>(next()) + lanes.first...};
-  }
-  std::tuple<Field...> operator[](Count lane) const {
-    return std::apply([lane](Field*... plane) { return std::tuple(plane[lane]...); }, planes_);
-  }
-  void set(Count lane, std::tuple<Field...> state) const {
-    std::apply([&](Field*... plane) { std::tie(plane[lane]...) = state; }, planes_);
-  }
-
- private:
-  std::tuple<Field*...> planes_;
-};
-
-template <class C>
-using PlanesOf = Planes<typename C::State>;
 
 /// Those with a second result also have no neutral value that could stand for a skipped one.
 template <class C>
@@ -42,13 +18,6 @@ concept Settles = requires(typename C::State state) {
 };
 
 // ---- Reductions ----
-
-template <class C>
-void clear_lanes(Lanes lanes, Count count) {
-  const PlanesOf<C> states(lanes);
-  INDEPENDENT
-  for (Count i = 0; i < count; ++i) states.set(i, C::empty);
-}
 
 template <class C, class T>
 typename C::State of_masked_row(const T* values, const Bool* mask, Count count, Count position) {
@@ -139,91 +108,37 @@ void finish_lanes(Lanes lanes, Count count, void* out, void* second) {
 
 // ---- Scatters ----
 
-template <class C, class Key>
-void scatter_values(Lanes lanes, const void* keys, const void* values, Count count, Count low,
-                    Count span) {
-  const PlanesOf<C> states(lanes);
+template <class Key>
+void place_keys(std::uint32_t* places, const void* keys, Count count, Bins bins) {
   const auto* key = static_cast<const Key*>(keys);
-  const auto* data = static_cast<const typename C::Value*>(values);
-  for (Count i = 0; i < count; ++i) {
-    const auto lane =
-        static_cast<Count>(std::min<std::uint64_t>(wrapping_subtract<Count>(key[i], low), span));
-    states.set(lane, C::add(states[lane], data[i], 0));
+  // Keys of this type may reach only some of the bins, or none.
+  const auto low = static_cast<Bits<Key>>(bins.low);
+  const auto reached =
+      static_cast<Bits<Key>>(std::clamp<Count>(highest<Key> - bins.low, -1, bins.span - 1) + 1);
+  const auto others = static_cast<std::uint32_t>(bins.span);
+  const auto pitch = static_cast<std::uint32_t>(bins.copy_pitch);
+  INDEPENDENT
+  for (std::uint32_t i = 0; i < static_cast<std::uint32_t>(count); ++i) {
+    const Bits<Key> bin = static_cast<Bits<Key>>(key[i]) - low;
+    const auto copy = i % static_cast<std::uint32_t>(Bins::copies);
+    places[i] = (bin < reached ? static_cast<std::uint32_t>(bin) : others) + copy * pitch;
   }
-}
-
-// ---- Scans ----
-
-/// Rows narrower than this are scanned a column at a time, with the state in registers.
-constexpr Count narrow_scan = 8;
-
-constexpr auto never_overflows = [](auto /*a*/, auto /*b*/) { return false; };
-
-template <class C, class T, class Overflows>
-Count scan_columns(PlanesOf<C> carry, const T* values, T* out, ScanShape shape,
-                   Overflows overflows) {
-  const Count line_size = shape.length * shape.inner;
-  Count first = highest<Count>;
-  for (Count line = 0; line < shape.lines; ++line) {
-    for (Count column = 0; column < shape.inner; ++column) {
-      auto state = line == 0 ? carry[column] : C::empty;
-      for (Count i = line * line_size + column; i < (line + 1) * line_size; i += shape.inner) {
-        const T value = values[i];
-        if (overflows(C::result(state), value)) [[unlikely]] {
-          first = std::min(first, i);
-        }
-        state = C::add(state, value, 0);
-        out[i] = C::result(state);
-      }
-      carry.set(column, state);
-    }
-  }
-  return first;
-}
-
-template <class C, class T, class Overflows>
-Count scan_rows(Lanes lanes, const T* values, T* out, ScanShape shape, Overflows overflows) {
-  const PlanesOf<C> carry(lanes);
-  const Count inner = shape.inner;
-  Count first = highest<Count>;
-  for (Count row = 0; row < shape.lines * shape.length; ++row, values += inner, out += inner) {
-    if (row > 0 && row % shape.length == 0) clear_lanes<C>(lanes, inner);
-    Bits<T> any = 0;
-    for (Count i = 0; i < inner; ++i) any |= overflows(C::result(carry[i]), values[i]);
-    for (Count i = 0; any != 0 && i < inner; ++i) {
-      if (overflows(C::result(carry[i]), values[i])) first = std::min(first, row * inner + i);
-    }
-    INDEPENDENT
-    for (Count i = 0; i < inner; ++i) {
-      const auto state = C::add(carry[i], values[i], 0);
-      carry.set(i, state);
-      out[i] = C::result(state);
-    }
-  }
-  return first;
-}
-
-template <class C, class Overflows>
-Count scan_values(Lanes carry, const void* values, void* out, ScanShape shape,
-                  Overflows overflows) {
-  const auto* from = static_cast<const typename C::Value*>(values);
-  auto* to = static_cast<typename C::Value*>(out);
-  const Count first = shape.inner < narrow_scan
-                          ? scan_columns<C>(PlanesOf<C>(carry), from, to, shape, overflows)
-                          : scan_rows<C>(carry, from, to, shape, overflows);
-  return first == highest<Count> ? -1 : first;
 }
 
 template <class C>
-Count wrapping_scan(Lanes carry, const void* values, void* out, ScanShape shape) {
-  return scan_values<C>(carry, values, out, shape, never_overflows);
-}
-
-template <class C, class T, Bool (*Overflows)(T, T)>
-Count checked_scan(Lanes carry, const void* values, void* out, ScanShape shape) {
-  return scan_values<C>(carry, values, out, shape, [](auto a, auto b) {
-    return Overflows(static_cast<T>(a), static_cast<T>(b));
-  });
+void scatter_values(Lanes lanes, const std::uint32_t* places, const void* values, Count count) {
+  using T = typename C::Value;
+  const PlanesOf<C> states(lanes);
+  const auto scatter = [&](auto value_at) {
+#pragma GCC unroll 8
+    for (Count i = 0; i < count; ++i) {
+      states.set(places[i], C::add(states[places[i]], value_at(i), 0));
+    }
+  };
+  if constexpr (std::is_same_v<C, Plain<std::uint64_t, Plus>>) {
+    if (values == nullptr) return scatter([](Count) { return T{1}; });
+  }
+  scatter([values](Count i) { return static_cast<const T*>(values)[i]; });
 }
 
 // ---- The tables ----
@@ -244,10 +159,7 @@ Combiner reducing() {
 template <class C>
 Combiner scattering() {
   Combiner made = reducing<C>();
-  if constexpr (sizeof(typename C::Value) >= 4) {
-    made.scatter[0] = scatter_values<C, std::int32_t>;
-    made.scatter[1] = scatter_values<C, std::int64_t>;
-  }
+  if constexpr (sizeof(typename C::Value) >= 4) made.scatter = scatter_values<C>;
   return made;
 }
 
@@ -257,8 +169,8 @@ Combiner summing() {
   using C =
       std::conditional_t<std::is_same_v<T, double>, CompensatedSum, Plain<Wrapping<T>, Plus, Wide>>;
   Combiner made = scattering<C>();
-  made.scan[0] = made.scan[1] = wrapping_scan<C>;
-  if constexpr (Integer<T>) made.scan[1] = checked_scan<C, T, add_overflows<T>>;
+  made.scan[0] = made.scan[1] = wrapping_sum_scan<C>;
+  if constexpr (Integer<T>) made.scan[1] = checked_sum_scan<C, T>;
   return made;
 }
 
@@ -267,11 +179,15 @@ Combiner multiplying() {
   using C = Plain<Wrapping<T>, Times, std::conditional_t<Float<T>, double, Bits<T>>>;
   Combiner made = reducing<C>();
   made.scan[0] = made.scan[1] = wrapping_scan<C>;
-  if constexpr (Integer<T>) made.scan[1] = checked_scan<C, T, multiply_overflows<T>>;
+  if constexpr (Integer<T>) made.scan[1] = checked_product_scan<C, T>;
   return made;
 }
 
 }  // namespace
+
+PlaceKeys placing_loop(flowrun_dtype dtype) {
+  return dtype == FLOWRUN_INT32 ? place_keys<std::int32_t> : place_keys<std::int64_t>;
+}
 
 Combiner combiner(flowrun_combine combine, flowrun_dtype dtype) {
   Combiner made = with_element(dtype, [combine]<class T>(T) {

@@ -27,16 +27,17 @@ Vector<T> multiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
 #endif
 }
 
-template <int Vectors, class T>
-void weigh_vectors(T* out, const T* in, std::span<const Count> offsets, const T* weights) {
-  Vector<T> sums[Vectors] = {};
+/// The sums are parameters, since a compiler keeps those in registers more surely than an array.
+template <class T, class... Sum>
+[[gnu::always_inline]] inline void weigh_vectors(T* out, const T* in,
+                                                 std::span<const Count> offsets, const T* weights,
+                                                 Sum... sums) {
   for (const Count offset : offsets) {
     const Vector<T> weight = splat(*weights++);
-    for (int k = 0; k < Vectors; ++k) {
-      sums[k] = multiply_add<T>(weight, load<T>(in + offset + k * lanes_of<T>), sums[k]);
-    }
+    const T* from = in + offset;
+    ((sums = multiply_add<T>(weight, load<T>(from), sums), from += lanes_of<T>), ...);
   }
-  for (int k = 0; k < Vectors; ++k) store(out + k * lanes_of<T>, sums[k]);
+  ((store(out, sums), out += lanes_of<T>), ...);
 }
 
 template <class T>
@@ -45,11 +46,13 @@ void weighted_sum(void* out, const void* in, std::span<const Count> offsets, con
   auto* to = static_cast<T*>(out);
   const auto* from = static_cast<const T*>(in);
   const auto* factors = static_cast<const T*>(weights);
+  const Vector<T> zero{};
   Count i = 0;
   for (; count - i > 4 * lanes_of<T>; i += 8 * lanes_of<T>) {
-    weigh_vectors<8>(to + i, from + i, offsets, factors);
+    weigh_vectors(to + i, from + i, offsets, factors, zero, zero, zero, zero, zero, zero, zero,
+                  zero);
   }
-  for (; i < count; i += 2 * lanes_of<T>) weigh_vectors<2>(to + i, from + i, offsets, factors);
+  if (i < count) weigh_vectors(to + i, from + i, offsets, factors, zero, zero, zero, zero);
 }
 
 constexpr int wire_vectors = wire_bytes / vector_bytes;

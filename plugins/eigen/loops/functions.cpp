@@ -2,10 +2,10 @@
 //
 // Eigen does what IEEE 754 rounds correctly, where its vectors and tails agree. Its other functions
 // get special values wrong, so those come from glibc's vector library, tails included.
-#include <Eigen/Core>
 #include <cmath>
 #include <functional>
 
+#include "loops/eigen.hpp"
 #include "loops/elementwise.hpp"
 
 #if defined(__AVX512F__)

@@ -75,9 +75,9 @@ T floor_divide(T a, T b) {
   }
 }
 
-template <Integer T>
+template <Integer T, T (*Divide)(T, T)>
 T floor_modulo(T a, T b) {
-  const T rest = wrapping_subtract(a, wrapping_multiply(floor_divide(a, b), b));
+  const T rest = wrapping_subtract(a, wrapping_multiply(Divide(a, b), b));
   return b == 0 ? T{0} : rest;
 }
 

@@ -1,6 +1,4 @@
 // Loops between values and the unsigned keys that sort as they do.
-#include <algorithm>
-
 #include "loops/elementwise.hpp"
 
 namespace flowrun::eigen::LEVEL {
@@ -64,19 +62,13 @@ void decode_places(void* places, const void* keys, Count count) {
 }
 
 template <class Key>
-void classify(std::uint8_t* buckets, const void* keys, Count count, const void* splitters,
-              Count splitter_count) {
-  constexpr Count batch = 256;
-  using Tally = std::conditional_t<sizeof(Key) == 16, std::uint8_t, Key>;
-  for (Count start = 0; start < count; start += batch) {
-    const Key* from = static_cast<const Key*>(keys) + start;
-    const Count length = std::min(batch, count - start);
-    Tally above[batch] = {};
-    for (const Key splitter : std::span(static_cast<const Key*>(splitters), splitter_count)) {
-      for (Count i = 0; i < length; ++i) above[i] += from[i] > splitter;
-    }
-    INDEPENDENT
-    for (Count i = 0; i < length; ++i) buckets[start + i] = static_cast<std::uint8_t>(above[i]);
+void find_cells(std::uint16_t* cells, const void* keys, Count count, const void* range, int shift) {
+  const auto* from = static_cast<const Key*>(keys);
+  const Key low = static_cast<const Key*>(range)[0];
+  const Key high = static_cast<const Key*>(range)[1];
+  INDEPENDENT
+  for (Count i = 0; i < count; ++i) {
+    cells[i] = static_cast<std::uint16_t>((lesser(greater(from[i], low), high) - low) >> shift);
   }
 }
 
@@ -88,12 +80,12 @@ KeyLoops key_loops(flowrun_dtype dtype) {
   });
 }
 
-Classify classify_loop(Count key_bytes) {
+FindCells cell_loop(Count key_bytes) {
   switch (key_bytes) {
-    case 2: return classify<std::uint16_t>;
-    case 4: return classify<std::uint32_t>;
-    case 8: return classify<std::uint64_t>;
-    default: return classify<__uint128_t>;
+    case 2: return find_cells<std::uint16_t>;
+    case 4: return find_cells<std::uint32_t>;
+    case 8: return find_cells<std::uint64_t>;
+    default: return find_cells<__uint128_t>;
   }
 }
 

@@ -28,13 +28,12 @@ Elementwise gather_loop(Operation operation);
 Fetch load_loop(flowrun_dtype dtype);
 Fetch index_loop(flowrun_dtype dtype);
 Fetch random_loop(flowrun_dtype dtype);
-void stream(void* to, const void* from, Count bytes);
-void end_streaming();
 Combiner combiner(flowrun_combine combine, flowrun_dtype dtype);
+PlaceKeys placing_loop(flowrun_dtype dtype);
 WeightedSum weighted_sum_loop(flowrun_dtype dtype);
 OrderLoops order_loops(flowrun_dtype dtype);
 KeyLoops key_loops(flowrun_dtype dtype);
-Classify classify_loop(Count key_bytes);
+FindCells cell_loop(Count key_bytes);
 void multiply(flowrun_dtype dtype, const Product& product);
 
 // ---- Element types ----
@@ -117,6 +116,25 @@ void store(T* to, Vector<T> vector) {
 template <class T>
 Vector<T> splat(T value) {
   return value - Vector<T>{};
+}
+
+/// 0, 1, 2...
+template <class T>
+Vector<T> lane_numbers() {
+  return []<std::size_t... Lane>(std::index_sequence<Lane...>) {
+    return Vector<T>{static_cast<T>(Lane)...};
+  }
+  (std::make_index_sequence<lanes_of<T>>{});
+}
+
+/// The first or second halves of two vectors, with their lanes taken in turn.
+template <int Half, class V>
+V interleaved(V a, V b) {
+  constexpr std::size_t lanes = sizeof a / sizeof a[0];
+  return [&]<std::size_t... Lane>(std::index_sequence<Lane...>)->V {
+    return __builtin_shufflevector(a, b, (Half * lanes / 2 + Lane / 2 + Lane % 2 * lanes)...);
+  }
+  (std::make_index_sequence<lanes>{});
 }
 
 // These three take scalars or vectors.

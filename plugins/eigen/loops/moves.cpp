@@ -1,11 +1,8 @@
 // Loops that move elements without looking at them: loads, addresses, gathers and selects.
 #include <algorithm>
+#include <array>
 
 #include "loops/level.hpp"
-
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
 namespace flowrun::eigen::LEVEL {
 namespace {
@@ -64,9 +61,52 @@ void walk_patch(T* out, const Patch& patch, At at) {
   }
 }
 
+/// Transposes a square whose sides are 16 bytes long.
+template <class T>
+void turn_square(T* out, Count out_pitch, const T* in, Count in_pitch) {
+  constexpr int side = 16 / sizeof(T);
+  std::array<Vector<T, 16>, side> rows;
+  for (int k = 0; k < side; ++k) std::memcpy(&rows[k], in + k * in_pitch, 16);
+#pragma GCC unroll 4
+  for (int round = 1; round < side; round *= 2) {
+    const auto old = rows;
+#pragma GCC unroll 8
+    for (int k = 0; k < side / 2; ++k) {
+      rows[2 * k] = interleaved<0>(old[k], old[k + side / 2]);
+      rows[2 * k + 1] = interleaved<1>(old[k], old[k + side / 2]);
+    }
+  }
+  for (int k = 0; k < side; ++k) std::memcpy(out + k * out_pitch, &rows[k], 16);
+}
+
+/// Loads a patch whose columns are contiguous, and is at least one square in size. The last
+/// squares overlap those before them.
+template <class T>
+void load_turned(T* out, const T* in, Patch patch) {
+  constexpr Count side = 16 / sizeof(T);
+  constexpr Count columns_ahead = 16;
+  for (Count left = 0; left < patch.columns; left += side) {
+    for (Count column = left + columns_ahead; column < left + columns_ahead + side; ++column) {
+      for (Count row = 0; row < patch.rows && column < patch.columns; row += 4 * side) {
+        __builtin_prefetch(in + column * patch.stride + row, 0, 2);
+      }
+    }
+    const Count column = std::min(left, patch.columns - side);
+    for (Count top = 0; top < patch.rows; top += side) {
+      const Count row = std::min(top, patch.rows - side);
+      turn_square(out + row * patch.columns + column, patch.columns,
+                  in + column * patch.stride + row, patch.stride);
+    }
+  }
+}
+
 template <class T>
 void load_patch(void* out, const void* source, const Patch& patch) {
   const auto* array = static_cast<const T*>(source);
+  if (patch.row_stride == 1 && patch.stride != 0 &&
+      std::min(patch.rows, patch.columns) * sizeof(T) >= 16) {
+    return load_turned(static_cast<T*>(out), array + patch.first, patch);
+  }
   walk_patch(static_cast<T*>(out), patch, [array](Count address) { return array[address]; });
 }
 
@@ -75,13 +115,33 @@ void index_patch(void* out, const void* /*source*/, const Patch& patch) {
   walk_patch(static_cast<T*>(out), patch, [](Count address) { return static_cast<T>(address); });
 }
 
+template <int Step, int Length, class Index>
+bool is_progression(const Index* indices) {
+  if (indices[Length - 1] - indices[0] != Step * (Length - 1)) return false;
+  Index differences = 0;
+  for (Index i = 0; i < Length; ++i) differences |= (indices[i] - Step * i) ^ indices[0];
+  return differences == 0;
+}
+
 template <class T, class Index>
 void gather(void* out, const void* a, const void* b, const void* /*c*/, Count count) {
   auto* to = static_cast<T*>(out);
   const auto* indices = static_cast<const Index*>(a);
   const auto* table = static_cast<const T*>(b);
-#pragma GCC unroll 4
-  for (Count i = 0; i < count; ++i) to[i] = table[indices[i]];
+  // Padding, rolling and joining take long runs of elements that are adjacent, or all the same.
+  constexpr Count run = 64;
+  for (; count > 0; count -= run, to += run, indices += run) {
+    const Index first = indices[0];
+    if (count >= run && is_progression<1, run>(indices)) {
+      std::copy_n(table + first, run, to);
+    } else if (count >= run && is_progression<0, run>(indices)) {
+      std::fill_n(to, run, T{table[first]});
+    } else {
+      const Count length = std::min(count, run);
+#pragma GCC unroll 8
+      for (Count i = 0; i < length; ++i) to[i] = table[indices[i]];
+    }
+  }
 }
 
 template <class T>
@@ -116,30 +176,6 @@ Elementwise gather_loop(Operation operation) {
 
 Elementwise select_loop(flowrun_dtype dtype) {
   return with_element(dtype, []<class T>(T) -> Elementwise { return choose<Bits<T>>; });
-}
-
-void stream(void* to, const void* from, Count bytes) {
-  auto* out = static_cast<std::byte*>(to);
-  const auto* in = static_cast<const std::byte*>(from);
-  Count done = 0;
-#ifdef __SSE2__
-  constexpr Count line = 64;
-  done = std::min(bytes, static_cast<Count>(-reinterpret_cast<std::uintptr_t>(to) % line));
-  std::memcpy(out, in, done);
-  for (; done + line <= bytes; done += line) {
-    for (int part = 0; part < 4; ++part) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(out + done) + part,
-                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(in + done) + part));
-    }
-  }
-#endif
-  std::memcpy(out + done, in + done, bytes - done);
-}
-
-void end_streaming() {
-#ifdef __SSE2__
-  _mm_sfence();
-#endif
 }
 
 }  // namespace flowrun::eigen::LEVEL

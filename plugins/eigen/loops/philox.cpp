@@ -28,16 +28,14 @@ Words multiply_words(Words a, std::uint64_t factor) {
 }
 
 /// Independent vectors in flight, to hide the latency of a round.
-constexpr int philox_groups = 3;
+constexpr int philox_groups = vector_bytes == 64 ? 4 : 2;
 constexpr Count philox_batch = philox_groups * lanes_of<std::uint64_t>;
 
 /// Writes the blocks from number `first` on, each as two pairs of words.
-void philox_blocks(std::uint64_t* out, std::uint64_t first, const RandomKey& random) {
-  Words lane{};
-  for (int i = 0; i < lanes_of<std::uint64_t>; ++i) lane[i] = i;
+void philox_blocks(std::byte* out, std::uint64_t first, const RandomKey& random) {
   std::array<std::array<Words, 4>, philox_groups> state;
   for (int group = 0; group < philox_groups; ++group) {
-    const Words number = lane + (first + group * lanes_of<std::uint64_t>);
+    const Words number = lane_numbers<std::uint64_t>() + (first + group * lanes_of<std::uint64_t>);
     state[group] = {number, number >> 32, splat<std::uint64_t>(random.stream), Words{}};
   }
   Words key_low = splat(random.key);
@@ -55,9 +53,9 @@ void philox_blocks(std::uint64_t* out, std::uint64_t first, const RandomKey& ran
   for (const auto& words : state) {
     const Words front = (words[0] & low_half) | words[1] << 32;
     const Words back = (words[2] & low_half) | words[3] << 32;
-    for (int i = 0; i < lanes_of<std::uint64_t>; ++i) {
-      *out++ = front[i];
-      *out++ = back[i];
+    for (const Words half : {interleaved<0>(front, back), interleaved<1>(front, back)}) {
+      std::memcpy(out, &half, sizeof half);
+      out += sizeof half;
     }
   }
 }
@@ -67,20 +65,24 @@ void random_patch(void* out, const void* source, const Patch& patch) {
   static_assert(std::endian::native == std::endian::little);
   constexpr Count per_block = 16 / sizeof(T);
   constexpr Count per_batch = per_block * philox_batch;
-  std::array<std::uint64_t, 2 * philox_batch> batch;
+  const auto& key = *static_cast<const RandomKey*>(source);
+  std::array<std::byte, 16 * philox_batch> batch;
   Count held = -1;
   auto* to = static_cast<T*>(out);
   for (Count row = 0; row < patch.rows; ++row) {
     for (Count column = 0; column < patch.columns;) {
       const Count address = patch.first + row * patch.row_stride + column * patch.stride;
-      if (address / per_batch != held) {
-        held = address / per_batch;
-        philox_blocks(batch.data(), held * philox_batch, *static_cast<const RandomKey*>(source));
-      }
+      const Count number = address / per_batch;
       const Count skip = address % per_batch;
       const Count run = patch.stride == 1 ? std::min(per_batch - skip, patch.columns - column) : 1;
-      std::memcpy(to, reinterpret_cast<const std::byte*>(batch.data()) + skip * sizeof(T),
-                  run * sizeof(T));
+      if (run == per_batch) {
+        philox_blocks(reinterpret_cast<std::byte*>(to), number * philox_batch, key);
+      } else {
+        if (std::exchange(held, number) != number) {
+          philox_blocks(batch.data(), number * philox_batch, key);
+        }
+        std::memcpy(to, batch.data() + skip * sizeof(T), run * sizeof(T));
+      }
       to += run;
       column += run;
     }

@@ -23,10 +23,20 @@ T fold_lanes(Vector<T, Bytes> vector, Join join) {
   }
 }
 
+/// The vector's last `count` lanes, with `filler` in the others.
+template <class T>
+Vector<T> last_lanes(Vector<T> vector, Count count, T filler) {
+  return lane_numbers<T>() >= static_cast<T>(lanes_of<T> - count) ? vector : splat(filler);
+}
+
 /// Joins values as `Wide`, in an order that depends only on their count.
 template <class Wide, class T, class Join>
 Wide fold(const T* values, Count count, Wide neutral, Join join) {
   constexpr Count lanes = lanes_of<Wide>;
+  if (count < lanes) {
+    for (Count i = 0; i < count % lanes; ++i) neutral = join(neutral, static_cast<Wide>(values[i]));
+    return neutral;
+  }
   Vector<Wide> parts[4] = {splat(neutral), splat(neutral), splat(neutral), splat(neutral)};
   Count i = 0;
   for (; i + 4 * lanes <= count; i += 4 * lanes) {
@@ -34,11 +44,9 @@ Wide fold(const T* values, Count count, Wide neutral, Join join) {
   }
   Vector<Wide> all = join(join(parts[0], parts[1]), join(parts[2], parts[3]));
   for (; i + lanes <= count; i += lanes) all = join(all, load<Wide>(values + i));
-  Wide result = fold_lanes<Wide>(all, join);
-  for (Count left = (count - i) % lanes; left > 0; --left) {
-    result = join(result, static_cast<Wide>(values[count - left]));
-  }
-  return result;
+  if (i < count)
+    all = join(all, last_lanes(load<Wide>(values + count - lanes), count - i, neutral));
+  return fold_lanes<Wide>(all, join);
 }
 
 // Joins take scalars or vectors.
@@ -190,27 +198,32 @@ struct Moments {
     return {count + 1, pivot, linear + deviation, squared + deviation * deviation};
   }
   static State of_row(const T* values, Count count, Count /*position*/) {
+    constexpr Count lanes = lanes_of<double>;
+    if (count < lanes) {
+      State state = empty;
+      for (Count i = 0; i < count % lanes; ++i) state = add(state, values[i], 0);
+      return state;
+    }
     // Any value of a row this short will do for float32, whose sums have 29 bits to spare.
     double pivot = values[0];
     if constexpr (sizeof(T) == 8) pivot = fold<double>(values, count, 0, Plus{}) / count;
     pivot = finite_or(pivot, finite_or(values[0], 0));
-    constexpr Count lanes = lanes_of<double>;
     Vector<double> linear[2] = {};
     Vector<double> squared[2] = {};
+    const auto deviations = [&](Count at) { return load<double>(values + at) - pivot; };
+    const auto take = [&](int chain, Vector<double> deviation) {
+      linear[chain] += deviation;
+      squared[chain] += deviation * deviation;
+    };
     Count i = 0;
     for (; i + 2 * lanes <= count; i += 2 * lanes) {
-      for (int k = 0; k < 2; ++k) {
-        const Vector<double> deviation = load<double>(values + i + k * lanes) - pivot;
-        linear[k] += deviation;
-        squared[k] += deviation * deviation;
-      }
+      take(0, deviations(i));
+      take(1, deviations(i + lanes));
     }
-    State state{i, pivot, fold_lanes<double>(linear[0] + linear[1], Plus{}),
-                fold_lanes<double>(squared[0] + squared[1], Plus{})};
-    for (Count left = count % (2 * lanes); left > 0; --left) {
-      state = add(state, values[count - left], 0);
-    }
-    return state;
+    if (i + lanes <= count) take(0, deviations(i));
+    if (count % lanes != 0) take(1, last_lanes(deviations(count - lanes), count % lanes, 0.0));
+    return {count, pivot, fold_lanes<double>(linear[0] + linear[1], Plus{}),
+            fold_lanes<double>(squared[0] + squared[1], Plus{})};
   }
   static State settled(State state) {
     return moved(state, finite_or(mean(state), std::get<1>(state)));

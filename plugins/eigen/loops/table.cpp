@@ -30,13 +30,12 @@ Fetch fetch_loop(flowrun_opcode opcode, flowrun_dtype dtype) {
 extern const Loops table = {.level = NAME_OF(LEVEL),
                             .elementwise = elementwise_loop,
                             .fetch = fetch_loop,
-                            .stream = stream,
-                            .end_streaming = end_streaming,
                             .combiner = combiner,
+                            .place_keys = placing_loop,
                             .weighted_sum = weighted_sum_loop,
                             .order = order_loops,
                             .keys = key_loops,
-                            .classify = classify_loop,
+                            .find_cells = cell_loop,
                             .multiply = multiply};
 
 }  // namespace flowrun::eigen::LEVEL

@@ -2,87 +2,123 @@
 #include <cstring>
 
 #include "interpreter/machine.hpp"
+#include "primitives/map_plan.hpp"
 #include "primitives/routines.hpp"
 
 namespace flowrun::eigen {
 namespace {
 
-std::vector<Sink> sinks_of(std::span<const flowrun_store> stores) {
+Script map_script(const flowrun_map& map) {
   std::vector<Sink> sinks;
-  for (const flowrun_store& store : stores) sinks.push_back({store.value});
-  return sinks;
-}
-
-/// Positions seen as a table, and the part of it that is one task.
-struct MapTiling {
-  Count row_length;
-  Count tile_rows;
-  Count tile_columns;
-};
-
-MapTiling choose_tiling(const Script& script) {
-  // A transposed operand takes each element of a row from another cache line. Narrow tiles come
-  // back to those lines, in the next row, before they are evicted.
-  constexpr Count narrow = 128;
-  for (const Layout& layout : script.layouts) {
-    const bool far_apart = std::abs(layout.stride()) >= 64 && layout.row_length() < script.size;
-    if (far_apart && layout.row_length() > 2 * narrow) return {layout.row_length(), 128, narrow};
+  for (const flowrun_store& store : std::span(map.stores, map.store_count)) {
+    sinks.push_back({store.value});
   }
-  return {script.size, 1,
-          std::max(block_length,
-                   256 * block_length / script.cost_per_element / block_length * block_length)};
+  sdk::Program program(*map.program);
+  ScriptOptions options{.axis_order = map_axis_order(program)};
+  return {std::move(program), std::move(sinks), std::move(options)};
 }
+
+/// One thread's share of a launch.
+class Mapper {
+ public:
+  Mapper(const MapPlan& plan, const Script& script, std::span<const flowrun_store> stores,
+         const flowrun_launch& launch)
+      : plan_(plan),
+        script_(script),
+        stores_(stores),
+        launch_(launch),
+        machine_(script, launch),
+        copies_(plan.turned.size()) {}
+
+  /// The tile is a patch of positions.
+  void evaluate(const Patch& tile) {
+    for (std::size_t k = 0; k < copies_.size(); ++k) copy_turned(plan_.turned[k], tile, copies_[k]);
+    for (Count row = 0; row < tile.rows; ++row) {
+      const Count start = tile.first + row * tile.row_stride;
+      for (Count column = 0, count = 0; column < tile.columns; column += count) {
+        count = script_.fit(start + column, tile.columns - column);
+        for (std::size_t k = 0; k < copies_.size(); ++k) {
+          const Step& load = plan_.turned[k];
+          machine_.supply(load, copies_[k].data() + (row * tile.columns + column) * load.width);
+        }
+        if (column + count == tile.columns) machine_.expect(start + tile.row_stride);
+        evaluate_block(start + column, count);
+      }
+    }
+  }
+
+  [[nodiscard]] sdk::Trap trap() const { return machine_.trap(); }
+
+ private:
+  void copy_turned(const Step& load, const Patch& tile, Scratch& copy) const {
+    std::byte* out = copy.reserve(plan_.tile_rows * plan_.tile_columns * load.width);
+    const Layout& layout = script_.layouts[load.immediate];
+    const std::byte* array =
+        bound(launch_, script_.program.accesses[load.immediate].slot, load.width);
+    const Count left = tile.first % plan_.row_length;
+    for (Count row = 0; row < tile.rows;) {
+      const Count start = tile.first - left + row * plan_.row_length;
+      Patch part = layout.patch(start, (tile.rows - row) * plan_.row_length);
+      part.first += left * part.stride;
+      part.columns = tile.columns;
+      load.fetch(out + row * tile.columns * load.width, array, part);
+      row += part.rows;
+    }
+  }
+
+  void evaluate_block(Count position, Count count) {
+    const Count address = script_.positions.address(position);
+    const auto width = [&](std::size_t k) { return script_.result_widths[k]; };
+    const auto output = [&](std::size_t k) {
+      return bound(launch_, stores_[k].slot, width(k)) + address * width(k);
+    };
+    for (std::size_t k = 0; k < stores_.size(); ++k) machine_.aim(k, output(k));
+    machine_.run(position, count);
+    for (std::size_t k = 0; k < stores_.size(); ++k) {
+      if (machine_.result(k) != output(k)) {
+        std::memcpy(output(k), machine_.result(k), count * width(k));
+      }
+    }
+  }
+
+  const MapPlan& plan_;
+  const Script& script_;
+  std::span<const flowrun_store> stores_;
+  const flowrun_launch& launch_;
+  Machine machine_;
+  std::vector<Scratch> copies_;
+};
 
 class Map : public sdk::Routine {
  public:
   Map(const flowrun_map& map, Workers& workers)
       : stores_(sdk::copy_of(map.stores, map.store_count)),
-        script_(sdk::Program(*map.program), sinks_of(stores_)),
-        tiling_(choose_tiling(script_)),
-        workers_(workers) {
-    for (const flowrun_store& store : stores_) {
-      widths_.push_back(width_of(script_.program.dtype_of(store.value)));
-    }
-  }
+        script_(map_script(map)),
+        plan_(script_),
+        workers_(workers) {}
 
   sdk::Trap run(const flowrun_launch& launch) override {
-    const Count rows = script_.size / tiling_.row_length;
-    const Count across = divide_up(tiling_.row_length, tiling_.tile_columns);
-    const Count down = divide_up(rows, tiling_.tile_rows);
+    const Count rows = script_.size / plan_.row_length;
+    const Count across = divide_up(plan_.row_length, plan_.tile_columns);
+    const Count down = divide_up(rows, plan_.tile_rows);
     return workers_.share(across * down, script_.cost(), [&](Tasks& tasks) {
-      Machine machine(script_, launch);
+      Mapper mapper(plan_, script_, stores_, launch);
       while (const auto task = tasks.next()) {
-        const Count top = *task / across * tiling_.tile_rows;
-        const Count left = *task % across * tiling_.tile_columns;
-        const Count columns = std::min(tiling_.tile_columns, tiling_.row_length - left);
-        for (Count row = top; row < std::min(rows, top + tiling_.tile_rows); ++row) {
-          evaluate(machine, launch, row * tiling_.row_length + left, columns);
-        }
+        const Count top = *task / across * plan_.tile_rows;
+        const Count left = *task % across * plan_.tile_columns;
+        mapper.evaluate({.first = top * plan_.row_length + left,
+                         .rows = std::min(plan_.tile_rows, rows - top),
+                         .row_stride = plan_.row_length,
+                         .columns = std::min(plan_.tile_columns, plan_.row_length - left)});
       }
-      return machine.trap();
+      return mapper.trap();
     });
   }
 
  private:
-  void evaluate(Machine& machine, const flowrun_launch& launch, Count position, Count count) const {
-    const auto output = [&](std::size_t k) {
-      return bound(launch, stores_[k].slot, widths_[k]) + position * widths_[k];
-    };
-    for (const Count end = position + count; position < end; position += count) {
-      count = script_.fit(position, end - position);
-      for (std::size_t k = 0; k < stores_.size(); ++k) machine.aim(k, output(k));
-      machine.run(position, count);
-      for (std::size_t k = 0; k < stores_.size(); ++k) {
-        if (machine.result(k) != output(k))
-          std::memcpy(output(k), machine.result(k), count * widths_[k]);
-      }
-    }
-  }
-
   std::vector<flowrun_store> stores_;
-  std::vector<Count> widths_;
   Script script_;
-  MapTiling tiling_;
+  MapPlan plan_;
   Workers& workers_;
 };
 

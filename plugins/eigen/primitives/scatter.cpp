@@ -1,4 +1,6 @@
 // scatter: each thread has bins of its own, for a share of the elements or else of the keys.
+#include <array>
+
 #include "interpreter/machine.hpp"
 #include "primitives/routines.hpp"
 #include "primitives/tally.hpp"
@@ -9,28 +11,26 @@ namespace {
 /// The most that the threads' copies of all the bins may take together.
 constexpr Count private_bins_bytes = Count{64} << 20;
 
-/// The program with a value to combine, which is the int64 1 where keys are only counted.
-Script scatter_script(const flowrun_scatter& scatter) {
-  sdk::Program program(*scatter.program);
-  std::uint32_t value = scatter.value;
-  if (value == none) {
-    value = static_cast<std::uint32_t>(program.instructions.size());
-    program.instructions.push_back({FLOWRUN_OP_CONST, 0, FLOWRUN_INT64, none, none, none, 0, 1});
-  }
-  return {std::move(program), {{value}, {scatter.key}}};
+/// Lanes are numbered in 32 bits.
+constexpr Count widest_span = Count{1} << 31;
+
+std::vector<Sink> key_and_value(const flowrun_scatter& scatter) {
+  if (scatter.value == none) return {{scatter.key}};
+  return {{scatter.key}, {scatter.value}};
 }
 
 class Scatter : public sdk::Routine {
  public:
   Scatter(const flowrun_scatter& scatter, Workers& workers)
-      : script_(scatter_script(scatter)),
-        dtype_(script_.program.dtype_of(script_.sinks[0].value)),
+      : script_(sdk::Program(*scatter.program), key_and_value(scatter)),
+        counts_(scatter.value == none),
+        dtype_(counts_ ? flowrun_dtype{FLOWRUN_INT64} : script_.program.dtype_of(scatter.value)),
         combiner_(combiner_for(scatter.combine, dtype_)),
-        loop_(combiner_.scatter[script_.program.dtype_of(scatter.key) == FLOWRUN_INT64 ? 1 : 0]),
+        place_keys_(loops().place_keys(script_.program.dtype_of(scatter.key))),
         length_(scatter.length),
         slot_(scatter.slot),
         workers_(workers) {
-    if (loop_ == nullptr) {
+    if (combiner_.scatter == nullptr || (counts_ && scatter.combine != FLOWRUN_SUM)) {
       throw sdk::Refused("eigen scatters only the SUM, MIN or MAX of 32-bit and 64-bit values");
     }
   }
@@ -46,13 +46,28 @@ class Scatter : public sdk::Routine {
   }
 
  private:
-  /// The lane after the `span` bins takes what belongs to none of them.
-  void add(Machine& machine, Lanes bins, Count low, Count span, Count start, Count end) const {
-    combiner_.clear(bins, span + 1);
+  /// The lanes that one share needs. No cache line belongs to two shares.
+  [[nodiscard]] static Count lanes_for(Bins bins) {
+    return std::max(bins.span, Bins::copies * bins.copy_pitch) + 128;
+  }
+
+  /// Copies pay while they all fit the first cache.
+  [[nodiscard]] Bins bins_of(Count span) const {
+    const bool copies = span < 512 && script_.size > 64 * span;
+    return {.span = span, .copy_pitch = copies ? span + 9 : 0};
+  }
+
+  void add(Machine& machine, Lanes lanes, Bins bins, Count start, Count end) const {
+    combiner_.clear(lanes, lanes_for(bins));
+    std::array<std::uint32_t, block_length> places;
     for (Count position = start, count = 0; position < end; position += count) {
       count = script_.fit(position, end - position);
       machine.run(position, count);
-      loop_(bins, machine.result(1), machine.result(0), count, low, span);
+      place_keys_(places.data(), machine.result(0), count, bins);
+      combiner_.scatter(lanes, places.data(), counts_ ? nullptr : machine.result(1), count);
+    }
+    for (Count copy = 1; bins.copy_pitch != 0 && copy < Bins::copies; ++copy) {
+      combiner_.merge(lanes, lanes.from(copy * bins.copy_pitch), bins.span, 0);
     }
   }
 
@@ -64,13 +79,13 @@ class Scatter : public sdk::Routine {
   sdk::Trap share_elements(const flowrun_launch& launch, Count threads, Count cost) {
     // Few bins afford more shares than threads, which evens out a thread that falls behind.
     const Count shares = length_ <= 4 * block_length ? 8 * threads : threads;
-    const Count pitch = length_ + 128;  // no cache line is shared
+    const Count pitch = lanes_for(bins_of(length_));
     const Count part = divide_up(script_.size, shares);
     const Tally bins(combiner_, shares * pitch);
     const sdk::Trap trap = workers_.share(shares, cost, [&](Tasks& tasks) {
       Machine machine(script_, launch);
       while (const auto share = tasks.next()) {
-        add(machine, bins.lanes(*share * pitch), 0, length_, *share * part,
+        add(machine, bins.lanes(*share * pitch), bins_of(length_), *share * part,
             std::min(script_.size, (*share + 1) * part));
       }
       return machine.trap();
@@ -83,24 +98,25 @@ class Scatter : public sdk::Routine {
   }
 
   sdk::Trap share_keys(const flowrun_launch& launch, Count threads, Count cost) {
-    const Count part = divide_up(length_, threads);
-    return workers_.share(threads, cost, [&](Tasks& tasks) {
+    const Count part = std::clamp<Count>(divide_up(length_, threads), 1, widest_span);
+    return workers_.share(std::max<Count>(1, divide_up(length_, part)), cost, [&](Tasks& tasks) {
       Machine machine(script_, launch);
-      const Tally bins(combiner_, part + 1);
+      Bins bins = bins_of(part);
+      const Tally tally(combiner_, lanes_for(bins));
       while (const auto share = tasks.next()) {
-        const Count low = std::min(length_, *share * part);
-        const Count span = std::min(part, length_ - low);
-        add(machine, bins.lanes(), low, span, 0, script_.size);
-        finish(launch, bins.lanes(), low, span);
+        bins.low = *share * part;
+        add(machine, tally.lanes(), bins, 0, script_.size);
+        finish(launch, tally.lanes(), bins.low, std::min(part, length_ - bins.low));
       }
       return machine.trap();
     });
   }
 
   Script script_;
+  bool counts_;
   flowrun_dtype dtype_;
   Combiner combiner_;
-  void (*loop_)(Lanes, const void*, const void*, Count, Count, Count);
+  PlaceKeys place_keys_;
   Count length_;
   std::uint32_t slot_;
   Workers& workers_;

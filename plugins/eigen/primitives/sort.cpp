@@ -16,7 +16,7 @@ class Sort : public sdk::Routine {
   Sort(const flowrun_sort& sort, flowrun_dtype dtype, Workers& workers)
       : shape_(sort),
         lines_(sort.outer * sort.inner),
-        cost_(32 * lines_ * sort.length),
+        cost_(LineSorter::cost_per_key * lines_ * sort.length),
         uses_network_(sort.length <= longest_network_sort && lines_ >= 4 &&
                       (sort.positions == 0 || width_of(dtype) < 8)),
         sorter_(dtype, sort.positions != 0, uses_network_ ? 0 : lines_ * sort.length),

@@ -3,6 +3,7 @@
 
 #include "interpreter/machine.hpp"
 #include "primitives/routines.hpp"
+#include "stencil/box.hpp"
 #include "stencil/filter.hpp"
 
 namespace flowrun::eigen {
@@ -44,27 +45,6 @@ std::vector<Count> choose_tile(std::vector<Count> tile, std::span<const Window> 
   }
 }
 
-/// Calls visit(position, count) for each stretch of a box within a space, in row-major order.
-/// The box goes on from index 0 along an axis whose end it passes.
-template <class Visit>
-void walk_box(std::span<const Count> space, std::span<const Count> starts,
-              std::span<const Count> counts, Count position, const Visit& visit) {
-  const Count inner = product_of(space.subspan(1));
-  const bool whole_inside =
-      product_of(counts.subspan(1)) == inner &&
-      std::all_of(starts.begin() + 1, starts.end(), [](Count start) { return start == 0; });
-  for (Count done = 0, count = 1; done < counts[0]; done += count) {
-    const Count index = (starts[0] + done) % space[0];
-    if (whole_inside) {
-      count = std::min(counts[0] - done, space[0] - index);
-      visit(position + index * inner, count * inner);
-    } else {
-      walk_box(space.subspan(1), starts.subspan(1), counts.subspan(1), position + index * inner,
-               visit);
-    }
-  }
-}
-
 class Stencil : public sdk::Routine {
  public:
   Stencil(const flowrun_stencil& stencil, Workers& workers)
@@ -103,9 +83,21 @@ class Stencil : public sdk::Routine {
     for (std::size_t axis = 0; axis < tile.size(); ++axis)
       tile_count *= divide_up(extents[axis], tile[axis]);
     const Count cost = source_.cost() + result_.cost() + result_.size * filter_->cost();
-    return workers_.share(tile_count, cost, [&](Tasks& tasks) {
-      Desk desk{Machine(source_, launch), Machine(result_, launch), Tile(dtype_, outside_)};
-      while (const auto task = tasks.next()) run_tile(desk, launch, tile, *task);
+    // A task is a few tiles, so that each can be prefetched while the one before it is filtered.
+    const Count per_task = std::clamp<Count>(tile_count / (8 * workers_.threads_for(cost)), 1, 16);
+    return workers_.share(divide_up(tile_count, per_task), cost, [&](Tasks& tasks) {
+      Desk desk{Machine(source_, launch), Machine(result_, launch), Tile(dtype_, outside_),
+                bound(launch, slot_, result_.result_widths[0])};
+      while (const auto task = tasks.next()) {
+        const Count end = std::min(tile_count, (*task + 1) * per_task);
+        std::optional<Site> site = site_of(*task * per_task, tile);
+        for (Count next = *task * per_task + 1; site; ++next) {
+          auto following = next < end ? std::optional(site_of(next, tile)) : std::nullopt;
+          plan_prefetch(desk, *site, following);
+          run_tile(desk, *site);
+          site = std::move(following);
+        }
+      }
       return desk.result.trap();
     });
   }
@@ -116,7 +108,15 @@ class Stencil : public sdk::Routine {
     Machine source;
     Machine result;
     Tile tile;
+    std::byte* out;
     FilterRoom room;
+  };
+
+  /// Where one tile lies.
+  struct Site {
+    Box results;
+    Box held;  ///< of the source
+    std::vector<Reach> reaches;
   };
 
   [[nodiscard]] Count box_size() const {
@@ -133,45 +133,65 @@ class Stencil : public sdk::Routine {
     return make_box_filter(FLOWRUN_FILTER_WEIGHTED, dtype_, windows_, box, 0, result_.size);
   }
 
-  void run_tile(Desk& desk, const flowrun_launch& launch, std::span<const Count> tile,
-                Count number) const {
+  [[nodiscard]] Site site_of(Count number, std::span<const Count> tile) const {
     const std::vector<Count>& extents = result_.program.extents;
-    std::vector<Count> starts(tile.size());
+    Site site{.results = {extents}, .held = {source_.program.extents}};
     for (std::size_t axis = tile.size(); axis-- > 0;) {
       const Count across = divide_up(extents[axis], tile[axis]);
-      starts[axis] = number % across * tile[axis];
+      site.results.starts[axis] = number % across * tile[axis];
       number /= across;
     }
-    std::vector<Reach> reaches;
+    site.reaches.reserve(tile.size());
     for (std::size_t axis = 0; axis < tile.size(); ++axis) {
-      reaches.emplace_back(windows_[axis], source_.program.extents[axis], starts[axis],
-                           std::min(tile[axis], extents[axis] - starts[axis]));
+      const Count start = site.results.starts[axis];
+      const Reach& reach = site.reaches.emplace_back(windows_[axis], site.held.space[axis], start,
+                                                     std::min(tile[axis], extents[axis] - start));
+      site.results.counts[axis] = reach.results;
+      site.held.starts[axis] = reach.held_start;
+      site.held.counts[axis] = reach.held_count;
     }
-    load_tile(desk, reaches);
-    filter_->apply(desk.tile, reaches, desk.room);
-
-    const Count out_width = width_of(result_.program.dtype_of(result_.sinks[0].value));
-    std::byte* out = bound(launch, slot_, out_width);
-    const std::byte* filtered = desk.tile.data();
-    walk_box(extents, starts, desk.tile.extents(), 0, [&](Count position, Count count) {
-      desk.result.store(position, count, out + position * out_width, filtered);
-      filtered += count * desk.tile.width();
-    });
+    return site;
   }
 
-  void load_tile(Desk& desk, std::span<const Reach> reaches) const {
-    std::vector<Count> starts;
-    std::vector<Count> counts;
-    for (const Reach& reach : reaches) {
-      starts.push_back(reach.held_start);
-      counts.push_back(reach.held_count);
-    }
-    std::byte* held = desk.tile.next(counts);
-    walk_box(source_.program.extents, starts, counts, 0, [&](Count position, Count count) {
-      desk.source.store(position, count, held);
-      held += count * desk.tile.width();
+  void plan_prefetch(Desk& desk, const Site& site, const std::optional<Site>& following) const {
+    if (result_.size < Prefetcher::fewest_elements) return;
+    Prefetcher& prefetcher = desk.room.prefetcher;
+    prefetcher.restart(filter_->passes() * product_of(site.results.extents()));
+    const Count width = result_.result_widths[0];
+
+    site.results.walk([&](Count position, Count count) {
+      prefetcher.add(desk.out + position * width, count * width);
     });
-    desk.tile.advance();
+    if (!following) return;
+    following->held.walk(
+        [&](Count position, Count count) { desk.source.list_loads(position, count, prefetcher); });
+  }
+
+  /// A box that is one stretch of an array is filtered where it lies.
+  void load_tile(Desk& desk, const Box& box) const {
+    std::byte* room = desk.tile.next(box.extents());
+    const std::byte* values = room;
+    const Count size = product_of(box.extents());
+    const Count with_overrun = size + overrun_bytes / desk.tile.width();
+    box.walk([&](Count position, Count count) {
+      if (count == size && position + with_overrun <= source_.size) {
+        values = desk.source.view(position, with_overrun, room);
+      } else {
+        desk.source.store(position, count, room);
+        room += count * desk.tile.width();
+      }
+    });
+    desk.tile.advance_to(values);
+  }
+
+  void run_tile(Desk& desk, const Site& site) const {
+    load_tile(desk, site.held);
+    filter_->apply(desk.tile, site.reaches, desk.room);
+    const std::byte* filtered = desk.tile.data();
+    site.results.walk([&](Count position, Count count) {
+      desk.result.store(position, count, desk.out + position * result_.result_widths[0], filtered);
+      filtered += count * desk.tile.width();
+    });
   }
 
   Script source_;

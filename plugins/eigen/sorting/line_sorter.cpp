@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "bundles.hpp"
+#include "interpreter/prefetcher.hpp"
+#include "sorting/splitters.hpp"
 
 namespace flowrun::eigen {
 namespace {
@@ -15,8 +17,7 @@ using SortKeys = void (*)(void*, Count, Count);
 
 /// Fewer elements are sorted in less time than Highway takes to load.
 constexpr Count worth_vqsort = 1 << 15;
-constexpr Count most_buckets = 128;
-constexpr Count samples_per_bucket = 512;
+constexpr Count samples_per_bucket = 64;
 
 void sort_few_keys(void* keys, Count count, Count key_bytes) {
   with_width(key_bytes,
@@ -43,19 +44,6 @@ SortKeys key_sort_for(Count total) {
 
 /// For one chunk of the line: the size of each bucket, and later where its next key goes.
 using Cursors = std::array<Count, most_buckets>;
-
-void count_buckets(Cursors& sizes, const std::uint8_t* buckets, Count count) {
-  for (Count i = 0; i < count; ++i) ++sizes[buckets[i]];
-}
-
-void deal_keys(Cursors& next, void* to, const void* keys, const std::uint8_t* buckets, Count count,
-               Count key_bytes) {
-  with_width(key_bytes, [&]<class T>(T) {
-    auto* out = static_cast<T*>(to);
-    const auto* in = static_cast<const T*>(keys);
-    for (Count i = 0; i < count; ++i) out[next[buckets[i]]++] = in[i];
-  });
-}
 
 }  // namespace
 
@@ -88,8 +76,7 @@ void LineSorter::sort(const std::byte* values, std::byte* out, Count length, Scr
   decode(out, keys, length);
 }
 
-Scratch LineSorter::choose_splitters(const std::byte* values, Count length, Count buckets) const {
-  const Count samples = buckets * samples_per_bucket;
+Scratch LineSorter::sorted_sample(const std::byte* values, Count length, Count samples) const {
   Scratch keys(samples * key_width_);
   std::mt19937_64 random;
   for (Count i = 0; i < samples; ++i) {
@@ -97,51 +84,63 @@ Scratch LineSorter::choose_splitters(const std::byte* values, Count length, Coun
     encode(keys.data() + i * key_width_, values + place * value_width_, 1, place, 0);
   }
   sort_keys_(keys.data(), samples, key_width_);
-  copy_strided(keys.data(), 1, keys.data() + samples_per_bucket * key_width_, samples_per_bucket,
-               buckets - 1, key_width_);
   return keys;
+}
+
+template <class Key>
+std::vector<Count> LineSorter::deal(const std::byte* values, Key* keys, Count length,
+                                    Workers& workers) const {
+  const Count threads = workers.threads_for(cost_per_key * length);
+  const Count buckets = std::min(std::max(4 * threads, length >> 14), most_buckets);
+  const Count samples = buckets * samples_per_bucket;
+  const Scratch sample = sorted_sample(values, length, samples);
+  const Splitters<Key> splitters(std::span(reinterpret_cast<const Key*>(sample.data()), samples),
+                                 buckets);
+
+  const Count chunks = 8 * threads;
+  std::vector<Cursors> cursors(chunks);
+  const auto for_each_key = [&](const auto& visit) {
+    workers.each(chunks, cost_per_key * length, [&](Count chunk) {
+      std::array<Key, Splitters<Key>::batch> block;
+      Prefetcher prefetcher;
+      Cursors own = cursors[chunk];
+      const Count end = length * (chunk + 1) / chunks;
+      for (Count start = length * chunk / chunks; start < end; start += block.size()) {
+        const Count count = std::min<Count>(block.size(), end - start);
+        encode(block.data(), values + start * value_width_, count, start, 1);
+        prefetcher.restart(1);
+        prefetcher.add(values + (start + count) * value_width_,
+                       std::min(count, end - start - count) * value_width_);
+        prefetcher.advance(1);
+        splitters.classify(block.data(), count,
+                           [&own, visit](Key key, Count bucket) { visit(key, own[bucket]++); });
+      }
+      cursors[chunk] = own;
+    });
+  };
+
+  for_each_key([](Key, Count) {});
+  std::vector<Count> starts = {0};
+  for (Count bucket = 0, dealt = 0; bucket < buckets; ++bucket) {
+    for (Cursors& chunk : cursors) dealt += std::exchange(chunk[bucket], Count{dealt});
+    starts.push_back(dealt);
+  }
+  for_each_key([keys](Key key, Count place) {
+    __builtin_prefetch(keys + place + 64 / sizeof(Key), 1);
+    keys[place] = key;
+  });
+  return starts;
 }
 
 // A sample sort: keys are dealt to buckets of about equal size, and each is sorted by one thread.
 void LineSorter::sort_in_parallel(const std::byte* values, std::byte* out, Count length,
                                   Scratch& room, Workers& workers) const {
-  const Count cost = 32 * length;
-  const Count buckets = std::min(4 * workers.threads_for(cost), most_buckets);
-  const Scratch splitters = choose_splitters(values, length, buckets);
-  const Classify classify = loops().classify(key_width_);
   std::byte* keys = place_for_keys(out, length, room);
-
-  const Count chunks = 4 * buckets;
-  std::vector<Cursors> cursors(chunks);
-  const auto for_each_block = [&](const auto& visit) {
-    workers.each(chunks, cost, [&](Count chunk) {
-      const Scratch block(block_length * key_width_);
-      std::array<std::uint8_t, block_length> bucket_of;
-      const Count end = length * (chunk + 1) / chunks;
-      for (Count start = length * chunk / chunks; start < end; start += block_length) {
-        const Count count = std::min(block_length, end - start);
-        encode(block.data(), values + start * value_width_, count, start, 1);
-        classify(bucket_of.data(), block.data(), count, splitters.data(), buckets - 1);
-        visit(cursors[chunk], block.data(), bucket_of.data(), count);
-      }
-    });
-  };
-
-  for_each_block([](Cursors& sizes, const void*, const std::uint8_t* bucket_of, Count count) {
-    count_buckets(sizes, bucket_of, count);
+  std::vector<Count> starts;
+  with_width(key_width_, [&]<class Key>(Key) {
+    starts = deal(values, reinterpret_cast<Key*>(keys), length, workers);
   });
-  std::vector<Count> starts = {0};
-  for (Count bucket = 0, dealt = 0; bucket < buckets; ++bucket) {
-    for (Cursors& chunk : cursors) {
-      const Count size = std::exchange(chunk[bucket], dealt);
-      dealt += size;
-    }
-    starts.push_back(dealt);
-  }
-  for_each_block([&](Cursors& next, const void* block, const std::uint8_t* bucket_of, Count count) {
-    deal_keys(next, keys, block, bucket_of, count, key_width_);
-  });
-  workers.each(buckets, cost, [&](Count bucket) {
+  workers.each(std::ssize(starts) - 1, cost_per_key * length, [&](Count bucket) {
     const Count start = starts[bucket];
     const Count count = starts[bucket + 1] - start;
     sort_keys_(keys + start * key_width_, count, key_width_);

@@ -1,6 +1,8 @@
 // Sorts one dense line of values, through unsigned keys that are in the same order.
 #pragma once
 
+#include <vector>
+
 #include "scratch.hpp"
 #include "workers.hpp"
 
@@ -8,6 +10,9 @@ namespace flowrun::eigen {
 
 class LineSorter {
  public:
+  /// A rough count of the operations in sorting one element.
+  static constexpr Count cost_per_key = 32;
+
   /// With `positions`, results are the int64 places of the values, and equal ones keep their order.
   /// `total` is about how many elements will be sorted in all.
   LineSorter(flowrun_dtype dtype, bool positions, Count total);
@@ -27,8 +32,11 @@ class LineSorter {
 
  private:
   std::byte* place_for_keys(std::byte* out, Count length, Scratch& room) const;
-  [[nodiscard]] Scratch choose_splitters(const std::byte* values, Count length,
-                                         Count buckets) const;
+  [[nodiscard]] Scratch sorted_sample(const std::byte* values, Count length, Count samples) const;
+
+  /// Writes the keys bucket by bucket. Gives where each bucket starts, and then their end.
+  template <class Key>
+  std::vector<Count> deal(const std::byte* values, Key* keys, Count length, Workers& workers) const;
 
   KeyLoops loops_;
   bool positions_;

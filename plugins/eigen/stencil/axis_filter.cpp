@@ -58,6 +58,11 @@ class AxisFilter : public Filter {
     return cost;
   }
 
+  [[nodiscard]] Count passes() const override {
+    return std::max<Count>(1,
+                           std::ranges::count_if(axes_, [](const Axis& a) { return a.taps > 1; }));
+  }
+
  private:
   struct Axis {
     Count taps;
@@ -78,10 +83,11 @@ class AxisFilter : public Filter {
       std::vector<Count> offsets = offsets_of(axes_[axis], inner);
       for (Count line = 0; line < outer; ++line) {
         const Count first = line * reach.held_count * inner;
-        std::byte* in = tile.data() + first * width_;
+        const std::byte* in = tile.data() + first * width_;
         if (reach.needs_padding()) {
-          in = room[0].reserve(reach.padded * inner * width_);
-          tile.pad_lines(in, reach, {.first = first, .row_stride = inner, .columns = inner});
+          std::byte* padded = room.buffers[0].reserve(reach.padded * inner * width_);
+          tile.pad_lines(padded, reach, {.first = first, .row_stride = inner, .columns = inner});
+          in = padded;
         }
         filter(axes_[axis], offsets,
                {out + line * reach.results * inner * width_, in, reach.results, inner}, room);
@@ -96,8 +102,8 @@ class AxisFilter : public Filter {
     const Count inner = tile.inner(axis);
     const Count most = 512 / width_;
     const Bundles bundles(tile.outer(axis), inner, most);
-    std::byte* padded = room[0].reserve(reach.padded * most * width_);
-    std::byte* filtered = room[1].reserve(reach.results * most * width_);
+    std::byte* padded = room.buffers[0].reserve(reach.padded * most * width_);
+    std::byte* filtered = room.buffers[1].reserve(reach.results * most * width_);
     for (Count k = 0; k < bundles.count(); ++k) {
       const Bundle from = bundles.at(k, reach.held_count);
       const Bundle to = bundles.at(k, reach.results);
@@ -122,15 +128,17 @@ class AxisFilter : public Filter {
     if (axis.doubles) return join_by_doubling(axis, lines, room);
     // The rows under the window should stay in the first cache as it moves down.
     const Count strip = std::max<Count>(1, (16 << 10) / axis.taps / 256) * 256 / width_;
-    if (lines.step <= 2 * strip) {
-      return weigh_(lines.out, lines.in, offsets, axis.weights.data(), lines.results * lines.step);
-    }
+    const auto weigh = [&](Count first, Count count) {
+      room.in_parts(count, width_, [&](Count bytes, Count length) {
+        const Count at = first * width_ + bytes;
+        weigh_(lines.out + at, lines.in + at, offsets, axis.weights.data(), length);
+      });
+    };
+    if (lines.step <= 2 * strip) return weigh(0, lines.results * lines.step);
     // Last strip first: it overruns into the first strip of the next row.
     for (Count left = (lines.step - 1) / strip * strip; left >= 0; left -= strip) {
       for (Count row = 0; row < lines.results; ++row) {
-        const Count at = (row * lines.step + left) * width_;
-        weigh_(lines.out + at, lines.in + at, offsets, axis.weights.data(),
-               std::min(strip, lines.step - left));
+        weigh(row * lines.step + left, std::min(strip, lines.step - left));
       }
     }
   }
@@ -141,7 +149,8 @@ class AxisFilter : public Filter {
     const Count row_bytes = lines.step * width_;
     const Count size = lines.results * lines.step;
     Count rows = lines.results + axis.taps - 1;
-    std::array buffers = {room[2].reserve(rows * row_bytes), room[3].reserve(rows * row_bytes)};
+    std::array buffers = {room.buffers[2].reserve(rows * row_bytes),
+                          room.buffers[3].reserve(rows * row_bytes)};
     const std::byte* spans = lines.in;
     const auto replace_spans = [&](Elementwise loop, const void* operand) {
       loop(buffers[0], spans, operand, nullptr, rows * lines.step);

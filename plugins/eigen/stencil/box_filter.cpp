@@ -24,10 +24,14 @@ struct Runs {
   Count step;   ///< the distance between taps along the last axis that has several
   std::vector<Count> offsets;
 
+  /// Calls visit(out, in, count) for each part of each run.
   template <class Visit>
-  void each(const Visit& visit) const {
+  void each(FilterRoom& room, const Visit& visit) const {
     for (Count run = 0; run < count; ++run) {
-      visit(out + run * pitch * width, in + starts.address(run) * width);
+      std::byte* to = out + run * pitch * width;
+      const std::byte* from = in + starts.address(run) * width;
+      room.in_parts(length, width,
+                    [&](Count bytes, Count part) { visit(to + bytes, from + bytes, part); });
     }
   }
 };
@@ -101,9 +105,9 @@ class WeightedFilter : public BoxFilter {
   }
 
  private:
-  void filter(const Runs& runs, FilterRoom& /*room*/) const override {
-    runs.each([&](std::byte* out, const std::byte* in) {
-      weigh_(out, in, runs.offsets, weights_.data(), runs.length);
+  void filter(const Runs& runs, FilterRoom& room) const override {
+    runs.each(room, [&](std::byte* out, const std::byte* in, Count count) {
+      weigh_(out, in, runs.offsets, weights_.data(), count);
     });
   }
 
@@ -124,15 +128,11 @@ class ExtremeFilter : public BoxFilter {
             Form::arrays)) {}
 
  private:
-  void filter(const Runs& runs, FilterRoom& /*room*/) const override {
-    runs.each([&](std::byte* out, const std::byte* in) {
-      for (Count start = 0; start < runs.length; start += block_length) {
-        const Count count = std::min(block_length, runs.length - start);
-        std::byte* part = out + start * runs.width;
-        fill_(part, &neutral_, {.columns = count, .stride = 0});
-        for (const Count offset : runs.offsets) {
-          join_(part, part, in + (start + offset) * runs.width, nullptr, count);
-        }
+  void filter(const Runs& runs, FilterRoom& room) const override {
+    runs.each(room, [&](std::byte* out, const std::byte* in, Count count) {
+      fill_(out, &neutral_, {.columns = count, .stride = 0});
+      for (const Count offset : runs.offsets) {
+        join_(out, out, in + offset * runs.width, nullptr, count);
       }
     });
   }
@@ -157,9 +157,9 @@ class NetworkRankFilter : public BoxFilter {
 
  private:
   void filter(const Runs& runs, FilterRoom& room) const override {
-    const Network network{exchanges_, room[0].reserve(tap_count() * wire_bytes)};
-    runs.each([&](std::byte* out, const std::byte* in) {
-      loops_.select(out, in, runs.offsets, network, order_, runs.length);
+    const Network network{exchanges_, room.buffers[0].reserve(tap_count() * wire_bytes)};
+    runs.each(room, [&](std::byte* out, const std::byte* in, Count count) {
+      loops_.select(out, in, runs.offsets, network, order_, count);
     });
   }
 
@@ -219,10 +219,10 @@ class SlidingRankFilter : public BoxFilter {
 
  private:
   void filter(const Runs& runs, FilterRoom& room) const override {
-    std::byte* sorted = room[0].reserve(runs.in_size * 8);
-    sorter_.sort(runs.in, sorted, runs.in_size, room[1]);
+    std::byte* sorted = room.buffers[0].reserve(runs.in_size * 8);
+    sorter_.sort(runs.in, sorted, runs.in_size, room.buffers[1]);
     const std::span places(reinterpret_cast<const Count*>(sorted), runs.in_size);
-    auto* ranks = reinterpret_cast<std::uint32_t*>(room[2].reserve(runs.in_size * 4));
+    auto* ranks = reinterpret_cast<std::uint32_t*>(room.buffers[2].reserve(runs.in_size * 4));
     for (Count rank = 0; rank < runs.in_size; ++rank) ranks[places[rank]] = rank;
     sdk::with_type(dtype_, [&]<class T>(T) { slide<T>(runs, places, ranks); });
   }

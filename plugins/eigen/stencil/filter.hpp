@@ -5,12 +5,27 @@
 #include <memory>
 #include <span>
 
+#include "interpreter/prefetcher.hpp"
 #include "stencil/tile.hpp"
 
 namespace flowrun::eigen {
 
-/// One thread's working memory, which a filter may use as it likes.
-using FilterRoom = std::array<Scratch, 4>;
+/// What a filter has of its own on one thread.
+struct FilterRoom {
+  /// Calls visit(bytes before, count) for parts of a run of results, and prefetches between them.
+  template <class Visit>
+  void in_parts(Count count, Count width, const Visit& visit) {
+    const Count part = 1024 / width;
+    for (Count done = 0; done < count; done += part) {
+      const Count length = std::min(part, count - done);
+      visit(done * width, length);
+      prefetcher.advance(length);
+    }
+  }
+
+  std::array<Scratch, 4> buffers;
+  Prefetcher prefetcher;  ///< its work is counted in results, of all passes
+};
 
 class Filter {
  public:
@@ -21,6 +36,9 @@ class Filter {
 
   /// A rough count of the operations for one result.
   [[nodiscard]] virtual Count cost() const = 0;
+
+  /// How many times it goes over a tile.
+  [[nodiscard]] virtual Count passes() const { return 1; }
 
   /// The size of tile that suits it.
   [[nodiscard]] virtual Count tile_bytes() const { return 192 << 10; }

@@ -29,6 +29,20 @@ Count source_index(Count index, Count extent, flowrun_border border) {
   }
 }
 
+/// Single elements join the segment before them, where they repeat it or go on backwards.
+void append(std::vector<Reach::Segment>& segments, Reach::Segment next) {
+  if (!segments.empty() && next.count == 1 && next.held != Reach::Segment::outside) {
+    Reach::Segment& last = segments.back();
+    const Count step = last.count == 1 ? next.held - last.held : last.step;
+    if (last.held != Reach::Segment::outside && (step == 0 || step == -1) &&
+        next.held == last.held + last.count * step) {
+      last = {last.held, last.count + 1, step};
+      return;
+    }
+  }
+  segments.push_back(next);
+}
+
 }  // namespace
 
 Reach::Reach(const Window& window, Count source_extent, Count result_start, Count result_count)
@@ -47,7 +61,7 @@ Reach::Reach(const Window& window, Count source_extent, Count result_start, Coun
       least = std::min(least, source);
       beyond = std::max(beyond, source + count);
     }
-    segments.push_back({source, count});
+    append(segments, {source, count});
   }
 
   held_start = std::min(least, source_extent - 1);
@@ -72,35 +86,42 @@ Count Tile::inner(std::size_t axis) const {
   return product_of(std::span(extents_).subspan(axis + 1));
 }
 
-std::byte* Tile::next(const std::vector<Count>& extents) {
-  next_extents_ = extents;
+std::byte* Tile::next(std::span<const Count> extents) {
+  next_extents_.assign(extents.begin(), extents.end());
   return next_.reserve(product_of(extents) * width_);
 }
 
 std::byte* Tile::next(std::size_t axis, Count extent) {
   next_extents_ = extents_;
   next_extents_[axis] = extent;
-  return next(next_extents_);
+  return next_.reserve(product_of(next_extents_) * width_);
 }
 
 void Tile::advance() {
   std::swap(current_, next_);
+  data_ = current_.data();
   std::swap(extents_, next_extents_);
+}
+
+void Tile::advance_to(const std::byte* values) {
+  advance();
+  data_ = values;
 }
 
 void Tile::pad_lines(std::byte* out, const Reach& reach, Patch lines) const {
   const bool is_dense = lines.stride == 1 && lines.row_stride == lines.columns;
-  for (const auto [held, count] : reach.segments) {
+  for (const auto [held, count, step] : reach.segments) {
     const Count size = count * lines.columns;
-    Patch part = lines;
-    part.first += held * lines.row_stride;
-    part.rows = count;
+    const Count first = lines.first + held * lines.row_stride;
+    const Count along = step * lines.row_stride;
     if (held == Reach::Segment::outside) {
       load_(out, &outside_, {.columns = size, .stride = 0});
-    } else if (is_dense) {
-      std::memcpy(out, data() + part.first * width_, size * width_);
+    } else if (is_dense && step == 1) {
+      std::memcpy(out, data() + first * width_, size * width_);
+    } else if (lines.columns == 1) {
+      load_(out, data(), {.first = first, .columns = count, .stride = along});
     } else {
-      load_(out, data(), part);
+      load_(out, data(), {first, count, along, lines.columns, lines.stride});
     }
     out += size * width_;
   }

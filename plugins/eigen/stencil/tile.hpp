@@ -22,10 +22,11 @@ struct Reach {
     static constexpr Count outside = -1;
     Count held;
     Count count;
+    Count step = 1;  ///< from one held element to the next: 1, 0 or -1
   };
 
   [[nodiscard]] bool needs_padding() const {
-    return segments.size() > 1 || segments[0].held == Segment::outside;
+    return segments.size() > 1 || segments[0].held == Segment::outside || segments[0].step != 1;
   }
 
   Count results;
@@ -43,14 +44,16 @@ class Tile {
 
   [[nodiscard]] Count width() const { return width_; }
   [[nodiscard]] const std::vector<Count>& extents() const { return extents_; }
-  [[nodiscard]] std::byte* data() const { return current_.data(); }
+  [[nodiscard]] const std::byte* data() const { return data_; }
   [[nodiscard]] Count outer(std::size_t axis) const;
   [[nodiscard]] Count inner(std::size_t axis) const;
 
   /// Room for the next array, which is the tile's after `advance`.
-  std::byte* next(const std::vector<Count>& extents);
+  std::byte* next(std::span<const Count> extents);
   std::byte* next(std::size_t axis, Count extent);
   void advance();
+  /// The same, for values that may lie elsewhere, where they must allow for overruns too.
+  void advance_to(const std::byte* values);
 
   /// Writes padded lines side by side. `lines` is the patch of one element from each, where their
   /// first held elements are, with the stride along the lines as its row_stride.
@@ -68,6 +71,7 @@ class Tile {
   Fetch load_;
   std::vector<Count> extents_;
   std::vector<Count> next_extents_;
+  const std::byte* data_ = nullptr;
   Scratch current_;
   Scratch next_;
 };

@@ -1,0 +1,142 @@
+"""The paths that the eigen backend takes only for large or particular arrays, at each level."""
+
+import numpy as np
+import pytest
+from oracle import assert_like_numpy, lines
+
+RANDOM = np.random.default_rng(5)
+
+
+@pytest.fixture(params=["", "-AVX512F", "-AVX2"], ids=["best", "avx2", "baseline"])
+def lab(lab, request):
+    lab.env["GLIBC_TUNABLES"] = f"glibc.cpu.hwcaps={request.param}"
+    return lab
+
+
+def test_transposed_and_repeated_operands(lab):
+    expressions = """
+        transpose(a)
+        transpose(uint8(a & 255)) ^ transpose(uint16(a)) ^ flip(transpose(int64(a)), 0)
+        transpose(a[:20]) + 1
+        transpose(cube, (2, 1, 0))
+        transpose(cube, (1, 2, 0)) - cube[0, 0, :, None]
+        transpose(cube, (0, 2, 1))[:, 3:, ::-1]
+        transpose(doubles)
+        transpose(octets)
+        transpose(words)
+        frames - frames[0]
+        frames[:, None] * frames[:2, :, :1]
+    """
+    a = RANDOM.integers(0, 2**16, (523, 261), np.int32)
+    arrays = {
+        "a": a,
+        "doubles": a / 3,
+        "octets": a.astype(np.uint8),
+        "words": a.astype(np.uint16),
+        "cube": RANDOM.random((67, 70, 9), np.float32),
+        "frames": RANDOM.random((34, 181, 191), np.float32),
+    }
+    assert_like_numpy(lab, lines(expressions), arrays, "eigen", rtol=0)
+
+
+def test_a_transposed_operand_reports_the_lowest_overflow(lab):
+    cube = np.ones((80, 3, 70), np.int8)
+    cube[5, 2, 11] = cube[70, 0, 12] = 127
+    outcome = lab.compute({"y": "transpose(cube) + 1"}, {"cube": cube}, backend="eigen")
+    outcome.failed(1, "overflow", "[11, 2, 5]")
+
+
+def test_borders_and_joins(lab):
+    expressions = """
+        pad(a, ((2, 1), (150, 70)), mode="edge")
+        pad(a, 200, mode="reflect")
+        roll(a, 67, axis=1)
+        concatenate((a, a[:, ::-1], a[:, :65]), axis=1)
+        take(a[0], nearly)
+    """
+    nearly = np.concatenate([np.arange(192), np.full(128, 7)])
+    nearly[[70, 200]] = 3
+    arrays = {"a": RANDOM.random((5, 301)), "nearly": nearly}
+    assert_like_numpy(lab, lines(expressions), arrays, "eigen", rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_division_of_blocks_of_every_magnitude(lab, dtype):
+    bits = np.repeat([3, 31, 49, 50, 51, 53, 62], 2048)
+    low = -(1 << bits) if dtype == np.int64 else 0
+    b = RANDOM.integers(low >> bits // 2, 1 << bits - bits // 2).astype(dtype)
+    a = RANDOM.integers(low, 1 << bits).astype(dtype)
+    a[::2] -= a[::2] % np.where(b[::2] == 0, 1, b[::2])
+    expressions = ["a // b", "a % b", "(a | 1) // b", "a // 10", "b % a"]
+    assert_like_numpy(lab, expressions, {"a": a, "b": b}, "eigen", overflow="wrap")
+
+
+def test_overflow_among_small_numbers(lab):
+    a = np.full(300_000, -(2**31), np.int64)
+    assert (lab.compute({"y": "a * a"}, {"a": a}, backend="eigen").array("y") == 2**62).all()
+    a[123_457] = 2**32
+    lab.compute({"y": "a * a"}, {"a": a}, backend="eigen").failed(1, "overflow", "[123457]")
+    steps = np.full(300_000, 10_000, np.int32)
+    outcome = lab.compute({"y": "cumsum(a, dtype=int32)"}, {"a": steps}, backend="eigen")
+    outcome.failed(1, "overflow", f"[{2**31 // 10_000}]")
+
+
+def test_sorting_skewed_keys_on_all_cores(lab):
+    count = 150_001
+    arrays = {
+        "spread": RANDOM.normal(size=count).astype(np.float32),
+        "cluster": np.where(RANDOM.random(count) < 0.02, -1e300, 1 + RANDOM.random(count) * 1e-12),
+        "few": RANDOM.choice(np.int32([-(2**31), 0, 0, 0, 0, 1, 2**31 - 1]), count),
+        "same": np.full(count, 2**64 - 1, np.uint64),
+        "octets": RANDOM.integers(-128, 128, count, np.int8),
+    }
+    arrays["spread"][::9] = np.nan
+    expressions = [f"{order}({name})" for order in ("sort", "argsort") for name in arrays]
+    assert_like_numpy(lab, expressions, arrays, "eigen", rtol=0)
+
+
+def test_counting_into_few_and_many_bins(lab):
+    expressions = [
+        text.replace("N", str(bins))
+        for bins in (3, 511, 512, 70_001, 400_003)
+        for text in ("bincount(k % N, N)", "bincount(k % N, N, x)", "group_max(x, k % N, N)")
+    ]
+    arrays = {"k": RANDOM.integers(0, 2**20, 200_003, np.int32), "x": RANDOM.random(200_003)}
+    assert_like_numpy(lab, [*expressions, "histogram(x, 7, (0.1, 0.8))"], arrays, "eigen", 1e-12)
+
+
+def test_rows_that_end_within_a_vector(lab):
+    expressions = [
+        text.replace("N", str(length))
+        for length in (24, 31, 37, 65, 1025, 1031)
+        for text in lines("""
+            sum(a[:, :N], axis=1)
+            std(a[:, :N], axis=1)
+            argmin(a[:, :N], axis=1)
+            max(octets[:, :N], axis=1)
+            cumsum(a[:, :N], axis=1)
+        """)
+    ]
+    a = RANDOM.random((6, 1031), np.float32)
+    arrays = {"a": a, "octets": (a * -100).astype(np.int8)}
+    assert_like_numpy(lab, expressions, arrays, "eigen")
+
+
+def test_filters_over_many_tiles(lab):
+    expressions = [
+        f'{call}, mode="{mode}")'
+        for mode in ("reflect", "constant", "nearest", "mirror", "wrap")
+        for call in ("gaussian_filter(a, 1.5", "convolve(a, w", "gaussian_filter(cube, 1.0")
+    ]
+    arrays = {
+        "a": RANDOM.random((390, 2111)),
+        "w": RANDOM.random((3, 4)),
+        "cube": RANDOM.random((41, 67, 59), np.float32),
+    }
+    assert_like_numpy(lab, expressions, arrays, "eigen")
+
+
+def test_narrow_products(lab):
+    expressions = [f"a[:, :, :{k}] @ b[:, :{k}, :{n}]" for k in (3, 8, 9) for n in (1, 2, 3, 4, 5)]
+    arrays = {"a": RANDOM.random((7, 5, 9), np.float32), "b": RANDOM.random((7, 9, 5), np.float32)}
+    assert_like_numpy(lab, expressions, arrays, "eigen")
