@@ -12,4 +12,7 @@ namespace flowrun::run {
 void describe(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tallies,
               report::Report& report);
 
+/// Under --sanitize: names the described stages whose kernels it did not see.
+void warn_of_unsanitized(report::Report& report);
+
 }  // namespace flowrun::run

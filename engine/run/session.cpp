@@ -60,6 +60,7 @@ class Attempt {
 
   void describe_in(report::Report& report) const {
     describe(setting_.graph, plan_, median_of(runs_), report);
+    if (setting_.kernel_options.sanitize) warn_of_unsanitized(report);
   }
 
   /// Halves the budget of the memory that ran out. False where the run cannot begin again.

@@ -118,3 +118,13 @@ def test_ten_thousand_stages(lab):
     stages = {f"s{k}": f"s{k - 1} + 1" for k in range(1, 10_000)}
     job = {"stages": {"s0": "arange(4)", **stages}, "outputs": {"y.npy": "s9999"}}
     assert_matches(lab.run(job).array("y"), np.arange(4) + 9999)
+
+
+def test_sanitize_warns_of_a_kernel_that_does_not_run(lab):
+    stage = {
+        "source": "kernel void k(global int* y) { y[0] = 7; }",
+        "args": {"y": {"out": "int32", "shape": [1]}},
+        "equivalent": {"y": "7"},
+    }
+    outcome = lab.compute({"y": stage}, {}, "--sanitize", backend="eigen").succeeded()
+    assert "--sanitize does not check y" in outcome.report["warnings"][0]
