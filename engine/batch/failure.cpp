@@ -20,12 +20,6 @@ std::optional<Error> error_from(const std::function<void()>& work) {
   }
 }
 
-void fail(report::Report& report, const Error& error) {
-  if (report.error) return;
-  report.status = error.status();
-  report.error = error;
-}
-
 void attempt(report::Report& report, const std::function<void()>& work) {
   if (const auto error = error_from(work)) fail(report, *error);
 }

@@ -4,15 +4,12 @@
 #include <functional>
 #include <optional>
 
-#include "report/report.hpp"
+#include "report/failure.hpp"
 
 namespace flowrun::batch {
 
 /// Does the work, and returns whatever it throws as an Error.
 std::optional<Error> error_from(const std::function<void()>& work);
-
-/// The first fault stands, since later ones tend to follow from it.
-void fail(report::Report& report, const Error& error);
 
 /// Does the work, and fails the report with whatever it throws.
 void attempt(report::Report& report, const std::function<void()>& work);

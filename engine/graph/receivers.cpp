@@ -4,6 +4,7 @@
 
 #include "core/text.hpp"
 #include "graph/purposes.hpp"
+#include "report/failure.hpp"
 
 namespace flowrun::graph {
 
@@ -45,12 +46,6 @@ std::optional<std::string> lack_of_backend(const Repeated& repeated, const Stage
   }
   return fmt::format("no second backend can run it, so it cannot be cross-checked ({})",
                      joined(reasons, "; "));
-}
-
-void fail(report::Report& report, const Error& error) {
-  if (report.error) return;
-  report.status = error.status();
-  report.error = error;
 }
 
 using Judges = std::vector<std::unique_ptr<checks::Check>>;

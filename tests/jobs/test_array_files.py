@@ -102,7 +102,9 @@ def test_hdf5_faults_are_explained(lab):
     read_dataset("entry/dat").failed(2, "s.h5", "did you mean '/entry/data'")
     read_dataset("entry/lzf").failed(2, "lzf", "HDF5_PLUGIN_PATH")
     read_dataset("title").failed(2, "text")
-    read_dataset("virtual").failed(2, "lost.h5")
+    read_dataset("virtual").failed(2, "lost.h5", "missing")
+    lab.write("lost.h5", (lab.folder / "s.h5").read_bytes()[:1000])
+    read_dataset("virtual").failed(2, "lost.h5", "truncated")
     partial = read_dataset("partial")
     assert partial.array("x").tolist() == [[value] * 5 for value in (1, 7, 7, 7)]
     assert "never written" in partial.report["warnings"][0]

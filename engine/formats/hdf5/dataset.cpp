@@ -156,7 +156,7 @@ std::vector<std::string> Dataset::linked_files() const {
   return files;
 }
 
-/// Looks for them as the library does, which would read the fill value for a missing one's frames.
+/// Looks for them as the library does, which would read a missing or damaged one as the fill value.
 std::vector<std::string> Dataset::virtual_sources(hid_t properties) const {
   if (std::getenv("HDF5_VDS_PREFIX") != nullptr) return {};
   std::size_t count = 0;
@@ -176,7 +176,11 @@ std::vector<std::string> Dataset::virtual_sources(hid_t properties) const {
       throw unreadable(path_, "its virtual dataset {} takes frames from {}, which is missing",
                        name_, name.string());
     }
-    files.insert(*found);
+    const std::string source = text_from([&](char* into, std::size_t size) {
+      return checked(H5Pget_virtual_dsetname(properties, index, into, size));
+    });
+    const bool is_new = files.insert(*found).second;
+    if (is_new && source.find('%') == std::string::npos) const Dataset opens(*found, source);
   }
   return {files.begin(), files.end()};
 }
