@@ -75,8 +75,8 @@ std::vector<std::string> files_under(const fs::path& folder) {
       paths.push_back(entry->path().lexically_relative(folder));
   }
   if (failure) throw cannot_run("cannot list {}: {}", folder.string(), failure.message());
-  std::ranges::partition(paths,
-                         [](const fs::path& path) { return path.filename() != report_name; });
+  std::partition(paths.begin(), paths.end(),
+                 [](const fs::path& path) { return path.filename() != report_name; });
   return paths;
 }
 
