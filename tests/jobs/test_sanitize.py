@@ -84,6 +84,14 @@ def test_sound_kernels_pass_and_give_their_results(lab):
     assert "uninitialised" in warning and "sincos" in warning
 
 
+def test_joined_vectors_do_not_crash_the_simulator(lab):
+    joined = "kernel void k(global float4* y) { float2 h = (float2)(1, 2); *y = (float4)(h, -h); }"
+    stage = kernel(joined, {"y": out("float32", 4)}, range={"global": [1]})
+    done = lab.compute({"y": stage}, {}, "--sanitize")
+    assert done.array("y").tolist() == [1, 2, -1, -2]
+    assert "joins vectors" in done.report["warnings"][0]
+
+
 def test_a_large_job_says_how_to_shrink_it(lab):
     passes = {
         "repeat": 10_000,

@@ -68,6 +68,31 @@ bool has_three_vectors(std::string_view text) {
   return false;
 }
 
+/// The items of the parenthesis that `tokens` starts with.
+int items_in(std::span<const Token> tokens) {
+  int items = 1;
+  int depth = 0;
+  for (const Token& token : tokens) {
+    depth += static_cast<int>(token == "(") - static_cast<int>(token == ")");
+    if (depth == 0) break;
+    if (depth == 1 && token == ",") ++items;
+  }
+  return items;
+}
+
+/// Whether a literal has fewer items than elements, as `(float4)(xy, zw)` has.
+bool joins_vectors(const Passage& passage) {
+  const Tokens& tokens = passage.tokens;
+  for (std::size_t at = 1; at + 2 < tokens.size(); ++at) {
+    if (tokens[at - 1] != "(" || tokens[at + 1] != ")" || tokens[at + 2] != "(") continue;
+    const int items = items_in(std::span(tokens).subspan(at + 2));
+    for (const int width : {3, 4, 8, 16}) {
+      if (items > 1 && items < width && tokens[at].ends_with(std::to_string(width))) return true;
+    }
+  }
+  return false;
+}
+
 /// Turns reports into findings, by the names of the kernel's parameters.
 struct Attribution {
   const Signature& signature;
@@ -126,10 +151,11 @@ struct Attribution {
 
 }  // namespace
 
-std::optional<std::string_view> untrackable_call(const Reach& reach) {
+std::optional<std::string_view> untrackable_feature(const Reach& reach) {
   for (const char* name : {"sincos", "fract", "modf", "frexp", "remquo", "lgamma_r"}) {
     if (reach.mentions(name)) return name;
   }
+  if (std::ranges::any_of(reach.passages(), joins_vectors)) return "a literal that joins vectors";
   return {};
 }
 
@@ -137,7 +163,7 @@ Oclgrind& Oclgrind::suited_to(const Reach& reach) {
   static std::array<Oclgrind*, 2> instances{};  // like a Device, never destroyed
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  const bool tracks_values = !untrackable_call(reach);
+  const bool tracks_values = !untrackable_feature(reach);
   Oclgrind*& instance = instances.at(tracks_values ? 1 : 0);
   if (instance == nullptr) instance = new Oclgrind(tracks_values);
   return *instance;

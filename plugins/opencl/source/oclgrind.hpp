@@ -9,8 +9,8 @@
 
 namespace flowrun::opencl {
 
-/// A function in the kernel's reach at which Oclgrind stops if it tracks uninitialised values.
-std::optional<std::string_view> untrackable_call(const Reach& reach);
+/// Something in the kernel's reach at which Oclgrind stops if it tracks uninitialised values.
+std::optional<std::string_view> untrackable_feature(const Reach& reach);
 
 /// A context of the simulator and its log, which last as long as the process. It runs one launch at
 /// a time.

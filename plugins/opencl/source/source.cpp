@@ -104,11 +104,11 @@ class UserKernel final : public Prepared {
  private:
   void choose_sanitizer(const Reach& reach) {
     sanitizer_ = &Oclgrind::suited_to(reach);
-    if (const auto call = untrackable_call(reach)) {
+    if (const auto feature = untrackable_feature(reach)) {
       warnings_ += fmt::format(
           "{}--sanitize does not look for uninitialised values in this kernel, since Oclgrind "
           "cannot follow them through {}",
-          warnings_.empty() ? "" : "\n", *call);
+          warnings_.empty() ? "" : "\n", *feature);
     }
   }
 
