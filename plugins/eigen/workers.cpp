@@ -8,12 +8,29 @@
 
 #include <algorithm>
 #include <mutex>
+#include <thread>
+#include <vector>
 
 namespace flowrun::eigen {
 
 struct Workers::Pool {
   explicit Pool(int threads)
       : limit(tbb::global_control::max_allowed_parallelism, threads), arena(threads) {}
+
+  template <class Share>
+  void run(Count copies, const Share& work) {
+#ifdef __SANITIZE_THREAD__  // which cannot see how the distribution's oneTBB orders its threads
+    std::vector<std::jthread> helpers(copies - 1);
+    for (std::jthread& helper : helpers) helper = std::jthread(work);
+    work();
+#else
+    arena.execute([&] {
+      tbb::task_group group;
+      for (Count helper = 1; helper < copies; ++helper) group.run(work);
+      group.run_and_wait(work);
+    });
+#endif
+  }
 
   tbb::global_control limit;
   tbb::task_arena arena;
@@ -42,11 +59,7 @@ sdk::Trap Workers::share(Count task_count, Count cost, const Work& work) {
     const std::lock_guard lock(mutex);
     first.merge(trap);
   };
-  pool_->arena.execute([&] {
-    tbb::task_group group;
-    for (Count helper = 1; helper < threads; ++helper) group.run(one_share);
-    group.run_and_wait(one_share);
-  });
+  pool_->run(threads, one_share);
   return first;
 }
 
