@@ -58,12 +58,13 @@ using Wrapping = std::conditional_t<Float<T>, T, Bits<T>>;
 
 template <class T>
 inline constexpr int bit_count = 8 * sizeof(T);
+// With the concept Float in these two, GCC 13.3 silently makes them zero.
 template <class T>
-inline constexpr T highest = Float<T> ? std::numeric_limits<T>::infinity()
-                                      : std::numeric_limits<T>::max();
+inline constexpr T highest = std::is_floating_point_v<T> ? std::numeric_limits<T>::infinity()
+                                                         : std::numeric_limits<T>::max();
 template <class T>
-inline constexpr T lowest = Float<T> ? -std::numeric_limits<T>::infinity()
-                                     : std::numeric_limits<T>::min();
+inline constexpr T lowest = std::is_floating_point_v<T> ? -std::numeric_limits<T>::infinity()
+                                                        : std::numeric_limits<T>::min();
 
 /// As sdk::with_type, but a bool is the byte that holds it.
 template <class Action>
