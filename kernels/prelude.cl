@@ -9,6 +9,8 @@
 //   PARAMETERS  what every kernel of the module takes first; ARGUMENTS passes them on
 
 #pragma OPENCL FP_CONTRACT OFF
+// Some drivers count warnings on standard error, even under -w.
+#pragma clang diagnostic ignored "-Weverything"
 #if HAS_FLOAT64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
@@ -18,7 +20,12 @@
 #endif
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+// Oclgrind cannot run what its compiler makes of an inlined call.
+#if OCLGRIND
+#define INLINE static
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define PASTE(a, b) a##b
 #define CONCAT(a, b) PASTE(a, b)
 #define AS(Type, value) CONCAT(as_, Type)(value)

@@ -2,6 +2,9 @@
 //
 // ACROSS items share one of a row's PARTS, and go through it a tile at a time. The outer coordinate
 // is reduced too.
+//
+// On a GPU the parts take turns with a row's tiles, and all goes from the end to the start: what
+// the last kernel wrote last is still in the cache.
 
 #define TILE (ACROSS * PACKS * LANES)
 
@@ -11,10 +14,13 @@ KERNEL reduce(PARAMETERS, global States* restrict partial) {
   const Index steps_per_part = CEIL_DIV(steps, PARTS);
   EACH_ITEM(item) {
     const Index team = QUOTIENT(LESSER(item, items - 1), ACROSS), member = REMAINDER(item, ACROSS);
-    const Index row = QUOTIENT(team, PARTS), part = team - row * PARTS;
-    const Index begin = part * steps_per_part, end = LESSER(begin + steps_per_part, steps);
+    const Index number = QUOTIENT(team, PARTS), part = team - number * PARTS;
+    const Index row = CPU ? number : ROWS - 1 - number;
+    const Index begin = CPU ? part * steps_per_part : part;
+    const Index end = CPU ? LESSER(begin + steps_per_part, steps) : steps;
     States total = no_states();
-    for (Index step = begin; step < end; ++step) {
+    for (Index turn = begin; turn < end; turn += CPU ? 1 : PARTS) {
+      const Index step = CPU ? turn : steps - 1 - turn;
       const Index outer = OUTERS == 1 ? 0 : QUOTIENT(step, tiles);
       const Index column = (step - outer * tiles) * TILE + member * LANES;
       Place at[PACKS];

@@ -74,7 +74,10 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_map& map
     layout.lanes = row_axis && row_axis->is_transposed ? 32 : cpu_lanes;
   } else {
     layout.lanes = widest_lanes(layout, streams);
-    packs = packs_for(program, streams, layout.lanes, 64);
+    packs = packs_for(program, streams, layout.lanes, row_axis ? 64 : 32);
+    // A small map is over soonest with many short work-items.
+    packs = std::min(packs,
+                     power_of_two_below(program.size() / layout.lanes / target.busy_items() / 2));
     if (row_axis) {
       packs = ceil_div(layout.rows(), ceil_div(layout.rows(), packs));
       const std::int64_t row_packs = ceil_div(layout.columns(), layout.lanes);

@@ -110,6 +110,7 @@ std::unique_ptr<Prepared> prepare_builtin(Context& context, const flowrun_primit
 }
 
 std::unique_ptr<Prepared> compile(Context& context, const Module& module, Steps steps) {
+  context.expect_arrays(module.magnitude());
   return std::make_unique<Compiled>(context, module, std::move(steps));
 }
 

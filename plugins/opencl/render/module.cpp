@@ -51,12 +51,13 @@ std::string Module::text() const {
   const Traits& traits = target_.traits;
   return definitions({{"CPU", target_.is_cpu},
                       {"NVIDIA", target_.nvidia},
+                      {"OCLGRIND", traits.is_oclgrind},
                       {"GROUP", target_.group},
                       {"HAS_FLOAT64", traits.has_float64},
                       {"HAS_INT64_ATOMICS", traits.has_int64_atomics},
                       {"ROUNDS_DIVIDE_AND_SQRT", traits.rounds_divide_and_sqrt},
-                      {"Index", is_wide_ ? "long" : "int"},
-                      {"Unsigned", is_wide_ ? "ulong" : "uint"},
+                      {"Index", is_wide() ? "long" : "int"},
+                      {"Unsigned", is_wide() ? "ulong" : "uint"},
                       {"PARAMETERS", parameters},
                       {"ARGUMENTS", names}}) +
          defines_ + file_text("prelude.cl") + body_;
@@ -132,7 +133,7 @@ void Module::define_extent(const std::string& name, std::int64_t value, bool var
                      : fmt::format("((Index){})", value)}});
 }
 
-void Module::cover(std::int64_t magnitude) { is_wide_ |= magnitude > std::int64_t{1} << 30; }
+void Module::cover(std::int64_t magnitude) { magnitude_ = std::max(magnitude_, magnitude); }
 
 void Module::allow_traps(std::uint32_t poisons, std::int64_t positions) {
   if (!target_.traits.has_int64_atomics && positions >= UINT32_MAX / poisons) {

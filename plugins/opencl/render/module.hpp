@@ -27,7 +27,9 @@ class Module {
   [[nodiscard]] const std::vector<flowrun_slot>& slots() const { return slots_; }
   [[nodiscard]] const std::vector<Argument>& arguments() const { return arguments_; }
   [[nodiscard]] std::uint32_t poisons() const { return poisons_; }
-  [[nodiscard]] std::int64_t index_bytes() const { return is_wide_ ? 8 : 4; }
+  [[nodiscard]] std::int64_t index_bytes() const { return is_wide() ? 8 : 4; }
+  /// The most that was covered: about the size of the largest array.
+  [[nodiscard]] std::int64_t magnitude() const { return magnitude_; }
   [[nodiscard]] std::string text() const;
 
   /// Above all text.
@@ -58,6 +60,7 @@ class Module {
   void allow_traps(std::uint32_t poisons, std::int64_t positions);
 
  private:
+  [[nodiscard]] bool is_wide() const { return magnitude_ > std::int64_t{1} << 30; }
   std::string take(Argument argument);
   std::string bound(const char* macro, std::uint32_t slot);
 
@@ -68,7 +71,7 @@ class Module {
   std::string body_;
   std::set<std::string> required_;
   std::uint32_t poisons_ = 0;
-  bool is_wide_ = false;
+  std::int64_t magnitude_ = 0;
 };
 
 }  // namespace flowrun::opencl

@@ -144,6 +144,12 @@ bool flowrun_context::is_staged(std::uint64_t bytes) const {
   return !traits().shares_host_memory && !traits().is_oclgrind && bytes >= least_staged_bytes;
 }
 
+void flowrun_context::expect_arrays(std::int64_t elements) {
+  if (pinning_.valid() || !is_staged(elements)) return;
+  // After a failure here, the first transfer tries again and reports it.
+  pinning_ = std::async(std::launch::async, [this] { device_.staging().pin(queue()); });
+}
+
 void flowrun_context::upload(cl_mem to, std::uint64_t offset, const void* from,
                              std::uint64_t bytes) {
   if (is_staged(bytes)) {

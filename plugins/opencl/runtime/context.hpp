@@ -71,6 +71,8 @@ struct flowrun_context {
   /// launch. A launch that needs several pieces gives each its own `piece` number.
   flowrun_buffer& scratch(std::size_t piece, std::uint64_t bytes);
 
+  /// Large ones get pinned memory ready, while their programs compile and their files are read.
+  void expect_arrays(std::int64_t elements);
   void upload(cl_mem to, std::uint64_t offset, const void* from, std::uint64_t bytes);
   void download(void* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes);
   void copy(cl_mem to, std::uint64_t to_offset, cl_mem from, std::uint64_t from_offset,
@@ -95,4 +97,5 @@ struct flowrun_context {
   std::deque<Timed> timed_;
   std::deque<flowrun_buffer> scratch_;
   std::unique_ptr<flowrun::opencl::TrapLog> traps_;
+  std::future<void> pinning_;
 };

@@ -1,6 +1,7 @@
 #include "runtime/staging.hpp"
 
 #include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
 #include <atomic>
@@ -9,19 +10,30 @@
 namespace flowrun::opencl {
 namespace {
 
-// Below this, the driver's own time for each command limits the rate.
-constexpr std::uint64_t chunk_bytes = 2 << 20;
-// On the bus while every copier fills or empties one.
-constexpr unsigned spare_stages = 4;
+// Large, since the driver takes tens of microseconds for each command.
+constexpr std::uint64_t chunk_bytes = 8 << 20;
+constexpr std::uint64_t least_piece_bytes = 512 << 10;
+// So many chunks of a transfer are under way, and one more may be on the bus.
+constexpr std::uint64_t most_movers = 3;
 
-unsigned copiers_among(unsigned threads) { return std::clamp(threads, 1U, 8U); }
+void copy_in_parallel(std::byte* to, const std::byte* from, std::size_t bytes, unsigned threads) {
+  const std::size_t pieces =
+      std::clamp<std::size_t>(bytes / least_piece_bytes, 1, std::max(threads, 1U));
+  // Isolated, or a thread that holds a stage might take up a mover and wait for another.
+  tbb::this_task_arena::isolate([&] {
+    tbb::parallel_for(std::size_t{0}, pieces, [&](std::size_t piece) {
+      const std::size_t start = bytes * piece / pieces;
+      std::memcpy(to + start, from + start, bytes * (piece + 1) / pieces - start);
+    });
+  });
+}
 
 }  // namespace
 
-void Staging::pin(cl_command_queue queue, unsigned threads) {
+void Staging::pin(cl_command_queue queue) {
   const std::scoped_lock lock(mutex_);
   if (pinned_) return;
-  const std::size_t bytes = (copiers_among(threads) + spare_stages) * chunk_bytes;
+  const std::size_t bytes = (most_movers + 1) * chunk_bytes;
   cl_int code = CL_SUCCESS;
   OwnedMemory pinned(clCreateBuffer(context_, CL_MEM_ALLOC_HOST_PTR, bytes, nullptr, &code));
   check(code, "pin host memory");
@@ -53,10 +65,10 @@ void Staging::give_back(Stage stage) {
   stage_freed_.notify_one();
 }
 
-void Staging::move_chunks(std::uint64_t bytes, unsigned threads, const Mover& move) {
-  // Threads that wake late take fewer chunks, and hold nobody up.
+void Staging::move_chunks(std::uint64_t bytes, const Mover& move) {
   std::atomic<std::uint64_t> next = 0;
-  tbb::parallel_for(0U, copiers_among(threads), [&](unsigned /*copier*/) {
+  const std::uint64_t movers = std::min((bytes + chunk_bytes - 1) / chunk_bytes, most_movers);
+  tbb::parallel_for(std::uint64_t{0}, movers, [&](std::uint64_t /*mover*/) {
     for (std::uint64_t start = 0; (start = next.fetch_add(chunk_bytes)) < bytes;) {
       Stage stage = take();
       try {
@@ -72,9 +84,9 @@ void Staging::move_chunks(std::uint64_t bytes, unsigned threads, const Mover& mo
 }
 
 void Staging::upload(Remote to, const std::byte* from, std::uint64_t bytes, unsigned threads) {
-  pin(to.queue, threads);
-  move_chunks(bytes, threads, [&](Stage& stage, std::uint64_t start, std::size_t size) {
-    std::memcpy(stage.memory, from + start, size);
+  pin(to.queue);
+  move_chunks(bytes, [&](Stage& stage, std::uint64_t start, std::size_t size) {
+    copy_in_parallel(stage.memory, from + start, size, threads);
     cl_event event = nullptr;
     check(clEnqueueWriteBuffer(to.queue, to.memory, CL_FALSE, to.offset + start, size, stage.memory,
                                0, nullptr, &event),
@@ -85,15 +97,15 @@ void Staging::upload(Remote to, const std::byte* from, std::uint64_t bytes, unsi
 }
 
 void Staging::download(std::byte* to, Remote from, std::uint64_t bytes, unsigned threads) {
-  pin(from.queue, threads);
-  move_chunks(bytes, threads, [&](Stage& stage, std::uint64_t start, std::size_t size) {
+  pin(from.queue);
+  move_chunks(bytes, [&](Stage& stage, std::uint64_t start, std::size_t size) {
     cl_event event = nullptr;
     check(clEnqueueReadBuffer(from.queue, from.memory, CL_FALSE, from.offset + start, size,
                               stage.memory, 0, nullptr, &event),
           "copy from the device");
     stage.transfer.reset(event);
     stage.await();
-    std::memcpy(to + start, stage.memory, size);
+    copy_in_parallel(to + start, stage.memory, size, threads);
   });
 }
 

@@ -24,8 +24,10 @@ class Staging {
     std::uint64_t offset;
   };
 
-  /// Pins nothing before the first transfer.
   explicit Staging(cl_context context) : context_(context) {}
+
+  /// Pins the ring unless that is done. Transfers do so themselves.
+  void pin(cl_command_queue queue);
 
   /// Returns when `from` has been read, which may be before the device has it all.
   void upload(Remote to, const std::byte* from, std::uint64_t bytes, unsigned threads);
@@ -40,8 +42,7 @@ class Staging {
   };
   using Mover = std::function<void(Stage& stage, std::uint64_t start, std::size_t size)>;
   /// Calls `move` for each chunk, with a stage of its own.
-  void move_chunks(std::uint64_t bytes, unsigned threads, const Mover& move);
-  void pin(cl_command_queue queue, unsigned threads);
+  void move_chunks(std::uint64_t bytes, const Mover& move);
   Stage take();
   void give_back(Stage stage);
 
