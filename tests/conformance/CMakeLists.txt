@@ -12,3 +12,18 @@ flowrun_conformance_test(eigen BACKENDS=eigen)
 flowrun_conformance_test(eigen-avx2 BACKENDS=eigen GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F)
 flowrun_conformance_test(eigen-baseline BACKENDS=eigen GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2)
 flowrun_conformance_test(opencl-cpu BACKENDS=opencl-cpu)
+
+# A GPU's skeletons, on a sample of the cases: compiling or simulating them all takes many minutes.
+flowrun_conformance_test(gpu-skeletons BACKENDS=opencl-cpu FLOWRUN_OPENCL_SKELETONS=gpu
+  "CASES=scan int32: SUM,sort int32,sort uint16,map float32: a long,counts in many bins")
+
+find_program(FLOWRUN_OCLGRIND oclgrind)
+if(FLOWRUN_OCLGRIND)
+  add_test(NAME conformance.oclgrind COMMAND ${FLOWRUN_OCLGRIND} --data-races --check-api
+    --max-wgsize 32 $<TARGET_FILE:test-conformance>)
+  string(JOIN , sample "reduce uint8" "reduce int8" "scan uint8" "scan uint16" "scan uint32"
+    "scatter float32" "stencil int32" "stencil int64" "stencil uint32" "a median of 3" "sort int16")
+  set_tests_properties(conformance.oclgrind PROPERTIES
+    ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache;BACKENDS=opencl-cpu;SIZES=small;CASES=${sample}"
+    FAIL_REGULAR_EXPRESSION "Kernel: |Oclgrind - ")
+endif()
