@@ -122,6 +122,12 @@ def test_rows_that_end_within_a_vector(lab):
     assert_like_numpy(lab, expressions, arrays, "eigen")
 
 
+def test_running_sums_down_wide_rows(lab):
+    expressions = [f"cumsum(a[:, :{width}], axis=0)" for width in (1023, 1024, 2049)]
+    arrays = {"a": RANDOM.integers(-9, 9, (300, 2049), np.int8)}
+    assert_like_numpy(lab, expressions, arrays, "eigen")
+
+
 def test_filters_over_many_tiles(lab):
     expressions = [
         f'{call}, mode="{mode}")'

@@ -12,6 +12,14 @@ namespace {
 constexpr Count scan_chunk_bytes = 128 << 10;
 constexpr Count enough_scan_tasks = 32;
 
+/// Wide rows are cut into equal strips, as many for each thread. Each column is scanned in order
+/// however they are cut, so no result depends on the threads.
+Count strip_of(Count outer, Count inner, Count threads) {
+  if (inner < block_length) return inner;
+  const Count sharers = outer < enough_scan_tasks ? std::min(threads, inner / 256) : 1;
+  return divide_up(inner, sharers * divide_up(inner, sharers * 2 * block_length));
+}
+
 /// The totals of all the chunks so far. Chunks take their turn in order.
 struct Relay {
   Tally totals;
@@ -29,14 +37,14 @@ class Scan : public sdk::Routine {
         length_(program.extents[scan.axis]),
         inner_(product_of(std::span(program.extents).subspan(scan.axis + 1))),
         outer_(script_.size / length_ / inner_),
-        strip_(std::min(inner_, 2 * block_length)),
+        strip_(strip_of(outer_, inner_, workers.threads_for(script_.size))),
         chunk_(std::max<Count>(1, scan_chunk_bytes / width_ / strip_)),
         workers_(workers) {
     if (loop_ == nullptr || (scan.flags & ~FLOWRUN_CHECKED) != 0) {
       throw sdk::Refused("eigen scans only with SUM or PROD, checked or not");
     }
     // A product of floats can leave its range and come back, so its order is kept.
-    is_relayed_ = scan.combine == FLOWRUN_SUM && strip_ == inner_ && length_ > 2 * chunk_ &&
+    is_relayed_ = scan.combine == FLOWRUN_SUM && inner_ < block_length && length_ > 2 * chunk_ &&
                   outer_ < enough_scan_tasks;
   }
 
@@ -81,6 +89,9 @@ class Scan : public sdk::Routine {
       for (Count at = 0; at < scan_.length_; at += step) {
         const ScanShape shape{lines, std::min(step, scan_.length_ - at), columns};
         const Count position = (first * scan_.length_ + at) * scan_.inner_ + column;
+        if (columns < scan_.inner_ && at + 1 < scan_.length_) {
+          prefetch(position + scan_.inner_, columns);
+        }
         write(position, values(position, lines * shape.length * columns), shape);
       }
     }
@@ -115,6 +126,14 @@ class Scan : public sdk::Routine {
       return machine_.view(position, count, buffer_.data());
     }
 
+    /// The processor does not foresee the jump to a strip's next row.
+    void prefetch(Count position, Count count) {
+      prefetcher_.restart(1);
+      machine_.list_loads(position, count, prefetcher_);
+      prefetcher_.add(out_ + position * scan_.width_, count * scan_.width_);
+      prefetcher_.advance(1);
+    }
+
     void add_up(const std::byte* chunk, ScanShape shape) {
       const Count stacked = std::max<Count>(1, total_lanes / shape.inner);
       total_.clear(stacked * shape.inner);
@@ -135,6 +154,7 @@ class Scan : public sdk::Routine {
 
     const Scan& scan_;
     Machine machine_;
+    Prefetcher prefetcher_;
     std::byte* out_;
     Scratch buffer_;
     Tally carry_;
