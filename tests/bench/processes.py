@@ -182,11 +182,17 @@ class ProcessTable:
             self.show(name, ours, folder, ("import numpy", "numpy", ["-c", "import numpy"]), 0.25)
 
     def kernel_passes(self, folder: Path) -> None:
+        """PoCL makes gathers of clamped indices, and those take most of either process's time."""
+        for entry in ("clamping", "branching"):
+            self.passes_of(entry, folder)
+
+    def passes_of(self, entry: str, folder: Path) -> None:
         passes, side = (5, 32) if self.options.toy else (500, 1000)
         u = self.random.random((side, side), np.float32)
         np.save(folder / "start.npy", u)
         kernel = {
             "kernel": str(SCRIPTS / "diffuse.cl"),
+            "entry": entry,
             "args": {"u": "u", "next": {"out": "float32", "shape": "shape(u)"}, "side": side},
         }
         loop = {
@@ -202,5 +208,5 @@ class ProcessTable:
         }
         ours = self.time_job(job, folder)
         require_close(np.load(folder / "out/u.npy"), diffused(u, passes))
-        peer = ("PyOpenCL script", "pyopencl", [SCRIPTS / "pyopencl_passes.py", passes])
-        self.show(f"A user's kernel, {passes} passes on {side}²", ours, folder, peer, 0.8)
+        peer = ("PyOpenCL script", "pyopencl", [SCRIPTS / "pyopencl_passes.py", passes, entry])
+        self.show(f"A user's {entry} kernel, {passes} passes on {side}²", ours, folder, peer, 0.8)

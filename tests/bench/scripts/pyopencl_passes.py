@@ -1,4 +1,4 @@
-"""pyopencl_passes.py PASSES runs diffuse.cl on start.npy, on a CPU device."""
+"""pyopencl_passes.py PASSES ENTRY runs a kernel of diffuse.cl on start.npy, on a CPU device."""
 
 import sys
 from pathlib import Path
@@ -14,7 +14,8 @@ cpu = next(
 )
 context = cl.Context([cpu])
 queue = cl.CommandQueue(context)
-kernel = cl.Program(context, Path(__file__).with_name("diffuse.cl").read_text()).build().diffuse
+program = cl.Program(context, Path(__file__).with_name("diffuse.cl").read_text()).build()
+kernel = cl.Kernel(program, sys.argv[2])
 u = np.load("start.npy")
 old, new = (cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=u) for _ in range(2))
 for _ in range(int(sys.argv[1])):
