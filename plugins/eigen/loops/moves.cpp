@@ -152,6 +152,7 @@ void choose(void* out, const void* a, const void* b, const void* c, Count count)
   const auto* no = static_cast<const T*>(c);
   INDEPENDENT
   for (Count i = 0; i < count; ++i) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): the sign is meant to fill the mask
     const auto mask = static_cast<T>(static_cast<std::int8_t>(-condition[i]));
     to[i] = static_cast<T>((yes[i] & mask) | (no[i] & ~mask));
   }
