@@ -1,7 +1,7 @@
 #include "batch/slurm.hpp"
 
 #include <algorithm>
-#include <cstdio>
+#include <cstdlib>
 
 #include "batch/failure.hpp"
 #include "batch/stored.hpp"
@@ -42,9 +42,11 @@ std::int64_t cluster_limit() {
   return array_limit(configuration);
 }
 
-/// The last of `--array=X`, `--array X`, `-aX` and `-a X`.
+/// The last of `--array=X`, `--array X`, `-aX` and `-a X`; else the variable that sbatch also
+/// prefers to the script's own line.
 std::optional<std::string> array_argument(const std::vector<std::string>& words) {
   std::optional<std::string> value;
+  if (const char* indices = std::getenv("SBATCH_ARRAY_INX")) value = indices;
   for (std::size_t k = 0; k < words.size(); ++k) {
     const std::string& word = words[k];
     const bool is_long = word.starts_with("--ar");
@@ -65,8 +67,8 @@ std::int64_t shards_in(const std::string& indices, std::int64_t limit) {
       std::strtoll(range.c_str() + (range.starts_with("0-") ? 2 : 0), nullptr, 10);
   if (last < 0 || (range != "0" && range != fmt::format("0-{}", last))) {
     throw invalid(
-        "--array={} would leave out shards; write 0-7 for 8 shards, or 0-7%2 to run two "
-        "at a time",
+        "the array {} (--array or SBATCH_ARRAY_INX) would leave out shards; write 0-7 for 8 "
+        "shards, or 0-7%2 to run two at a time",
         indices);
   }
   if (last >= limit) {

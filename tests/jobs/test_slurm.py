@@ -51,6 +51,12 @@ def test_slurm_gives_the_local_table(lab, cluster):
     assert all(0 < report["memory"]["budget_bytes"] <= 200 << 20 for report in outcome.reports)
 
 
+def test_an_array_from_the_environment_leaves_out_no_point(lab, cluster):
+    env = {**cluster, "SBATCH_ARRAY_INX": "0-1"}
+    lab.cli("submit", JOB, "--set", "gain=[1, 2, 3]", "--out", "out", "--wait", env=env).succeeded()
+    assert [row["total"] for row in rows_without_times(lab.out)] == ["6", "12", "18"]
+
+
 def test_a_refusal_is_not_taken_for_earlier_results(lab, cluster):
     lab.cli(JOB, "--set", "gain=1").succeeded()
     for flags in ((), ("--wait",), ("--wait", "--resume")):
