@@ -73,6 +73,12 @@ def test_hdf5_in_every_storage_and_dtype(lab):
             stored = array.astype(array.dtype.newbyteorder("<>"[k % 2]))
             file.create_dataset(f"entry/{k}", data=stored, **storages[k % 5])
             cases.append(({"file": "all.nxs", "dataset": f"entry/{k}"}, array))
+    with h5py.File(lab.folder / "indexes.h5", "w", libver="v110") as file:
+        array = noise((5, 6), "int16")
+        for k, limit in enumerate([(5, 6), (None, 6), (5, None), (None, None)] * 3):
+            options = [{}, {"compression": "gzip"}, {"fletcher32": True}][k % 3]
+            file.create_dataset(str(k), data=array, chunks=(2, 4), maxshape=limit, **options)
+            cases.append(({"file": "indexes.h5", "dataset": str(k)}, array))
     with h5py.File(lab.folder / "links.h5", "w", libver="v110") as file:
         file["scalar"] = np.array(2.5, ">f8")
         file["linked"] = h5py.ExternalLink("all.nxs", "/entry/10")
@@ -114,14 +120,68 @@ def test_hdf5_faults_are_explained(lab):
     assert "HDF5-DIAG" not in read_dataset("entry/data").failed(2, "s.h5", "corrupt").stderr
 
 
-def test_a_chunk_that_its_index_has_lost_is_not_read_as_zeros(lab):
+def words(*numbers, size=8):
+    return b"".join(number.to_bytes(size, "little") for number in numbers)
+
+
+CHUNKED = {"chunks": (1000,)}
+GZIP = {**CHUNKED, "compression": "gzip"}
+FLOAT32_FIELDS = bytes([23, 8, 0, 23, 127])
+
+
+@pytest.mark.parametrize(
+    ("storage", "sound", "damaged", "code", "phrase"),
+    [
+        ({}, words(3000, 3000), words(2000, 3000), 2, "8000 bytes"),
+        ({}, FLOAT32_FIELDS, FLOAT32_FIELDS[:-1] + b"~", 0, "unusual layout"),
+        (CHUNKED, words(3000, 3000), words(3001, 3000), 2, "limit"),
+        (CHUNKED, words(3000, 3000), words(2000, 3000), 0, "beyond its shape"),
+        (CHUNKED, words(1000, 4, size=4), words(1001, 4, size=4), 2, "wrong size"),
+        (CHUNKED, words(1000, 0), words(2000, 0), 2, "lost"),
+        (GZIP, words(1000, 0), words(2000, 0), 2, "lost"),
+        (GZIP, bytes(4) + words(1000, 0), words(1, size=4) + words(1000, 0), 2, "wrong size"),
+        (GZIP, words(1000, 4, size=4), words(1001, 4, size=4), 2, "cannot be unpacked"),
+    ],
+    ids=range(9),
+)
+def test_damaged_hdf5_metadata_is_noticed(lab, storage, sound, damaged, code, phrase):
     with h5py.File(lab.folder / "s.h5", "w") as file:
-        file.create_dataset("data", data=np.arange(3000), chunks=(1000,), compression="gzip")
-    content = (lab.folder / "s.h5").read_bytes()
-    start, elsewhere = (number.to_bytes(8, "little") for number in (1000, 2000))
-    index = content.index(b"TREE\x01")
-    lab.write("s.h5", content[:index] + content[index:].replace(start, elsewhere, 1))
-    read(lab, "s.h5").failed(2, "s.h5", "corrupt")
+        file.create_dataset("data", data=np.arange(1, 3001, dtype="f4"), **storage)
+    lab.write("s.h5", (lab.folder / "s.h5").read_bytes().replace(sound, damaged, 1))
+    outcome = read(lab, "s.h5")
+    assert outcome.code == code and phrase in outcome.stderr, outcome.stderr
+
+
+def test_hdf5_values_in_other_files_are_all_there_or_missed(lab):
+    row = np.arange(1, 9, dtype="i4")
+    lab.write("row.raw", row.tobytes())
+    with h5py.File(lab.folder / "parts.h5", "w") as file:
+        file["row"] = row
+        file.create_dataset("half", (8,), "i4", chunks=(4,))[:4] = 1
+    first = ("parts.h5", "row")
+    seconds = {
+        "whole": (".", "raw"),
+        "absent": ("parts.h5", "gone"),
+        "absent_here": (".", "gone"),
+        "unwritten": ("parts.h5", "half"),
+        "unmapped": None,
+    }
+    with h5py.File(lab.folder / "v.h5", "w", userblock_size=512) as file:
+        file.create_dataset("raw", (8,), "i4", external=[("row.raw", 0, h5py.h5f.UNLIMITED)])
+        for name, second in seconds.items():
+            layout = h5py.VirtualLayout((2, 8), "i4")
+            for k, source in enumerate(filter(None, (first, second))):
+                layout[k] = h5py.VirtualSource(*source, (8,))
+            file.create_virtual_dataset(name, layout)
+    source = {name: {"file": "v.h5", "dataset": name} for name in ("raw", *seconds)}
+    assert_reads(lab, [(source["raw"], row), (source["whole"], np.stack([row, row]))])
+    for name in ("absent", "absent_here"):
+        read(lab, source[name]).failed(2, "no dataset gone")
+    for name in ("unwritten", "unmapped"):
+        assert "never written" in read(lab, source[name]).succeeded().stderr
+    lab.write("row.raw", row[:4].tobytes())
+    for name in ("raw", "whole"):
+        read(lab, source[name]).failed(2, "row.raw", "truncated")
 
 
 def test_written_files_hold_the_same_bits(lab):

@@ -16,22 +16,33 @@ HostArray unshuffled(const HostArray& chunk) {
   for (std::int64_t plane = 0; plane < step; ++plane) {
     const std::byte* from = chunk.data() + plane * count;
     std::byte* to = elements.data() + plane;
-
     for (std::int64_t k = 0; k < count; ++k) to[k * step] = from[k];
   }
   return elements;
 }
 
+/// Where one of the touched chunks starts, counting them in row-major order.
+Shape chunk_start(const Box& touched, const Shape& chunk, std::int64_t number) {
+  Shape start = touched.start;
+  for (std::size_t axis = start.size(); axis-- > 0; number /= touched.count[axis])
+    start[axis] = (start[axis] + number % touched.count[axis]) * chunk[axis];
+  return start;
+}
+
 }  // namespace
 
-void read_gzip_chunks(const Dataset& dataset, const GzipChunks& chunks, DType dtype, const Box& box,
-                      std::byte* into) {
+void read_chunks(const Dataset& dataset, const Chunks& chunks, DType dtype, const Box& box,
+                 std::byte* into) {
   const Box touched = blocks_touched(box, chunks.shape);
-  for_each_piece(touched.elements(), [&](std::int64_t piece) {
-    Box part{touched.start, chunks.shape};
-    for (std::size_t axis = part.start.size(); axis-- > 0; piece /= touched.count[axis]) {
-      part.start[axis] = (part.start[axis] + piece % touched.count[axis]) * chunks.shape[axis];
-    }
+  if (!chunks.is_plain_gzip) {
+    const auto turn = enter_hdf5();
+    for (std::int64_t number = 0; chunks.are_all_written && number < touched.elements(); ++number)
+      dataset.find_chunk(chunks, chunk_start(touched, chunks.shape, number));
+    dataset.read(box, dtype, into);
+    return;
+  }
+  for_each_piece(touched.elements(), [&](std::int64_t number) {
+    Box part{chunk_start(touched, chunks.shape, number), chunks.shape};
     auto turn = enter_hdf5();
     const std::optional<std::string> stream = dataset.stored_chunk(chunks, part.start);
     turn.unlock();
@@ -39,8 +50,10 @@ void read_gzip_chunks(const Dataset& dataset, const GzipChunks& chunks, DType dt
     if (stream &&
         inflate_into(*stream, chunk.data(), chunk.type().bytes()) == chunk.type().bytes()) {
       if (chunks.is_shuffled) chunk = unshuffled(chunk);
+    } else if (stream && std::ssize(*stream) != chunk.type().bytes()) {
+      throw dataset.corrupt(fmt::format("the chunk at {} cannot be unpacked", to_text(part.start)));
     } else {
-      // The library knows what to do with any other chunk, or says what is wrong with it.
+      // It was never written, or is stored unfiltered, as one at the edge may be.
       turn.lock();
       const Shape whole = dataset.shape();
       for (std::size_t axis = 0; axis < whole.size(); ++axis) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <set>
 
 #include "core/text.hpp"
 
@@ -17,13 +15,6 @@ std::string name_list(std::vector<std::string> names) {
   names.resize(std::min(count, most_listed));
   return joined(names) +
          (count > most_listed ? fmt::format(" and {} more", count - most_listed) : "");
-}
-
-/// From a function that gives a text's length, and copies as much of it as there is room for.
-std::string text_from(const auto& get) {
-  std::string text(static_cast<std::size_t>(get(nullptr, 0)), '\0');
-  get(text.data(), text.size() + 1);
-  return text;
 }
 
 }  // namespace
@@ -65,8 +56,7 @@ Hdf5Id Dataset::open_dataset() const {
   const std::string complaint = hdf5_complaint();
   const std::vector<std::string> names = dataset_names();
   const std::string full_name = name_.starts_with('/') ? name_ : "/" + name_;
-  if (std::ranges::count(names, full_name) > 0)
-    throw unreadable(path_, "its dataset {} is corrupt ({})", name_, complaint);
+  if (std::ranges::count(names, full_name) > 0) throw corrupt(complaint);
   H5L_info_t link{};
   if (H5Lget_info(file_.get(), name_.c_str(), &link, H5P_DEFAULT) >= 0 &&
       link.type != H5L_TYPE_HARD) {
@@ -77,12 +67,19 @@ Hdf5Id Dataset::open_dataset() const {
                 did_you_mean(full_name, names));
 }
 
+Error Dataset::corrupt(std::string_view cause) const {
+  return unreadable(path_, "its dataset {} is corrupt: {}", name_, cause);
+}
+
 Shape Dataset::shape() const {
   const Hdf5Id space(checked(H5Dget_space(dataset_.get())));
   if (H5Sget_simple_extent_type(space.get()) == H5S_NULL)
     throw unreadable(path_, "its dataset {} has no shape and no values", name_);
   std::array<hsize_t, H5S_MAX_RANK> sizes{};
-  const int rank = checked(H5Sget_simple_extent_dims(space.get(), sizes.data(), nullptr));
+  std::array<hsize_t, H5S_MAX_RANK> limits{};
+  const int rank = checked(H5Sget_simple_extent_dims(space.get(), sizes.data(), limits.data()));
+  if (!std::ranges::equal(sizes, limits, std::less_equal()))
+    throw corrupt("its shape is beyond its own limit");
   Shape shape(sizes.begin(), sizes.begin() + rank);
   require_valid_in(path_, shape);
   return shape;
@@ -112,18 +109,6 @@ Encoding Dataset::encoding(const InputSpec& spec) const {
   return *encoding;
 }
 
-std::optional<std::string> Dataset::check_storage() const {
-  const Hdf5Id properties(checked(H5Dget_create_plist(dataset_.get())));
-  available_filters(properties.get());
-  if (H5Pget_layout(properties.get()) != H5D_VIRTUAL && element_count(shape()) > 0 &&
-      !is_fully_written(properties.get())) {
-    return fmt::format(
-        "parts of the dataset {} in {} were never written, and are read as its fill value", name_,
-        path_);
-  }
-  return std::nullopt;
-}
-
 std::vector<H5Z_filter_t> Dataset::available_filters(hid_t properties) const {
   std::vector<H5Z_filter_t> filters;
   const auto count = static_cast<unsigned>(checked(H5Pget_nfilters(properties)));
@@ -142,49 +127,6 @@ std::vector<H5Z_filter_t> Dataset::available_filters(hid_t properties) const {
   return filters;
 }
 
-std::string Dataset::holder() const {
-  return text_from([&](char* into, std::size_t size) {
-    return checked(H5Fget_name(dataset_.get(), into, size));
-  });
-}
-
-std::vector<std::string> Dataset::linked_files() const {
-  const Hdf5Id properties(checked(H5Dget_create_plist(dataset_.get())));
-  std::vector<std::string> files;
-  if (H5Pget_layout(properties.get()) == H5D_VIRTUAL) files = virtual_sources(properties.get());
-  if (holder() != path_) files.push_back(holder());
-  return files;
-}
-
-/// Looks for them as the library does, which would read a missing or damaged one as the fill value.
-std::vector<std::string> Dataset::virtual_sources(hid_t properties) const {
-  if (std::getenv("HDF5_VDS_PREFIX") != nullptr) return {};
-  std::size_t count = 0;
-  checked(H5Pget_virtual_count(properties, &count));
-  const auto folder = std::filesystem::path(holder()).parent_path();
-  std::set<std::string> files;
-  for (std::size_t index = 0; index < count; ++index) {
-    const std::filesystem::path name = text_from([&](char* into, std::size_t size) {
-      return checked(H5Pget_virtual_filename(properties, index, into, size));
-    });
-    const bool is_pattern = name.native().find('%') != std::string::npos;
-    if (is_pattern || name == ".") continue;
-    const std::array places{folder / name, name.is_absolute() ? folder / name.filename() : name};
-    const auto* found =
-        std::ranges::find_if(places, [](const auto& place) { return stamp_of(place).has_value(); });
-    if (found == places.end()) {
-      throw unreadable(path_, "its virtual dataset {} takes frames from {}, which is missing",
-                       name_, name.string());
-    }
-    const std::string source = text_from([&](char* into, std::size_t size) {
-      return checked(H5Pget_virtual_dsetname(properties, index, into, size));
-    });
-    const bool is_new = files.insert(*found).second;
-    if (is_new && source.find('%') == std::string::npos) const Dataset opens(*found, source);
-  }
-  return {files.begin(), files.end()};
-}
-
 bool Dataset::is_stored_as(DType dtype) const {
   const Hdf5Id stored(checked(H5Dget_type(dataset_.get())));
   return H5Tequal(stored.get(), memory_type(dtype).get()) > 0;
@@ -196,56 +138,75 @@ Shape Dataset::chunk_shape(hid_t properties) const {
   Shape chunk(sizes.begin(), sizes.begin() + std::min(rank, H5S_MAX_RANK));
   require_valid_in(path_, chunk);
   if (chunk.size() != shape().size() || element_count(chunk) == 0) {
-    throw unreadable(path_, "the chunks of its dataset {} are corrupt", name_);
+    throw corrupt("its chunks do not suit its shape");
   }
   return chunk;
 }
 
-std::optional<GzipChunks> Dataset::gzip_chunks(DType dtype) const {
-  const Hdf5Id properties(checked(H5Dget_create_plist(dataset_.get())));
-  const std::vector<H5Z_filter_t> filters = available_filters(properties.get());
-  const bool is_shuffled = filters == std::vector{H5Z_FILTER_SHUFFLE, H5Z_FILTER_DEFLATE};
-  const bool is_gzip = is_shuffled || filters == std::vector{H5Z_FILTER_DEFLATE};
-  if (!is_gzip || dtype == DType::boolean || !is_stored_as(dtype)) return std::nullopt;
-  return GzipChunks{chunk_shape(properties.get()), is_shuffled, is_fully_written(properties.get())};
-}
-
-std::optional<std::string> Dataset::stored_chunk(const GzipChunks& chunks,
-                                                 const Shape& start) const {
-  constexpr hsize_t largest_chunk = hsize_t{1} << 32U;
-  const std::vector<hsize_t> place = hdf5_sizes(start);
-  hsize_t bytes = 0;
-  if (H5Dget_chunk_storage_size(dataset_.get(), place.data(), &bytes) < 0 || bytes == 0 ||
-      bytes > largest_chunk) {
-    if (!chunks.are_all_written) return std::nullopt;
-    throw unreadable(path_, "its dataset {} is corrupt: the chunk at {} is lost", name_,
-                     to_text(start));
-  }
-  std::string stream(bytes, '\0');
-  std::uint32_t skipped_filters = 0;
-  checked(
-      H5Dread_chunk(dataset_.get(), H5P_DEFAULT, place.data(), &skipped_filters, stream.data()));
-  return skipped_filters == 0 ? std::optional(std::move(stream)) : std::nullopt;
-}
-
-bool Dataset::is_fully_written(hid_t properties) const {
-  if (H5Pget_layout(properties) != H5D_CHUNKED) {
-    return H5Dget_storage_size(dataset_.get()) > 0 || H5Pget_external_count(properties) > 0;
-  }
-  const Shape sizes = shape();
-  const auto needed = static_cast<hsize_t>(
-      blocks_touched({Shape(sizes.size()), sizes}, chunk_shape(properties)).elements());
+std::int64_t Dataset::chunks_written() const {
+  // Release 1.10 does not take H5S_ALL here.
   const Hdf5Id space(checked(H5Dget_space(dataset_.get())));
   hsize_t written = 0;
   checked(H5Dget_num_chunks(dataset_.get(), space.get(), &written));
-  return written >= needed;
+  return static_cast<std::int64_t>(written);
+}
+
+std::int64_t Dataset::chunks_needed(const Shape& chunk) const {
+  const Shape sizes = shape();
+  if (element_count(sizes) == 0) return 0;
+  return blocks_touched({Shape(sizes.size()), sizes}, chunk).elements();
+}
+
+std::int64_t Dataset::stored_bytes(const Shape& shape) const {
+  const Hdf5Id stored(checked(H5Dget_type(dataset_.get())));
+  return element_count(shape) * static_cast<std::int64_t>(H5Tget_size(stored.get()));
+}
+
+std::optional<Chunks> Dataset::chunks(DType dtype) const {
+  const Hdf5Id properties(checked(H5Dget_create_plist(dataset_.get())));
+  if (H5Pget_layout(properties.get()) != H5D_CHUNKED) return std::nullopt;
+  const std::vector<H5Z_filter_t> filters = available_filters(properties.get());
+  Chunks chunks{chunk_shape(properties.get())};
+  chunks.are_all_written = chunks_written() >= chunks_needed(chunks.shape);
+  chunks.is_shuffled = filters == std::vector{H5Z_FILTER_SHUFFLE, H5Z_FILTER_DEFLATE};
+  chunks.is_plain_gzip = (chunks.is_shuffled || filters == std::vector{H5Z_FILTER_DEFLATE}) &&
+                         dtype != DType::boolean && is_stored_as(dtype);
+  return chunks;
+}
+
+std::size_t Dataset::find_chunk(const Chunks& chunks, const Shape& start) const {
+  constexpr hsize_t largest_chunk = hsize_t{1} << 32U;
+  hsize_t bytes = 0;
+  if (H5Dget_chunk_storage_size(dataset_.get(), hdf5_sizes(start).data(), &bytes) >= 0 &&
+      bytes > 0 && bytes <= largest_chunk) {
+    return bytes;
+  }
+  if (chunks.are_all_written) throw corrupt(fmt::format("the chunk at {} is lost", to_text(start)));
+  return 0;
+}
+
+std::optional<std::string> Dataset::stored_chunk(const Chunks& chunks, const Shape& start) const {
+  std::string stream(find_chunk(chunks, start), '\0');
+  if (stream.empty()) return std::nullopt;
+  std::uint32_t skipped_filters = 0;
+  checked(H5Dread_chunk(dataset_.get(), H5P_DEFAULT, hdf5_sizes(start).data(), &skipped_filters,
+                        stream.data()));
+  if (skipped_filters == 0) return stream;
+  const bool skips_gzip = (skipped_filters & (chunks.is_shuffled ? 2U : 1U)) != 0;
+  if (skips_gzip && std::ssize(stream) != stored_bytes(chunks.shape))
+    throw corrupt(fmt::format("the chunk at {} has the wrong size", to_text(start)));
+  return std::nullopt;
 }
 
 std::optional<std::int64_t> Dataset::plain_offset(const Encoding& encoding) const {
-  if (!is_stored_as(encoding.dtype) || H5Dget_storage_size(dataset_.get()) == 0)
+  const Hdf5Id properties(checked(H5Dget_create_plist(dataset_.get())));
+  if (H5Pget_layout(properties.get()) != H5D_CONTIGUOUS ||
+      H5Pget_external_count(properties.get()) != 0 || !is_stored_as(encoding.dtype) ||
+      H5Dget_storage_size(dataset_.get()) == 0 || holder() != path_) {
     return std::nullopt;
+  }
   const haddr_t offset = H5Dget_offset(dataset_.get());
-  if (holder() != path_ || offset > haddr_t{1} << 62U) return std::nullopt;
+  if (offset > haddr_t{1} << 62U) return std::nullopt;
   return static_cast<std::int64_t>(offset);
 }
 

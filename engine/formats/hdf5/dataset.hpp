@@ -1,15 +1,32 @@
 // One open dataset of an HDF5 file. Its user holds enter_hdf5().
 #pragma once
 
+#include <set>
+
 #include "formats/hdf5/library.hpp"
 #include "formats/io/dense.hpp"
 
 namespace flowrun::formats {
 
-struct GzipChunks {
+struct Chunks {
   Shape shape;
-  bool is_shuffled = false;
   bool are_all_written = false;
+  /// They are of the very type that is read, gzipped, and at most shuffled first.
+  bool is_plain_gzip = false;
+  bool is_shuffled = false;
+};
+
+/// What is found by following a dataset to its values.
+struct Storage {
+  std::set<std::string> files;
+  /// Of virtual datasets: each file with a dataset in it.
+  std::set<std::pair<std::string, std::string>> sources;
+  std::vector<std::string> warnings;
+
+  /// The first one stands for the rest, since there may be thousands of sources.
+  void warn(std::string warning) {
+    if (warnings.empty()) warnings.push_back(std::move(warning));
+  }
 };
 
 /// Open for reading.
@@ -44,33 +61,44 @@ class Dataset : private Hdf5File {
   /// Throws for a type that flowrun lacks.
   [[nodiscard]] Encoding encoding(const InputSpec& spec) const;
 
-  /// Throws where a compression filter is missing. Returns a warning where part of the data was
-  /// never written.
-  [[nodiscard]] std::optional<std::string> check_storage() const;
-  /// The other files that hold its data. Throws where one is missing.
-  [[nodiscard]] std::vector<std::string> linked_files() const;
+  /// Throws where a filter or a file is missing, or the stored sizes belie the shape.
+  void check_storage(Storage& found) const;
   /// The offset of the elements where they are stored in this file just as in an array.
   [[nodiscard]] std::optional<std::int64_t> plain_offset(const Encoding& encoding) const;
 
-  /// Nothing unless it has chunks of this very type that are gzipped, and at most shuffled first.
-  [[nodiscard]] std::optional<GzipChunks> gzip_chunks(DType dtype) const;
-  /// The chunk that starts there; nothing where it was never written, or a filter left it alone.
-  [[nodiscard]] std::optional<std::string> stored_chunk(const GzipChunks& chunks,
+  /// Nothing unless it is stored in chunks.
+  [[nodiscard]] std::optional<Chunks> chunks(DType dtype) const;
+  /// The stored size of the chunk that starts there, or 0 where it was never written. Throws where
+  /// the index has lost it, which the library would read as the fill value.
+  std::size_t find_chunk(const Chunks& chunks, const Shape& start) const;
+  /// A gzip chunk's stream; nothing where it was never written, or a filter left it alone.
+  [[nodiscard]] std::optional<std::string> stored_chunk(const Chunks& chunks,
                                                         const Shape& start) const;
 
   void read(const Box& box, DType dtype, std::byte* into) const;
+
+  [[nodiscard]] Error corrupt(std::string_view cause) const;
 
  private:
   [[nodiscard]] std::string only_name() const;
   [[nodiscard]] Hdf5Id open_dataset() const;
   /// The file that has the dataset: another than `path_` behind an external link.
   [[nodiscard]] std::string holder() const;
-  [[nodiscard]] std::vector<std::string> virtual_sources(hid_t properties) const;
   [[nodiscard]] bool is_stored_as(DType dtype) const;
   [[nodiscard]] Shape chunk_shape(hid_t properties) const;
   /// Throws for one that is not installed.
   std::vector<H5Z_filter_t> available_filters(hid_t properties) const;
-  [[nodiscard]] bool is_fully_written(hid_t properties) const;
+  [[nodiscard]] std::int64_t chunks_written() const;
+  [[nodiscard]] std::int64_t chunks_needed(const Shape& chunk) const;
+  /// What that many elements take before any filter.
+  [[nodiscard]] std::int64_t stored_bytes(const Shape& shape) const;
+
+  [[nodiscard]] bool has_unusual_bits() const;
+  void check_raw_files(hid_t properties, hsize_t needed, Storage& found) const;
+  // One for each layout. They return whether every element was written.
+  bool check_contiguous(hid_t properties, Storage& found) const;
+  bool check_chunks(hid_t properties, Storage& found) const;
+  bool check_sources(hid_t properties, Storage& found) const;
 
   std::string name_;
   Hdf5Id dataset_;

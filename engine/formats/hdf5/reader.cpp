@@ -7,11 +7,9 @@ namespace {
 class Hdf5Reader final : public Reader {
  public:
   Hdf5Reader(std::string path, const Dataset& dataset, DType dtype)
-      : path_(std::move(path)), name_(dataset.name()), chunks_(dataset.gzip_chunks(dtype)) {
+      : path_(std::move(path)), name_(dataset.name()), chunks_(dataset.chunks(dtype)) {
     type = {dtype, dataset.shape()};
     reads_in_parallel = false;
-    linked_files = dataset.linked_files();
-    if (auto warning = dataset.check_storage()) warnings.push_back(std::move(*warning));
   }
 
   void read(const Box& box, std::byte* into) const override {
@@ -26,13 +24,13 @@ class Hdf5Reader final : public Reader {
     const auto take_back = [](std::unique_lock<std::mutex>* lock) { lock->lock(); };
     const std::unique_ptr<std::unique_lock<std::mutex>, decltype(take_back)> pause(&turn);
     turn.unlock();
-    read_gzip_chunks(dataset, *chunks_, type.dtype, box, into);
+    read_chunks(dataset, *chunks_, type.dtype, box, into);
   }
 
  private:
   std::string path_;
   std::string name_;
-  std::optional<GzipChunks> chunks_;
+  std::optional<Chunks> chunks_;
 };
 
 }  // namespace
@@ -47,10 +45,17 @@ std::unique_ptr<Reader> open_hdf5(const std::string& path, const InputSpec& spec
   const auto turn = enter_hdf5();
   const Dataset dataset(path, spec.dataset);
   const Encoding encoding = dataset.encoding(spec);
+  Storage storage;
+  dataset.check_storage(storage);
   // Read directly, plain data needs no turn at the library and can use all cores.
-  if (const auto offset = dataset.plain_offset(encoding))
-    return dense_reader(file, {encoding, dataset.shape(), *offset});
-  return std::make_unique<Hdf5Reader>(path, dataset, encoding.dtype);
+  const auto offset = dataset.plain_offset(encoding);
+  std::unique_ptr<Reader> reader =
+      offset ? dense_reader(file, {encoding, dataset.shape(), *offset})
+             : std::make_unique<Hdf5Reader>(path, dataset, encoding.dtype);
+  storage.files.erase(path);
+  reader->linked_files.assign(storage.files.begin(), storage.files.end());
+  reader->warnings = std::move(storage.warnings);
+  return reader;
 }
 
 }  // namespace flowrun::formats
