@@ -8,8 +8,8 @@
 
 namespace flowrun::formats {
 
-/// The array in one file. It keeps what the header said, and no open file; its caller notices
-/// where the file changes.
+/// The array in one file. Until it is read, it keeps what the header said and no open file. Its
+/// caller notices where the file changes.
 class Reader {
  public:
   virtual ~Reader() = default;

@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <array>
+#include <mutex>
 #include <new>
 
 #include "formats/format.hpp"
@@ -37,11 +38,12 @@ struct PngState {
   }
 };
 
-/// One pass through a file.
+/// One pass through a file. It keeps its last `kept_rows` rows, so that boxes may overlap.
 class PngDecoder {
  public:
-  explicit PngDecoder(const std::string& path)
+  explicit PngDecoder(const std::string& path, std::int64_t kept_rows = 1)
       : file_(path),
+        kept_rows_(kept_rows),
         state_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, fail, ignore_png_warning),
                false) {
     png_structp png = state_.png;
@@ -49,6 +51,9 @@ class PngDecoder {
     // Colour profiles and text do not bear on the values; any fault in what remains does.
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_set_benign_errors(png, 0);
+    // By default a damaged transparency chunk is dropped, and the image loses a channel.
+    png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
+    png_set_chunk_malloc_max(png, 0);  // no limit, since long chunks are only skipped
     png_read_info(png, state_.info);
     require_plausible_size();
 
@@ -71,8 +76,11 @@ class PngDecoder {
 
   [[nodiscard]] const ArrayType& type() const { return type_; }
 
+  [[nodiscard]] bool is_interlaced() const { return passes_ > 1; }
+  [[nodiscard]] bool can_reach(std::int64_t row) const { return row >= next_row_ - kept_rows_; }
+
   /// Goes on to the end of the file, because the checksums come after the rows that they cover.
-  void read(const Box& box, std::byte* into) {
+  void read_and_verify(const Box& box, std::byte* into) {
     Box row = box_of(type_.shape, {0, 0, 1});
     const HostArray scratch({type_.dtype, row.count});
     const std::int64_t bytes = size_of(type_.dtype);
@@ -80,14 +88,31 @@ class PngDecoder {
       for (row.start[0] = 0; row.start[0] < type_.shape[0]; ++row.start[0]) {
         // A later pass adds to the pixels of the earlier ones.
         if (pass > 0) copy_overlap(into, box, scratch.data(), row, bytes);
-        png_read_row(state_.png, reinterpret_cast<png_bytep>(scratch.data()), nullptr);
+        decode_row(scratch.data());
         copy_overlap(scratch.data(), row, into, box, bytes);
       }
     }
     png_read_end(state_.png, nullptr);
   }
 
+  /// Stops after the box, whose first row it must be able to reach. Not for an interlaced file.
+  void read_on(const Box& box, std::byte* into) {
+    if (!kept_) kept_.emplace(ArrayType{type_.dtype, slab_shape(type_.shape, {0, 0, kept_rows_})});
+    const auto place_of = [&](std::int64_t row) {
+      return kept_->slab({0, row % kept_rows_, 1}).data();
+    };
+    for (std::int64_t row = box.start[0]; row < box.end(0); ++row) {
+      while (next_row_ <= row) decode_row(place_of(next_row_++));
+      copy_overlap(place_of(row), box_of(type_.shape, {0, row, 1}), into, box,
+                   size_of(type_.dtype));
+    }
+  }
+
  private:
+  void decode_row(std::byte* into) const {
+    png_read_row(state_.png, reinterpret_cast<png_bytep>(into), nullptr);
+  }
+
   void require_plausible_size() const {
     const png_uint_32 height = png_get_image_height(state_.png, state_.info);
     const double bytes = static_cast<double>(png_get_rowbytes(state_.png, state_.info)) * height;
@@ -110,11 +135,16 @@ class PngDecoder {
 
   InFile file_;
   std::int64_t position_ = 0;
+  std::int64_t kept_rows_;
   PngState state_;
   int passes_ = 1;
   ArrayType type_;
+  std::int64_t next_row_ = 0;
+  std::optional<HostArray> kept_;
 };
 
+/// The first box takes a whole pass, for the checksums. Later ones that go down the image share
+/// one.
 class PngReader final : public Reader {
  public:
   explicit PngReader(std::string path) : path_(std::move(path)) {
@@ -123,13 +153,31 @@ class PngReader final : public Reader {
   }
 
   void read(const Box& box, std::byte* into) const override {
-    PngDecoder decoder(path_);
-    if (decoder.type() != type) throw unreadable(path_, "it has changed");
-    decoder.read(box, into);
+    const std::lock_guard lock(guard_);
+    const std::int64_t last_end = std::exchange(last_end_, box.end(0));
+    // Taken out, so that one that has thrown is never used again.
+    std::unique_ptr<PngDecoder> decoder = std::move(paused_);
+    if (!decoder || !decoder->can_reach(box.start[0])) {
+      const std::int64_t overlap = last_end - box.start[0];
+      decoder =
+          std::make_unique<PngDecoder>(path_, overlap > 0 && overlap < box.count[0] ? overlap : 1);
+      if (decoder->type() != type) throw unreadable(path_, "it has changed");
+    }
+    if (!is_verified_ || decoder->is_interlaced()) {
+      decoder->read_and_verify(box, into);
+      is_verified_ = true;
+      return;
+    }
+    decoder->read_on(box, into);
+    if (box.end(0) < type.shape[0]) paused_ = std::move(decoder);
   }
 
  private:
   std::string path_;
+  mutable std::mutex guard_;
+  mutable bool is_verified_ = false;
+  mutable std::int64_t last_end_ = 0;
+  mutable std::unique_ptr<PngDecoder> paused_;
 };
 
 class PngWriter final : public Writer {

@@ -150,6 +150,21 @@ def test_a_damaged_frame_is_named(lab):
     read(lab, "f.png").failed(2, "f.png", "corrupt")
 
 
+def test_damage_that_the_libraries_only_warn_of_is_refused(lab):
+    Image.fromarray(noise((16, 16), "uint8")).save(lab.folder / "j.tif", compression="jpeg")
+    retag(lab.folder / "j.tif", ImageLength=32, RowsPerStrip=32)
+    read(lab, "j.tif").failed(2, "j.tif", "corrupt")
+    image = png(np.zeros((4, 4), "u1"), 8, 3, PLTE=b"rgb", tRNS=b"a")
+    lab.write("p.png", image.replace(b"tRNSa", b"tRNSb"))
+    read(lab, "p.png").failed(2, "p.png", "corrupt")
+
+
+def test_png_with_more_text_than_libpng_allows_by_default(lab):
+    samples = noise((4, 4), "uint8")
+    lab.write("p.png", png(samples, 8, 0, tEXt=b"Comment\0" + b"x" * 9_000_000))
+    assert_reads(lab, [("p.png", samples)])
+
+
 def test_an_image_that_promises_too_much_is_refused(lab):
     for compression in (None, "zlib"):
         tifffile.imwrite(lab.folder / "vast.tif", noise((8, 8), "uint8"), compression=compression)

@@ -28,8 +28,9 @@ int TiffHandle::note_warning(TIFF* tiff, void* self, const char* module, const c
                              va_list arguments) {
   // These decoders fill in what is missing and report success.
   const std::string_view source = module == nullptr ? "" : module;
-  const bool means_damage =
-      source == "JPEGLib" || source == "PackBitsDecode" || source.starts_with("Fax");
+  const bool means_damage = source == "JPEGLib" || source == "PackBitsDecode" ||
+                            source.starts_with("Fax") ||
+                            std::string_view(format).starts_with("Improper JPEG strip");
   return means_damage ? note_error(tiff, self, module, format, arguments) : 1;
 }
 

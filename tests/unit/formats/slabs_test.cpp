@@ -1,5 +1,6 @@
 // Reading and writing by slab. tests/jobs compares the formats with other programs.
 #include <algorithm>
+#include <fstream>
 #include <random>
 
 #include "core/error.hpp"
@@ -79,6 +80,30 @@ TEST_CASE("what is written in slabs is read back by slabs of any axis") {
     if (name == "a.raw")
       spec = {.folder = folder.path(), .path = name, .dtype = type.dtype, .shape = Shape{-1, 3000}};
     check_every_axis(*formats::open_input(spec).source, array);
+  }
+}
+
+TEST_CASE("a PNG file is not decoded from its top again for each slab") {
+  const ScratchFolder folder;
+  const HostArray array = counting_array({DType::uint16, {400, 300}});
+  write_in_slabs(folder, {"a.png"}, array, 400, 400);
+  const auto source = formats::open_input({folder.path(), "a.png"}).source;
+  const auto bytes_read = [] {
+    std::string name;
+    std::size_t bytes = 0;
+    std::ifstream("/proc/self/io") >> name >> bytes;
+    return bytes;
+  };
+  for (const std::int64_t margin : {0, 3, 25}) {
+    const std::size_t before = bytes_read();
+    for (std::int64_t row = 0; row < 400; row += 10) {
+      const std::int64_t start = std::max<std::int64_t>(row - margin, 0);
+      const Slab slab{0, start, std::min<std::int64_t>(row + 10 + margin, 400) - start};
+      const HostArray part(array.slab(slab).type());
+      source->read(slab, part);
+      REQUIRE(same_bytes(part, array.slab(slab)));
+    }
+    CHECK(bytes_read() - before < 8 * std::filesystem::file_size(folder.path() / "a.png"));
   }
 }
 
