@@ -6,6 +6,7 @@
 #include "batch/summary.hpp"
 #include "report/html/page.hpp"
 #include "results/folder.hpp"
+#include "results/listing.hpp"
 
 namespace flowrun::batch {
 namespace {
@@ -15,7 +16,7 @@ namespace fs = std::filesystem;
 /// The last failure first, then the results that it left standing.
 std::vector<report::html::Run> runs_in(const fs::path& folder) {
   std::vector<report::html::Run> runs;
-  for (const fs::path& place : {folder / "failed", folder}) {
+  for (const fs::path& place : {folder / results::failed_name, folder}) {
     if (auto report = stored_report(place)) runs.push_back({std::move(*report), place});
   }
   return runs;
@@ -25,7 +26,7 @@ std::vector<report::html::Run> runs_below(const fs::path& folder) {
   std::vector<fs::path> places;
   for (const auto& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    const bool is_own = name == "failed" || name.starts_with('.');
+    const bool is_own = name == results::failed_name || name.starts_with('.');
     if (entry.is_directory() && !is_own) places.push_back(entry.path());
   }
   std::ranges::sort(places, [](const fs::path& first, const fs::path& second) {
@@ -43,7 +44,7 @@ std::vector<report::html::Run> runs_below(const fs::path& folder) {
 bool holds_newer_sweep(const fs::path& folder) {
   std::error_code missing;  // and then the earliest time
   return fs::last_write_time(folder / summary_name, missing) >
-         fs::last_write_time(folder / "report.json", missing);
+         fs::last_write_time(folder / results::report_name, missing);
 }
 
 std::string page_text(const fs::path& folder) {

@@ -3,6 +3,7 @@
 #include "batch/failure.hpp"
 #include "report/json.hpp"
 #include "results/folder.hpp"
+#include "results/listing.hpp"
 
 namespace flowrun::batch {
 
@@ -15,7 +16,7 @@ std::optional<report::Report> stored_report(const std::filesystem::path& folder)
 }
 
 std::optional<report::Report> latest_report(const std::filesystem::path& folder) {
-  auto failure = stored_report(folder / "failed");
+  auto failure = stored_report(folder / results::failed_name);
   return failure ? failure : stored_report(folder);
 }
 
@@ -28,7 +29,8 @@ std::optional<report::Report> finished_report(const std::filesystem::path& folde
   auto report = report::from_json(text);
   if (fingerprint.empty() || !is_same_work(report, Status::ok)) return std::nullopt;
   // The same work has since come out wrong, so the earlier success may have been luck.
-  if (is_same_work(stored_report(folder / "failed"), Status::wrong)) return std::nullopt;
+  if (is_same_work(stored_report(folder / results::failed_name), Status::wrong))
+    return std::nullopt;
   if (!results::is_intact(folder, text)) return std::nullopt;
   report->resumed = true;
   return report;

@@ -8,6 +8,7 @@
 #include "report/json.hpp"
 #include "report/table.hpp"
 #include "report/wording.hpp"
+#include "results/listing.hpp"
 
 namespace flowrun::cli {
 namespace {
@@ -135,7 +136,8 @@ std::string Console::heading(const batch::Task& task, const report::Report& repo
   if (report.seconds > 0) text += " in " + report::duration_text(report.seconds * 1000);
   if (!report.point.empty() || (report.error && report.outputs.empty())) return text;
   const std::filesystem::path folder = folder_of(batch_, task);
-  return fmt::format("{}; see {}", text, (report.error ? folder / "failed" : folder).string());
+  return fmt::format("{}; see {}", text,
+                     (report.error ? folder / results::failed_name : folder).string());
 }
 
 std::string Console::closing_line(const batch::Entry& entry, const Tally& tally) const {
