@@ -62,7 +62,8 @@ Bool does_not_fit(From value) {
   if constexpr (Float<From>) {
     // Both bounds are exact: zero or a power of two.
     constexpr auto low = static_cast<From>(lowest<To>);
-    constexpr From beyond = static_cast<From>((highest < To >>> 1) + 1) * 2;
+    constexpr To half = highest<To> / 2 + 1;
+    constexpr From beyond = static_cast<From>(half) * 2;
     return !((value - low > -1) & (value < beyond));
   } else {
     constexpr From low = std::in_range<From>(lowest<To>) ? lowest<To> : lowest<From>;
