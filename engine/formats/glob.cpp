@@ -38,6 +38,20 @@ std::string escaped_for_glob(const std::string& name) {
   return escaped;
 }
 
+/// `pattern` from `folder`, where a leading part that names a real folder, such as `run [1]`, is no
+/// pattern.
+std::filesystem::path whole_pattern(std::filesystem::path folder,
+                                    const std::filesystem::path& pattern) {
+  std::error_code ignored;
+  auto part = pattern.begin();
+  while (std::next(part) != pattern.end() && is_directory(folder / *part, ignored)) {
+    folder /= *part++;
+  }
+  std::filesystem::path whole = escaped_for_glob(folder.string());
+  while (part != pattern.end()) whole /= *part++;
+  return whole;
+}
+
 /// Says what is there instead, which shows a wrong extension or letter case.
 Error no_match(const std::filesystem::path& folder, const std::string& pattern) {
   const auto fixed = (folder / pattern.substr(0, pattern.find_first_of(wildcards))).parent_path();
@@ -86,7 +100,7 @@ bool is_glob(const std::filesystem::path& folder, const std::string& path) {
 
 std::vector<std::string> expand_glob(const std::filesystem::path& folder,
                                      const std::string& pattern) {
-  const auto whole = std::filesystem::path(escaped_for_glob(folder.string())) / pattern;
+  const auto whole = whole_pattern(folder, pattern);
   glob_t found{};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
   // A folder that cannot be listed would otherwise just be missing from the stack.

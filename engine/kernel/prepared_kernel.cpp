@@ -61,7 +61,7 @@ class KernelStage final : public PreparedKernel {
       return launcher_.run(launch_, unguarded_.emplace(std::move(operands)), Preset::anything,
                            seconds);
     } catch (const Error& error) {
-      throw in_turn(error, turn);
+      throw error.at(call_->where);
     }
   }
 
@@ -139,13 +139,6 @@ class KernelStage final : public PreparedKernel {
     if (items <= most_sanitized_items_in_all / launches) return;
     throw too_large_to_sanitize(fmt::format("{} launches of {} work-items", launches, items),
                                 fmt::format("{} work-items in all", most_sanitized_items_in_all));
-  }
-
-  [[nodiscard]] Error in_turn(const Error& error, Turn turn) const {
-    if (turn.number == 0 || error.status() == Status::error) return error.at(call_->where);
-    const std::string when =
-        fmt::format("{} {}", turn.is_pass ? "by pass" : "at item", turn.number);
-    return Error(error.status(), when + ", " + error.what()).at(error.where()).at(call_->where);
   }
 
   std::shared_ptr<const ir::KernelCall> call_;

@@ -87,23 +87,37 @@ Shape required_local(const ir::KernelRange& range, const Limits& limits) {
   return local;
 }
 
-Launch binding_launch(const ir::KernelRange& range, const Shape& local, const Limits& limits) {
-  const std::string cause = limits.group_use.empty() ? "policy exact launches the range as written"
-                                                     : "the kernel uses " + limits.group_use +
-                                                           ", so its local size is binding";
-  Launch launch = launch_with(range, local, cause);
-  if (launch.launched != launch.global && range.policy != RangePolicy::pad) {
+std::string why_binding(const Limits& limits) {
+  if (limits.group_use.empty()) return "policy exact launches the range as written";
+  return "the kernel uses " + limits.group_use + ", so its local size is binding";
+}
+
+/// Faults that no device could mend. `limits` only supplies the cause and the advice.
+void require_possible(const ir::KernelRange& range, const Shape& local, const Limits& limits) {
+  // Real devices allow 8192 at most. One that allows more is taken at its word.
+  constexpr std::int64_t largest_group_anywhere = 1 << 15;
+  const Shape launched = rounded_up(range.global, local);
+  if (launched != range.global && range.policy != RangePolicy::pad) {
     throw invalid(
         "global size {} is not a multiple of local size {}, and {}{}; the next legal global size "
-        "is "
-        "{}, which policy {}",
-        to_text(range.global), to_text(local), cause, legal_choices(local, range.global, limits),
-        to_text(launch.launched),
+        "is {}, which policy {}",
+        to_text(range.global), to_text(local), why_binding(limits),
+        legal_choices(local, range.global, limits), to_text(launched),
         limits.group_use.empty() ? "auto launches with the extra work-items masked"
                                  : "pad launches for a kernel that guards itself");
   }
+  const std::int64_t items = element_count(local);
+  if (items > std::max(largest_group_anywhere, limits.largest_group)) {
+    throw invalid(
+        "local size {} has {} work-items, more than any device takes in a group, and {}{}",
+        to_text(local), items, why_binding(limits), legal_choices(local, range.global, limits));
+  }
+}
+
+Launch binding_launch(const ir::KernelRange& range, const Shape& local, const Limits& limits) {
+  require_possible(range, local, limits);
   require_legal(local, range.global, limits);
-  return launch;
+  return launch_with(range, local, why_binding(limits));
 }
 
 Launch wished_launch(const ir::KernelRange& range, const Limits& limits) {
@@ -159,6 +173,13 @@ Launch choose_launch(const ir::KernelRange& range, const Limits& limits) {
                                                       : "; padded and masked";
   }
   return launch;
+}
+
+void require_possible_anywhere(const ir::KernelRange& range) try {
+  if (range.policy != RangePolicy::exact || range.local.empty()) return;
+  require_possible(range, range.local, {.largest_group = 256, .largest_sizes = {256, 256, 64}});
+} catch (const Error& error) {
+  throw error.at(range.where);
 }
 
 std::vector<Launch> launches_to_time(const ir::KernelRange& range, const Limits& limits) {

@@ -11,6 +11,9 @@ namespace flowrun::kernel {
 /// backend::Refusal where this one cannot.
 Launch choose_launch(const ir::KernelRange& range, const Limits& limits);
 
+/// Throws those of choose_launch's Errors that show without a device or a compiled kernel.
+void require_possible_anywhere(const ir::KernelRange& range);
+
 /// The launches that `tune` compares, choose_launch's first.
 std::vector<Launch> launches_to_time(const ir::KernelRange& range, const Limits& limits);
 

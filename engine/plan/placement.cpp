@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/text.hpp"
+#include "kernel/range_policy.hpp"
 #include "plan/cost.hpp"
 #include "plan/devices.hpp"
 #include "plan/stage_facts.hpp"
@@ -31,7 +32,7 @@ class Placer {
     using ir::Role;
     // Pins and kernels come first: they decide whether a GPU is awake anyway.
     place_where([&](ir::StageId id) {
-      return role(id) == Role::stage && (!stage(id).backends.empty() || facts_[id].has_kernel);
+      return role(id) == Role::stage && (!stage(id).backends.empty() || has_kernel(id));
     });
     weigh_expressions();
     place_where([&](ir::StageId id) { return role(id) == Role::stage; });
@@ -46,6 +47,7 @@ class Placer {
  private:
   [[nodiscard]] const ir::Stage& stage(ir::StageId id) const { return graph_.stages[id]; }
   [[nodiscard]] ir::Role role(ir::StageId id) const { return stage(id).role; }
+  [[nodiscard]] bool has_kernel(ir::StageId id) const { return facts_[id].kernel != nullptr; }
 
   template <class Condition>
   void place_where(Condition condition) {
@@ -105,9 +107,17 @@ class Placer {
     } else if (!stage(id).backends.empty()) {
       placed = place_as_asked(id);
     } else {
-      placed = facts_[id].has_kernel ? place_kernel(id) : place_expression(id);
+      placed = has_kernel(id) ? place_kernel(id) : place_expression(id);
     }
+    if (has_kernel(id) && (!placed || placements_[id].uses_equivalent)) review_range(id);
     if (!placed) throw nowhere_to_run(id);
+  }
+
+  /// A range that is wrong everywhere is the job's fault, also where no device gets to see it.
+  void review_range(ir::StageId id) const try {
+    kernel::require_possible_anywhere(facts_[id].kernel->range);
+  } catch (const Error& error) {
+    throw error.in_stage(stage(id).name);
   }
 
   bool place_as_asked(ir::StageId id) {
@@ -126,7 +136,7 @@ class Placer {
 
   bool place_kernel(ir::StageId id) {
     const std::string reason = "auto: the first backend that can run the kernel";
-    const bool is_opencl = facts_[id].language == "opencl-c";
+    const bool is_opencl = facts_[id].kernel->language == "opencl-c";
     // An equivalent is the last resort, so a foreign kernel must meet its own backend first.
     return (is_opencl && attempt_each(id, {gpu_backend, opencl_cpu_backend}, reason)) ||
            attempt_third_parties(id, reason) ||
@@ -135,7 +145,7 @@ class Placer {
 
   bool place_expression(ir::StageId id) {
     const ir::StageId reader = facts_[id].first_reader;
-    if (role(id) == ir::Role::input && reader != ir::none && !facts_[reader].has_kernel &&
+    if (role(id) == ir::Role::input && reader != ir::none && !has_kernel(reader) &&
         placements_[reader].plugin != nullptr &&
         attempt(id, placements_[reader].plugin->name(), stage(reader).device,
                 fmt::format("auto: where {} reads it", stage(reader).name))) {
@@ -204,8 +214,9 @@ class Placer {
     }
     if (!stage(id).backends.empty()) {
       message += "\nallow another one with `backend:` or --backend; `flowrun devices` lists them";
-    } else if (facts_[id].has_kernel) {
-      message += "\nan `equivalent:` lets the stage run where its kernel cannot";
+    }
+    if (has_kernel(id)) {
+      message += "\nan `equivalent:` lets the stage run on eigen where its kernel cannot";
     }
     return Error(Status::error, message).at(stage(id).where).in_stage(stage(id).name);
   }

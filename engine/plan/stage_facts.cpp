@@ -39,8 +39,8 @@ class FactFinder {
         stage.can_trap |= program->can_trap();
       }
     } else if (const auto* kernel = std::get_if<ir::Kernel>(&node.operation)) {
-      stage.launches = stage.has_kernel = true;
-      stage.language = kernel->call->language;
+      stage.launches = true;
+      stage.kernel = kernel->call.get();
       stage.is_local = false;
     } else if (ir::body_of(node) != nullptr) {
       stage.is_loop |= std::holds_alternative<ir::Loop>(node.operation);

@@ -7,8 +7,7 @@ namespace flowrun::plan {
 
 struct StageFacts {
   bool launches = false;  ///< it has a node that needs a device
-  bool has_kernel = false;
-  std::string language;  ///< of the kernel
+  const ir::KernelCall* kernel = nullptr;
   bool is_loop = false;
   bool can_trap = false;
   /// Its own result is most of its work: any other node that does more than map or filter makes a

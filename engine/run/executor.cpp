@@ -134,8 +134,7 @@ void Executor::launch_primitive(Task& task) {
   tallies_[id].compile_seconds += std::chrono::duration<double>(Clock::now() - start).count();
 
   const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
-  const auto within = repetitions_.empty() ? std::nullopt : std::optional(repetitions_.back());
-  launched_.push_back({&task, within});
+  launched_.push_back({&task, repetitions_});
   context.launch(prepared, {.tag = launched_.size() - 1,
                             .bindings = bindings.data(),
                             .params = params.data(),
@@ -161,7 +160,12 @@ void Executor::launch_kernel(Task& task, const ir::Kernel& kernel) {
   }
   const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
   if (task.turns == 0) tallies_[id].note(*prepared);
-  auto results = prepared->run(arguments, counters_, turn, &tallies_[id].run_seconds);
+  std::vector<backend::DeviceArray> results;
+  try {
+    results = prepared->run(arguments, counters_, turn, &tallies_[id].run_seconds);
+  } catch (const Error& error) {
+    throw kernel_error(error, repetitions_);
+  }
   for (std::size_t i = 0; i < results.size(); ++i)
     store(task.node.results[i], std::move(results[i]), id);
   count_launch(task, context_of(id));

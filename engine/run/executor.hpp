@@ -38,7 +38,7 @@ class Executor {
  private:
   struct Launched {
     const Task* task;
-    std::optional<Repetition> within;
+    std::vector<Repetition> within;
   };
 
   void run_to_end(const ir::Node& node, const std::optional<Slab>& origin);

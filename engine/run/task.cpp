@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
 #include "plan/plan.hpp"
 
 namespace flowrun::run {
@@ -20,6 +21,15 @@ std::int64_t least_traffic(const ir::Node& node, std::span<const ArrayType> arra
     bytes += std::min(arrays[operand].count(), indices) * size_of(arrays[operand].dtype);
   }
   return bytes;
+}
+
+/// Such as "pass 7 of item 2".
+std::string turn_text(std::span<const Repetition> within) {
+  std::vector<std::string> parts;
+  for (auto turn = within.rbegin(); turn != within.rend(); ++turn) {
+    parts.push_back(fmt::format("{} {}", turn->is_pass ? "pass" : "item", turn->index));
+  }
+  return joined(parts, " of ");
 }
 
 }  // namespace
@@ -55,8 +65,8 @@ std::vector<flowrun_binding> nominal_bindings(const ir::Descriptor& descriptor) 
   return bindings;
 }
 
-Error trap_error(const flowrun_trap& trap, const Task& task,
-                 const std::optional<Repetition>& within, const ir::Graph& graph) {
+Error trap_error(const flowrun_trap& trap, const Task& task, std::span<const Repetition> within,
+                 const ir::Graph& graph) {
   const auto programs = ir::programs_of(std::get<ir::Primitive>(task.node.operation));
   const ir::SiteId id = programs.empty() ? ir::none : task.descriptor->site_of(trap.instruction);
   if (id == ir::none) return cannot_run("the backend reports a trap where nothing is checked");
@@ -65,9 +75,17 @@ Error trap_error(const flowrun_trap& trap, const Task& task,
   Shape position = unravel(trap.position, programs.back()->extents);
   if (task.slab) position[task.slab->axis] += task.slab->start;
   std::string place = position.empty() ? "" : " at position " + to_text(position);
-  if (within) place += fmt::format(" in {} {}", within->is_pass ? "pass" : "item", within->index);
+  if (!within.empty()) place += " in " + turn_text(within);
   const ir::Stage& stage = graph.stages[site.stage];
   return wrong("{}{}; {}", site.cause, place, site.remedy).at(stage.where).in_stage(stage.name);
+}
+
+Error kernel_error(const Error& error, std::span<const Repetition> within) {
+  if (within.empty() || error.status() == Status::error) return error;
+  // Not every pass is watched, so the fault may be an earlier one's.
+  const std::string message = fmt::format("{} {}, {}", within.back().is_pass ? "by" : "at",
+                                          turn_text(within), error.what());
+  return Error(error.status(), message).at(error.where());
 }
 
 }  // namespace flowrun::run

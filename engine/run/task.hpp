@@ -32,7 +32,11 @@ struct Repetition {
   std::int64_t planned = 1;  ///< the turns that are certain to run
 };
 
-Error trap_error(const flowrun_trap& trap, const Task& task,
-                 const std::optional<Repetition>& within, const ir::Graph& graph);
+/// `within` has the outermost first.
+Error trap_error(const flowrun_trap& trap, const Task& task, std::span<const Repetition> within,
+                 const ir::Graph& graph);
+
+/// Adds the pass and the item to a fault that a kernel's guards found.
+Error kernel_error(const Error& error, std::span<const Repetition> within);
 
 }  // namespace flowrun::run

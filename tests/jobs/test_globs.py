@@ -22,6 +22,13 @@ def test_natural_order_across_folders(lab):
     assert lab.cli("[a] é/job.yaml", "--out", "out").array("x").tolist() == list(range(len(names)))
 
 
+def test_brackets_in_a_real_folder_are_no_pattern(lab):
+    lab.write("run [1]/f.npy", npy_bytes(np.array(7)))
+    lab.write("run 1/f.npy", npy_bytes(np.array(8)))
+    paths = ["run [1]/*.npy", f"{lab.folder}/run [1]/*.npy", "run [12]/*.npy"]
+    assert [read(lab, path).array("x").tolist() for path in paths] == [[7], [7], [8]]
+
+
 def test_a_glob_of_tables(lab):
     for k in (1, 2):
         lab.write(f"run{k}.csv", f"t;signal\n0;{k},5\n1;-{k}\n")

@@ -62,6 +62,16 @@ def test_stray_writes_and_unwritten_elements_are_named(lab, backend):
             "item 2",
             "'y'",
         ),
+        (
+            loop_of(
+                64,
+                5,
+                {"each": {"t": "arange(3)"}, "counter": "i"},
+                skip="6 * (5 * i + index == 13) - 1",
+            ),
+            "wrong",
+            "pass 3 of item 2",
+        ),
     ]
     expect_errors(lab, cases, "--backend", backend)
 

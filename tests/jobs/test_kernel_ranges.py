@@ -93,11 +93,24 @@ def test_an_illegal_range_is_explained(lab, backend):
         (iota(1000, local=[128], policy="exact"), "invalid", "[1000]", "[128]", "[125]", "[1024]"),
         (group_sum(1000, 128), "invalid", "barrier", "binding", "[125]"),
         (group_sum(16384, 8192), "error", "8192 work-items", "nearest legal"),
+        (group_sum(2**16, 2**16), "invalid", "more than any device", "nearest legal"),
         (group_sum(128, 64, scratch=10**9), "error", "4000000000 bytes of local memory"),
         (iota(8, offset=[-1]), "invalid", "offset is -1"),
         (iota(8, local=[2, 2]), "invalid", "'local'"),
     ]
     expect_errors(lab, cases, "--backend", backend)
+
+
+def test_an_impossible_exact_range_is_invalid_even_without_a_device(lab):
+    lab.hide_opencl()
+    uneven = iota(1000, local=[128], policy="exact")
+    cases = [
+        (uneven, "invalid", "[128]", "[125]"),
+        ({**uneven, "equivalent": {"y": "arange(1000, 2000)"}}, "invalid", "[128]", "[125]"),
+        (iota(2**16, local=[2**16], policy="exact"), "invalid", "more than any device"),
+        (iota(1000, local=[500], policy="exact"), "error", "no allowed backend"),
+    ]
+    expect_errors(lab, cases)
 
 
 def test_a_small_device_lowers_a_wish_and_passes_on_a_binding_size(lab):

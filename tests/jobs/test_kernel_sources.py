@@ -143,7 +143,9 @@ def test_messages_about_inline_source_give_the_line_of_the_job(lab, backend):
     for _ in ("compiled", "cached"):
         (warning,) = lab.run(job, backend=backend).succeeded().report["warnings"]
         assert "job.yaml:6:" in warning and "division by zero" in warning
-    error = lab.run(job.replace("/ 0", "/ oops"), backend=backend).failed(2, "oops").report["error"]
+    failed = lab.run(job.replace("/ 0", "/ oops"), backend=backend).failed(2, "oops")
+    assert "generated." not in failed.stderr
+    error = failed.report["error"]
     assert (error["file"], error["line"], error["stage"]) == ("job.yaml", 6, "mine")
 
 

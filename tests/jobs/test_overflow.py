@@ -32,6 +32,12 @@ def test_a_trap_names_its_kind_and_position(lab, expression):
     outcome.failed(1, "'y'", TRAPS[expression], "[1]")
 
 
+def test_a_trap_names_every_pass_and_item_around_it(lab):
+    loop = {"each": {"row": "x"}, "repeat": 3, "state": {"u": "row"}, "update": {"u": "u * 2"}}
+    done = lab.compute({"y": loop}, {"x": np.array([[1, 2], [3, 40]], "u1")}, backend="eigen")
+    done.failed(1, "position [1] in pass 2 of item 1")
+
+
 def test_only_a_value_that_reaches_the_result_counts(lab):
     a, b = np.array([7, 3, 9], "u2"), np.array([2, 5, 0], "u2")
     stages = {

@@ -1,9 +1,14 @@
 #include "source/messages.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
+#include <cstdio>
+#include <fstream>
 
 #include "discovery/description.hpp"
 #include "source/lines.hpp"
@@ -127,6 +132,22 @@ void reject_build(std::string_view log, std::string_view text, cl_device_id devi
         "the kernel takes more local memory or registers than the device has: {}", log));
   }
   throw sdk::Invalid(fmt::format("the kernel does not compile: {}", log));
+}
+
+TallyFilter::TallyFilter()
+    : held_(memfd_create("compiler output", MFD_CLOEXEC)),
+      original_(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)) {
+  if (held_ >= 0 && original_ >= 0) dup2(held_, STDERR_FILENO);
+}
+
+TallyFilter::~TallyFilter() {
+  dup2(original_, STDERR_FILENO);
+  close(original_);
+  std::ifstream held(fmt::format("/proc/self/fd/{}", held_));
+  close(held_);
+  for (std::string line; std::getline(held, line);) {
+    if (!line.ends_with(" generated.")) std::fprintf(stderr, "%s\n", line.c_str());
+  }
 }
 
 }  // namespace flowrun::opencl

@@ -122,6 +122,7 @@ void transfer_fields(Signature& signature, const Transfer& transfer) {
 }  // namespace
 
 Build build_unit(Context& context, const Unit& unit) {
+  const TallyFilter filter;
   Build build = context.device().build(unit.text, unit.options, context.cache_folder());
   if (!build.program) reject_build(build.log, unit.text, context.device().id());
   return build;

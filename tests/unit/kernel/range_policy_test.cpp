@@ -76,6 +76,7 @@ bool suits_no_device(const Problem& problem) {
   const Shape binding = binding_size(problem);
   if (binding.empty()) return false;
   if (range.policy != RangePolicy::pad && !divides(binding, range.global)) return true;
+  if (element_count(binding) > 32768) return true;
   if (limits.required_sizes.empty()) return false;
   if (element_count(binding) != element_count(limits.required_sizes)) return true;
   if (range.local.empty() || range.local == binding) return false;
