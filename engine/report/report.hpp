@@ -57,6 +57,7 @@ struct Stage {
   Milliseconds time_ms;
   std::int64_t bytes_touched = 0;      ///< the least that its launches read and write
   std::int64_t bytes_transferred = 0;  ///< between the host and a device
+  std::vector<std::string> warnings;   ///< its own among the report's, and stored only there
 };
 
 /// One sweep over arrays that are never whole in memory.

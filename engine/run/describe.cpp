@@ -9,10 +9,6 @@ namespace {
 
 constexpr double milliseconds_per_second = 1000;
 
-void warn_once(report::Report& report, const std::string& warning) {
-  if (std::ranges::count(report.warnings, warning) == 0) report.warnings.push_back(warning);
-}
-
 /// The devices that did the work, or before a run those that would.
 void describe_devices(const plan::Placement& placement, const Tally& tally, report::Stage& entry) {
   std::map<std::size_t, std::int64_t> rows = tally.rows_by_device;
@@ -36,7 +32,12 @@ void describe_work(const Tally& tally, report::Stage& entry) {
                    .transfer = tally.transfer_seconds * milliseconds_per_second,
                    .run = tally.run_seconds * milliseconds_per_second,
                    .read = tally.read_seconds * milliseconds_per_second};
+  if (tally.ran_out_of_passes) {
+    entry.warnings.push_back(
+        fmt::format("{} ran out of passes before `until` held; raise `repeat`", entry.name));
+  }
   if (!tally.kernel) return;
+  std::ranges::copy(tally.kernel->warnings, std::back_inserter(entry.warnings));
   const kernel::Launch& launch = tally.kernel->launch;
   entry.range = {launch.policy, launch.global, launch.local, launch.launched, launch.reason};
 }
@@ -111,23 +112,11 @@ report::Pass describe_pass(const plan::Pass& pass, const ir::Graph& graph, const
   return entry;
 }
 
-void add_warnings(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tallies,
-                  report::Report& report) {
-  for (const std::string& warning : plan::fallback_warnings(graph, plan.placements))
-    warn_once(report, warning);
-  for (ir::StageId id = 0; id < graph.stages.size(); ++id) {
-    const ir::Stage& stage = graph.stages[id];
-    if (stage.role == ir::Role::replica) continue;
-    if (tallies[id].ran_out_of_passes) {
-      warn_once(report, fmt::format("{} ran out of passes before `until` held; raise `repeat`",
-                                    stage.name));
-    }
-    if (!tallies[id].kernel) continue;
-    for (const std::string& warning : tallies[id].kernel->warnings) warn_once(report, warning);
-  }
-}
-
 }  // namespace
+
+void warn_once(report::Report& report, const std::string& warning) {
+  if (std::ranges::count(report.warnings, warning) == 0) report.warnings.push_back(warning);
+}
 
 void describe(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tallies,
               report::Report& report) {
@@ -135,14 +124,17 @@ void describe(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tal
   report.stages.clear();
   report.derived.clear();
   std::vector<report::Stage> entries = describe_stages(graph, plan, tallies);
+  for (const std::string& warning : plan::fallback_warnings(graph, plan.placements))
+    warn_once(report, warning);
   for (ir::StageId id = 0; id < entries.size(); ++id) {
     const ir::Role role = graph.stages[id].role;
+    if (role == ir::Role::replica) entries[id].warnings.clear();
+    for (const std::string& warning : entries[id].warnings) warn_once(report, warning);
     auto& list = role == ir::Role::stage   ? report.stages
                  : role == ir::Role::input ? report.inputs
                                            : report.derived;
     list.push_back(std::move(entries[id]));
   }
-  add_warnings(graph, plan, tallies, report);
 
   report.memory = {};
   if (plan.schedule.peak.size() == 0) return;

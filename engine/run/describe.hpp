@@ -15,4 +15,6 @@ void describe(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tal
 /// Under --sanitize: names the described stages whose kernels it did not see.
 void warn_of_unsanitized(report::Report& report);
 
+void warn_once(report::Report& report, const std::string& warning);
+
 }  // namespace flowrun::run

@@ -3,27 +3,41 @@
 #include <algorithm>
 #include <set>
 
+#include "run/describe.hpp"
+
 namespace flowrun::run {
 namespace {
 
-bool is_unswept(const ir::Graph& graph, ir::StageId id) {
-  while (graph.stages[id].parent != ir::none) id = graph.stages[id].parent;
-  return !graph.stages[id].swept && graph.stages[id].role != ir::Role::replica;
+/// By stage: whether its work may be kept. A cross-check compares a stage with those backends
+/// that it did not run on, so the stage runs at every point, as its replicas do.
+std::vector<bool> unswept_stages(const ir::Graph& graph) {
+  std::vector<bool> unswept;
+  for (const ir::Stage& stage : graph.stages) {
+    unswept.push_back(!stage.swept && stage.role != ir::Role::replica);
+  }
+  for (const ir::Stage& stage : graph.stages) {
+    if (stage.original != ir::none) unswept[stage.original] = false;
+  }
+  for (ir::StageId id = 0; id < unswept.size(); ++id) {  // inner stages follow their loop
+    if (graph.stages[id].parent != ir::none) unswept[id] = unswept[graph.stages[id].parent];
+  }
+  return unswept;
 }
 
 /// The arrays that unswept nodes make for swept ones, or for a delivery.
 std::map<std::pair<std::string, std::size_t>, ir::ArrayId> shared_arrays(const ir::Graph& graph) {
+  const std::vector<bool> unswept = unswept_stages(graph);
   std::set<ir::ArrayId> wanted;
   for (const ir::Delivery& delivery : graph.deliveries)
     wanted.insert(delivery.arrays.begin(), delivery.arrays.end());
   for (const ir::Node& node : graph.nodes) {
-    if (is_unswept(graph, node.stage)) continue;
+    if (unswept[node.stage]) continue;
     for (const ir::ArrayId operand : ir::operands_of(node)) wanted.insert(operand);
   }
   std::map<std::pair<std::string, std::size_t>, ir::ArrayId> shared;
   std::vector<std::size_t> made(graph.stages.size());
   for (const ir::Node& node : graph.nodes) {
-    if (!is_unswept(graph, node.stage)) continue;
+    if (!unswept[node.stage]) continue;
     for (const ir::ArrayId result : node.results) {
       const std::size_t number = made[node.stage]++;
       if (wanted.contains(result)) shared[{graph.stages[node.stage].name, number}] = result;
@@ -65,8 +79,9 @@ std::optional<SweepMemory::Point> SweepMemory::begin(const std::string& sweep,
     point.graph.deliveries.push_back({ir::none, {array}});
     point.sinks.push_back(&kept_.try_emplace(key, graph.arrays[array]).first->second);
   }
+  const std::vector<bool> unswept = unswept_stages(graph);
   for (ir::StageId id = 0; id < graph.stages.size(); ++id) {
-    if (is_unswept(graph, id)) entries_[graph.stages[id].name] = {};
+    if (unswept[id]) entries_[graph.stages[id].name] = {};
   }
   return point;
 }
@@ -74,9 +89,10 @@ std::optional<SweepMemory::Point> SweepMemory::begin(const std::string& sweep,
 void SweepMemory::reuse(Point& point, const std::map<Key, ir::ArrayId>& shared) {
   std::map<ir::ArrayId, HostArray> values;
   for (const auto& [key, array] : shared) values[array] = kept_.at(key).array;
+  const std::vector<bool> unswept = unswept_stages(point.graph);
   ir::Block nodes;
   for (ir::Node& node : point.graph.nodes) {
-    if (!is_unswept(point.graph, node.stage)) {
+    if (!unswept[node.stage]) {
       nodes.push_back(std::move(node));
       continue;
     }
@@ -95,6 +111,7 @@ void SweepMemory::end(report::Report& report) {
       if (found == entries_.end()) continue;
       if (is_reusing_) {
         entry = found->second;
+        for (const std::string& warning : entry.warnings) warn_once(report, warning);
         continue;
       }
       report::Stage& remembered = found->second = entry;

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import pytest
 from harness import FLOWRUN
+from kernel_stages import IOTA, kernel, out
 from waiting import held_at, wait_until
 
 SCALE = """
@@ -97,6 +98,23 @@ def test_work_without_swept_params_is_done_once(lab):
     launches = [{s["name"]: s["launches"] for s in report["stages"]}["base"] for report in reports]
     assert launches[0] > 0 and launches[1:] == [0, 0]
     assert [report["metrics"]["total"] for report in reports] == [-6, -12, -18]
+
+
+def test_kept_work_keeps_its_warnings(lab):
+    loop = {"repeat": 2, "state": {"u": "arange(3)"}, "update": {"u": "u + 1"}, "until": "u[0] < 0"}
+    job = {"sweep": {"gain": [1, 2]}, "stages": {"y": loop}, "metrics": {"top": "max(y) * gain"}}
+    first, second = lab.run(job).succeeded().reports
+    assert second["stages"][0]["reused"] and "ran out of passes" in second["warnings"][0]
+    assert second["warnings"] == first["warnings"]
+
+
+def test_no_point_is_cross_checked_against_its_own_backend(lab):
+    stages = {"y": kernel(IOTA, {"y": out("int32", 8)})}
+    job = {"sweep": {"gain": [1, 2]}, "stages": stages, "metrics": {"top": "max(y) * gain"}}
+    first, second = lab.run(job, "--cross-check").succeeded().reports
+    assert (first["metrics"], second["metrics"]) == ({"top": 15}, {"top": 30})
+    assert second["validations"] == first["validations"]
+    assert second["warnings"] == first["warnings"]
 
 
 def totals_around_a_change(lab, job, change):
