@@ -85,7 +85,7 @@ Device& Device::of(cl_device_id id) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   std::unique_ptr<Device>& device = devices[id];
-  if (!device) device.reset(new Device(id));
+  if (!device) device = std::make_unique<Device>(id);
   return *device;
 }
 

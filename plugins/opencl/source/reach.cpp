@@ -119,12 +119,13 @@ Reach::Reach(std::string_view text, std::string_view options, std::string entry)
   }
   words_.insert(entry_);
   while (true) {
-    const auto reached = std::ranges::partition(waiting, [&](const Passage& passage) {
-      return passage.kind != Passage::Kind::other && !mentions(passage.name);
-    });
-    if (reached.empty()) break;
-    for (Passage& passage : reached) take(std::move(passage));
-    waiting.erase(reached.begin(), reached.end());
+    const auto reached =
+        std::partition(waiting.begin(), waiting.end(), [&](const Passage& passage) {
+          return passage.kind != Passage::Kind::other && !mentions(passage.name);
+        });
+    if (reached == waiting.end()) break;
+    std::for_each(reached, waiting.end(), [&](Passage& passage) { take(std::move(passage)); });
+    waiting.erase(reached, waiting.end());
   }
 }
 
