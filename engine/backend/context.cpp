@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backend/buffer_pool.hpp"
+#include "backend/pinned_arrays.hpp"
 #include "core/machine.hpp"
 
 namespace flowrun::backend {
@@ -32,12 +33,14 @@ Context::Context(Plugin& plugin, std::size_t device)
   const Reply reply;
   reply.require(
       plugin.table().open(static_cast<std::uint32_t>(device), &settings, &handle_, reply.sink()));
+  pinned_ = std::make_unique<PinnedArrays>(plugin, handle_);
 }
 
 Context::~Context() {
   abandon();
   free(pool_->take_retired());
   free(pool_->shrink_to(0));
+  pinned_->allow(0);
   plugin_.table().close(handle_);
 }
 
@@ -94,11 +97,15 @@ HostArray Context::to_host(const DeviceArray& array) {
     return {array.type, HostBlock(array.buffer, array.buffer->host.get()), array.offset};
   }
   HostArray downloaded(array.type);
-  if (array.type.count() == 0) return downloaded;
-  const Reply reply;
-  reply.require(plugin_.table().download(handle_, downloaded.data(), handle_of(array),
-                                         start_of(array), length_of(array.type), reply.sink()));
+  download(downloaded, array);
   return downloaded;
+}
+
+void Context::download(const HostArray& to, const DeviceArray& from) {
+  if (from.type.count() == 0) return;
+  const Reply reply;
+  reply.require(plugin_.table().download(handle_, to.data(), handle_of(from), start_of(from),
+                                         length_of(from.type), reply.sink()));
 }
 
 void Context::copy(const DeviceArray& to, const DeviceArray& from) {
@@ -132,6 +139,7 @@ void Context::fill(const DeviceArray& array, flowrun_scalar element) {
 void Context::trim() {
   finish();
   free(pool_->shrink_to(0));
+  pinned_->allow(0);
 }
 
 void Context::require_support(const flowrun_primitive& primitive) {

@@ -33,6 +33,7 @@ struct Prepared {
 };
 
 class BufferPool;
+class PinnedArrays;
 
 class Context {
  public:
@@ -53,10 +54,14 @@ class Context {
   DeviceArray from_host(const HostArray& array);
   /// Waits, then shares or downloads the elements likewise.
   HostArray to_host(const DeviceArray& array);
+  /// Into an array of the same size, from a device with memory of its own.
+  void download(const HostArray& to, const DeviceArray& from);
+  /// For host arrays on their way to or from this device.
+  [[nodiscard]] PinnedArrays& pinned() const { return *pinned_; }
   /// Between arrays of one size in bytes that do not overlap.
   void copy(const DeviceArray& to, const DeviceArray& from);
   void fill(const DeviceArray& array, flowrun_scalar element);
-  /// Frees the buffers that wait for reuse.
+  /// Frees the buffers and the pinned memory that wait for reuse.
   void trim();
   /// Buffers wait for reuse only while they and those in use stay within this many bytes.
   void keep_within(std::int64_t bytes) { reuse_limit_ = bytes; }
@@ -82,6 +87,7 @@ class Context {
   DeviceInfo device_;
   flowrun_context* handle_ = nullptr;
   std::shared_ptr<BufferPool> pool_;
+  std::unique_ptr<PinnedArrays> pinned_;
   std::int64_t reuse_limit_ = std::int64_t{1} << 30;
   bool busy_ = false;  ///< whether there is work that `finish` has not waited for
   std::optional<flowrun_trap> trap_;

@@ -23,14 +23,15 @@ std::int64_t bytes_of(const std::vector<ir::ArrayId>& ids, std::span<const Array
 
 /// What backends need beside a primitive's operands and results.
 std::int64_t scratch_of(const ir::Primitive& primitive, const ir::Node& node,
-                        std::span<const ArrayType> arrays) {
+                        std::span<const ArrayType> arrays, bool on_device) {
   if (const auto* sort = std::get_if<ir::Sort>(&primitive)) {
     return bytes_of(node.results, arrays) + (sort->positions ? 2 * arrays[sort->input].bytes() : 0);
   }
   const auto* stencil = std::get_if<ir::Stencil>(&primitive);
   const bool has_passes = stencil != nullptr && stencil->box.empty() &&
                           stencil->box_array == ir::none && stencil->filter != FLOWRUN_FILTER_RANK;
-  if (!has_passes) return 0;
+  // A GPU also keeps a costly source, which its tiles would compute several times over.
+  if (stencil == nullptr || !(has_passes || on_device)) return 0;
   return element_count(stencil->source.extents) *
          size_of(stencil->source.dtype_of(stencil->source_value));
 }
@@ -95,7 +96,7 @@ Event Memories::event_of(const ir::Node& node, std::span<const ArrayType> arrays
                        std::holds_alternative<ir::Literal>(node.operation);
   Event event{node.results, ir::operands_of(node), on_host ? 0 : of_stage(node.stage), nothing()};
   if (const auto* primitive = std::get_if<ir::Primitive>(&node.operation)) {
-    event.extra[event.memory] = scratch_of(*primitive, node, arrays);
+    event.extra[event.memory] = scratch_of(*primitive, node, arrays, event.memory != 0);
   } else if (const ir::Block* body = ir::body_of(node)) {
     event.extra = peak_of(*body, {.used = ir::exits_of(node), .memory = event.memory}, arrays);
   }

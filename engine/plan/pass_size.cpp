@@ -13,8 +13,13 @@ constexpr std::int64_t good_device_chunk = std::int64_t{192} << 20;
 /// A halo or a partial result should be a small part of each chunk.
 constexpr std::int64_t chunk_per_overhead = 8;
 constexpr std::size_t most_lanes = 8;
+/// One each to read, move, compute and write. Every further one would pin more memory.
+constexpr std::size_t most_device_lanes = 4;
+constexpr std::int64_t least_uses_of_pinned = 4;
 constexpr std::int64_t chunks_per_shared_device = 8;
 constexpr std::int64_t aligned_rows = 16;
+
+bool uses_device(const Survey& survey) { return survey.usage.sum() > survey.usage[0]; }
 
 /// Each lane has its own copy of the whole operands on a device.
 Usage held_by_lanes(const Pass& pass, const Usage& chunk, std::size_t lanes, const Work& work) {
@@ -32,8 +37,8 @@ std::int64_t wanted_chunk_bytes(const Pass& pass, const Survey& one, Surveyor& s
   const std::int64_t two =
       surveyor.survey(pass.targets, std::min<std::int64_t>(2, pass.extent)).usage.max();
   const std::int64_t overhead = 2 * one.usage.max() - two;
-  const bool uses_device = one.usage.sum() > one.usage[0];
-  return std::max(uses_device ? good_device_chunk : good_host_chunk, chunk_per_overhead * overhead);
+  return std::max(uses_device(one) ? good_device_chunk : good_host_chunk,
+                  chunk_per_overhead * overhead);
 }
 
 /// A little less, where that spares compiling for a short last chunk or for odd offsets.
@@ -64,6 +69,7 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Surveyor& 
   const auto roomy_lanes =
       static_cast<std::size_t>(std::max<std::int64_t>(available.min() / wanted, 2));
   std::size_t lanes = std::min({roomy_lanes, std::size_t{usable_cores()} + 1, most_lanes});
+  if (uses_device(one)) lanes = std::min(lanes, most_device_lanes);
   // Each chunk of a crosswise pass visits every file, so it gets all the room.
   if (!one.crosswise.empty()) lanes = 1;
   lanes = one.producers.empty() ? devices : (lanes + devices - 1) / devices * devices;
@@ -89,6 +95,12 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Surveyor& 
   pass.lane_usage = held_by_lanes(pass, usage, 1, work);
   Usage held = held_by_lanes(pass, usage, pass.lanes, work);
   pass.host_room = std::min(available[0], 2 * held[0]);
+  // Pinning costs as much as many transfers, so it is for memory that is used again.
+  if (pass.extent / chunk >= least_uses_of_pinned * static_cast<std::int64_t>(pass.lanes)) {
+    for (const ir::StageId stage : pass.stages) {
+      if (work.memories.of_stage(stage) != 0) pass.pins_for = stage;
+    }
+  }
   return held;
 }
 

@@ -15,6 +15,7 @@ struct Pass {
   std::size_t lanes = 1;
   Usage lane_usage;
   std::int64_t host_room = 0;         ///< for its chunks, with those that wait to be used again
+  ir::StageId pins_for = ir::none;    ///< a stage whose device takes the chunks from pinned memory
   std::vector<ir::ArrayId> operands;  ///< the whole arrays that it reads
   std::set<ir::StageId> stages;
 };

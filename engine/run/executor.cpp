@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/pinned_arrays.hpp"
+
 namespace flowrun::run {
 namespace {
 
@@ -109,7 +111,9 @@ void Executor::read(const Task& task, const ir::Read& read) {
   const ir::StageId id = task.node.stage;
   const Stopwatch watch(setting_.observer, Activity::reading, stage(id).name,
                         &tallies_[id].read_seconds);
-  const HostArray elements(arrays_[task.node.results[0]]);
+  const ArrayType& type = arrays_[task.node.results[0]];
+  const HostArray elements =
+      in_chunk_ && pinning_ != nullptr ? pinning_->pinned().allocate(type) : HostArray(type);
   read.source->read(task.slab.value_or(whole_slab(elements.shape())), elements);
   values_[task.node.results[0]] = {.host = elements, .maker = id};
 }
@@ -228,16 +232,19 @@ HostArray Executor::fetch(ir::ArrayId array) {
   const StageAtWork at_work(setting_.observer, stage(value.maker));
   as_stage(stage(value.maker), [&] {
     wait();
-    std::unique_lock<std::mutex> turn;
-    std::optional<Stopwatch> watch;
-    if (!context.device().shares_host_memory) {
-      turn = device_turns_.take(context, DeviceTurns::Use::transfer);
-      Tally& tally = tallies_[value.maker];
-      watch.emplace(setting_.observer, Activity::transfer, stage(value.maker).name,
-                    &tally.transfer_seconds);
-      tally.bytes_transferred += arrays_[array].bytes();
+    const backend::DeviceArray& elements = value.copies[0].second;
+    if (context.device().shares_host_memory) {
+      value.host = context.to_host(elements);
+      return;
     }
-    value.host = context.to_host(value.copies[0].second);
+    const HostArray downloaded = context.pinned().allocate(elements.type);
+    const auto turn = device_turns_.take(context, DeviceTurns::Use::transfer);
+    Tally& tally = tallies_[value.maker];
+    const Stopwatch watch(setting_.observer, Activity::transfer, stage(value.maker).name,
+                          &tally.transfer_seconds);
+    tally.bytes_transferred += elements.type.bytes();
+    context.download(downloaded, elements);
+    value.host = downloaded;
   });
   return *value.host;
 }
@@ -248,6 +255,11 @@ void Executor::store(ir::ArrayId array, backend::DeviceArray elements, ir::Stage
 
 void Executor::release(const std::vector<ir::ArrayId>& arrays) {
   for (const ir::ArrayId array : arrays) values_[array] = {};
+}
+
+void Executor::pin_chunks(ir::StageId stage, std::int64_t bytes) {
+  pinning_ = &context_of(stage);
+  pinning_->pinned().allow(bytes);
 }
 
 void Executor::count_rows(const std::set<ir::StageId>& stages, std::int64_t rows) {

@@ -29,6 +29,8 @@ class Executor {
   }
   void release(const std::vector<ir::ArrayId>& arrays);
 
+  /// Until the lane is trimmed, chunks lie in so much pinned memory of this stage's device.
+  void pin_chunks(ir::StageId stage, std::int64_t bytes);
   /// Credits this lane's devices with rows of a pass over these stages.
   void count_rows(const std::set<ir::StageId>& stages, std::int64_t rows);
 
@@ -72,6 +74,7 @@ class Executor {
   std::vector<Repetition> repetitions_;  ///< around the task at hand, outermost first
   std::vector<Launched> launched_;       ///< since the last wait, by tag
   std::map<ir::StageId, kernel::PreparedKernel*> unsettled_;
+  backend::Context* pinning_ = nullptr;
   bool in_chunk_ = false;
   Tallies tallies_;
 };

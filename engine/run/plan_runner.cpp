@@ -72,6 +72,9 @@ std::vector<Executor*> PlanRunner::staff(const plan::Pass& pass) {
     for (const ir::ArrayId operand : pass.operands)
       helper.provide(operand, executors[0]->fetch(operand));
   }
+  if (pass.pins_for == ir::none) return executors;
+  for (Executor* each : executors)
+    each->pin_chunks(pass.pins_for, pass.host_room / std::ssize(executors));
   return executors;
 }
 

@@ -63,6 +63,17 @@ def test_chunks_cross_to_a_device_with_its_own_memory(lab):
     stream(lab, "x[1:] - mean(x[:-1], axis=0)", backend="faulty", env=OWN_MEMORY)
 
 
+@pytest.mark.parametrize("fault", ["", "cannot-pin"])
+def test_chunks_share_a_few_pinned_blocks(lab, fault):
+    x = np.arange(40 * 20_000, dtype=np.float32).reshape(40, -1)
+    env = {**OWN_MEMORY, "FAULTS": fault}
+    outcome = lab.compute({"y": "x + 1"}, {"x": x}, *BUDGET, backend="faulty", env=env)
+    assert_matches(outcome.array("y"), x + 1)
+    pinned = outcome.stderr.count("faulty: pinned")
+    assert pinned == outcome.stderr.count("faulty: unpinned")
+    assert pinned in ([0] if fault else range(1, 6))
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_a_random_chain_is_right_or_refused(lab, seed):
     x, stages, expected = random_job(seed, SHAPE)

@@ -1,5 +1,7 @@
 // The example backend with device buffers, made to misbehave in the ways that FAULTS lists.
 // With FAIL_AT=N, its Nth call that can fail does nothing and returns the status FAIL_WITH.
+#include <flowrun/pinned.h>
+
 #include <algorithm>
 #include <atomic>
 #include <csignal>
@@ -104,6 +106,20 @@ flowrun_status finish(flowrun_context* context, flowrun_trap* trap, const flowru
   return sound_plugin()->finish(context, has_fault("loses-traps") ? &lost : trap, why);
 }
 
+/// Says on standard error what it hands out and takes back.
+constexpr flowrun_pinned_extension talkative_pinning{
+    .size = sizeof talkative_pinning,
+    .allocate = [](flowrun_context*, uint64_t bytes) -> void* {
+      if (has_fault("cannot-pin")) return nullptr;
+      std::fputs("faulty: pinned\n", stderr);
+      return ::operator new (bytes, std::align_val_t{128});
+    },
+    .free =
+        [](flowrun_context*, void* host) {
+          std::fputs("faulty: unpinned\n", stderr);
+          ::operator delete (host, std::align_val_t{128});
+        }};
+
 }  // namespace
 
 const flowrun_plugin* flowrun_get_plugin() {
@@ -122,5 +138,8 @@ const flowrun_plugin* flowrun_get_plugin() {
   table.download = unreliable<sound<&flowrun_plugin::download>>;
   table.copy = unreliable<sound<&flowrun_plugin::copy>>;
   table.fill = unreliable<sound<&flowrun_plugin::fill>>;
+  table.extension = [](const char* name) -> const void* {
+    return std::string_view(name) == FLOWRUN_PINNED_EXTENSION ? &talkative_pinning : nullptr;
+  };
   return &table;
 }

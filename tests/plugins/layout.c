@@ -1,4 +1,5 @@
 /* The offsets, sizes and numbers of ABI version 1 on 64-bit Linux. Lines may only be added. */
+#include <flowrun/pinned.h>
 #include <flowrun/source.h>
 
 #define AT(field, offset) _Static_assert(offsetof(STRUCT, field) == (offset), #field " has moved");
@@ -9,6 +10,9 @@
 /* clang-format off */
 #define STRUCT flowrun_text
 AT(self, 0) AT(write, 8) STAYS(16)
+#undef STRUCT
+#define STRUCT flowrun_pinned_extension
+AT(size, 0) AT(reserved, 4) AT(allocate, 8) AT(free, 16) GROWS_FROM(24)
 #undef STRUCT
 #define STRUCT flowrun_instruction
 AT(opcode, 0) AT(flags, 2) AT(dtype, 4) AT(a, 8) AT(b, 12) AT(c, 16) AT(reserved, 20)

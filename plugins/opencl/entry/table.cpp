@@ -1,5 +1,6 @@
 #include "entry/table.hpp"
 
+#include <flowrun/pinned.h>
 #include <flowrun/source.h>
 
 #include <flowrun/program.hpp>
@@ -79,6 +80,11 @@ void add_buffer_calls(flowrun_plugin& table) {
   };
 }
 
+constexpr flowrun_pinned_extension pinned_extension{
+    .size = sizeof pinned_extension,
+    .allocate = [](Context* context, uint64_t bytes) { return context->pin(bytes); },
+    .free = [](Context* context, void* host) { context->unpin(host); }};
+
 }  // namespace
 
 flowrun_plugin common_table() {
@@ -87,7 +93,8 @@ flowrun_plugin common_table() {
   table.close = [](Context* context) { delete context; };
   add_primitive_calls(table);
   add_buffer_calls(table);
-  table.extension = [](const char* name) {
+  table.extension = [](const char* name) -> const void* {
+    if (std::string_view(name) == FLOWRUN_PINNED_EXTENSION) return &pinned_extension;
     return std::string_view(name) == FLOWRUN_SOURCE_EXTENSION ? source_extension() : nullptr;
   };
   return table;

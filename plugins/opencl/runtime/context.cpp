@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <flowrun/status.hpp>
 
@@ -140,8 +141,23 @@ flowrun_buffer& flowrun_context::scratch(std::size_t piece, std::uint64_t bytes)
   return buffer;
 }
 
-bool flowrun_context::is_staged(std::uint64_t bytes) const {
-  return !traits().shares_host_memory && !traits().is_oclgrind && bytes >= least_staged_bytes;
+bool flowrun_context::is_staged(std::uint64_t bytes, const void* host) const {
+  return !traits().shares_host_memory && !traits().is_oclgrind && bytes >= least_staged_bytes &&
+         std::ranges::none_of(pinned_, [&](const auto& block) { return block.holds(host); });
+}
+
+void* flowrun_context::pin(std::uint64_t bytes) noexcept {
+  try {
+    return pinned_.emplace_back(device_.context(), queue(), bytes).data();
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+void flowrun_context::unpin(const void* host) {
+  const auto block = std::ranges::find(pinned_, host, &cl::PinnedBlock::data);
+  block->unmap(queue());
+  pinned_.erase(block);
 }
 
 void flowrun_context::expect_arrays(std::int64_t elements) {
@@ -152,7 +168,7 @@ void flowrun_context::expect_arrays(std::int64_t elements) {
 
 void flowrun_context::upload(cl_mem to, std::uint64_t offset, const void* from,
                              std::uint64_t bytes) {
-  if (is_staged(bytes)) {
+  if (is_staged(bytes, from)) {
     device_.staging().upload({queue(), to, offset}, static_cast<const std::byte*>(from), bytes,
                              threads_);
     return;
@@ -162,7 +178,7 @@ void flowrun_context::upload(cl_mem to, std::uint64_t offset, const void* from,
 }
 
 void flowrun_context::download(void* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes) {
-  if (is_staged(bytes)) {
+  if (is_staged(bytes, to)) {
     device_.staging().download(static_cast<std::byte*>(to), {queue(), from, offset}, bytes,
                                threads_);
     return;

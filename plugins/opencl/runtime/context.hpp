@@ -5,6 +5,7 @@
 
 #include <array>
 #include <deque>
+#include <vector>
 
 #include "runtime/device.hpp"
 
@@ -73,6 +74,9 @@ struct flowrun_context {
 
   /// Large ones get pinned memory ready, while their programs compile and their files are read.
   void expect_arrays(std::int64_t elements);
+  /// Null where the driver gives none.
+  void* pin(std::uint64_t bytes) noexcept;
+  void unpin(const void* host);
   void upload(cl_mem to, std::uint64_t offset, const void* from, std::uint64_t bytes);
   void download(void* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes);
   void copy(cl_mem to, std::uint64_t to_offset, cl_mem from, std::uint64_t from_offset,
@@ -88,7 +92,7 @@ struct flowrun_context {
   };
   flowrun_buffer claim(std::uint64_t bytes, void* host);
   void collect_times(std::size_t count);
-  [[nodiscard]] bool is_staged(std::uint64_t bytes) const;
+  [[nodiscard]] bool is_staged(std::uint64_t bytes, const void* host = nullptr) const;
 
   flowrun::opencl::Device& device_;
   std::filesystem::path cache_folder_;
@@ -97,5 +101,6 @@ struct flowrun_context {
   std::deque<Timed> timed_;
   std::deque<flowrun_buffer> scratch_;
   std::unique_ptr<flowrun::opencl::TrapLog> traps_;
+  std::vector<flowrun::opencl::PinnedBlock> pinned_;
   std::future<void> pinning_;
 };

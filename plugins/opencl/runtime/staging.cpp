@@ -34,16 +34,8 @@ void Staging::pin(cl_command_queue queue) {
   const std::scoped_lock lock(mutex_);
   if (pinned_) return;
   const std::size_t bytes = (most_movers + 1) * chunk_bytes;
-  cl_int code = CL_SUCCESS;
-  OwnedMemory pinned(clCreateBuffer(context_, CL_MEM_ALLOC_HOST_PTR, bytes, nullptr, &code));
-  check(code, "pin host memory");
-  void* mapped = clEnqueueMapBuffer(queue, pinned.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
-                                    bytes, 0, nullptr, nullptr, &code);
-  check(code, "map pinned memory");
-  for (std::size_t start = 0; start < bytes; start += chunk_bytes) {
-    free_.push_back({static_cast<std::byte*>(mapped) + start});
-  }
-  pinned_ = std::move(pinned);
+  std::byte* const ring = pinned_.emplace(context_, queue, bytes).data();
+  for (std::size_t start = 0; start < bytes; start += chunk_bytes) free_.push_back({ring + start});
 }
 
 void Staging::Stage::await() {

@@ -9,8 +9,9 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
 
-#include "runtime/api.hpp"
+#include "runtime/pinned.hpp"
 
 namespace flowrun::opencl {
 
@@ -49,7 +50,7 @@ class Staging {
   cl_context context_;
   std::mutex mutex_;
   std::condition_variable stage_freed_;
-  OwnedMemory pinned_;
+  std::optional<PinnedBlock> pinned_;
   std::deque<Stage> free_;  ///< the longest unused first
 };
 
