@@ -78,7 +78,10 @@ class Attempt {
  private:
   void prepare(const ir::Node& node, std::span<const ArrayType> arrays,
                const plan::Placement& placement, bool compiles) {
-    const ir::Stage& stage = setting_.graph.stages[node.stage];
+    ir::Stage stage = setting_.graph.stages[node.stage];
+    // Or a short timeout would pass or fail by what happens to be in the cache.
+    constexpr double least_seconds_to_compile = 60;
+    if (stage.timeout) stage.timeout = std::max(*stage.timeout, least_seconds_to_compile);
     const StageAtWork at_work(setting_.observer, stage);
     Lane& lane = lanes_.front();
     backend::Context& context = lane.context(placement);

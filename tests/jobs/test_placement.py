@@ -128,3 +128,13 @@ def test_sanitize_warns_of_a_kernel_that_does_not_run(lab):
     }
     outcome = lab.compute({"y": stage}, {}, "--sanitize", backend="eigen").succeeded()
     assert "--sanitize does not check y" in outcome.report["warnings"][0]
+
+
+def test_a_timeout_leaves_time_to_compile(lab):
+    stage = {
+        "source": "kernel void k(global int* y) { y[0] = 7; }",
+        "args": {"y": {"out": "int32", "shape": [1]}},
+        "timeout": 0.5,
+    }
+    cold = {"XDG_CACHE_HOME": lab.folder / "cache"}
+    assert lab.compute({"y": stage}, {}, backend="opencl-cpu", env=cold).array("y") == [7]
