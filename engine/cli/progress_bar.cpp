@@ -15,7 +15,7 @@ namespace {
 constexpr double seconds_before_bar = 0.3;
 constexpr double seconds_between_bars = 0.1;
 constexpr double seconds_between_lines = 10;
-constexpr int bar_width = 24;
+constexpr std::ptrdiff_t widest_bar = 24;
 
 std::size_t terminal_width() {
   winsize size{};
@@ -74,9 +74,13 @@ void ProgressBar::erase() {
 }
 
 void ProgressBar::draw(const Meter& meter) {
-  const std::string filled(static_cast<std::size_t>(meter.fraction() * bar_width), '#');
-  const std::string line =
-      fmt::format("[{:-<{}}] {:3.0f}% {}", filled, bar_width, meter.fraction() * 100, meter.text());
+  // The figures matter more than the bar, which takes the room that they leave.
+  const std::string figures = fmt::format("{:3.0f}% {}", meter.fraction() * 100, meter.text());
+  const std::ptrdiff_t taken = std::ssize(figures) + std::ssize("[] ");
+  const auto width = std::clamp<std::ptrdiff_t>(
+      static_cast<std::ptrdiff_t>(terminal_width()) - taken, 1, widest_bar);
+  const std::string filled(static_cast<std::size_t>(meter.fraction() * width), '#');
+  const std::string line = fmt::format("[{:-<{}}] {}", filled, width, figures);
   std::fprintf(stderr, "\r%s\033[K", line.substr(0, terminal_width() - 1).c_str());
   is_drawn_ = true;
 }

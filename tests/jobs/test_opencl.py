@@ -26,3 +26,8 @@ def test_unknown_skeletons_are_refused(lab, backend):
     env = {"FLOWRUN_OPENCL_SKELETONS": "fast"}
     done = lab.compute({"y": "x + 1"}, {"x": np.zeros(3)}, backend=backend, env=env)
     done.failed(2, "FLOWRUN_OPENCL_SKELETONS", "cpu, gpu or portable")
+
+
+def test_a_huge_angle_leaves_its_neighbours_alone(lab, backend):
+    x = np.tile(np.array([1e-10, 1e-3, 0.5, 1e20], np.float32), 64)
+    assert_matches(lab.compute({"y": "sin(x)"}, {"x": x}, backend=backend).array("y"), np.sin(x))

@@ -20,6 +20,16 @@ std::string or_no_poison(const std::string& poison) {
   return poison.empty() ? "NO_POISON" : poison;
 }
 
+// For which vectors, named {0}, PoCL's library function is wrong; null where there are none.
+const char* spoiling_operands(const flowrun_instruction& instruction) {
+  if (instruction.dtype == FLOWRUN_FLOAT64) {
+    return instruction.opcode == FLOWRUN_OP_POW ? "({0} != 0) & (fabs({0}) < DBL_MIN)" : nullptr;
+  }
+  const bool is_periodic =
+      instruction.opcode >= FLOWRUN_OP_SIN && instruction.opcode <= FLOWRUN_OP_TAN;
+  return is_periodic ? "fabs({0}) >= 0x1p23f" : nullptr;
+}
+
 // The body of `compute`: one loop over the lanes. On a CPU the loop pauses at each library
 // function, which takes whole vectors, and values wait in arrays. The compiler drops those that
 // nothing reads after a pause.
@@ -86,15 +96,25 @@ class Computation {
 
     std::string fills;
     std::string vectors;
+    std::string lanes;
     for (const std::uint32_t operand : {instruction.a, instruction.b}) {
       if (operand == FLOWRUN_NONE) continue;
       const std::string array = name + (vectors.empty() ? "_a" : "_b");
       declare(type, array, values_[operand]);
       fills += fmt::format("  FILL_VECTOR({}, at);\n", array);
+      lanes += fmt::format("{}{}[lane]", lanes.empty() ? "" : ", ", array);
       vectors += fmt::format("{}vload8(vector, {})", vectors.empty() ? "" : ", ", array);
     }
-    statements_ += fmt::format("  }}\n{}  EACH_VECTOR(vector, at) vstore8({}({}), vector, {});\n{}",
-                               fills, function, vectors, name, open_lanes);
+    std::string call = fmt::format("vstore8({}({}), vector, {});", function, vectors, name);
+    if (const char* spoils = spoiling_operands(instruction)) {
+      call = fmt::format(
+          "{{\n    if (!any({})) {}\n"
+          "    else for (int lane = 8 * vector; lane < 8 * vector + 8; ++lane) {}[lane] = "
+          "{}({});\n  }}",
+          fmt::format(fmt::runtime(spoils), fmt::format("vload8(vector, {}_a)", name)), call, name,
+          function, lanes);
+    }
+    statements_ += fmt::format("  }}\n{}  EACH_VECTOR(vector, at) {}\n{}", fills, call, open_lanes);
     return declare_array(type, name);
   }
 
