@@ -25,7 +25,7 @@ std::string shortened(const std::string& name) {
   if (name.size() <= longest_point_name) return name;
   const std::string checksum = formats::checksum_of_bytes(name);
   const std::string tail = '~' + checksum.substr(checksum.find(':') + 1);
-  return std::string(report::first_bytes(name, longest_point_name - tail.size())) + tail;
+  return std::string(first_bytes(name, longest_point_name - tail.size())) + tail;
 }
 
 }  // namespace

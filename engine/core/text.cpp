@@ -44,6 +44,17 @@ std::string joined(const std::vector<std::string>& parts, std::string_view separ
   return fmt::format("{}", fmt::join(parts, separator));
 }
 
+std::string joined_first(const std::vector<std::string>& parts, std::size_t count) {
+  if (parts.size() <= count) return joined(parts);
+  const auto end = parts.begin() + static_cast<std::ptrdiff_t>(count);
+  return fmt::format("{} and {} more", joined({parts.begin(), end}), parts.size() - count);
+}
+
+std::string_view first_bytes(std::string_view text, std::size_t count) {
+  while (count > 0 && count < text.size() && (text[count] & 0xC0) == 0x80) --count;
+  return text.substr(0, count);
+}
+
 std::string did_you_mean(std::string_view typed, const std::vector<std::string>& known) {
   constexpr std::size_t longest_word = 100;
   if (typed.size() > longest_word) return {};

@@ -24,12 +24,9 @@ std::string shell_word(const std::string& word) {
 }
 
 /// "a, b, c and 7 more"
-std::string few_names(std::vector<std::string> names) {
+std::string few_names(const std::vector<std::string>& names) {
   constexpr std::size_t most = 6;
-  const std::size_t count = names.size();
-  if (count <= most) return joined(names);
-  names.resize(most - 1);
-  return fmt::format("{} and {} more", joined(names), count - names.size());
+  return joined_first(names, names.size() <= most ? most : most - 1);
 }
 
 std::vector<std::string> sentences_about(const Stage& stage) {
@@ -55,11 +52,6 @@ std::vector<std::string> sentences_about(const Stage& stage) {
 
 std::string title_of(const Report& report) {
   return report.point.empty() ? report.job : fmt::format("{} [{}]", report.job, report.point);
-}
-
-std::string_view first_bytes(std::string_view text, std::size_t count) {
-  while (count > 0 && count < text.size() && (text[count] & 0xC0) == 0x80) --count;
-  return text.substr(0, count);
 }
 
 std::string value_text(const Value& value) {

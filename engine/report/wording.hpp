@@ -12,9 +12,6 @@ namespace flowrun::report {
 /// "scan.yaml [sigma=2]"
 std::string title_of(const Report& report);
 
-/// At most that many, and no part of a character.
-std::string_view first_bytes(std::string_view text, std::size_t count);
-
 /// "2.0", "fast", "[1, 2]"
 std::string value_text(const Value& value);
 

@@ -8,13 +8,9 @@
 namespace flowrun::formats {
 namespace {
 
-std::string name_list(std::vector<std::string> names) {
+std::string name_list(const std::vector<std::string>& names) {
   constexpr std::size_t most_listed = 40;
-  const std::size_t count = names.size();
-  if (count == 0) return "none";
-  names.resize(std::min(count, most_listed));
-  return joined(names) +
-         (count > most_listed ? fmt::format(" and {} more", count - most_listed) : "");
+  return names.empty() ? "none" : joined_first(names, most_listed);
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/text.hpp"
+
 namespace flowrun::formats {
 namespace {
 
@@ -117,12 +119,10 @@ std::int64_t next_line_start(const InFile& file, std::int64_t offset) {
 
 std::string excerpt(std::string_view text) {
   constexpr std::size_t longest = 60;
-  std::size_t end = std::min({longest, text.size(), text.find_first_of("\r\n")});
-  while (end > 0 && end < text.size() && (text[end] & 0xc0) == 0x80) --end;  // not inside a letter
-  std::string shown(text.substr(0, end));
+  std::string shown(first_bytes(text, std::min(longest, text.find_first_of("\r\n"))));
   std::ranges::replace_if(
       shown, [](unsigned char letter) { return letter < ' '; }, ' ');
-  return fmt::format("'{}{}'", shown, end < text.size() ? "..." : "");
+  return fmt::format("'{}{}'", shown, shown.size() < text.size() ? "..." : "");
 }
 
 Error table_fault(const std::string& path, std::int64_t line, const std::string& message) {

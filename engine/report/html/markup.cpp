@@ -1,5 +1,6 @@
 #include "report/html/markup.hpp"
 
+#include "core/text.hpp"
 #include "report/wording.hpp"
 
 namespace flowrun::report::html {

@@ -3,6 +3,7 @@
 #include <limits>
 #include <sstream>
 
+#include "core/text.hpp"
 #include "report/html/page.hpp"
 #include "report/html/plot.hpp"
 #include "report/json.hpp"
