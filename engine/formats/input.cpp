@@ -18,7 +18,11 @@ void require_keys_apply(const KnownFormat& format, const InputSpec& spec, const 
       {"column", spec.column.has_value()},       {"skip", spec.skip.has_value()},
       {"separator", spec.separator.has_value()}, {"decimal", spec.decimal.has_value()},
       {"dataset", spec.dataset.has_value()},     {"shape", spec.shape.has_value()},
-      {"offset", spec.offset.has_value()},       {"endian", spec.endian.has_value()}};
+      {"rows", spec.rows.has_value()},           {"blank", spec.blank.has_value()},
+      {"missing", spec.missing.has_value()},     {"encoding", spec.encoding.has_value()},
+      {"decode", spec.decode.has_value()},       {"axes", spec.axes.has_value()},
+      {"series", spec.series.has_value()},       {"offset", spec.offset.has_value()},
+      {"endian", spec.endian.has_value()}};
   for (const auto& [key, given] : keys) {
     if (given && std::ranges::count(format.keys, key) == 0) {
       throw invalid("`{}` does not apply to {}, which is {}; remove it, or name another `format`",

@@ -20,14 +20,24 @@ struct InputSpec {
   /// A position from 0, or a name.
   std::optional<std::variant<std::int64_t, std::string>> column;
   std::optional<std::int64_t> skip;
+  std::optional<std::int64_t> rows;
   std::optional<std::string> separator;
   std::optional<std::string> decimal;
+  std::optional<std::string> blank;
+  std::optional<std::vector<std::string>> missing;
+  std::optional<std::string> encoding;
   std::optional<std::string> dataset;
+  std::optional<bool> decode;
+  std::optional<std::string> axes;
+  std::optional<std::int64_t> series;
   /// Raw files and text tables use it. Wherever the source's dtype still differs, the caller casts.
   std::optional<DType> dtype;
   std::optional<Shape> shape;  ///< may hold one -1
   std::optional<std::int64_t> offset;
   std::optional<std::string> endian;
+  std::optional<std::string> order;
+  std::optional<std::string> pair;
+  std::optional<std::string> join;
 };
 
 struct Input {

@@ -26,12 +26,25 @@ formats::InputSpec spec_of(const job::FileInput& file, std::optional<DType> dtyp
                           .path = with_params(file.path, frame),
                           .format = text(file.format),
                           .decimal = text(file.decimal),
+                          .blank = text(file.blank),
+                          .encoding = text(file.encoding),
                           .dataset = text(file.dataset),
+                          .decode = file.decode,
+                          .axes = text(file.axes),
                           .dtype = dtype,
-                          .endian = text(file.endian)};
+                          .endian = text(file.endian),
+                          .order = text(file.order),
+                          .pair = text(file.pair),
+                          .join = text(file.join)};
   if (file.separator) spec.separator = file.separator->text;
   if (file.column) spec.column = column_of(file, frame);
   if (file.skip) spec.skip = frame.read(*file.skip, "'skip'", ops::to_count);
+  if (file.rows) spec.rows = frame.read(*file.rows, "'rows'", ops::to_count);
+  if (file.missing) {
+    spec.missing.emplace();
+    for (const job::Text& word : *file.missing) spec.missing->push_back(with_params(word, frame));
+  }
+  if (file.series) spec.series = frame.read(*file.series, "'series'", ops::to_count);
   if (file.shape) spec.shape = frame.read(*file.shape, "'shape'", ops::to_integers);
   if (file.offset) spec.offset = frame.read(*file.offset, "'offset'", ops::to_count);
   return spec;

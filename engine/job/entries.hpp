@@ -59,12 +59,22 @@ struct FileInput {
   std::optional<Text> column;
   bool column_is_quoted = false;  ///< so "2024" is a name
   std::optional<Formula> skip;
+  std::optional<Formula> rows;
   std::optional<Text> separator;
   std::optional<Text> decimal;
+  std::optional<Text> blank;
+  std::optional<std::vector<Text>> missing;
+  std::optional<Text> encoding;
   std::optional<Text> dataset;
+  std::optional<bool> decode;
+  std::optional<Text> axes;
+  std::optional<Formula> series;
   std::optional<Formula> shape;
   std::optional<Formula> offset;
   std::optional<Text> endian;
+  std::optional<Text> order;
+  std::optional<Text> pair;
+  std::optional<Text> join;
 };
 
 struct LiteralInput {

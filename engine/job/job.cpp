@@ -19,18 +19,41 @@ void require_format(const YamlNode& root) {
       .at(typed.where);
 }
 
+/// One word, or a list of them.
+std::optional<std::vector<Text>> read_missing(const Fields& fields) {
+  const Entry* entry = fields.find("missing");
+  if (entry == nullptr) return std::nullopt;
+  if (!entry->value->is_list()) return std::vector{text_of(*entry)};
+  std::vector<Text> words;
+  for (const YamlNode* item : entry->value->items) {
+    // YAML reads the word `null` as no value.
+    words.push_back(item->is_nothing() ? Text{"null", item->where()} : text_of({entry->key, item}));
+  }
+  return words;
+}
+
 FileInput read_file_input(const Fields& fields) {
   return {.path = text_of(fields["file"]),
           .format = fields.text("format"),
           .column = fields.text("column"),
           .column_is_quoted = fields.has("column") && fields["column"].value->is_quoted,
           .skip = fields.formula("skip"),
+          .rows = fields.formula("rows"),
           .separator = fields.text("separator"),
           .decimal = fields.text("decimal"),
+          .blank = fields.text("blank"),
+          .missing = read_missing(fields),
+          .encoding = fields.text("encoding"),
           .dataset = fields.text("dataset"),
+          .decode = fields.flag("decode"),
+          .axes = fields.text("axes"),
+          .series = fields.formula("series"),
           .shape = fields.formula("shape"),
           .offset = fields.formula("offset"),
-          .endian = fields.text("endian")};
+          .endian = fields.text("endian"),
+          .order = fields.text("order"),
+          .pair = fields.text("pair"),
+          .join = fields.text("join")};
 }
 
 GeneratedInput read_generator(const Fields& fields, const YamlNode& mapping) {

@@ -53,6 +53,7 @@ Json definitions() {
   Json all;
   all["format"] = {{"const", 1}};
   all["text"] = text;
+  all["texts"] = any_of({text, list_of(any_of({text, of_types({"null"})}))});
   all["flag"] = {{"type", "boolean"}};
   all["expression"] = any_of({text, list_of(expression)});
   all["expressions"] = mapping_of(expression);
