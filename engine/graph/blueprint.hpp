@@ -33,13 +33,21 @@ struct Options {
 
 struct Purposes;
 
+/// The files that an input's glob matched, as a part of Blueprint::input_files.
+struct Glob {
+  job::Text pattern;  ///< with the params written in; it starts from the job's folder
+  std::size_t first = 0;
+  std::size_t count = 0;
+};
+
 struct Blueprint {
   ir::Graph graph;
   std::vector<std::string> warnings;
   /// Every file that a run writes, relative to the output folder, inside it, and each once.
   std::vector<std::string> output_paths;
   std::int64_t least_output_bytes = 0;
-  std::vector<std::string> input_files;             ///< each file of a glob too
+  std::vector<std::string> input_files;  ///< each file of a glob too
+  std::vector<Glob> globs;
   std::vector<std::filesystem::path> kernel_files;  ///< without the headers that they include
   std::shared_ptr<const Purposes> purposes;         ///< for graph/receivers.hpp
 };

@@ -64,6 +64,10 @@ ir::ArrayId lower_file(const job::Input& input, std::optional<DType> dtype, cons
   formats::Input opened = open_once(name, spec, frame.draft);
   Blueprint& blueprint = frame.draft.blueprint;
   std::ranges::move(opened.warnings, std::back_inserter(blueprint.warnings));
+  if (!opened.stems.empty()) {
+    blueprint.globs.push_back(
+        {{spec.path, input.name.where}, blueprint.input_files.size(), opened.stems.size()});
+  }
   std::ranges::move(opened.files, std::back_inserter(blueprint.input_files));
 
   const ir::ArrayId array = frame.graph().add_array(opened.source->type());

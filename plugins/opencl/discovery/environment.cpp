@@ -1,12 +1,11 @@
 #include "discovery/environment.hpp"
 
-#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <flowrun/machine.hpp>
 
 namespace flowrun::opencl {
 namespace {
@@ -17,14 +16,10 @@ void set_unless_given(const char* name, const std::string& value) {
 
 /// PoCL starts a thread per core of the machine, whatever this process may use of them.
 void limit_pocl_threads() {
-  const long present = sysconf(_SC_NPROCESSORS_ONLN);
-  cpu_set_t allowed;
-  long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : present;
-  const auto granted = variable("SLURM_CPUS_PER_TASK");
-  const long share =
-      std::atol(granted.value_or(variable("SLURM_CPUS_ON_NODE").value_or("0")).c_str());
-  if (share > 0) cores = std::min(cores, share);
-  if (cores < present) set_unless_given("POCL_MAX_PTHREAD_COUNT", std::to_string(cores));
+  const long cores = sdk::count_usable_cores();
+  if (cores < sysconf(_SC_NPROCESSORS_ONLN)) {
+    set_unless_given("POCL_MAX_PTHREAD_COUNT", std::to_string(cores));
+  }
 }
 
 bool is_writable_folder(const std::filesystem::path& folder) {
@@ -69,8 +64,13 @@ void settle_driver_variables() {
 }
 
 bool is_slurm_job_without_gpu() {
+  // A variable that names a GPU is the user's own choice. One that hides them all is not, and not
+  // every driver heeds it.
+  const std::string hiding = gpu_hiding_variable().value_or("=");
+  const bool names_a_gpu =
+      !hiding.ends_with('=') && !hiding.ends_with("=-1") && !hiding.ends_with("=NoDevFiles");
   return variable("SLURM_JOB_ID") && !variable("SLURM_JOB_GPUS") && !variable("SLURM_STEP_GPUS") &&
-         !variable("SLURM_GPUS_ON_NODE") && !gpu_hiding_variable();
+         !variable("SLURM_GPUS_ON_NODE") && !names_a_gpu;
 }
 
 std::optional<std::string> gpu_hiding_variable() {
