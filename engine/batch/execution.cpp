@@ -7,7 +7,7 @@
 #include "batch/stored.hpp"
 #include "batch/summary.hpp"
 #include "batch/trace_file.hpp"
-#include "report/wording.hpp"
+#include "report/text.hpp"
 #include "results/folder.hpp"
 
 namespace flowrun::batch {

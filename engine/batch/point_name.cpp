@@ -2,7 +2,7 @@
 
 #include "core/text.hpp"
 #include "formats/checksum.hpp"
-#include "report/wording.hpp"
+#include "report/text.hpp"
 
 namespace flowrun::batch {
 namespace {

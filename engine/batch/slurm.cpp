@@ -6,7 +6,7 @@
 #include "batch/failure.hpp"
 #include "batch/stored.hpp"
 #include "batch/subprocess.hpp"
-#include "report/wording.hpp"
+#include "report/text.hpp"
 
 namespace flowrun::batch {
 namespace {

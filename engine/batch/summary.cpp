@@ -8,7 +8,7 @@
 #include "batch/stored.hpp"
 #include "core/text.hpp"
 #include "formats/cells.hpp"
-#include "report/wording.hpp"
+#include "report/text.hpp"
 #include "results/folder.hpp"
 
 namespace flowrun::batch {

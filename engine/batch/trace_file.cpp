@@ -1,7 +1,7 @@
 #include "batch/trace_file.hpp"
 
 #include "batch/failure.hpp"
-#include "report/trace.hpp"
+#include "report/json.hpp"
 
 namespace flowrun::batch {
 namespace {

@@ -1,13 +1,9 @@
-#include "cli/command_line.hpp"
-
+// The commands and flags that flowrun takes.
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "cli/devices_command.hpp"
-#include "cli/job_commands.hpp"
+#include "cli/commands.hpp"
 #include "cli/log.hpp"
-#include "cli/new_command.hpp"
-#include "cli/plugin_command.hpp"
 #include "core/error.hpp"
 #include "core/machine.hpp"
 #include "core/text.hpp"

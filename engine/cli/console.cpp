@@ -1,17 +1,30 @@
 #include "cli/console.hpp"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdio>
 
 #include "batch/summary.hpp"
 #include "cli/log.hpp"
 #include "core/text.hpp"
 #include "report/json.hpp"
-#include "report/table.hpp"
-#include "report/wording.hpp"
+#include "report/text.hpp"
 #include "results/listing.hpp"
 
 namespace flowrun::cli {
 namespace {
+
+constexpr double seconds_before_bar = 0.3;
+constexpr double seconds_between_bars = 0.1;
+constexpr double seconds_between_lines = 10;
+constexpr std::ptrdiff_t widest_bar = 24;
+
+std::size_t terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
 
 constexpr std::size_t most_failures_recalled = 20;
 
@@ -56,8 +69,69 @@ std::string metrics_line(const report::Report& report) {
 
 }  // namespace
 
+void RateMeter::update(const batch::Progress& progress, double now) {
+  if (progress.what != progress_.what || progress.total != progress_.total ||
+      progress.done < progress_.done) {
+    done_at_start_ = progress.done;
+    start_ = now;
+  }
+  progress_ = progress;
+  now_ = now;
+}
+
+double RateMeter::fraction() const {
+  return std::clamp(static_cast<double>(progress_.done) / progress_.total, 0.0, 1.0);
+}
+
+std::string RateMeter::text() const {
+  std::string text = fmt::format("{} {}/{}", progress_.what, progress_.done, progress_.total);
+  if (progress_.done == done_at_start_ || seconds() <= 0) return text;
+  const double rate = static_cast<double>(progress_.done - done_at_start_) / seconds();
+  const double left = static_cast<double>(progress_.total - progress_.done) / rate;
+  return fmt::format("{}, {:.{}f}/s, {} left", text, rate, rate < 10 ? 2 : 0,
+                     report::duration_text(left * 1000));
+}
+
+ProgressBar::ProgressBar()
+    : on_terminal_(isatty(STDERR_FILENO) != 0),
+      next_showing_(batch::steady_seconds() +
+                    (on_terminal_ ? seconds_before_bar : seconds_between_lines)) {}
+
+void ProgressBar::show(const batch::Progress& tasks, const batch::Progress& within) {
+  const double now = batch::steady_seconds();
+  tasks_.update(tasks, now);
+  within_.update(within, now);
+  if (now < next_showing_ || !is_shown(Level::note)) return;
+  const bool is_batch = tasks.total > 1;
+  const bool looks_within = within.total > 1 && (!is_batch || within_.seconds() > 1);
+  if (!looks_within && !is_batch) return;
+  const RateMeter& meter = looks_within ? within_ : tasks_;
+  if (on_terminal_) {
+    draw(meter);
+  } else {
+    log(Level::note, meter.text());
+  }
+  next_showing_ = now + (on_terminal_ ? seconds_between_bars : seconds_between_lines);
+}
+
+void ProgressBar::erase() {
+  if (std::exchange(is_drawn_, false)) std::fputs("\r\033[K", stderr);
+}
+
+void ProgressBar::draw(const RateMeter& meter) {
+  // The figures matter more than the bar, which takes the room that they leave.
+  const std::string figures = fmt::format("{:3.0f}% {}", meter.fraction() * 100, meter.text());
+  const std::ptrdiff_t taken = std::ssize(figures) + std::ssize("[] ");
+  const auto width = std::clamp<std::ptrdiff_t>(
+      static_cast<std::ptrdiff_t>(terminal_width()) - taken, 1, widest_bar);
+  const std::string filled(static_cast<std::size_t>(meter.fraction() * width), '#');
+  const std::string line = fmt::format("[{:-<{}}] {}", filled, width, figures);
+  std::fprintf(stderr, "\r%s\033[K", line.substr(0, terminal_width() - 1).c_str());
+  is_drawn_ = true;
+}
+
 Console::Console(const batch::Batch& batch, bool json)
-    : batch_(batch), json_(json), tallies_(batch.entries.size()) {
+    : batch_(batch), json_(json), counts_(batch.entries.size()) {
   progress({});
 }
 
@@ -66,21 +140,21 @@ void Console::progress(const batch::Progress& progress) {
 }
 
 void Console::finished(const batch::Task& task, const report::Report& report) {
-  Tally& tally = tallies_[task.entry];
-  ++tally.by_status.at(static_cast<std::size_t>(report.status));
-  tally.resumed += report.resumed ? 1 : 0;
-  tally.worst = std::max(tally.worst, report.status);
-  if (report.error) tally.failures.push_back(error_line(report));
+  JobCounts& job = counts_[task.entry];
+  ++job.by_status.at(static_cast<std::size_t>(report.status));
+  job.resumed += report.resumed ? 1 : 0;
+  job.worst = std::max(job.worst, report.status);
+  if (report.error) job.failures.push_back(error_line(report));
 
   bar_.erase();
   if (is_shown(Level::detail)) log_files(report);
   if (json_) {
     print(to_json(report) + '\n');
   } else if (is_shown(Level::note)) {
-    show_outcome(task, report, tally);
+    show_outcome(task, report, job);
   }
   for (const std::string& warning : report.warnings) {
-    if (!tally.warnings.insert(warning).second) continue;
+    if (!job.warnings.insert(warning).second) continue;
     const bool has_place = warning.starts_with(report.job + ':');
     log(Level::warning, has_place ? warning : fmt::format("{}: {}", title_of(report), warning));
   }
@@ -90,8 +164,8 @@ void Console::finished(const batch::Task& task, const report::Report& report) {
 }
 
 void Console::abandoned(const batch::Task& task, const report::Report& report) {
-  ++tallies_[task.entry].abandoned;
-  tallies_[task.entry].worst = report.status;
+  ++counts_[task.entry].abandoned;
+  counts_[task.entry].worst = report.status;
   if (json_) print(to_json(report) + '\n');
 }
 
@@ -104,27 +178,27 @@ void Console::close() {
   bar_.erase();
   if (batch_.tasks.empty()) log(Level::note, "this shard has nothing to run");
   if (batch_.entries.size() == 1 && !batch_.entries.front().is_sweep()) return;
-  for (std::size_t k = 0; k < tallies_.size(); ++k) {
-    const Tally& tally = tallies_[k];
-    if (tally.by_status == Tally().by_status && tally.abandoned == 0) continue;
-    std::string text = closing_line(batch_.entries[k], tally);
-    const std::size_t recalled = std::min(tally.failures.size(), most_failures_recalled);
+  for (std::size_t k = 0; k < counts_.size(); ++k) {
+    const JobCounts& job = counts_[k];
+    if (job.by_status == JobCounts().by_status && job.abandoned == 0) continue;
+    std::string text = closing_line(batch_.entries[k], job);
+    const std::size_t recalled = std::min(job.failures.size(), most_failures_recalled);
     for (std::size_t n = 0; n < recalled; ++n) {
-      text += "\n  " + tally.failures[n].substr(0, tally.failures[n].find('\n'));
+      text += "\n  " + job.failures[n].substr(0, job.failures[n].find('\n'));
     }
-    if (recalled < tally.failures.size()) {
-      text += fmt::format("\n  and {} more", tally.failures.size() - recalled);
+    if (recalled < job.failures.size()) {
+      text += fmt::format("\n  and {} more", job.failures.size() - recalled);
     }
-    log(tally.worst == Status::ok ? Level::note : Level::error, text);
+    log(job.worst == Status::ok ? Level::note : Level::error, text);
   }
 }
 
 /// A sweep shows its stages once, and then a line for each point.
 void Console::show_outcome(const batch::Task& task, const report::Report& report,
-                           Tally& tally) const {
+                           JobCounts& job) const {
   const bool has_stages = !report.resumed && !listed_stages(report).empty();
-  const bool is_in_full = (has_stages && !tally.has_shown_stages) || is_shown(Level::detail);
-  tally.has_shown_stages |= is_in_full;
+  const bool is_in_full = (has_stages && !job.has_shown_stages) || is_shown(Level::detail);
+  job.has_shown_stages |= is_in_full;
   print(heading(task, report) +
         (is_in_full ? "\n\n" + terminal_text(report) : metrics_line(report)) + '\n');
 }
@@ -140,17 +214,17 @@ std::string Console::heading(const batch::Task& task, const report::Report& repo
                      (report.error ? folder / results::failed_name : folder).string());
 }
 
-std::string Console::closing_line(const batch::Entry& entry, const Tally& tally) const {
+std::string Console::closing_line(const batch::Entry& entry, const JobCounts& job) const {
   const std::string line = fmt::format("{}: {} (exit {})", entry.job.path.string(),
-                                       name_of(tally.worst), static_cast<int>(tally.worst));
+                                       name_of(job.worst), static_cast<int>(job.worst));
   std::vector<std::string> counts;
   for (const Status status : {Status::ok, Status::wrong, Status::invalid, Status::error}) {
-    const std::int64_t count = tally.by_status.at(static_cast<std::size_t>(status));
+    const std::int64_t count = job.by_status.at(static_cast<std::size_t>(status));
     if (count > 0) counts.push_back(fmt::format("{} {}", count, name_of(status)));
   }
-  if (tally.resumed > 0) counts.front() += fmt::format(" ({} finished earlier)", tally.resumed);
-  if (tally.abandoned > 0) counts.push_back(fmt::format("{} not started", tally.abandoned));
-  if (!entry.is_sweep()) return line + (tally.abandoned > 0 ? ", not started" : "");
+  if (job.resumed > 0) counts.front() += fmt::format(" ({} finished earlier)", job.resumed);
+  if (job.abandoned > 0) counts.push_back(fmt::format("{} not started", job.abandoned));
+  if (!entry.is_sweep()) return line + (job.abandoned > 0 ? ", not started" : "");
   const std::string table = "; see " + (entry.folder / batch::summary_name).string();
   return fmt::format("{}; points: {}{}", line, joined(counts),
                      batch_.settings.check_only ? "" : table);

@@ -1,13 +1,53 @@
-// What a user sees of a batch: each task as it ends, and a closing summary.
+// What a user sees of a batch: its progress, each task as it ends, and a closing summary.
 #pragma once
 
 #include <array>
+#include <string>
 #include <unordered_set>
 
 #include "batch/execution.hpp"
-#include "cli/progress_bar.hpp"
+#include "batch/worker.hpp"
 
 namespace flowrun::cli {
+
+/// Follows one count, and learns its rate.
+class RateMeter {
+ public:
+  /// Starts afresh where this is another count than the last. `now` is in seconds.
+  void update(const batch::Progress& progress, double now);
+
+  [[nodiscard]] double fraction() const;
+  /// For how long this count has been followed.
+  [[nodiscard]] double seconds() const { return now_ - start_; }
+  /// "clean 120/1000, 35.2/s, 25 s left"
+  [[nodiscard]] std::string text() const;
+
+ private:
+  batch::Progress progress_;
+  std::int64_t done_at_start_ = 0;
+  double start_ = 0;
+  double now_ = 0;
+};
+
+/// On standard error: a bar on a terminal, and elsewhere a line now and then.
+class ProgressBar {
+ public:
+  ProgressBar();
+
+  /// Of the tasks of the batch, and within the current one.
+  void show(const batch::Progress& tasks, const batch::Progress& within);
+  /// Call before anything else is printed.
+  void erase();
+
+ private:
+  void draw(const RateMeter& meter);
+
+  bool on_terminal_;
+  bool is_drawn_ = false;
+  double next_showing_;
+  RateMeter tasks_;
+  RateMeter within_;
+};
 
 class Console : public batch::Listener {
  public:
@@ -23,7 +63,7 @@ class Console : public batch::Listener {
   void close();
 
  private:
-  struct Tally {
+  struct JobCounts {
     std::array<std::int64_t, 4> by_status{};
     std::int64_t resumed = 0;
     std::int64_t abandoned = 0;
@@ -33,13 +73,13 @@ class Console : public batch::Listener {
     std::vector<std::string> failures;
   };
 
-  void show_outcome(const batch::Task& task, const report::Report& report, Tally& tally) const;
+  void show_outcome(const batch::Task& task, const report::Report& report, JobCounts& job) const;
   [[nodiscard]] std::string heading(const batch::Task& task, const report::Report& report) const;
-  [[nodiscard]] std::string closing_line(const batch::Entry& entry, const Tally& tally) const;
+  [[nodiscard]] std::string closing_line(const batch::Entry& entry, const JobCounts& job) const;
 
   const batch::Batch& batch_;
   bool json_;
-  std::vector<Tally> tallies_;  ///< by entry
+  std::vector<JobCounts> counts_;  ///< by entry
   std::int64_t tasks_done_ = 0;
   ProgressBar bar_;
 };

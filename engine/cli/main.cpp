@@ -7,7 +7,7 @@
 #include <cstdio>
 
 #include "batch/failure.hpp"
-#include "cli/command_line.hpp"
+#include "cli/commands.hpp"
 #include "cli/log.hpp"
 #include "report/json.hpp"
 

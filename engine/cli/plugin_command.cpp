@@ -1,5 +1,4 @@
-#include "cli/plugin_command.hpp"
-
+// `flowrun plugin new` and `flowrun plugin test`.
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 #include <iterator>
 #include <nlohmann/json.hpp>
 
+#include "cli/commands.hpp"
 #include "conformance/isolation.hpp"
 #include "core/machine.hpp"
 

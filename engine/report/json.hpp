@@ -1,9 +1,11 @@
-// report.json, format 1.
+// Reports as JSON: report.json in format 1, and Chrome's trace format, which Perfetto opens too.
 #pragma once
 
 #include <optional>
+#include <ostream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "report/report.hpp"
 
@@ -20,5 +22,11 @@ std::optional<Report> from_json(std::string_view text);
 
 /// The text in quotes, with its escapes.
 std::string json_string(std::string_view text);
+
+/// What each of flowrun's traces begins with.
+inline constexpr std::string_view trace_opening = R"({"displayTimeUnit":"ms","traceEvents":[)";
+
+/// Each activity gets a track, and more of them where its spans overlap.
+void write_trace(std::ostream& out, std::vector<Span> spans);
 
 }  // namespace flowrun::report

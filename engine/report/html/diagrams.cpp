@@ -6,7 +6,7 @@
 #include <set>
 
 #include "report/html/plot.hpp"
-#include "report/wording.hpp"
+#include "report/text.hpp"
 
 namespace flowrun::report::html {
 namespace {

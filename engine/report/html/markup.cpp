@@ -1,7 +1,7 @@
 #include "report/html/markup.hpp"
 
 #include "core/text.hpp"
-#include "report/wording.hpp"
+#include "report/text.hpp"
 
 namespace flowrun::report::html {
 

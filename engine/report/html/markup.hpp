@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "report/table.hpp"
+#include "report/text.hpp"
 
 namespace flowrun::report::html {
 

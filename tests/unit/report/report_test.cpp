@@ -7,9 +7,7 @@
 #include "report/html/page.hpp"
 #include "report/html/plot.hpp"
 #include "report/json.hpp"
-#include "report/table.hpp"
-#include "report/trace.hpp"
-#include "report/wording.hpp"
+#include "report/text.hpp"
 #include "support/catch.hpp"
 
 using namespace flowrun;

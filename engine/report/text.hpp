@@ -1,4 +1,4 @@
-// How a report's values read, the same on the terminal, in summary.csv and on the page.
+// A report as text and tables, which read the same on the terminal and on the page.
 #pragma once
 
 #include <string>
@@ -48,5 +48,20 @@ std::string remarks_on(const Stage& stage, const std::unordered_map<std::string,
 /// Sentences on placement, fallbacks, ranges and streaming. Stages share those that they have in
 /// common.
 std::vector<std::string> explanations(const Report& report);
+
+/// The first row names the columns.
+using Table = std::vector<std::vector<std::string>>;
+
+/// A row for each of listed_stages, without the columns that no stage fills.
+Table stage_table(const Report& report);
+
+/// What goes below that table: each backend's device where it has just one, and the explanations.
+std::vector<std::string> stage_notes(const Report& report);
+
+/// Indented lines whose columns line up.
+std::string aligned(const Table& table);
+
+/// For a terminal: the stages, why they run as they do, memory, checks and metrics.
+std::string terminal_text(const Report& report);
 
 }  // namespace flowrun::report
