@@ -1,11 +1,15 @@
 #include "formats/input.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <map>
 #include <mutex>
 #include <set>
 
 #include "core/machine.hpp"
+#include "core/text.hpp"
 #include "formats/glob.hpp"
 #include "formats/io/parallel.hpp"
 #include "formats/registry.hpp"
@@ -13,21 +17,64 @@
 namespace flowrun::formats {
 namespace {
 
+using TypedKeys = std::vector<std::pair<std::string_view, std::string>>;
+
+std::string typed_value(const std::string& text) { return yaml_text(text); }
+std::string typed_value(std::int64_t number) { return std::to_string(number); }
+std::string typed_value(bool flag) { return flag ? "true" : "false"; }
+std::string typed_value(DType dtype) { return std::string(name_of(dtype)); }
+
+std::string typed_value(const std::variant<std::int64_t, std::string>& column) {
+  const auto* name = std::get_if<std::string>(&column);
+  if (name == nullptr) return typed_value(std::get<std::int64_t>(column));
+  // Without quotes, digits would be a position.
+  return name->find_first_not_of("0123456789") == name->npos ? "'" + *name + "'" : yaml_text(*name);
+}
+
+template <class Item>
+std::string typed_value(const std::vector<Item>& items) {
+  std::vector<std::string> typed;
+  typed.reserve(items.size());
+  for (const Item& item : items) typed.push_back(typed_value(item));
+  return '[' + joined(typed) + ']';
+}
+
+/// The keys that were given, apart from `file`, each with its value as YAML.
+TypedKeys typed_keys(const InputSpec& spec) {
+  TypedKeys keys;
+  const auto add = [&](std::string_view key, const auto& value) {
+    if (value) keys.emplace_back(key, typed_value(*value));
+  };
+  add("format", spec.format);
+  add("dataset", spec.dataset);
+  add("column", spec.column);
+  add("skip", spec.skip);
+  add("rows", spec.rows);
+  add("separator", spec.separator);
+  add("decimal", spec.decimal);
+  add("blank", spec.blank);
+  add("missing", spec.missing);
+  add("encoding", spec.encoding);
+  add("decode", spec.decode);
+  add("axes", spec.axes);
+  add("series", spec.series);
+  add("dtype", spec.dtype);
+  add("shape", spec.shape);
+  add("offset", spec.offset);
+  add("endian", spec.endian);
+  add("order", spec.order);
+  add("pair", spec.pair);
+  add("join", spec.join);
+  return keys;
+}
+
 void require_keys_apply(const KnownFormat& format, const InputSpec& spec, const std::string& path) {
-  const std::initializer_list<std::pair<const char*, bool>> keys{
-      {"column", spec.column.has_value()},       {"skip", spec.skip.has_value()},
-      {"separator", spec.separator.has_value()}, {"decimal", spec.decimal.has_value()},
-      {"dataset", spec.dataset.has_value()},     {"shape", spec.shape.has_value()},
-      {"rows", spec.rows.has_value()},           {"blank", spec.blank.has_value()},
-      {"missing", spec.missing.has_value()},     {"encoding", spec.encoding.has_value()},
-      {"decode", spec.decode.has_value()},       {"axes", spec.axes.has_value()},
-      {"series", spec.series.has_value()},       {"offset", spec.offset.has_value()},
-      {"endian", spec.endian.has_value()}};
-  for (const auto& [key, given] : keys) {
-    if (given && std::ranges::count(format.keys, key) == 0) {
-      throw invalid("`{}` does not apply to {}, which is {}; remove it, or name another `format`",
-                    key, path, format.title);
-    }
+  static const std::set<std::string_view> for_any_format{"format", "dtype", "order", "pair",
+                                                         "join"};
+  for (const auto& [key, value] : typed_keys(spec)) {
+    if (for_any_format.contains(key) || std::ranges::count(format.keys, key) > 0) continue;
+    throw invalid("`{}` does not apply to {}, which is {}; remove it, or name another `format`",
+                  key, path, format.title);
   }
 }
 
@@ -177,6 +224,39 @@ class StackSource final : public ArraySource {
 };
 
 }  // namespace
+
+std::string yaml_text(std::string_view text) {
+  const bool is_plain = !text.empty() && text.find_first_of("*&!|>%@` ~.=") != 0 &&
+                        text.find_first_of(",[]{}#:?'\"\\\t\n;") == text.npos && text != "-" &&
+                        !text.starts_with("- ") && !text.ends_with(' ') &&
+                        lowercase(text) != "null";
+  // A single '$' would start a param's name.
+  std::string typed = boost::replace_all_copy(std::string(text), "$", "$$");
+  if (is_plain) return typed;
+  if (text.find_first_of("\t\n") != text.npos) return fmt::format("{:?}", typed);
+  return '\'' + boost::replace_all_copy(typed, "'", "''") + '\'';
+}
+
+std::string input_line(const InputSpec& spec, std::string_view keys) {
+  std::vector<std::string> entries{"file: " + yaml_text(spec.path)};
+  for (const auto& [key, value] : typed_keys(spec)) {
+    const bool is_replaced = fmt::format(", {}", keys).find(fmt::format(", {}: ", key)) != key.npos;
+    if (!is_replaced) entries.push_back(fmt::format("{}: {}", key, value));
+  }
+  if (!keys.empty()) entries.emplace_back(keys);
+  if (entries.size() == 1) return fmt::format("{}: {}", spec.name, yaml_text(spec.path));
+  return fmt::format("{}: {{{}}}", spec.name, joined(entries));
+}
+
+std::string readings_hint(const InputSpec& spec, const std::vector<Reading>& readings) {
+  if (readings.empty()) return {};
+  std::string hint =
+      fmt::format("; write {} under `inputs`:", readings.size() == 1 ? "this" : "one of these");
+  for (const auto& [keys, meaning] : readings) {
+    hint += fmt::format("\n    {}  # {}", input_line(spec, keys), meaning);
+  }
+  return hint;
+}
 
 std::vector<std::string> datasets_in(const std::string& path) {
   const KnownFormat* format = find_format(path, std::nullopt);

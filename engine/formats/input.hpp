@@ -38,7 +38,24 @@ struct InputSpec {
   std::optional<std::string> order;
   std::optional<std::string> pair;
   std::optional<std::string> join;
+  std::string name = "x";  ///< the input's, for the lines that messages suggest
 };
+
+/// The entry of `inputs` that has the spec's keys and then `keys`, such as "skip: 1, rows: 8",
+/// which replace those of the same name.
+std::string input_line(const InputSpec& spec, std::string_view keys = {});
+
+/// One way to read a file that has several.
+struct Reading {
+  std::string keys;  ///< as for input_line
+  std::string meaning;
+};
+
+/// The end of a refusal: "; write one of these under `inputs`:" and a line for each reading.
+std::string readings_hint(const InputSpec& spec, const std::vector<Reading>& readings);
+
+/// A text as it has to be typed for the value of a key.
+std::string yaml_text(std::string_view text);
 
 struct Input {
   std::shared_ptr<const ArraySource> source;

@@ -36,7 +36,7 @@ formats::InputSpec spec_of(const job::FileInput& file, std::optional<DType> dtyp
                           .order = text(file.order),
                           .pair = text(file.pair),
                           .join = text(file.join)};
-  if (file.separator) spec.separator = file.separator->text;
+  if (file.separator) spec.separator = file.separator->text == "$$" ? "$" : file.separator->text;
   if (file.column) spec.column = column_of(file, frame);
   if (file.skip) spec.skip = frame.read(*file.skip, "'skip'", ops::to_count);
   if (file.rows) spec.rows = frame.read(*file.rows, "'rows'", ops::to_count);
@@ -60,7 +60,8 @@ formats::Input open_once(const std::string& name, const formats::InputSpec& spec
 ir::ArrayId lower_file(const job::Input& input, std::optional<DType> dtype, const Frame& frame,
                        Binding& binding) {
   const std::string& name = input.name.text;
-  const auto spec = spec_of(std::get<job::FileInput>(input.form), dtype, frame);
+  formats::InputSpec spec = spec_of(std::get<job::FileInput>(input.form), dtype, frame);
+  spec.name = name;
   formats::Input opened = open_once(name, spec, frame.draft);
   Blueprint& blueprint = frame.draft.blueprint;
   std::ranges::move(opened.warnings, std::back_inserter(blueprint.warnings));
