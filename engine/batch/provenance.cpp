@@ -7,7 +7,6 @@
 #include "core/machine.hpp"
 #include "core/text.hpp"
 #include "formats/checksum.hpp"
-#include "kernel/includes.hpp"
 #include "report/json.hpp"
 
 namespace flowrun::batch {
@@ -20,19 +19,8 @@ constexpr std::int64_t most_bytes_checksummed = 16 << 20;
 constexpr std::size_t most_files_checksummed = 1000;
 constexpr std::size_t most_files_listed = 32;
 
-void collect_headers(const ir::Block& block, std::set<fs::path>& files) {
-  for (const ir::Node& node : block) {
-    if (const auto* user = std::get_if<ir::Kernel>(&node.operation)) {
-      const auto headers = kernel::resolve_includes(*user->call).headers;
-      files.insert(headers.begin(), headers.end());
-    }
-    if (const ir::Block* body = body_of(node)) collect_headers(*body, files);
-  }
-}
-
 std::vector<std::string> code_files(const graph::Blueprint& blueprint) {
-  std::set<fs::path> files(blueprint.kernel_files.begin(), blueprint.kernel_files.end());
-  collect_headers(blueprint.graph.nodes, files);
+  const std::set<fs::path> files(blueprint.kernel_files.begin(), blueprint.kernel_files.end());
   return {files.begin(), files.end()};
 }
 

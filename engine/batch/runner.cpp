@@ -10,6 +10,7 @@
 #include "batch/provenance.hpp"
 #include "batch/stored.hpp"
 #include "graph/receivers.hpp"
+#include "kernel/compiled_kernel.hpp"
 #include "report/json.hpp"
 #include "results/folder.hpp"
 #include "run/session.hpp"
@@ -69,13 +70,18 @@ class TaskRun {
     const auto opened = std::chrono::system_clock::now();
     const auto start = run::Clock::now();
     graph::OpenInputs* kept = workshop_.kept_inputs.open_for(task_.entry);
-    graph::Blueprint blueprint = graph::build(entry_.job, params_at(entry_.job, task_.point),
-                                              {.backends = settings_.backends,
-                                               .device = settings_.device,
-                                               .timeout = settings_.timeout,
-                                               .cross_check = settings_.cross_check,
-                                               .all_backends = [this] { return backend_names(); },
-                                               .open_inputs = entry_.is_sweep() ? kept : nullptr});
+    graph::Blueprint blueprint =
+        graph::build(entry_.job, params_at(entry_.job, task_.point),
+                     {.backends = settings_.backends,
+                      .device = settings_.device,
+                      .timeout = settings_.timeout,
+                      .cross_check = settings_.cross_check,
+                      .all_backends = [this] { return backend_names(); },
+                      .kernel_headers =
+                          [this](const auto& call, const auto& stage) {
+                            return kernel::headers_of(call, stage, workshop_.registry);
+                          },
+                      .open_inputs = entry_.is_sweep() ? kept : nullptr});
     report_.warnings = blueprint.warnings;
     monitor_.introduce(blueprint.graph);
     workshop_.ledger.record(entry_.job, blueprint, settings_, opened, report_);

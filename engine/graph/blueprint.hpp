@@ -26,6 +26,9 @@ struct Options {
   bool cross_check = false;
   /// The name of every backend. Called at most once, and only for cross-checks.
   std::function<std::vector<std::string>()> all_backends;
+  /// Optional. The headers that a kernel includes where this stage may run.
+  std::function<std::vector<std::filesystem::path>(const ir::KernelCall&, const ir::Stage&)>
+      kernel_headers;
   /// Optional. Keep one for all points of a sweep, and globs and tables are read only for the
   /// first.
   OpenInputs* open_inputs = nullptr;
@@ -48,7 +51,7 @@ struct Blueprint {
   std::int64_t least_output_bytes = 0;
   std::vector<std::string> input_files;  ///< each file of a glob too
   std::vector<Glob> globs;
-  std::vector<std::filesystem::path> kernel_files;  ///< without the headers that they include
+  std::vector<std::filesystem::path> kernel_files;  ///< with the headers that they include
   std::shared_ptr<const Purposes> purposes;         ///< for graph/receivers.hpp
 };
 

@@ -23,7 +23,6 @@ void CrossChecks::add(const job::Text& name, const checks::Tolerances& tolerance
   std::iota(results.begin(), results.end(), 0);
   if (head != name.text) results = {select_result(*binding, name.text)};
   add_trials(binding->stage, results, tolerances, purpose);
-  purpose.repeated->is_required = true;
 }
 
 void CrossChecks::add_the_rest() {
@@ -38,6 +37,10 @@ void CrossChecks::add_the_rest() {
     CheckPurpose purpose{"cross_check." + stages[id].name, stages[id].where};
     add_trials(id, results, {}, purpose);
     frame_.draft.purposes.checks.push_back(std::move(purpose));
+  }
+  if (checked_.empty()) {
+    throw cannot_run(
+        "--cross-check compares stages, and the job has none; put its expressions under `stages`");
   }
 }
 

@@ -11,6 +11,11 @@ namespace {
 
 using ArgumentKind = ir::KernelArgument::Kind;
 
+void note_file(const std::filesystem::path& path, const Frame& frame) {
+  auto& files = frame.draft.blueprint.kernel_files;
+  if (std::ranges::find(files, path) == files.end()) files.push_back(path);
+}
+
 void load_code(const job::Kernel& kernel, const Frame& frame, ir::KernelCall& call) try {
   const std::filesystem::path folder = frame.draft.job.path.parent_path();
   if (kernel.is_inline) {
@@ -23,8 +28,7 @@ void load_code(const job::Kernel& kernel, const Frame& frame, ir::KernelCall& ca
   call.text = job::read_source(path, "kernel file");
   call.origin = {path.string(), 1};
   call.folder = path.parent_path();
-  auto& files = frame.draft.blueprint.kernel_files;
-  if (std::ranges::find(files, path) == files.end()) files.push_back(path);
+  note_file(path, frame);
 } catch (const Error& error) {
   throw error.at(kernel.code.where);
 }
@@ -145,8 +149,9 @@ ir::KernelRange range_of(const job::Range& own, const ArrayType& first_result,
   ir::KernelRange range{.policy = static_cast<ir::RangePolicy>(own.policy),
                         .global = global ? frame.read(*global, "'global'", ops::to_shape)
                                          : default_global(first_result),
-                        .where = own.where.value_or(stage)};
-  if (range.global.empty() || range.global.size() > 3) {
+                        .where = own.where.value_or(stage),
+                        .is_default = !global};
+  if (global && (range.global.empty() || range.global.size() > 3)) {
     throw invalid("'global' has one to three sizes, not {}", range.global.size()).at(global->where);
   }
   if (own.local) {
@@ -207,6 +212,10 @@ Lowered lower_kernel(const job::Kernel& kernel, const Location& where, const Fra
                       .where = where};
   load_code(kernel, frame, call);
   for (const job::Named& define : kernel.defines) call.defines.push_back(define_of(define, frame));
+  if (const auto& headers_of = frame.draft.options.kernel_headers) {
+    for (const auto& path : headers_of(call, frame.graph().stages[frame.stage]))
+      note_file(path, frame);
+  }
 
   Lowered lowered;
   Scope arguments(&frame.scope);

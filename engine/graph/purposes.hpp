@@ -22,7 +22,6 @@ struct Repeated {
   std::string stage;
   ir::StageId id = ir::none;
   std::vector<std::string> replicas;  ///< their names
-  bool is_required = false;           ///< by the job, as against `--cross-check`
 };
 
 struct CheckPurpose {

@@ -44,8 +44,10 @@ std::optional<std::string> lack_of_backend(const Repeated& repeated, const Stage
       reasons.push_back(fmt::format("{}: {}", skipped.backend, skipped.reason));
     }
   }
-  return fmt::format("no second backend can run it, so it cannot be cross-checked ({})",
-                     joined(reasons, "; "));
+  return fmt::format(
+      "no second backend can run it, so there is nothing to compare ({}); give a kernel an "
+      "`equivalent`, or list only other stages as `cross_check` under `validate`",
+      joined(reasons, "; "));
 }
 
 using Judges = std::vector<std::unique_ptr<checks::Check>>;
@@ -187,12 +189,9 @@ void review_cross_checks(const Blueprint& blueprint, report::Report& report) {
   for (const CheckPurpose& check : blueprint.purposes->checks) {
     const auto lack = check.repeated ? lack_of_backend(*check.repeated, stages) : std::nullopt;
     if (!lack) continue;
-    if (check.repeated->is_required) {
-      throw cannot_run("check '{}': {}", check.name, *lack)
-          .at(check.where)
-          .in_stage(check.repeated->stage);
-    }
-    report.warnings.push_back(fmt::format("stage '{}': {}", check.repeated->stage, *lack));
+    throw cannot_run("check '{}': {}", check.name, *lack)
+        .at(check.where)
+        .in_stage(check.repeated->stage);
   }
 }
 

@@ -40,6 +40,7 @@ struct KernelRange {
   Shape local;                  ///< empty where not given
   std::vector<Varying> offset;  ///< empty where not given
   Location where;
+  bool is_default = false;  ///< no `global` is given, so it is the first result's shape reversed
 };
 
 struct KernelDefine {

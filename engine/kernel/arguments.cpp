@@ -151,6 +151,40 @@ Argument argument_for(const flowrun_parameter& parameter, const ir::KernelCall& 
                 declaration_of(parameter), parameter.name);
 }
 
+std::int64_t item_count(const Argument& argument) {
+  return argument.array_type().count() / argument.parameter.width;
+}
+
+/// Whether every work-item stores the same values, so that their number cannot matter.
+bool ignores_range(std::span<const Argument> arguments, const flowrun_usage& usage) {
+  for (std::size_t at = 0; at < arguments.size(); ++at) {
+    const flowrun_parameter& parameter = arguments[at].parameter;
+    if (parameter.kind != FLOWRUN_PARAMETER_VALUE && parameter.only_read == 0 &&
+        usage.arrays[at] != 0) {
+      return false;
+    }
+  }
+  return usage.dimensions == 0;
+}
+
+void require_every_dimension(const ir::KernelRange& range, const Argument& result,
+                             const flowrun_usage& usage) {
+  const std::uint32_t all = (1U << range.global.size()) - 1;
+  const std::int64_t count = element_count(range.global);
+  if ((usage.dimensions & all) == all || count <= 1) return;
+  const ArrayType type = result.array_type();
+  if (usage.dimensions == 0) {
+    throw invalid(
+        "no call of get_global_id shows in the kernel, so its range does not follow from '{}', "
+        "which is {}; add `range: {{global: [1]}}` to run it once, or `[{}]` for each element",
+        result.stated.name, to_text(type), count);
+  }
+  throw invalid(
+      "'{}' is {}, but the kernel asks for its position in fewer dimensions; add `range: "
+      "{{global: [{}]}}` for a work-item per element, or `[{}]` for one per row",
+      result.stated.name, to_text(type), count, type.shape.front());
+}
+
 }  // namespace
 
 bool Argument::is_result() const { return is(Kind::out) || is(Kind::inout); }
@@ -163,6 +197,14 @@ ArrayType Argument::array_type() const {
 }
 
 std::int64_t Argument::item_bytes() const { return parameter.width * size_of(dtype_of(parameter)); }
+
+std::vector<flowrun_span> Argument::spans() const {
+  if (parameter.lanes == 0)
+    return {{0, parameter.width}};  // any of a struct's bytes may be padding
+  std::vector<flowrun_span> lanes;
+  for (std::uint32_t lane = 0; lane < parameter.lanes; ++lane) lanes.push_back({lane, 1});
+  return lanes;
+}
 
 HostArray Argument::numbers_at(ir::Counters counters) const {
   HostArray elements(array_type());
@@ -202,6 +244,30 @@ std::vector<Argument> match_arguments(const ir::KernelCall& call, const flowrun_
   }
   std::ranges::for_each(arguments, require_room);
   return arguments;
+}
+
+void require_unambiguous_range(const ir::KernelRange& range, std::span<const Argument> arguments,
+                               const flowrun_usage* usage) {
+  if (!range.is_default) return;
+  const auto first = std::ranges::find_if(
+      arguments, [](const Argument& one) { return one.is_result() && one.result == 0; });
+  const bool is_atomic =
+      usage != nullptr && (usage->arrays[first - arguments.begin()] & FLOWRUN_USE_ATOMIC) != 0;
+  for (const Argument& input : arguments) {
+    if (!(is_atomic || first->stated.fill) || input.parameter.kind != FLOWRUN_PARAMETER_ARRAY ||
+        input.is(Kind::out) || item_count(input) <= item_count(*first)) {
+      continue;
+    }
+    throw invalid(
+        "'{0}' {1} and '{2}' is larger, so the kernel may be a histogram of it; add `range: "
+        "{{global: [{3}]}}` for a work-item per item of '{2}', or `{4}` for one per element of "
+        "'{0}'",
+        first->stated.name, is_atomic ? "is updated by atomics" : "has `fill`", input.stated.name,
+        item_count(input), to_text(range.global));
+  }
+  if (usage != nullptr && !ignores_range(arguments, *usage)) {
+    require_every_dimension(range, *first, *usage);
+  }
 }
 
 }  // namespace flowrun::kernel

@@ -23,6 +23,8 @@ struct Argument {
   /// Of the array behind a pointer.
   [[nodiscard]] ArrayType array_type() const;
   [[nodiscard]] std::int64_t item_bytes() const;
+  /// The parts of an item that the kernel must write. Each counts as written if any of it is.
+  [[nodiscard]] std::vector<flowrun_span> spans() const;
 
   /// The stated numbers, as elements of the parameter's dtype. Throws where one does not fit.
   [[nodiscard]] HostArray numbers_at(ir::Counters counters) const;
@@ -35,5 +37,10 @@ struct Argument {
 /// One per parameter, in the kernel's order. Throws an Error for a mismatch, and backend::Refusal
 /// for an array that is too large for this device.
 std::vector<Argument> match_arguments(const ir::KernelCall& call, const flowrun_kernel& kernel);
+
+/// Throws an Error where the job gives no `global`, and the first result's shape is not the only
+/// range that it could mean. `usage` may be null.
+void require_unambiguous_range(const ir::KernelRange& range, std::span<const Argument> arguments,
+                               const flowrun_usage* usage);
 
 }  // namespace flowrun::kernel

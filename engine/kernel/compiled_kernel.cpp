@@ -5,8 +5,6 @@
 #include <sstream>
 
 #include "core/text.hpp"
-#include "kernel/defines.hpp"
-#include "kernel/includes.hpp"
 
 namespace flowrun::kernel {
 namespace {
@@ -50,10 +48,35 @@ std::int64_t at_least_one(std::uint64_t limit) {
 }  // namespace
 
 CompiledKernel::CompiledKernel(const ir::KernelCall& call, backend::Context& context, bool sanitize)
-    : context_(context), extension_(extension_for(call.language, context.plugin())) {
-  const WholeSource whole = resolve_includes(call);
+    : context_(context),
+      extension_(extension_for(call.language, context.plugin())),
+      details_(static_cast<const flowrun_source_details_extension*>(
+          context.plugin().extension(FLOWRUN_SOURCE_DETAILS_EXTENSION))) {
+  for (HeaderRequests requests; !prepared_.handle;) {
+    const WholeSource whole = resolve_includes(call, requests);
+    try {
+      compile(call, whole, sanitize);
+    } catch (const Error& error) {
+      if (error.status() != Status::invalid) throw;
+      if (note_request(error.what(), requests)) continue;
+      const auto place = place_named_by(error.what());
+      if (!place) throw;
+      throw invalid("the kernel does not compile:\n{}", error.what()).at(*place);
+    }
+  }
+  description_ = extension_.describe(context.handle(), prepared_.handle.get());
+  if (sanitize && description_->checker == nullptr) {
+    throw backend::Refusal(context.plugin().name() + " has no checker for --sanitize");
+  }
+  if (details_ == nullptr) return;
+  usage_ = details_->usage(context.handle(), prepared_.handle.get());
+  identity_ += usage_->compiler;
+}
+
+void CompiledKernel::compile(const ir::KernelCall& call, const WholeSource& whole, bool sanitize) {
+  headers_ = whole.headers;
   identity_ = joined(
-      {context.device().name, context.device().driver, call.entry, whole.options, whole.text});
+      {context_.device().name, context_.device().driver, call.entry, whole.options, whole.text});
   std::vector<std::string> values(call.defines.size());
   std::vector<flowrun_property> defines;
   for (const ir::KernelDefine& define : call.defines) {
@@ -72,18 +95,8 @@ CompiledKernel::CompiledKernel(const ir::KernelCall& call, backend::Context& con
                               .define_count = static_cast<std::uint32_t>(defines.size()),
                               .sanitize = sanitize};
   const flowrun_primitive primitive{.size = sizeof primitive, .name = "source", .detail = &source};
-  try {
-    context.require_support(primitive);
-    prepared_ = context.prepare(primitive);
-  } catch (const Error& error) {
-    const auto place = place_named_by(error.what());
-    if (!place || error.status() != Status::invalid) throw;
-    throw invalid("the kernel does not compile:\n{}", error.what()).at(*place);
-  }
-  description_ = extension_.describe(context.handle(), prepared_.handle.get());
-  if (sanitize && description_->checker == nullptr) {
-    throw backend::Refusal(context.plugin().name() + " has no checker for --sanitize");
-  }
+  context_.require_support(primitive);
+  prepared_ = context_.prepare(primitive);
 }
 
 Limits CompiledKernel::limits() const {
@@ -135,6 +148,29 @@ void CompiledKernel::launch(const flowrun_range& range, std::span<const Given> g
   context_.launch(prepared_, {.bindings = bindings.data(),
                               .seconds = seconds != nullptr ? seconds : &uncounted_seconds,
                               .detail = &detail});
+}
+
+std::vector<std::filesystem::path> headers_of(const ir::KernelCall& call, const ir::Stage& stage,
+                                              backend::Registry& registry) {
+  WholeSource whole = resolve_includes(call);
+  if (!whole.has_computed_include) return std::move(whole.headers);
+  for (backend::Plugin* plugin : registry.all()) {
+    const bool is_allowed =
+        stage.backends.empty() || std::ranges::count(stage.backends, plugin->name()) > 0;
+    if (!is_allowed || plugin->extension(FLOWRUN_SOURCE_EXTENSION) == nullptr) continue;
+    const std::size_t devices = plugin->devices().devices.size();
+    for (std::size_t device = 0; device < devices && (device == 0 || !stage.device.empty());
+         ++device) {
+      try {
+        backend::Context context(*plugin, device);
+        std::ranges::copy(CompiledKernel(call, context, false).headers(),
+                          std::back_inserter(whole.headers));
+      } catch (const std::runtime_error&) {
+        continue;  // the stage does not run there, and planning will say why
+      }
+    }
+  }
+  return std::move(whole.headers);
 }
 
 }  // namespace flowrun::kernel

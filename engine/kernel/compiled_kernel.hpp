@@ -3,8 +3,10 @@
 
 #include <flowrun/source.h>
 
-#include "kernel/local_sizes.hpp"
-#include "kernel/prepared_kernel.hpp"
+#include "backend/registry.hpp"
+#include "ir/graph.hpp"
+#include "kernel/range_policy.hpp"
+#include "kernel/source.hpp"
 
 namespace flowrun::kernel {
 
@@ -24,6 +26,9 @@ class CompiledKernel {
   [[nodiscard]] std::span<const flowrun_parameter> parameters() const {
     return {description_->parameters, description_->parameter_count};
   }
+  /// Null where the backend does not say.
+  [[nodiscard]] const flowrun_usage* usage() const { return usage_; }
+  [[nodiscard]] const std::vector<std::filesystem::path>& headers() const { return headers_; }
   /// Without the need of the local arguments.
   [[nodiscard]] Limits limits() const;
   [[nodiscard]] std::vector<std::string> warnings() const;
@@ -35,11 +40,21 @@ class CompiledKernel {
               const flowrun_finding_list& findings, double* seconds) const;
 
  private:
+  void compile(const ir::KernelCall& call, const WholeSource& whole, bool sanitize);
+
   backend::Context& context_;
   const flowrun_source_extension& extension_;
+  const flowrun_source_details_extension* details_;
+  std::vector<std::filesystem::path> headers_;
   std::string identity_;
   backend::Prepared prepared_;
   const flowrun_kernel* description_ = nullptr;
+  const flowrun_usage* usage_ = nullptr;
 };
+
+/// Every header that the stage may read, some of them twice. For `#include MACRO`, and only then,
+/// it wakes the drivers of the stage's backends to ask their compilers.
+std::vector<std::filesystem::path> headers_of(const ir::KernelCall& call, const ir::Stage& stage,
+                                              backend::Registry& registry);
 
 }  // namespace flowrun::kernel

@@ -3,8 +3,7 @@
 
 #include "kernel/arguments.hpp"
 #include "kernel/compiled_kernel.hpp"
-#include "kernel/fenced_arrays.hpp"
-#include "kernel/sentinel.hpp"
+#include "kernel/guards.hpp"
 
 namespace flowrun::kernel {
 
@@ -15,7 +14,7 @@ struct Operands {
 };
 
 /// What the results that must be written hold before a launch.
-enum class Preset { anything, sentinel, zeros };
+enum class Preset { sentinel, zeros };
 
 class Launcher {
  public:
@@ -23,6 +22,13 @@ class Launcher {
     const Argument& argument;
     std::optional<FencedArrays> fenced;  ///< for an array parameter
     std::optional<Sentinel> sentinel;    ///< for a result that must be written
+
+    /// The last launch's result, whose suspects are counted as the next one is preset.
+    struct Uncounted {
+      backend::DeviceArray result;
+      backend::DeviceArray total;
+    };
+    std::optional<Uncounted> uncounted;
   };
 
   /// All four must outlive it.
@@ -40,8 +46,6 @@ class Launcher {
 
   /// Throws for any write out of bounds since the last call.
   void inspect_fences();
-  void repaint_fences();
-  void release_arrays();
 
  private:
   [[nodiscard]] flowrun_range range_of(const Launch& launch, ir::Counters counters) const;

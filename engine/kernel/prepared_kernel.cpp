@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "kernel/guards.hpp"
+#include "kernel/guarded_launcher.hpp"
 #include "kernel/range_policy.hpp"
 #include "kernel/tuning.hpp"
 
@@ -34,13 +34,12 @@ class KernelStage final : public PreparedKernel {
         sanitize_(options.sanitize),
         kernel_(*call_, context, options.sanitize),
         arguments_(match_arguments(*call_, kernel_.description())),
-        launcher_(call_->range, kernel_, arguments_, context) {
-    for (const Argument& argument : arguments_) {
-      if (argument.must_be_written()) watched_bytes_ += argument.stated.type.bytes();
-    }
+        launcher_(call_->range, kernel_, arguments_, context),
+        guarded_(launcher_, kernel_, context) {
     plan_launch();
     if (sanitize_) prepare_to_sanitize();
     launcher_.get_ready(launch_, std::vector<std::int64_t>(options.counter_count));
+    if (options.counter_count > 0) guarded_.can_run_ahead();  // outside the stage's timeout
   }
 
   [[nodiscard]] Launch launch() const override { return launch_; }
@@ -48,34 +47,20 @@ class KernelStage final : public PreparedKernel {
   [[nodiscard]] const backend::DeviceInfo& device() const override { return device_; }
 
   std::vector<backend::DeviceArray> run(std::span<const backend::DeviceArray> arrays,
-                                        ir::Counters counters, Turn turn,
+                                        ir::Counters counters, std::int64_t planned,
                                         double* seconds) override {
-    unguarded_.reset();
-    Operands operands{{arrays.begin(), arrays.end()}, {counters.begin(), counters.end()}};
+    const Operands operands{{arrays.begin(), arrays.end()}, {counters.begin(), counters.end()}};
     try {
-      if (sanitize_) count_sanitized_items(turn);
+      if (sanitize_) count_sanitized_items(std::max(guarded_.turns() + 1, planned));
       if (tuner_) tune(operands);
-      if (sanitize_ || deserves_guards(turn, watched_bytes_)) {
-        return run_guarded(launcher_, launch_, operands, std::exchange(is_first_, false), seconds);
-      }
-      return launcher_.run(launch_, unguarded_.emplace(std::move(operands)), Preset::anything,
-                           seconds);
+      return guarded_.run(launch_, operands, seconds);
     } catch (const Error& error) {
       throw error.at(call_->where);
     }
   }
 
-  void settle() override {
-    const std::optional<Operands> last = std::exchange(unguarded_, std::nullopt);
-    try {
-      // `until` ended the loop on a pass that was not watched, and whose result counts.
-      if (last && watched_bytes_ > 0) run_guarded(launcher_, launch_, *last, false, nullptr);
-      launcher_.inspect_fences();
-    } catch (const Error& error) {
-      throw error.at(call_->where);
-    }
-    launcher_.release_arrays();
-  }
+  void settle() override { guarded_.settle(); }
+  void rewind() override { guarded_.rewind(); }
 
  private:
   void plan_launch() {
@@ -90,6 +75,7 @@ class KernelStage final : public PreparedKernel {
       return bytes;
     };
     try {
+      require_unambiguous_range(call_->range, arguments_, kernel_.usage());
       launch_ = choose_launch(call_->range, limits);
     } catch (const Error& error) {
       throw error.at(call_->range.where);
@@ -133,8 +119,7 @@ class KernelStage final : public PreparedKernel {
     }
   }
 
-  void count_sanitized_items(Turn turn) {
-    const std::int64_t launches = std::max(turn.number + 1, turn.planned);
+  void count_sanitized_items(std::int64_t launches) const {
     const std::int64_t items = element_count(launch_.launched);
     if (items <= most_sanitized_items_in_all / launches) return;
     throw too_large_to_sanitize(fmt::format("{} launches of {} work-items", launches, items),
@@ -148,11 +133,9 @@ class KernelStage final : public PreparedKernel {
   CompiledKernel kernel_;
   std::vector<Argument> arguments_;
   Launcher launcher_;
+  GuardedLauncher guarded_;
   Launch launch_;
-  std::int64_t watched_bytes_ = 0;  ///< of the results that must be written
-  std::optional<Tuner> tuner_;      ///< until it has tuned
-  bool is_first_ = true;
-  std::optional<Operands> unguarded_;  ///< of the latest turn, if it ran without the guards
+  std::optional<Tuner> tuner_;  ///< until it has tuned
 };
 
 }  // namespace

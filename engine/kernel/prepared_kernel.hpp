@@ -28,14 +28,10 @@ struct Launch {
   std::string reason;
 };
 
-/// Where a launch stands among the passes and items of its stage, so that costly checks can be
-/// spread thin. `last` is false where `until` may end the loop sooner.
-struct Turn {
-  std::int64_t number = 0;
-  bool last = true;
-  bool is_pass = false;      ///< of a loop; an item of `each` is always checked in full
-  std::int64_t planned = 1;  ///< the stage has at least this many launches
-};
+/// A guard has a doubt about a pass or an item that is past. The caller rewinds every kernel that
+/// is not settled, and runs the outermost loop or `each` again. That happens a bounded number of
+/// times.
+class Rerun : public std::exception {};
 
 class PreparedKernel {
  public:
@@ -50,14 +46,16 @@ class PreparedKernel {
   /// `arrays` are those of the `array` and `inout` arguments, in order, at any offset; they stay
   /// unchanged. Returns the `out` and `inout` arguments, in order. It may return before the device
   /// is done, and adds the kernel's own time to `*seconds` by the context's next `finish`. Throws
-  /// an Error for a fault that it finds.
+  /// an Error for a fault that it finds, or Rerun. The stage has at least `planned` launches.
   virtual std::vector<backend::DeviceArray> run(std::span<const backend::DeviceArray> arrays,
-                                                ir::Counters counters, Turn turn,
+                                                ir::Counters counters, std::int64_t planned,
                                                 double* seconds) = 0;
 
-  /// Throws for the faults that `run` put off looking for. Follows the last turn, of the stage or
-  /// of a chunk, and lets go of all arrays.
+  /// Looks for the faults that `run` put off looking for, and throws likewise. Follows the last
+  /// pass or item, of the stage or of a chunk, and lets go of all arrays.
   virtual void settle() = 0;
+  /// Forgets the launches since the last `settle`, once the device is idle.
+  virtual void rewind() = 0;
 };
 
 /// Throws backend::Refusal where another device may do, and Error for the user's mistakes. It

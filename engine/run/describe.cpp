@@ -149,13 +149,4 @@ void describe(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tal
   }
 }
 
-void warn_of_unsanitized(report::Report& report) {
-  for (const report::Stage& stage : report.stages) {
-    if (!stage.used_equivalent) continue;
-    warn_once(report, fmt::format("--sanitize does not check {}, which runs by its `equivalent` on "
-                                  "{}; allow an OpenCL backend",
-                                  stage.name, stage.backend));
-  }
-}
-
 }  // namespace flowrun::run

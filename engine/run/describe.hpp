@@ -12,9 +12,6 @@ namespace flowrun::run {
 void describe(const ir::Graph& graph, const plan::Plan& plan, const Tallies& tallies,
               report::Report& report);
 
-/// Under --sanitize: names the described stages whose kernels it did not see.
-void warn_of_unsanitized(report::Report& report);
-
 void warn_once(report::Report& report, const std::string& warning);
 
 }  // namespace flowrun::run

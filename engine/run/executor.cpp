@@ -70,10 +70,28 @@ void Executor::run_to_end(const ir::Node& node, const std::optional<Slab>& origi
     std::unique_lock<std::mutex> turn;
     if (in_chunk_) turn = device_turns_.take(context_of(node.stage));
     const StageAtWork at_work(setting_.observer, stage(node.stage));
+    while (!try_to_finish(task)) {
+    }
+  });
+}
+
+// A kernel's guards read their counts only now and then, when the pass at fault is long gone. The
+// task then runs again, and the kernel looks closely at that pass.
+bool Executor::try_to_finish(Task& task) {
+  const Tallies before = task.body.empty() ? Tallies() : tallies_;
+  try {
     dispatch(task);
     wait();
     settle_kernels();
-  });
+    return true;
+  } catch (const kernel::Rerun&) {
+    lane_.abandon();
+    launched_.clear();
+    repetitions_.clear();
+    for (const auto& [id, kernel] : unsettled_) kernel->rewind();
+    std::ranges::copy(before, tallies_.begin());
+    return false;
+  }
 }
 
 void Executor::run(Task& task) {
@@ -156,17 +174,13 @@ void Executor::launch_kernel(Task& task, const ir::Kernel& kernel) {
   if (prepared == nullptr) {
     prepared = &lane_.kernel(setting_.plan.placements[id], kernel, setting_.kernel_options);
   }
-  kernel::Turn turn{.number = task.turns};
-  for (const Repetition& around : repetitions_) {
-    turn.last &= around.is_last || !around.is_pass;
-    turn.is_pass = around.is_pass;
-    turn.planned = std::max(turn.planned, around.planned);
-  }
+  std::int64_t planned = 1;
+  for (const Repetition& around : repetitions_) planned = std::max(planned, around.planned);
   const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
   if (task.turns == 0) tallies_[id].note(*prepared);
   std::vector<backend::DeviceArray> results;
   try {
-    results = prepared->run(arguments, counters_, turn, &tallies_[id].run_seconds);
+    results = prepared->run(arguments, counters_, planned, &tallies_[id].run_seconds);
   } catch (const Error& error) {
     throw kernel_error(error, repetitions_);
   }
@@ -189,6 +203,7 @@ void Executor::count_launch(Task& task, const backend::Context& context) {
 void Executor::wait() {
   const std::optional<flowrun_trap> trap = lane_.finish();
   if (trap) {
+    settle_kernels();  // an unwritten element may be what has overflowed
     const Launched& launch = launched_.at(trap->tag);
     throw trap_error(*trap, *launch.task, launch.within, setting_.graph);
   }
@@ -196,11 +211,12 @@ void Executor::wait() {
 }
 
 void Executor::settle_kernels() {
-  for (const auto& [id, kernel] : std::exchange(unsettled_, {})) {
+  for (const auto& [id, kernel] : unsettled_) {
     kernel::PreparedKernel& prepared = *kernel;
     as_stage(stage(id), [&] { prepared.settle(); });
     tallies_[id].note(prepared);
   }
+  unsettled_.clear();
 }
 
 backend::Context& Executor::context_of(ir::StageId stage) {

@@ -44,6 +44,7 @@ class Executor {
   };
 
   void run_to_end(const ir::Node& node, const std::optional<Slab>& origin);
+  bool try_to_finish(Task& task);
   void run(Task& task);
   void dispatch(Task& task);
   void read(const Task& task, const ir::Read& read);

@@ -33,7 +33,7 @@ void Executor::run_loop(Task& task, const ir::Loop& loop) {
   const std::int64_t planned = loop.until == ir::none ? loop.passes : 1;
   bool settled = false;
   for (std::int64_t pass = 0; pass < loop.passes && !settled; ++pass) {
-    run_turn(task, loop.counter, {pass, pass + 1 == loop.passes, true, planned}, loop.passes);
+    run_turn(task, loop.counter, {pass, true, planned}, loop.passes);
     ++tally.iterations;
     settled = loop.until != ir::none && std::get<bool>(fetch(loop.until).at(0));
     for (std::size_t i = 0; i < next.size(); ++i) next[i] = values_[loop.states[i].next];
@@ -61,8 +61,7 @@ void Executor::run_each(Task& task, const ir::Each& each) {
       const ArrayType& type = arrays_[item.current];
       values_[item.current] = values_[item.whole].view(type, row * type.count());
     }
-    run_turn(task, each.counter, {first + row, row + 1 == each.count, false, each.count},
-             each.count);
+    run_turn(task, each.counter, {first + row, false, each.count}, each.count);
     for (std::size_t i = 0; i < stacks.size(); ++i) {
       const backend::DeviceArray& yield = on_device(each.yields[i], id);
       context.copy({yield.type, stacks[i].buffer, row * yield.type.count()}, yield);

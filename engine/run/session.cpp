@@ -33,6 +33,7 @@ class Attempt {
       prepare(node, arrays, placement, compiles);
     };
     plan::make_plan(setting_.graph, budgets, registry, probe, plan_);
+    if (setting_.kernel_options.sanitize) require_simulated();
   }
 
   void run(std::span<Sink* const> sinks, int runs) {
@@ -60,7 +61,6 @@ class Attempt {
 
   void describe_in(report::Report& report) const {
     describe(setting_.graph, plan_, median_of(runs_), report);
-    if (setting_.kernel_options.sanitize) warn_of_unsanitized(report);
   }
 
   /// Halves the budget of the memory that ran out. False where the run cannot begin again.
@@ -76,6 +76,24 @@ class Attempt {
   }
 
  private:
+  void require_simulated() const {
+    for (ir::StageId id = 0; id < plan_.placements.size(); ++id) {
+      const ir::Stage& stage = setting_.graph.stages[id];
+      const plan::Placement& placement = plan_.placements[id];
+      if (!placement.uses_equivalent || stage.role == ir::Role::replica) continue;
+      std::string reasons;
+      for (const plan::Skipped& skipped : placement.skipped) {
+        reasons += fmt::format("\n  {}: {}", skipped.backend, skipped.reason);
+      }
+      throw cannot_run(
+          "--sanitize cannot simulate the kernel, since only its `equivalent` would run, on {}; "
+          "allow an OpenCL backend that can run it{}",
+          placement.plugin->name(), reasons)
+          .at(stage.where)
+          .in_stage(stage.name);
+    }
+  }
+
   void prepare(const ir::Node& node, std::span<const ArrayType> arrays,
                const plan::Placement& placement, bool compiles) {
     ir::Stage stage = setting_.graph.stages[node.stage];

@@ -82,9 +82,7 @@ Error trap_error(const flowrun_trap& trap, const Task& task, std::span<const Rep
 
 Error kernel_error(const Error& error, std::span<const Repetition> within) {
   if (within.empty() || error.status() == Status::error) return error;
-  // Not every pass is watched, so the fault may be an earlier one's.
-  const std::string message = fmt::format("{} {}, {}", within.back().is_pass ? "by" : "at",
-                                          turn_text(within), error.what());
+  const std::string message = fmt::format("in {}, {}", turn_text(within), error.what());
   return Error(error.status(), message).at(error.where());
 }
 

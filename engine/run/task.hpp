@@ -27,7 +27,6 @@ std::vector<flowrun_binding> nominal_bindings(const ir::Descriptor& descriptor);
 /// Where a launch stood among the passes and items around it.
 struct Repetition {
   std::int64_t index = 0;
-  bool is_last = false;
   bool is_pass = false;
   std::int64_t planned = 1;  ///< the turns that are certain to run
 };

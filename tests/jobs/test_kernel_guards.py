@@ -29,9 +29,32 @@ def loop_of(count, passes, keys=(), **changes):
     }
 
 
+def marking(skip):
+    """A loop whose bytes come to take every value, the guards' own among them."""
+    source = """
+    kernel void k(global const uchar* u, global uchar* y, int skip) {
+      if (!skip || get_global_id(0) != 3) y[get_global_id(0)] = u[get_global_id(0)] + 1;
+    }"""
+    args = {"u": "u", "y": out("uint8", 64), "skip": f"index == {skip}"}
+    return {
+        "repeat": 600,
+        "state": {"u": "uint8(arange(64) + 97)"},
+        "stages": {"next": kernel(source, args)},
+        "update": {"u": "next"},
+    }
+
+
+@on_opencl
+def test_a_loop_may_compute_the_values_that_mark_unwritten_elements(lab, backend):
+    done = lab.compute({"bytes": marking(skip=-1)}, {}, backend=backend)
+    assert_matches(done.array("bytes"), (np.arange(64) + 697).astype("u1"))
+    assert done.stage("bytes")["iterations"] == 600
+
+
 @on_opencl
 def test_stray_writes_and_unwritten_elements_are_named(lab, backend):
     adding = "kernel void k(global float* y, global int* n) { y[0] += 1; atomic_inc(n); }"
+    bumping = "kernel void k(global uchar* y) { y[get_global_id(0)] += 1; }"
     large = 1 << 20
     cases = [
         (faulty(stray=64), "wrong", "past the end of 'y'", "element 64"),
@@ -50,7 +73,11 @@ def test_stray_writes_and_unwritten_elements_are_named(lab, backend):
             "reads 'n'",
         ),
         (loop_of(64, 20, skip="6 * (index == 7) - 1"), "wrong", "pass 7", "unwritten"),
-        (loop_of(large, 20, stray="-(index == 7) * 1"), "wrong", "before the start of 'y'"),
+        (loop_of(large, 20, stray="-(index == 7) * 1"), "wrong", "pass 7", "before the start"),
+        (loop_of(large, 20, skip="6 * (index == 7) - 1"), "wrong", "pass 7", "[5]"),
+        (loop_of(64, 12_000, skip="6 * (index == 11_003) - 1"), "wrong", "pass 11003", "[5]"),
+        (marking(skip=9), "wrong", "pass 9", "unwritten"),
+        (kernel(bumping, {"y": out("uint8", 8)}), "wrong", "'y' depends on uninitialised"),
         (
             loop_of(large, 20, {"until": "next[0] > 4"}, skip="6 * (index == 4) - 1"),
             "wrong",

@@ -101,6 +101,48 @@ def test_an_illegal_range_is_explained(lab, backend):
     expect_errors(lab, cases, "--backend", backend)
 
 
+TREE_SUM = """
+kernel void k(global const int* x, global int* y, local int* part) {
+  const int near = get_local_id(0);
+  part[near] = x[get_global_id(0)];
+  for (int apart = get_local_size(0) / 2; apart > 0; apart /= 2) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (near < apart) part[near] += part[near + apart];
+  }
+  if (near == 0) atomic_add(y, part[0]);
+}"""
+
+
+@on_opencl
+def test_a_kernel_that_uses_groups_gets_a_power_of_two(lab, backend):
+    args = {"x": "int32(arange(1000))", "y": out("int32", 1, fill=0), "part": {"local": 256}}
+    stages = {
+        policy: kernel(TREE_SUM, args, range={"global": [1000], "policy": policy})
+        for policy in ("auto", "exact", "divisor", "tune")
+    }
+    done = lab.compute(stages, {}, backend=backend)
+    assert [done.array(name).item() for name in stages] == [499500] * 4
+
+
+@on_opencl
+def test_a_range_that_could_mean_two_things_must_be_given(lab, backend):
+    def stage(body, y, head=""):
+        source = f"{head}\nkernel void k(global const int* x, global int* y) {{ {body} }}"
+        return kernel(source, {"x": "int32(arange(100) % 4)", "y": y})
+
+    row = "#define ROW(d) get_global_##d(0)\n#if 0\n#define ROW get_global_id(1)\n#endif"
+    count = "atomic_inc(&y[x[get_global_id(0)]]);"
+    cases = [
+        (stage("y[ROW(id)] = 1;", out("int32", 3, 4), row), "invalid", "[12]", "[3]"),
+        (stage(count, out("int32", 4, fill=0)), "invalid", "histogram", "[100]", "[4]"),
+        (stage(count, {"inout": "int32(arange(4))"}), "invalid", "atomics", "[100]"),
+        (stage("y[0] += 1;", {"inout": "int32(arange(4))"}), "invalid", "global: [1]"),
+    ]
+    expect_errors(lab, cases, "--backend", backend)
+    plain = stage("y[get_global_id(0)] = x[get_global_id(0) + 1];", out("int32", 4))
+    assert run_stage(lab, plain, backend=backend).array("y").tolist() == [1, 2, 3, 0]
+
+
 def test_an_impossible_exact_range_is_invalid_even_without_a_device(lab):
     lab.hide_opencl()
     uneven = iota(1000, local=[128], policy="exact")

@@ -128,6 +128,59 @@ def test_headers_resolve_beside_their_includer_and_edits_are_seen(lab, backend):
     run_stage(lab, stage, backend=backend).failed(2, "lib/scale.h:2", 'header "gain.h"')
 
 
+CHOOSING = """
+#define QUOTED(name) #name
+#define HEADER(name) QUOTED(name.h)
+#if MODE == 1 || !defined(__OPENCL_VERSION__) || __has_include("absent.h")
+#define MODEL HEADER(low)
+#else
+#define MODEL HEADER(high)
+#endif
+/* the gain */ #include MODEL
+#include "twice.h"
+kernel void k(global int* y) { y[0] = GAIN + AGAIN; }"""
+
+
+@on_opencl
+def test_the_compiler_decides_which_header_is_included_and_resume_watches_it(lab, backend):
+    lab.write("k.cl", CHOOSING)
+    lab.write("low.h", "#define GAIN 1")
+    twice = '#ifdef ONCE\n#define AGAIN 100\n#else\n#define ONCE\n#include "twice.h"\n#endif'
+    lab.write("twice.h", twice)
+    stage = {"kernel": "k.cl", "defines": {"MODE": 2}, "args": {"y": out("int32", 1)}}
+    for gain in (2, 3):
+        lab.write("high.h", f"#define GAIN {gain}")
+        assert run_stage(lab, stage, "--resume", backend=backend).array("y") == [100 + gain]
+    run_stage(lab, {**stage, "options": "-include low.h"}).failed(2, "write an #include")
+
+
+def test_a_drivers_settings_are_part_of_the_cache_key(lab):
+    source = "#ifndef GAIN\n#define GAIN 1\n#endif\nkernel void k(global int* y) { y[0] = GAIN; }"
+    stage = kernel(source, {"y": out("int32", 1)})
+    for flags, gain in (("-DGAIN=2", 2), (None, 1)):
+        done = run_stage(lab, stage, backend="opencl-cpu", env={"POCL_EXTRA_BUILD_FLAGS": flags})
+        assert done.array("y") == [gain]
+
+
+@on_opencl
+def test_macros_hide_no_barrier_and_dead_code_counts_for_nothing(lab, backend):
+    sizes = {"global": [10], "local": [4]}
+
+    def stage(head, body):
+        source = f"{head}\nkernel void k(global int* y\n#if 1\n, int n\n#endif\n) {{ {body} }}"
+        return kernel(source, {"y": out("int32", 10), "n": 1}, range=sizes)
+
+    store = "y[get_global_id(0)] = n;"
+    cases = [
+        (stage("#define DO(a, b) a##b(0)", f"DO(bar, rier); {store}"), "invalid", "uses barrier"),
+        (stage("#define B(a) barrier(a)", f"B(\n#if 1\n0\n#endif\n); {store}"), "invalid", "macro"),
+    ]
+    expect_errors(lab, cases, "--backend", backend)
+    many = "".join(f"#if {k % 2}\nn += 1;\n#elif 0\nbarrier(0);\n#endif\n" for k in range(60))
+    done = run_stage(lab, stage("", f"\n{many}{store}"), backend=backend)
+    assert done.array("y").tolist() == [31] * 10
+
+
 @on_opencl
 def test_messages_about_inline_source_give_the_line_of_the_job(lab, backend):
     job = """

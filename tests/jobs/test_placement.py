@@ -120,14 +120,14 @@ def test_ten_thousand_stages(lab):
     assert_matches(lab.run(job).array("y"), np.arange(4) + 9999)
 
 
-def test_sanitize_warns_of_a_kernel_that_does_not_run(lab):
+def test_sanitize_refuses_a_kernel_that_does_not_run(lab):
     stage = {
         "source": "kernel void k(global int* y) { y[0] = 7; }",
         "args": {"y": {"out": "int32", "shape": [1]}},
         "equivalent": {"y": "7"},
     }
-    outcome = lab.compute({"y": stage}, {}, "--sanitize", backend="eigen").succeeded()
-    assert "--sanitize does not check y" in outcome.report["warnings"][0]
+    outcome = lab.compute({"y": stage}, {}, "--sanitize", backend="eigen")
+    outcome.failed(3, "'y'", "cannot simulate")
 
 
 def test_a_timeout_leaves_time_to_compile(lab):

@@ -109,7 +109,7 @@ def test_kept_work_keeps_its_warnings(lab):
 
 
 def test_no_point_is_cross_checked_against_its_own_backend(lab):
-    stages = {"y": kernel(IOTA, {"y": out("int32", 8)})}
+    stages = {"y": kernel(IOTA, {"y": out("int32", 8)}, equivalent={"y": "arange(8, 16)"})}
     job = {"sweep": {"gain": [1, 2]}, "stages": stages, "metrics": {"top": "max(y) * gain"}}
     first, second = lab.run(job, "--cross-check").succeeded().reports
     assert (first["metrics"], second["metrics"]) == ({"top": 15}, {"top": 30})

@@ -72,9 +72,9 @@ def test_wrapping_is_recognised_in_float64_too(lab):
     lab.run(job).failed(1, "modulo 2^32")
 
 
-def test_no_second_backend_is_an_error_for_the_job_and_a_warning_for_the_flag(lab):
-    warnings = lab.run(TIMES_100, "--cross-check").succeeded().report["warnings"]
-    assert any("'wide'" in warning and "second backend" in warning for warning in warnings)
+def test_a_cross_check_with_nothing_to_compare_is_an_error(lab):
+    lab.run(TIMES_100, "--cross-check").failed(3, "'wide'", "second backend", "`equivalent`")
+    lab.run("metrics: {m: sum(arange(3))}", "--cross-check").failed(3, "`stages`")
     lab.hide_opencl()
     job = TIMES_100 + EQUIVALENT + "    validate: {twice: {cross_check: wide}}\n"
     lab.run(job).failed(3, "twice", "no second backend", "opencl-cpu")

@@ -12,7 +12,7 @@ namespace flowrun::opencl {
 namespace {
 
 void require_support(Context& context, const flowrun_primitive& primitive) {
-  if (sdk::is_named(primitive, "source")) {
+  if (is_source_primitive(primitive)) {
     require_source_support(context, primitive);
   } else {
     require_builtin_support(context, primitive);
@@ -21,11 +21,8 @@ void require_support(Context& context, const flowrun_primitive& primitive) {
 
 std::unique_ptr<Prepared> prepare_any(Context& context, const flowrun_primitive& primitive) {
   require_support(context, primitive);
-  if (!sdk::is_named(primitive, "source")) return prepare_builtin(context, primitive);
-  std::string warnings;
-  std::unique_ptr<Prepared> prepared = prepare_source(context, primitive, warnings);
-  if (!warnings.empty()) sdk::warn(warnings);
-  return prepared;
+  return is_source_primitive(primitive) ? prepare_source(context, primitive)
+                                        : prepare_builtin(context, primitive);
 }
 
 void add_primitive_calls(flowrun_plugin& table) {
@@ -95,7 +92,7 @@ flowrun_plugin common_table() {
   add_buffer_calls(table);
   table.extension = [](const char* name) -> const void* {
     if (std::string_view(name) == FLOWRUN_PINNED_EXTENSION) return &pinned_extension;
-    return std::string_view(name) == FLOWRUN_SOURCE_EXTENSION ? source_extension() : nullptr;
+    return source_extension(name);
   };
   return table;
 }

@@ -92,9 +92,9 @@ Device& Device::of(cl_device_id id) {
 Device::Device(cl_device_id id)
     : id_(id),
       traits_(traits_of(id)),
-      identity_(fmt::format("{}, {}, {}", device_text(id, CL_DEVICE_NAME),
-                            device_text(id, CL_DEVICE_VERSION),
-                            device_text(id, CL_DRIVER_VERSION))),
+      identity_(fmt::format("{}, {}, {}, {}", device_text(id, CL_DEVICE_NAME),
+                            device_text(id, CL_DEVICE_VERSION), device_text(id, CL_DRIVER_VERSION),
+                            compiler_environment())),
       context_(context_on(id)) {}
 
 Build Device::build(const std::string& source, const std::string& options,

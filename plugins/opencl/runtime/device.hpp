@@ -39,7 +39,7 @@ class Device {
   [[nodiscard]] cl_device_id id() const { return id_; }
   [[nodiscard]] cl_context context() const { return context_; }
   [[nodiscard]] const Traits& traits() const { return traits_; }
-  /// Names the device and its driver's version, for the keys of caches.
+  /// Names the device, its driver's version and settings, for the keys of caches.
   [[nodiscard]] const std::string& identity() const { return identity_; }
   Staging& staging() { return staging_; }
 

@@ -11,6 +11,9 @@ namespace flowrun::opencl {
 /// 32 hexadecimal digits.
 std::string digest(std::string_view text);
 
+/// A digest of the environment's variables that may change what a driver compiles.
+std::string compiler_environment();
+
 /// Nothing where the entry is absent or fails its checksum, or `folder` is empty.
 std::optional<std::string> read_cached(const std::filesystem::path& folder, std::string_view key);
 

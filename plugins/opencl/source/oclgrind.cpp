@@ -1,18 +1,138 @@
-#include "source/oclgrind.hpp"
+#include "oclgrind.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <flowrun/dtype.hpp>
+#include <flowrun/status.hpp>
+#include <functional>
 
 #include "discovery/drivers.hpp"
-#include "source/arguments.hpp"
-#include "source/lines.hpp"
-#include "source/tokens.hpp"
+#include "source/analysis.hpp"
+#include "source/launch.hpp"
+#include "source/oclgrind.hpp"
+#include "source/unit.hpp"
 
 namespace flowrun::opencl {
 namespace {
+
+constexpr std::string_view incomplete_struct = "struct with an uninitialised member written";
+
+/// One report of the log.
+struct OclgrindReport {
+  /// A race has two.
+  struct Side {
+    std::string work_item;
+    std::string instruction;
+    std::string file;
+    unsigned line = 0;
+  };
+  std::string fault;
+  std::string space;  ///< "global", "local", "constant" or "private", with an address
+  std::optional<std::uint64_t> address;
+  std::vector<Side> sides;
+  std::string remark;
+};
+
+bool has_phrase(std::string_view text, std::string_view phrase) {
+  return text.find(phrase) != std::string_view::npos;
+}
+
+/// What stands after `opening`, up to `closing` or the end.
+std::string text_between(std::string_view text, std::string_view opening,
+                         std::string_view closing) {
+  if (!has_phrase(text, opening)) return "";
+  text.remove_prefix(text.find(opening) + opening.size());
+  return std::string(text.substr(0, text.find(closing)));
+}
+
+std::string fault_named_by(std::string_view headline) {
+  static constexpr std::array<std::array<std::string_view, 2>, 11> faults{{
+      {"Write-write data race", "write-write data race"},
+      {"Read-write data race", "read-write data race"},
+      {"Invalid read of", "read out of bounds"},
+      {"Invalid write of", "write out of bounds"},
+      {"Index (", "index out of bounds in an array of fixed size"},
+      {"Uninitialized value written to private", incomplete_struct},
+      {"Uninitialized value written", "uninitialised value written"},
+      {"Uninitialized address", "uninitialised index"},
+      {"Controlflow depends", "branch on an uninitialised value"},
+      {"Work-group divergence detected (barrier)", "divergent barrier"},
+      {"Work-group divergence detected (async", "divergent asynchronous copy"},
+  }};
+  for (const auto& [beginning, name] : faults) {
+    if (headline.starts_with(beginning)) return std::string(name);
+  }
+  return std::string(headline.substr(0, headline.find(" address 0x")));
+}
+
+OclgrindReport report_opened_by(std::string_view headline) {
+  OclgrindReport report{.fault = fault_named_by(headline), .sides = {{}}};
+  if (report.fault == incomplete_struct) return report;  // the address is where it comes from
+  if (headline.starts_with("Index (")) {
+    report.remark = "at index " + text_between(headline, "(", ")") + " of " +
+                    text_between(headline, "size (", ")");
+  }
+  if (const std::size_t at = headline.find(" memory address 0x"); at != headline.npos) {
+    const std::string_view before = headline.substr(0, at);
+    report.space = before.substr(before.rfind(' ') + 1);
+    report.address = std::stoull(text_between(headline, "0x", " "), nullptr, 16);
+  }
+  return report;
+}
+
+void add_detail(OclgrindReport& report, std::string_view line) {
+  if (line.starts_with("\tSecond entity")) report.sides.emplace_back();
+  OclgrindReport::Side& side = report.sides.back();
+  if (line.starts_with("\t  ")) {
+    if (side.instruction.empty()) side.instruction = line;
+  } else if (line.starts_with("\tAt line ")) {
+    if (side.line != 0) return;
+    side.line = std::stoul(text_between(line, "At line ", " "));
+    side.file = text_between(line.substr(0, line.rfind(':')), " of ", "\n");
+  } else if (has_phrase(line, "Global(")) {
+    if (side.work_item.empty()) side.work_item = "(" + text_between(line, "Global(", ")") + ")";
+  } else if (line.starts_with("\tWork-group: ")) {
+    report.remark = "in work-group " + text_between(line, ": ", "\n");
+  } else if (line.starts_with("\tOnly ")) {
+    report.remark += ", only " + text_between(line, "Only ", " executed") + " reach it";
+  }
+}
+
+bool is_compare_and_swap(const OclgrindReport& report) {
+  const auto does = [&](std::string_view operation) {
+    return std::ranges::any_of(report.sides, [&](const OclgrindReport::Side& side) {
+      return has_phrase(side.instruction, operation);
+    });
+  };
+  return report.sides.size() == 2 && does("= load ") &&
+         (does("_cmpxchg") || does("_compare_exchange"));
+}
+
+/// Leaves out what is no fault: the first read of a compare-and-swap loop. Throws sdk::Failed where
+/// Oclgrind gave up on the kernel.
+void read_oclgrind_log(std::istream& log, const std::function<void(const OclgrindReport&)>& take) {
+  std::optional<OclgrindReport> report;
+  const auto close_report = [&] {
+    if (report && !is_compare_and_swap(*report)) take(*report);
+  };
+  for (std::string line; std::getline(log, line);) {
+    if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
+    if (line.starts_with("OCLGRIND FATAL ERROR")) {
+      std::getline(log, line);
+      throw sdk::Failed("Oclgrind cannot simulate this kernel: " + line);
+    }
+    if (line.starts_with('\t')) {
+      if (report) add_detail(*report, line);
+    } else {
+      close_report();
+      report = report_opened_by(line);
+    }
+  }
+  close_report();
+}
 
 /// Its package registers no .icd file, which keeps it from other programs.
 std::vector<std::string> oclgrind_libraries() {
@@ -81,8 +201,8 @@ int items_in(std::span<const Token> tokens) {
 }
 
 /// Whether a literal has fewer items than elements, as `(float4)(xy, zw)` has.
-bool joins_vectors(const Passage& passage) {
-  const Tokens& tokens = passage.tokens;
+bool joins_vectors(const Declaration& declaration) {
+  const Tokens& tokens = declaration.tokens;
   for (std::size_t at = 1; at + 2 < tokens.size(); ++at) {
     if (tokens[at - 1] != "(" || tokens[at + 1] != ")" || tokens[at + 2] != "(") continue;
     const int items = items_in(std::span(tokens).subspan(at + 2));
@@ -94,7 +214,7 @@ bool joins_vectors(const Passage& passage) {
 }
 
 /// Turns reports into findings, by the names of the kernel's parameters.
-struct Attribution {
+struct FindingMaker {
   const Signature& signature;
   SourceLines lines;
   std::vector<std::uint64_t> addresses;  ///< per parameter; 0 for all but the arrays
@@ -113,7 +233,7 @@ struct Attribution {
       return found == addresses.end() || *found == 0 ? FLOWRUN_NONE : found - addresses.begin();
     }
     // Local memory is placed anew for each work-group, so only the line can tell.
-    const Tokens words = tokenize(line).code;
+    const Tokens words = tokenize(line);
     std::vector<std::uint32_t> named;
     for (std::uint32_t index = 0; index < addresses.size(); ++index) {
       const Parameter& parameter = signature.parameters[index];
@@ -151,19 +271,19 @@ struct Attribution {
 
 }  // namespace
 
-std::optional<std::string_view> untrackable_feature(const Reach& reach) {
+std::optional<std::string_view> untrackable_feature(const Analysis& analysis) {
   for (const char* name : {"sincos", "fract", "modf", "frexp", "remquo", "lgamma_r"}) {
-    if (reach.mentions(name)) return name;
+    if (analysis.mentions(name)) return name;
   }
-  if (std::ranges::any_of(reach.passages(), joins_vectors)) return "a literal that joins vectors";
+  if (std::ranges::any_of(analysis.reached(), joins_vectors)) return "a literal that joins vectors";
   return {};
 }
 
-Oclgrind& Oclgrind::suited_to(const Reach& reach) {
+Oclgrind& Oclgrind::suited_to(const Analysis& analysis) {
   static std::array<Oclgrind*, 2> instances{};  // like a Device, never destroyed
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  const bool tracks_values = !untrackable_feature(reach);
+  const bool tracks_values = !untrackable_feature(analysis);
   Oclgrind*& instance = instances.at(tracks_values ? 1 : 0);
   if (instance == nullptr) instance = new Oclgrind(tracks_values);
   return *instance;
@@ -239,8 +359,8 @@ void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const S
   const auto start_of = [&](std::size_t index) {
     return launch.bindings[index].offset * sdk::size_of(signature.parameters[index].dtype);
   };
-  Attribution attribution{signature, SourceLines(unit.text), std::vector<std::uint64_t>(count),
-                          *detail.findings};
+  FindingMaker make_finding{signature, SourceLines(unit.text), std::vector<std::uint64_t>(count),
+                            *detail.findings};
   // Buffers of the exact sizes make each stray access a finding.
   std::vector<std::byte> content;
   std::vector<OwnedMemory> buffers;
@@ -251,7 +371,7 @@ void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const S
     content.resize(bytes);
     context.download(content.data(), memory_of(launch.bindings[index]), start_of(index), bytes);
     arrays[index] = buffers.emplace_back(new_buffer(bytes, content.data())).get();
-    attribution.addresses[index] = address_of(arrays[index]);
+    make_finding.addresses[index] = address_of(arrays[index]);
   }
   set_source_arguments(kernel, signature, detail, arrays);
 
@@ -263,7 +383,7 @@ void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const S
   if (launch.seconds != nullptr) *launch.seconds += taken.count();
   read_oclgrind_log(log_, [&](const OclgrindReport& report) {
     // Oclgrind takes the fourth element of a 3-vector for a member that was left out.
-    if (report.fault != incomplete_struct || !has_three_vectors(unit.text)) attribution(report);
+    if (report.fault != incomplete_struct || !has_three_vectors(unit.text)) make_finding(report);
   });
 
   for (std::size_t index = 0; index < count; ++index) {

@@ -3,21 +3,20 @@
 
 #include <fstream>
 
-#include "source/oclgrind_log.hpp"
-#include "source/reach.hpp"
+#include "source/analysis.hpp"
 #include "source/signature.hpp"
 
 namespace flowrun::opencl {
 
 /// Something in the kernel's reach at which Oclgrind stops if it tracks uninitialised values.
-std::optional<std::string_view> untrackable_feature(const Reach& reach);
+std::optional<std::string_view> untrackable_feature(const Analysis& analysis);
 
 /// A context of the simulator and its log, which last as long as the process. It runs one launch at
 /// a time.
 class Oclgrind {
  public:
   /// Throws sdk::Failed, with what to install, where it is missing.
-  static Oclgrind& suited_to(const Reach& reach);
+  static Oclgrind& suited_to(const Analysis& analysis);
 
   [[nodiscard]] const flowrun_device& description() const { return description_; }
 

@@ -1,15 +1,24 @@
-// Has the device's own compiler answer questions about a user's text, in a kernel made for that.
+// Has the device's own compiler answer questions about a user's text.
 #pragma once
 
-#include "source/signature.hpp"
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "source/unit.hpp"
 
 namespace flowrun::opencl {
 
-/// A statement that gives the expression's value as the next answer.
-std::string answer_with(std::string_view expression);
+/// What `ask` answers about the unit, from the disk where this compiler has answered before.
+std::string remembered(Context& context, std::string_view question, const Unit& unit,
+                       const std::function<std::string()>& ask);
 
-/// Runs the statements in a kernel that follows `unit`, and returns the first `count` answers.
-std::vector<cl_uint> run_probe(Context& context, const Unit& unit, std::string_view statements,
-                               std::size_t count);
+/// The code that the compiler sees once its preprocessor has run, for a unit that compiles. Empty
+/// where it will not say: for a macro with unbalanced parentheses, or a directive in its arguments.
+std::string preprocessed(Context& context, const Unit& unit);
+
+/// The values of integer expressions that follow the unit; nothing for one that does not compile.
+std::vector<std::optional<cl_uint>> evaluate_after(Context& context, const Unit& unit,
+                                                   std::span<const std::string> expressions);
 
 }  // namespace flowrun::opencl

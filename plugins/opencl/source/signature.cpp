@@ -1,22 +1,102 @@
-#include "source/signature.hpp"
+#include "signature.hpp"
 
+#include <fmt/core.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <flowrun/dtype.hpp>
 #include <flowrun/status.hpp>
 #include <iomanip>
 #include <sstream>
 
-#include "runtime/disk_cache.hpp"
-#include "source/item_types.hpp"
-#include "source/messages.hpp"
+#include "discovery/description.hpp"
+#include "source/analysis.hpp"
+#include "source/probe.hpp"
+#include "source/signature.hpp"
+#include "source/unit.hpp"
 
 namespace flowrun::opencl {
 namespace {
 
-/// PoCL puts a prefix on every name that a built-in function has too, such as `step` or `length`.
-std::string as_typed(const std::string& name) {
-  return name.starts_with("_cl_") ? name.substr(4) : name;
+struct BuiltInType {
+  std::string name;
+  flowrun_dtype dtype;
+  std::uint32_t lanes;
+};
+
+/// Arrays of `half` hold its bits, since no dtype is 16-bit floating point.
+std::vector<BuiltInType> built_in_types(cl_device_id device) {
+  std::vector<BuiltInType> types{
+      {"bool", FLOWRUN_BOOL, 1},           {"signed char", FLOWRUN_INT8, 1},
+      {"unsigned char", FLOWRUN_UINT8, 1}, {"unsigned short", FLOWRUN_UINT16, 1},
+      {"unsigned int", FLOWRUN_UINT32, 1}, {"unsigned long", FLOWRUN_UINT64, 1},
+      {"half", FLOWRUN_UINT16, 1}};
+  const auto add_with_vectors = [&](const std::string& name, flowrun_dtype dtype) {
+    types.push_back({name, dtype, 1});
+    for (const unsigned lanes : {2, 3, 4, 8, 16}) {
+      types.push_back({name + std::to_string(lanes), dtype, lanes});
+    }
+  };
+  flowrun_dtype integer = FLOWRUN_INT8;
+  for (const char* name : {"char", "short", "int", "long", "uchar", "ushort", "uint", "ulong"}) {
+    add_with_vectors(name, integer++);
+  }
+  add_with_vectors("float", FLOWRUN_FLOAT32);
+  if (has_extension(device, "cl_khr_fp64")) add_with_vectors("double", FLOWRUN_FLOAT64);
+  if (has_extension(device, "cl_khr_fp16")) add_with_vectors("half", FLOWRUN_UINT16);
+  return types;
+}
+
+void set_item(Parameter& parameter, const BuiltInType& type) {
+  parameter.dtype = type.dtype;
+  parameter.lanes = type.lanes;
+  parameter.width = type.lanes == 3 ? 4 : type.lanes;
+}
+
+/// "atomic_int" holds an int, and a row of `float (*rows)[4]` floats.
+std::string element_name(std::string name) {
+  if (name.starts_with("__typeof__")) return name;
+  if (name.starts_with("__")) name.erase(0, name.find(' ') + 1);  // an address space
+  name.erase(std::min(name.find_first_of("[("), name.size()));
+  name.erase(name.find_last_not_of(' ') + 1);
+  return name.starts_with("atomic_") ? name.substr(7) : name;
+}
+
+/// An expression for the type's place among `types`, from 1, or else 0.
+std::string place_among(const std::vector<BuiltInType>& types, std::string_view type) {
+  std::string place;
+  for (std::size_t at = 0; at < types.size(); ++at) {
+    place +=
+        fmt::format("__builtin_types_compatible_p({}, {}) ? {} : ", type, types[at].name, at + 1);
+  }
+  return place + "0";
+}
+
+/// Sets each parameter's dtype, lanes and width. Drivers leave typedefs unresolved, so for any name
+/// but a built-in type's the compiler is asked.
+void resolve_item_types(Context& context, const Unit& unit, std::vector<Parameter>& parameters) {
+  const std::vector<BuiltInType> types = built_in_types(context.device().id());
+  std::vector<Parameter*> unknown;
+  std::vector<std::string> questions;
+  for (Parameter& parameter : parameters) {
+    const std::string name = element_name(parameter.type_name);
+    const auto type = std::ranges::find(types, name == "void" ? "uchar" : name, &BuiltInType::name);
+    if (type != types.end()) {
+      set_item(parameter, *type);
+      continue;
+    }
+    unknown.push_back(&parameter);
+    questions.push_back(fmt::format("sizeof({})", name));
+    questions.push_back(place_among(types, name));
+  }
+  const auto answers = evaluate_after(context, unit, questions);
+  for (std::size_t at = 0; at < unknown.size(); ++at) {
+    if (const cl_uint place = answers[2 * at + 1].value_or(0); place > 0) {
+      set_item(*unknown[at], types.at(place - 1));
+    } else {
+      unknown[at]->width = std::max<cl_uint>(answers[2 * at].value_or(1), 1);
+    }
+  }
 }
 
 std::string choose_symbol(const Build& build, const std::string& entry) {
@@ -121,34 +201,15 @@ void transfer_fields(Signature& signature, const Transfer& transfer) {
 
 }  // namespace
 
-Build build_unit(Context& context, const Unit& unit) {
-  const TallyFilter filter;
-  Build build = context.device().build(unit.text, unit.options, context.cache_folder());
-  if (!build.program) reject_build(build.log, unit.text, context.device().id());
-  return build;
-}
-
-OwnedKernel kernel_named(const Build& build, const std::string& symbol) {
-  cl_int code = CL_SUCCESS;
-  OwnedKernel kernel(clCreateKernel(build.program.get(), symbol.c_str(), &code));
-  check(code, "create the kernel " + symbol);
-  return kernel;
-}
-
 Signature signature_of(Context& context, const Unit& unit, const std::string& entry) {
-  const std::string key = digest(
-      fmt::format("signature\n{}\n{}\n{}\n{}\n{}\n{}", FLOWRUN_VERSION, context.device().identity(),
-                  context.traits().largest_group, entry, unit.options, unit.text));
+  std::istringstream kept(remembered(context, "signature of " + entry, unit, [&] {
+    Signature asked = ask_compiler(context, unit, entry);
+    std::ostringstream text;
+    transfer_fields(asked, [&](auto&&... fields) { ((text << fields << ' '), ...); });
+    return text.str();
+  }));
   Signature signature;
-  if (const auto kept = read_cached(context.cache_folder(), key)) {
-    std::istringstream text(*kept);
-    transfer_fields(signature, [&](auto&&... fields) { (text >> ... >> fields); });
-    if (text) return signature;
-  }
-  signature = ask_compiler(context, unit, entry);
-  std::ostringstream text;
-  transfer_fields(signature, [&](auto&&... fields) { ((text << fields << ' '), ...); });
-  write_cached(context.cache_folder(), key, text.str());
+  transfer_fields(signature, [&](auto&&... fields) { (kept >> ... >> fields); });
   return signature;
 }
 

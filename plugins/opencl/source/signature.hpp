@@ -45,9 +45,4 @@ struct Signature {
 /// only kernel. Throws for a text that does not compile and for parameters that no job can give.
 Signature signature_of(Context& context, const Unit& unit, const std::string& entry);
 
-/// Throws for a text that does not compile.
-Build build_unit(Context& context, const Unit& unit);
-
-OwnedKernel kernel_named(const Build& build, const std::string& symbol);
-
 }  // namespace flowrun::opencl

@@ -4,14 +4,12 @@
 
 #include <algorithm>
 #include <flowrun/dtype.hpp>
+#include <flowrun/program.hpp>
 
 #include "discovery/description.hpp"
-#include "source/arguments.hpp"
-#include "source/branches.hpp"
-#include "source/mask.hpp"
-#include "source/messages.hpp"
+#include "source/launch.hpp"
 #include "source/oclgrind.hpp"
-#include "source/writes.hpp"
+#include "source/probe.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -32,30 +30,27 @@ OwnedMemory view_of(cl_mem whole, std::uint64_t start, std::uint64_t bytes) {
   return part;
 }
 
-/// The compiler is asked which branches count only where the use of work-groups depends on it.
-Reach live_reach(Context& context, const Unit& unit, const std::string& entry) {
-  Reach widest(unit.text, unit.options, entry);
-  if (!widest.group_use() || Reach(outside_branches(unit), unit.options, entry).group_use()) {
-    return widest;
-  }
-  return {without_dead_branches(context, unit), unit.options, entry};
-}
-
 class UserKernel final : public Prepared {
  public:
   UserKernel(Context& context, const flowrun_source& source)
       : unit_(unit_of(source, context.device().id())),
         signature_(signature_of(context, unit_, source.entry)),
         warnings_(warnings_in(signature_.log, unit_.text)) {
-    const Reach reach = live_reach(context, unit_, signature_.entry);
-    if (source.sanitize != 0) choose_sanitizer(reach);
-    group_use_ = signature_.required_sizes[0] != 0 ? "reqd_work_group_size" : reach.group_use();
-    asks_for_size_ = reach.mentions("get_global_size") || reach.mentions("get_global_linear_id");
-    describe_parameters(context.device().id(), reach);
+    const Analysis analysis(preprocessed(context, unit_), signature_.entry);
+    if (source.sanitize != 0) choose_sanitizer(analysis);
+    group_use_ = signature_.required_sizes[0] != 0 ? "reqd_work_group_size" : analysis.group_use();
+    asks_for_size_ =
+        analysis.mentions("get_global_size") || analysis.mentions("get_global_linear_id");
+    describe_parameters(context.device().id(), analysis);
     describe_limits(context);
+    usage_ = {.size = sizeof usage_,
+              .dimensions = analysis.dimensions(),
+              .arrays = array_uses_.data(),
+              .compiler = context.device().identity().c_str()};
   }
 
   [[nodiscard]] const flowrun_kernel& description() const { return description_; }
+  [[nodiscard]] const flowrun_usage& usage() const { return usage_; }
   [[nodiscard]] const std::string& warnings() const { return warnings_; }
 
   struct Variant {
@@ -102,9 +97,9 @@ class UserKernel final : public Prepared {
   }
 
  private:
-  void choose_sanitizer(const Reach& reach) {
-    sanitizer_ = &Oclgrind::suited_to(reach);
-    if (const auto feature = untrackable_feature(reach)) {
+  void choose_sanitizer(const Analysis& analysis) {
+    sanitizer_ = &Oclgrind::suited_to(analysis);
+    if (const auto feature = untrackable_feature(analysis)) {
       warnings_ += fmt::format(
           "{}--sanitize does not look for uninitialised values in this kernel, since Oclgrind "
           "cannot follow them through {}",
@@ -112,23 +107,29 @@ class UserKernel final : public Prepared {
     }
   }
 
-  void describe_parameters(cl_device_id device, const Reach& reach) {
+  void describe_parameters(cl_device_id device, const Analysis& analysis) {
     const cl_ulong constant_bytes =
         value_if_known<cl_ulong>(device, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE).value_or(1 << 16);
     for (const Parameter& parameter : signature_.parameters) {
-      // An array inside a struct passes as a pointer, though it reads like an element.
-      const bool shows_its_writes = parameter.lanes > 0 || parameter.is_const();
-      parameters_.push_back({.name = parameter.name.c_str(),
-                             .type_name = parameter.type_name.c_str(),
-                             .kind = kind_of(parameter),
-                             .dtype = parameter.dtype,
-                             .lanes = parameter.lanes,
-                             .width = parameter.width,
-                             .is_const = parameter.is_const(),
-                             .only_read = parameter.is_constant() ||
-                                          (shows_its_writes && is_only_read(reach, parameter.name,
-                                                                            parameter.is_const())),
-                             .most_bytes = parameter.is_constant() ? constant_bytes : 0});
+      // An array inside a struct or a row passes as a pointer, though it reads like an element.
+      const bool shows_its_writes =
+          parameter.is_const() ||
+          (parameter.lanes > 0 && parameter.type_name.find('[') == std::string::npos);
+      array_uses_.push_back(
+          (analysis.only_assigns(parameter.name) ? 0U : unsigned{FLOWRUN_USE_READ}) |
+          (analysis.may_update_atomically(parameter.name) ? unsigned{FLOWRUN_USE_ATOMIC} : 0U));
+      parameters_.push_back(
+          {.name = parameter.name.c_str(),
+           .type_name = parameter.type_name.c_str(),
+           .kind = kind_of(parameter),
+           .dtype = parameter.dtype,
+           .lanes = parameter.lanes,
+           .width = parameter.width,
+           .is_const = parameter.is_const(),
+           .only_read =
+               parameter.is_constant() ||
+               (shows_its_writes && analysis.only_reads(parameter.name, parameter.is_const())),
+           .most_bytes = parameter.is_constant() ? constant_bytes : 0});
     }
   }
 
@@ -175,6 +176,8 @@ class UserKernel final : public Prepared {
   bool asks_for_size_ = false;
   std::vector<flowrun_parameter> parameters_;
   flowrun_kernel description_{};
+  std::vector<std::uint32_t> array_uses_;
+  flowrun_usage usage_{};
   /// By the global sizes that they mask; the plain kernel under none.
   std::map<std::vector<std::uint64_t>, Variant> variants_;
 };
@@ -185,23 +188,34 @@ const flowrun_source& source_in(const flowrun_primitive& primitive) {
 
 }  // namespace
 
+bool is_source_primitive(const flowrun_primitive& primitive) {
+  return sdk::is_named(primitive, "source") || sdk::is_named(primitive, "sentinels");
+}
+
 void require_source_support(Context& context, const flowrun_primitive& primitive) {
-  const std::string language = source_in(primitive).language;
-  if (language != opencl_c) throw sdk::Refused("it takes no kernels in " + language);
+  if (sdk::is_named(primitive, "source") &&
+      std::string(source_in(primitive).language) != opencl_c) {
+    throw sdk::Refused(fmt::format("it takes no kernels in {}", source_in(primitive).language));
+  }
   if (value_if_known<cl_bool>(context.device().id(), CL_DEVICE_COMPILER_AVAILABLE) == CL_FALSE) {
     throw sdk::Refused("the device's driver has no compiler");
   }
 }
 
-std::unique_ptr<Prepared> prepare_source(Context& context, const flowrun_primitive& primitive,
-                                         std::string& warnings) {
-  require_source_support(context, primitive);
+std::unique_ptr<Prepared> prepare_source(Context& context, const flowrun_primitive& primitive) {
+  if (sdk::is_named(primitive, "sentinels")) {
+    return prepare_sentinels(context, *static_cast<const flowrun_sentinels*>(primitive.detail));
+  }
   auto kernel = std::make_unique<UserKernel>(context, source_in(primitive));
-  warnings = kernel->warnings();
+  if (!kernel->warnings().empty()) sdk::warn(kernel->warnings());
   return kernel;
 }
 
-const void* source_extension() {
+const void* source_extension(std::string_view name) {
+  static const flowrun_source_details_extension details{
+      .size = sizeof details, .usage = [](flowrun_context*, flowrun_prepared* prepared) {
+        return &static_cast<UserKernel*>(prepared)->usage();
+      }};
   static const flowrun_source_extension table{
       .size = sizeof table,
       .language_count = 1,
@@ -216,7 +230,8 @@ const void* source_extension() {
             return sdk::guard(
                 why, [&] { static_cast<UserKernel*>(prepared)->variant_for(*context, *range); });
           }};
-  return &table;
+  if (name == FLOWRUN_SOURCE_DETAILS_EXTENSION) return &details;
+  return name == FLOWRUN_SOURCE_EXTENSION ? &table : nullptr;
 }
 
 }  // namespace flowrun::opencl

@@ -97,6 +97,10 @@ bool is_legal_and_covers(const Launch& launch, const Problem& problem) {
   const bool can_mask = limits.group_use.empty() && (range.policy == RangePolicy::automatic ||
                                                      range.policy == RangePolicy::tune);
   const Shape binding = binding_size(problem);
+  if (binding.empty() && range.local.empty() && !limits.group_use.empty() &&
+      1024 % element_count(launch.local) != 0) {
+    return false;  // no power of two
+  }
   return (can_mask || range.policy == RangePolicy::pad || launch.launched == range.global) &&
          (binding.empty() || launch.local == binding);
 }

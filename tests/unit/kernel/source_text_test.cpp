@@ -1,7 +1,6 @@
 #include <limits>
 
-#include "kernel/defines.hpp"
-#include "kernel/includes.hpp"
+#include "kernel/source.hpp"
 #include "support/catch.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -14,7 +13,6 @@ kernel::WholeSource resolved(const ScratchFolder& folder, std::string text,
   return kernel::resolve_includes({.text = std::move(text),
                                    .origin = {"k.cl", 1},
                                    .folder = folder.path(),
-                                   .defines = {{"CHOSEN", std::string("\"a.h\"")}},
                                    .options = std::move(options)});
 }
 
@@ -36,16 +34,19 @@ TEST_CASE("a define's literal keeps its type and its sign") {
 TEST_CASE("each form of #include brings its header in, between line marks") {
   const ScratchFolder folder;
   folder.write("a.h", "int a;");
-  for (const char* line : {"#include \"a.h\"", "  #  include<a.h> // why", "#include CHOSEN"}) {
+  for (const char* line :
+       {"#include \"a.h\"", "  #  include<a.h> // why", "/* a */ # /* b */ include \"a.h\"",
+        "%:include \"a.h\"", "?\?=include \"a.h\""}) {
     const kernel::WholeSource whole = resolved(folder, std::string("\n") + line + "\nint k;");
-    CHECK_THAT(whole.text, mentions("a.h\"\nint a;\n#line 2 \"k.cl\"\n"));
+    CHECK_THAT(whole.text, mentions("a.h\"\nint a;\n\n#line 3 \"k.cl\"\n"));
     CHECK(whole.headers == std::vector{folder.path() / "a.h"});
   }
 }
 
 TEST_CASE("an #include in a comment stays a comment") {
   const ScratchFolder folder;
-  const std::string text = "/*\n#include \"a.h\"\n*/\n// #include \"a.h\"\n";
+  const std::string text =
+      "/*\n#include \"a.h\"\n*/\n// #include \"a.h\"\n// \\\n#include \"a.h\"\n";
   CHECK(resolved(folder, text).text == text);
 }
 

@@ -136,6 +136,52 @@ typedef struct flowrun_source_extension {
                                const flowrun_range* range, const flowrun_text* why);
 } flowrun_source_extension;
 
+/* The name to which `extension` answers with a flowrun_source_details_extension. */
+#define FLOWRUN_SOURCE_DETAILS_EXTENSION "source-details"
+
+enum {
+  FLOWRUN_USE_READ = 1,  /* the kernel may read the array */
+  FLOWRUN_USE_ATOMIC = 2 /* it may update the array by atomics */
+};
+
+/* What a prepared kernel does with its range and its arrays. */
+typedef struct flowrun_usage {
+  uint32_t size;
+  uint32_t dimensions;    /* a bit for each one in which it may ask for a work-item's position */
+  const uint32_t* arrays; /* FLOWRUN_USE_ flags, per parameter */
+  const char* compiler;   /* differs wherever the same source may compile differently */
+} flowrun_usage;
+
+typedef struct flowrun_source_details_extension {
+  uint32_t size;
+  /* The answer lives as long as `prepared`. */
+  const flowrun_usage* (*usage)(flowrun_context* context, flowrun_prepared* prepared);
+} flowrun_source_details_extension;
+
+/* Consecutive elements of an item. */
+typedef struct flowrun_span {
+  uint32_t first;
+  uint32_t count;
+} flowrun_span;
+
+/* The `detail` of a "sentinels" primitive, by which the engine looks for unwritten elements without
+ * waiting. Where it is refused, the engine waits and counts on the host.
+ *
+ * A launch has three bindings. The first has `items` items of `width` elements. Each span of an
+ * item whose elements all lie within `reach` of `sentinel`, modulo the dtype's size, adds one to
+ * the uint64 of the third binding. The second has no buffer or, where `width` is 1, `items`
+ * elements that are set to `sentinel`. */
+typedef struct flowrun_sentinels {
+  uint32_t size;
+  flowrun_dtype dtype; /* an unsigned one */
+  uint64_t items;
+  uint32_t width;
+  uint32_t span_count;
+  const flowrun_span* spans;
+  flowrun_scalar sentinel;
+  flowrun_scalar reach;
+} flowrun_sentinels;
+
 #ifdef __cplusplus
 }
 #endif
