@@ -14,6 +14,7 @@
 #define ARGMIN 4
 #define ARGMAX 5
 #define MOMENTS 6
+#define SCALED_MOMENTS 7
 
 #define IS_KEPT(kept, i) ((kept) == 0 || (kept)[i] != 0)
 

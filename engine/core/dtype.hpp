@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <flowrun/traits.hpp>
 #include <optional>
 #include <string_view>
 
@@ -28,9 +29,16 @@ inline constexpr std::array all_dtypes{DType::boolean, DType::int8,    DType::in
                                        DType::int64,   DType::uint8,   DType::uint16, DType::uint32,
                                        DType::uint64,  DType::float32, DType::float64};
 
-constexpr bool is_float(DType type) { return type >= DType::float32; }
-constexpr bool is_signed(DType type) { return type >= DType::int8 && type <= DType::int64; }
-constexpr bool is_unsigned(DType type) { return type >= DType::uint8 && type <= DType::uint64; }
+constexpr const sdk::DTypeTraits& traits_of(DType type) {
+  return sdk::dtype_traits(static_cast<flowrun_dtype>(type));
+}
+constexpr bool is_float(DType type) { return traits_of(type).kind == sdk::DTypeKind::real; }
+constexpr bool is_signed(DType type) {
+  return traits_of(type).kind == sdk::DTypeKind::signed_integer;
+}
+constexpr bool is_unsigned(DType type) {
+  return traits_of(type).kind == sdk::DTypeKind::unsigned_integer;
+}
 constexpr bool is_integer(DType type) { return is_signed(type) || is_unsigned(type); }
 
 /// Calls `action` with a zero of the C++ type that holds `type`.
@@ -53,12 +61,10 @@ constexpr decltype(auto) visit_dtype(DType type, Action&& action) {
 }
 
 /// Bytes per element.
-constexpr std::int64_t size_of(DType type) {
-  return visit_dtype(type, [](auto zero) { return std::int64_t{sizeof zero}; });
-}
+constexpr std::int64_t size_of(DType type) { return traits_of(type).bytes; }
 
 /// NumPy's name: "bool", "uint16", "float32".
-std::string_view name_of(DType type);
+constexpr std::string_view name_of(DType type) { return traits_of(type).name; }
 
 /// The type of that name, in any letter case.
 std::optional<DType> dtype_named(std::string_view name);

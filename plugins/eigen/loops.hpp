@@ -60,7 +60,8 @@ struct Lanes {
   [[nodiscard]] Lanes from(Count lane) const { return {planes, capacity, first + lane}; }
 };
 
-/// Values to combine. Only ARGMIN, ARGMAX and MOMENTS look at the mask, which may be null.
+/// Values to combine. Only ways of combining that have a second result look at the mask, which may
+/// be null.
 struct Values {
   const void* data = nullptr;
   const std::uint8_t* mask = nullptr;

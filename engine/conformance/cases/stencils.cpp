@@ -74,7 +74,11 @@ Problem filtered(Samples& samples, const Filtering& filtering, const ArrayType& 
   stencil.result = result.program();
   add_weights(samples, filtering, source, stencil);
 
-  const Tolerance tolerance{filtering.filter <= FLOWRUN_FILTER_WEIGHTED ? 32.0 : 0.0, 1};
+  const Tolerance tolerance{
+      filtering.filter == FLOWRUN_FILTER_SEPARABLE || filtering.filter == FLOWRUN_FILTER_WEIGHTED
+          ? 32.0
+          : 0.0,
+      1};
   Problem problem = source.problem(stencil, {{"the filtered array", {dtype, extents}, tolerance}});
   if (traps) try_counters(problem, {{-1, -1}, {type.count() - 1, type.shape.back() - 1}});
   if (is_float(dtype)) {

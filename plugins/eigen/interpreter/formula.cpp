@@ -90,10 +90,12 @@ class Speller {
       return apply(FLOWRUN_OP_NOT, FLOWRUN_BOOL, node.operands[1]);
     }
     node.operation.fault = true;
-    const bool can_fail = instruction.opcode == FLOWRUN_OP_CAST
-                              ? cast_can_fail(node.operation.operand, instruction.dtype)
-                              : instruction.opcode >= FLOWRUN_OP_ADD &&
-                                    loops().elementwise(node.operation, Form::arrays) != nullptr;
+    const bool can_fail =
+        instruction.opcode == FLOWRUN_OP_CAST
+            ? cast_can_fail(node.operation.operand, instruction.dtype)
+            : sdk::opcode_traits(instruction.opcode).takes != sdk::Takes::anything &&
+                  instruction.opcode != FLOWRUN_OP_BITCAST &&
+                  loops().elementwise(node.operation, Form::arrays) != nullptr;
     return can_fail ? add(node) : none;
   }
 

@@ -15,10 +15,6 @@ constexpr Count long_row = 192;
 /// How often a value can change.
 enum class Rate : std::uint8_t { launch, block, element };
 
-bool uses_access(flowrun_opcode opcode) {
-  return opcode >= FLOWRUN_OP_INDEX && opcode <= FLOWRUN_OP_RANDOM;
-}
-
 bool commutes(flowrun_opcode opcode) {
   return opcode == FLOWRUN_OP_ADD || opcode == FLOWRUN_OP_MUL || opcode == FLOWRUN_OP_AND ||
          opcode == FLOWRUN_OP_EQ || opcode == FLOWRUN_OP_NE;
@@ -38,10 +34,7 @@ Step::Kind kind_of(flowrun_opcode opcode) {
 }
 
 Count cost_of(flowrun_opcode opcode) {
-  const bool slow = opcode == FLOWRUN_OP_RANDOM || opcode == FLOWRUN_OP_GATHER ||
-                    (opcode >= FLOWRUN_OP_FLOORDIV && opcode <= FLOWRUN_OP_POW) ||
-                    (opcode >= FLOWRUN_OP_CBRT && opcode <= FLOWRUN_OP_ERF);
-  return slow ? 8 : 1;
+  return sdk::opcode_traits(opcode).cost >= 10 || opcode == FLOWRUN_OP_GATHER ? 8 : 1;
 }
 
 Layout ordered_layout(const Script& script, const Count* strides) {
@@ -109,7 +102,8 @@ class StepWriter {
   [[nodiscard]] Rate rate_of(const Node& node) const {
     const flowrun_opcode opcode = node.operation.opcode;
     Rate rate = opcode == FLOWRUN_OP_FILTERED ? Rate::element : Rate::launch;
-    if (uses_access(opcode) && !script_.layouts[node.immediate].is_constant()) {
+    if (sdk::is_a(opcode, sdk::OpcodeKind::access) &&
+        !script_.layouts[node.immediate].is_constant()) {
       const bool flat_rows =
           script_.row_length != 0 && script_.layouts[node.immediate].stride() == 0;
       rate = flat_rows ? Rate::block : Rate::element;
@@ -166,7 +160,7 @@ class StepWriter {
         throw sdk::Refused("opcode " + std::to_string(operation.opcode) + " is not defined for " +
                            sdk::name_of(operation.operand));
       }
-    } else if (uses_access(operation.opcode)) {
+    } else if (sdk::is_a(operation.opcode, sdk::OpcodeKind::access)) {
       step.fetch = loops().fetch(operation.opcode, operation.dtype);
     }
     if (rate == Rate::element) script_.cost_per_element += cost_of(operation.opcode);

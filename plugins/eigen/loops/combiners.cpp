@@ -203,6 +203,9 @@ Combiner combiner(flowrun_combine combine, flowrun_dtype dtype) {
     if constexpr (Float<T>) {
       if (combine == FLOWRUN_MOMENTS) return reducing<Moments<T>>();
     }
+    if constexpr (std::is_same_v<T, float>) {
+      if (combine == FLOWRUN_SCALED_MOMENTS) return reducing<ScaledMoments>();
+    }
     return Combiner{};
   });
   if (dtype == FLOWRUN_BOOL && combine == FLOWRUN_MIN) made.neutral = 1;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <flowrun/traits.hpp>
 #include <tuple>
 
 #include "loops/integers.hpp"
@@ -239,13 +240,24 @@ struct Moments {
     const auto [count, pivot, linear, squared] = state;
     return pivot + linear / std::max(count, 1.0);
   }
-  static T result(State state) {
+  static double squares(State state) {
     const auto [count, pivot, linear, squared] = state;
     const double spread = squared - linear * (linear / std::max(count, 1.0));
     const bool overflowed = squared == highest<double> && std::abs(linear) < highest<double>;
-    return static_cast<T>(overflowed ? squared : spread < 0 ? 0 : spread);
+    return overflowed ? squared : spread < 0 ? 0 : spread;
   }
+  static T result(State state) { return static_cast<T>(squares(state)); }
   static T second(State state) { return static_cast<T>(mean(state)); }
+};
+
+struct ScaledMoments : Moments<float> {
+  static float result(State state) {
+    const double scale = second(state);
+    return static_cast<float>(squares(state) * scale * scale);
+  }
+  static float second(State state) {
+    return static_cast<float>(sdk::scale_for_squares(squares(state)));
+  }
 };
 
 }  // namespace flowrun::eigen::LEVEL

@@ -151,7 +151,7 @@ class Reduce : public sdk::Routine {
          std::span(reduce.accumulators, reduce.accumulator_count)) {
       const flowrun_dtype dtype = program.dtype_of(each.value);
       const bool gives_position = each.combine == FLOWRUN_ARGMIN || each.combine == FLOWRUN_ARGMAX;
-      const bool sees_mask = gives_position || each.combine == FLOWRUN_MOMENTS;
+      const bool sees_mask = sdk::combine_traits(each.combine).has_second();
       const Accumulator made{.combiner = combiner_for(each.combine, dtype),
                              .sink = sinks.size(),
                              .has_mask_sink = sees_mask && each.mask != none,

@@ -44,18 +44,22 @@ class Support {
   void operator()(const flowrun_reduce& reduce) const {
     (*this)(*reduce.program);
     for (const auto& rule : sdk::copy_of(reduce.accumulators, reduce.accumulator_count)) {
-      require(rule.combine <= FLOWRUN_MOMENTS, "this accumulator");
+      require(!sdk::combine_traits(rule.combine).name.empty(), "this accumulator");
     }
   }
 
   void operator()(const flowrun_scan& scan) const {
     (*this)(*scan.program);
-    require(scan.combine <= FLOWRUN_PROD && (scan.flags & ~FLOWRUN_CHECKED) == 0, "this scan");
+    require((scan.combine == FLOWRUN_SUM || scan.combine == FLOWRUN_PROD) &&
+                (scan.flags & ~FLOWRUN_CHECKED) == 0,
+            "this scan");
   }
 
   void operator()(const flowrun_scatter& scatter) const {
     (*this)(*scatter.program);
-    require(scatter.combine <= FLOWRUN_MAX && scatter.combine != FLOWRUN_PROD, "this scatter");
+    require(scatter.combine == FLOWRUN_SUM || scatter.combine == FLOWRUN_MIN ||
+                scatter.combine == FLOWRUN_MAX,
+            "this scatter");
   }
 
   void operator()(const flowrun_stencil& stencil) const {

@@ -97,7 +97,7 @@ void read_source_from(std::uint32_t slot, const Extents& extents, StencilPass& p
 bool is_costly(const sdk::Program& source) {
   const auto takes_many_steps = [](const flowrun_instruction& instruction) {
     return library_function(instruction) != nullptr || instruction.opcode == FLOWRUN_OP_RANDOM ||
-           (instruction.opcode >= FLOWRUN_OP_DIV && instruction.opcode <= FLOWRUN_OP_POW);
+           sdk::is_a(instruction.opcode, sdk::OpcodeKind::division);
   };
   return source.instructions.size() > 16 ||
          std::ranges::any_of(source.instructions, takes_many_steps);

@@ -47,7 +47,7 @@ std::string Leaves::constant(std::uint32_t value) {
     return std::ranges::any_of(program_.instructions, predicate);
   };
   const bool is_divisor_or_exponent = is_used_so([&](const flowrun_instruction& user) {
-    return user.b == value && user.opcode >= FLOWRUN_OP_DIV && user.opcode <= FLOWRUN_OP_POW;
+    return user.b == value && sdk::is_a(user.opcode, sdk::OpcodeKind::division);
   });
   const bool is_seed = is_used_so([&](const flowrun_instruction& user) {
     return user.opcode == FLOWRUN_OP_RANDOM && user.a == value;

@@ -78,14 +78,10 @@ Operation on_integers(const flowrun_instruction& instruction) {
 }  // namespace
 
 const char* library_function(const flowrun_instruction& instruction) {
-  static constexpr std::array functions = {
-      "cbrt", "exp",  "exp2", "expm1", "log",   "log2", "log10", "log1p", "sin",   "cos",
-      "tan",  "asin", "acos", "atan",  "atan2", "sinh", "cosh",  "tanh",  "hypot", "erf"};
-  static_assert(functions.size() == FLOWRUN_OP_ERF - FLOWRUN_OP_CBRT + 1);
-  if (!sdk::is_float(instruction.dtype)) return nullptr;
-  if (instruction.opcode == FLOWRUN_OP_POW) return "pow";
-  if (instruction.opcode < FLOWRUN_OP_CBRT || instruction.opcode > FLOWRUN_OP_ERF) return nullptr;
-  return functions.at(instruction.opcode - FLOWRUN_OP_CBRT);
+  const bool is_function = instruction.opcode == FLOWRUN_OP_POW ||
+                           sdk::is_a(instruction.opcode, sdk::OpcodeKind::function);
+  if (!is_function || !sdk::is_float(instruction.dtype)) return nullptr;
+  return sdk::opcode_traits(instruction.opcode).name.data();
 }
 
 Operation operation_of(const sdk::Program& program, const flowrun_instruction& instruction) {

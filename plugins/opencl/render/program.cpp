@@ -25,8 +25,9 @@ const char* spoiling_operands(const flowrun_instruction& instruction) {
   if (instruction.dtype == FLOWRUN_FLOAT64) {
     return instruction.opcode == FLOWRUN_OP_POW ? "({0} != 0) & (fabs({0}) < DBL_MIN)" : nullptr;
   }
-  const bool is_periodic =
-      instruction.opcode >= FLOWRUN_OP_SIN && instruction.opcode <= FLOWRUN_OP_TAN;
+  const bool is_periodic = instruction.opcode == FLOWRUN_OP_SIN ||
+                           instruction.opcode == FLOWRUN_OP_COS ||
+                           instruction.opcode == FLOWRUN_OP_TAN;
   return is_periodic ? "fabs({0}) >= 0x1p23f" : nullptr;
 }
 

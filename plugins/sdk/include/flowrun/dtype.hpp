@@ -5,19 +5,18 @@
 
 #include <cstring>
 #include <flowrun/status.hpp>
+#include <flowrun/traits.hpp>
 #include <string>
 #include <type_traits>
 
 namespace flowrun::sdk {
 
-constexpr bool is_float(flowrun_dtype dtype) {
-  return dtype == FLOWRUN_FLOAT32 || dtype == FLOWRUN_FLOAT64;
-}
+constexpr bool is_float(flowrun_dtype dtype) { return dtype_traits(dtype).kind == DTypeKind::real; }
 constexpr bool is_signed_integer(flowrun_dtype dtype) {
-  return dtype >= FLOWRUN_INT8 && dtype <= FLOWRUN_INT64;
+  return dtype_traits(dtype).kind == DTypeKind::signed_integer;
 }
 constexpr bool is_unsigned_integer(flowrun_dtype dtype) {
-  return dtype >= FLOWRUN_UINT8 && dtype <= FLOWRUN_UINT64;
+  return dtype_traits(dtype).kind == DTypeKind::unsigned_integer;
 }
 constexpr bool is_integer(flowrun_dtype dtype) {
   return is_signed_integer(dtype) || is_unsigned_integer(dtype);
@@ -25,7 +24,8 @@ constexpr bool is_integer(flowrun_dtype dtype) {
 
 // Refuses a dtype that is newer than this header.
 inline void require_known(flowrun_dtype dtype) {
-  if (dtype > FLOWRUN_FLOAT64) throw Refused("dtype " + std::to_string(dtype) + " is unknown here");
+  if (dtype_traits(dtype).name.empty())
+    throw Refused("dtype " + std::to_string(dtype) + " is unknown here");
 }
 
 // Calls `action` with a zero of the dtype's C++ type: with_type(dtype, []<class T>(T) { ... }).
@@ -49,15 +49,14 @@ decltype(auto) with_type(flowrun_dtype dtype, const Action& action) {
 
 // In bytes.
 inline size_t size_of(flowrun_dtype dtype) {
-  return with_type(dtype, [](auto zero) { return sizeof zero; });
+  require_known(dtype);
+  return dtype_traits(dtype).bytes;
 }
 
 // NumPy's name, such as "float32".
 inline std::string name_of(flowrun_dtype dtype) {
-  if (dtype == FLOWRUN_BOOL) return "bool";
-  const std::string bits = std::to_string(8 * size_of(dtype));
-  if (is_float(dtype)) return "float" + bits;
-  return (is_signed_integer(dtype) ? "int" : "uint") + bits;
+  require_known(dtype);
+  return std::string(dtype_traits(dtype).name);
 }
 
 template <class T>
@@ -72,13 +71,6 @@ T from_scalar(flowrun_scalar scalar) {
   T value;
   std::memcpy(&value, &scalar, sizeof value);
   return value;
-}
-
-// The first bound element of a slot, for a backend that works in host memory.
-template <class T>
-T* host_data(const flowrun_launch& launch, uint32_t slot) {
-  const flowrun_binding& binding = launch.bindings[slot];
-  return static_cast<T*>(binding.buffer) + binding.offset;
 }
 
 }  // namespace flowrun::sdk

@@ -2,9 +2,9 @@
  *
  * A backend is a shared library named libflowrun-NAME.so that exports flowrun_get_plugin.
  *
- * Growth     A struct that begins with `size` only grows at its end; read a later field only where
- *            `size` covers it. Structs without `size` are array elements and never change. Numbers
- *            of types, opcodes and kinds are never reused. Refuse any that you do not know.
+ * Growth     A new meaning takes a new primitive name, opcode, kind, flag or extension, and never a
+ *            further field, which a backend would skip in silence. Numbers and names are never
+ *            reused. Refuse any that you do not know: the engine then tries simpler primitives.
  * Ownership  Every pointer is borrowed for the call that carries it, unless its field says
  *            otherwise. No exception and no allocator crosses this boundary.
  * Threads    One thread at a time uses a context. Several contexts, also of one device, may be in
@@ -226,8 +226,11 @@ enum {
   FLOWRUN_ARGMIN = 4, /* the first NaN, or else the first least value: its int64 position among the
                          reduced axes; second result: that value */
   FLOWRUN_ARGMAX = 5,
-  FLOWRUN_MOMENTS = 6 /* floats: the sum of squared deviations from the mean, accurate however far
-                         the mean is from zero; second result: the mean */
+  FLOWRUN_MOMENTS = 6, /* floats: the sum of squared deviations from the mean, accurate however far
+                          the mean is from zero; second result: the mean */
+  /* float32: that sum S, which float32 need not hold, times s * s; second result: s, which is
+   * 2^-90 where S is above 2^120, 2^90 where it is below 2^-60, and else 1. */
+  FLOWRUN_SCALED_MOMENTS = 7
 };
 
 typedef struct flowrun_accumulator {

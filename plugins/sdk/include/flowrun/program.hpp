@@ -26,13 +26,7 @@ inline bool is_named(const flowrun_primitive& primitive, std::string_view name) 
   return primitive.name == name;
 }
 
-constexpr bool is_known(flowrun_opcode opcode) {
-  const auto within = [opcode](int first, int last) { return opcode >= first && opcode <= last; };
-  return within(FLOWRUN_OP_CONST, FLOWRUN_OP_FILTERED) ||
-         within(FLOWRUN_OP_CAST, FLOWRUN_OP_COMMIT) || within(FLOWRUN_OP_ADD, FLOWRUN_OP_MULHI) ||
-         within(FLOWRUN_OP_AND, FLOWRUN_OP_SHR) || within(FLOWRUN_OP_LT, FLOWRUN_OP_NE) ||
-         within(FLOWRUN_OP_SQRT, FLOWRUN_OP_RINT);
-}
+constexpr bool is_known(flowrun_opcode opcode) { return !opcode_traits(opcode).name.empty(); }
 
 struct Program {
   std::vector<int64_t> extents;

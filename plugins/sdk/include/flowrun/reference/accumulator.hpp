@@ -6,7 +6,7 @@
 namespace flowrun::sdk::reference {
 
 inline void require_known_combine(flowrun_combine combine) {
-  if (combine > FLOWRUN_MOMENTS) {
+  if (combine_traits(combine).name.empty()) {
     throw Refused("way of combining " + std::to_string(combine) + " is unknown here");
   }
 }
@@ -42,17 +42,20 @@ class Accumulator {
 
   flowrun_scalar result() const {
     if (gives_position()) return position_;
+    if (combine_ == FLOWRUN_SCALED_MOMENTS) return rounded(real_ * scale() * scale(), dtype_);
     return seeks_extreme() || !is_float(dtype_) ? bits_ : rounded(real_, dtype_);
   }
 
   flowrun_scalar second_result() const {
+    if (combine_ == FLOWRUN_SCALED_MOMENTS) return rounded(scale(), dtype_);
     return combine_ == FLOWRUN_MOMENTS ? rounded(mean_, dtype_) : bits_;
   }
 
  private:
-  bool gives_position() const { return combine_ == FLOWRUN_ARGMIN || combine_ == FLOWRUN_ARGMAX; }
+  bool gives_position() const { return combine_traits(combine_).gives_position; }
+  double scale() const { return scale_for_squares(static_cast<double>(real_)); }
   bool seeks_least() const { return combine_ == FLOWRUN_MIN || combine_ == FLOWRUN_ARGMIN; }
-  bool seeks_extreme() const { return combine_ >= FLOWRUN_MIN && combine_ <= FLOWRUN_ARGMAX; }
+  bool seeks_extreme() const { return combine_traits(combine_).seeks_extreme; }
 
   void add_candidate(flowrun_scalar value, int64_t position) {
     if (is_nan(bits_, dtype_)) return;
@@ -67,7 +70,7 @@ class Accumulator {
   void add_real(long double value) {
     if (combine_ == FLOWRUN_PROD) {
       real_ *= value;
-    } else if (combine_ == FLOWRUN_MOMENTS) {  // Welford's method
+    } else if (combine_traits(combine_).gives_spread) {  // Welford's method
       const long double deviation = value - mean_;
       mean_ += deviation / count_;
       real_ += deviation * (value - mean_);

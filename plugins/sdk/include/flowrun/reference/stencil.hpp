@@ -125,7 +125,7 @@ class Stencil : public Routine {
   }
 
   flowrun_scalar combine(std::vector<Tap>& taps) const {
-    if (stencil_.filter <= FLOWRUN_FILTER_WEIGHTED) {
+    if (stencil_.filter == FLOWRUN_FILTER_SEPARABLE || stencil_.filter == FLOWRUN_FILTER_WEIGHTED) {
       double sum = 0;
       for (const Tap& tap : taps) sum += tap.weight * real_of(tap.value, dtype_);
       return rounded(sum, dtype_);
