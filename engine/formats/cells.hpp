@@ -14,5 +14,7 @@ std::string text_cell(std::string_view text, char separator = ',');
 
 /// Reads back to the same bits. A bool is 1 or 0.
 std::string number_cell(const Number& number);
+/// An array's element. A float32 has the fewest digits that read back as that float32.
+std::string number_cell(const Number& number, DType dtype);
 
 }  // namespace flowrun::formats

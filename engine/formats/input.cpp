@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <unordered_set>
 
 #include "core/machine.hpp"
 #include "core/text.hpp"
@@ -106,8 +107,15 @@ struct WatchedFile {
     require_unchanged();
   }
 
+  /// A write or a replacement moves the change time forward. exFAT stores neither that time nor an
+  /// inode's number, so when a file leaves the cache the one falls back and the other is new.
   void require_unchanged() const {
-    if (stamp_of(path) != stamp) throw changed_during_run(path);
+    const std::optional<Stamp> now = stamp_of(path);
+    const bool is_same = now && stamp
+                             ? now->size == stamp->size && now->modified_ns == stamp->modified_ns &&
+                                   now->changed_ns <= stamp->changed_ns
+                             : now == stamp;
+    if (!is_same) throw changed_during_run(path);
   }
 };
 
@@ -153,16 +161,42 @@ class FileSource final : public ArraySource {
   std::unique_ptr<Reader> reader_;
 };
 
-/// Keeps only a name and a stamp per file, and reads a header again when its turn comes.
-class StackSource final : public ArraySource {
+/// The files of a glob, stacked or end to end. Keeps only a name, a stamp and a place per file, and
+/// reads a header again when its turn comes.
+class GlobSource final : public ArraySource {
  public:
-  StackSource(InputSpec spec, Input& input) : spec_(std::move(spec)), files_(input.files.size()) {
-    files_.front().path = input.files.front();
-    item_type_ = open_reader(files_.front().path, spec_)->type;
+  GlobSource(InputSpec spec, Input& input)
+      : spec_(std::move(spec)), files_(input.files.size()), starts_(files_.size() + 1) {
+    const std::string join = lowercase(spec_.join.value_or("stack"));
+    if (join != "stack" && join != "concatenate") {
+      throw invalid("`join` is stack or concatenate, not '{}'", *spec_.join);
+    }
+    const std::vector<ArrayType> types = check_every_header(input);
+    // A file of one frame has no axis of frames, so the file with the most axes is the model.
+    const auto rank_of = [](const ArrayType& type) { return type.shape.size(); };
+    const auto model = static_cast<std::size_t>(
+        join == "stack" ? 0 : std::ranges::max_element(types, {}, rank_of) - types.begin());
+    item_type_ = join == "stack" ? types[model] : item_of(types[model]);
+    for (std::size_t file = 0; file < files_.size(); ++file) {
+      const ArrayType& type = types[file];
+      const bool has_several = join != "stack" && type != item_type_;
+      if ((has_several ? item_of(type) : type) != item_type_) {
+        const bool could_join =
+            join == "stack" && (item_of(type) == item_of(item_type_) ||
+                                item_of(type) == item_type_ || type == item_of(item_type_));
+        throw invalid(
+            "{} holds {}, and {} holds {}; the files of a glob must agree in shape and dtype{}",
+            files_[file].path, to_text(type), files_[model].path, to_text(types[model]),
+            could_join ? readings_hint(
+                             spec_, {{"join: concatenate", "end to end, along their first axis"}})
+                       : "");
+      }
+      starts_[file + 1] = starts_[file] + (has_several ? type.shape.front() : 1);
+      require_valid_in(spec_.path, {starts_[file + 1]});
+    }
     type_ = item_type_;
-    type_.shape.insert(type_.shape.begin(), std::ssize(files_));
+    type_.shape.insert(type_.shape.begin(), starts_.back());
     require_valid_in(spec_.path, type_.shape);
-    check_every_header(input);
   }
 
   [[nodiscard]] const ArrayType& type() const override { return type_; }
@@ -171,26 +205,41 @@ class StackSource final : public ArraySource {
   void read(const Slab& slab, const HostArray& into) const override {
     const Box box = box_of(type_.shape, slab);
     if (box.elements() == 0) return;
-    const Box part = box.within_item();
-    const std::int64_t part_bytes = part.elements() * size_of(type_.dtype);
-    for_each_piece(box.count[0], [&](std::int64_t item) {
-      const WatchedFile& file = files_[static_cast<std::size_t>(box.start[0] + item)];
-      file.use([&] { open_item(file.path)->read(part, into.data() + item * part_bytes); });
+    const std::int64_t item_bytes = box.within_item().elements() * size_of(type_.dtype);
+    const auto first = std::ranges::upper_bound(starts_, box.start[0]) - 1;
+    for_each_piece(std::ranges::lower_bound(starts_, box.end(0)) - first, [&](std::int64_t piece) {
+      const auto start = first + piece;
+      const std::int64_t from = std::max(start[0], box.start[0]);
+      Box part = box;
+      part.start[0] = from - start[0];
+      part.count[0] = std::min(start[1], box.end(0)) - from;
+      const WatchedFile& file = files_[static_cast<std::size_t>(start - starts_.begin())];
+      std::byte* place = into.data() + (from - box.start[0]) * item_bytes;
+      if (part.count[0] > 0)
+        file.use([&] { read_file(file.path, start[1] - start[0], part, place); });
     });
   }
 
  private:
-  /// So that an odd file is found before the run, not hours into it.
-  void check_every_header(Input& input) {
+  /// The type of an item of the first axis.
+  static ArrayType item_of(ArrayType type) {
+    if (!type.shape.empty()) type.shape.erase(type.shape.begin());
+    return type;
+  }
+
+  /// So that an odd file is found before the run, not hours into it. Returns each file's type.
+  std::vector<ArrayType> check_every_header(Input& input) {
     constexpr std::size_t most_warnings = 5;
+    std::vector<ArrayType> types(files_.size());
     std::mutex guard;
     std::multimap<std::int64_t, std::string> first_warnings;
     std::size_t warning_count = 0;
     std::set<std::string> linked_files;
     for_each_piece(std::ssize(files_), [&](std::int64_t item) {
-      const std::string& path = input.files[static_cast<std::size_t>(item)];
-      files_[static_cast<std::size_t>(item)].stamp = stamp_of(path);
-      const std::unique_ptr<Reader> reader = open_item(path);
+      const auto file = static_cast<std::size_t>(item);
+      files_[file] = {input.files[file], stamp_of(input.files[file])};
+      const std::unique_ptr<Reader> reader = open_reader(input.files[file], spec_);
+      types[file] = reader->type;
       const std::lock_guard lock(guard);
       linked_files.insert(reader->linked_files.begin(), reader->linked_files.end());
       for (std::string& warning : reader->warnings) {
@@ -198,30 +247,42 @@ class StackSource final : public ArraySource {
         if (++warning_count > most_warnings) first_warnings.erase(std::prev(first_warnings.end()));
       }
     });
-    for (std::size_t item = 0; item < files_.size(); ++item) files_[item].path = input.files[item];
     std::ranges::copy(linked_files, std::back_inserter(input.files));
     for (auto& entry : first_warnings) input.warnings.push_back(std::move(entry.second));
     if (warning_count > most_warnings) {
       input.warnings.push_back(fmt::format("the files of {} give {} more warnings", spec_.path,
                                            warning_count - most_warnings));
     }
+    return types;
   }
 
-  [[nodiscard]] std::unique_ptr<Reader> open_item(const std::string& path) const {
-    auto reader = open_reader(path, spec_);
-    if (reader->type != item_type_) {
-      throw invalid(
-          "{} holds {}, and {} holds {}; the files of a glob must agree in shape and dtype", path,
-          to_text(reader->type), files_.front().path, to_text(item_type_));
-    }
-    return reader;
+  /// Reads a box of the `items` that a file holds.
+  void read_file(const std::string& path, std::int64_t items, const Box& box,
+                 std::byte* into) const {
+    const std::unique_ptr<Reader> reader = open_reader(path, spec_);
+    const ArrayType& type = reader->type;
+    if (type == item_type_ && items == 1)
+      return read_on_all_cores(*reader, box.within_item(), into);
+    if (item_of(type) != item_type_ || type.shape.empty() || type.shape.front() != items)
+      throw changed_during_run(path);
+    read_on_all_cores(*reader, box, into);
   }
 
   InputSpec spec_;
   std::vector<WatchedFile> files_;
+  std::vector<std::int64_t> starts_;  ///< each file's first item, and then the count of all
   ArrayType item_type_;
   ArrayType type_;
 };
+
+/// The stems, unless two files share one.
+std::vector<std::string> stems_of(const std::vector<std::string>& names) {
+  std::vector<std::string_view> stems;
+  stems.reserve(names.size());
+  for (const std::string_view name : names) stems.push_back(name.substr(name.rfind('/') + 1));
+  if (std::unordered_set(stems.begin(), stems.end()).size() < stems.size()) return names;
+  return {stems.begin(), stems.end()};
+}
 
 }  // namespace
 
@@ -274,12 +335,14 @@ Input open_input(const InputSpec& spec) {
     input.source = std::make_shared<FileSource>(spec, input);
     return input;
   }
-  input.files = expand_glob(spec.folder, spec.path);
-  input.stems.reserve(input.files.size());
-  for (const std::string& file : input.files) {
-    input.stems.push_back(std::filesystem::path(file).stem());
+  if (lowercase(spec.pair.value_or("name")) != "name" && lowercase(*spec.pair) != "position") {
+    throw invalid("`pair` is name or position, not '{}'", *spec.pair);
   }
-  input.source = std::make_shared<StackSource>(spec, input);
+  GlobMatches matches = expand_glob(spec);
+  input.names = matches.names();
+  input.stems = stems_of(input.names);
+  input.files = std::move(matches.paths);
+  input.source = std::make_shared<GlobSource>(spec, input);
   return input;
 }
 

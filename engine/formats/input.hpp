@@ -62,7 +62,10 @@ struct Input {
   std::vector<std::string> warnings;
   /// Joined to the spec's folder, in the order of the stack; then the files that those link to.
   std::vector<std::string> files;
-  std::vector<std::string> stems;  ///< one per file for a glob; empty for anything else
+  /// For a glob, each file's path below the pattern's fixed folders, less its extension.
+  std::vector<std::string> names;
+  /// What `$raw` gives: each file's stem, or the names where two stems are equal.
+  std::vector<std::string> stems;
 };
 
 /// Finds the files and learns the array's type. A text table is parsed here, so open each input
@@ -72,13 +75,6 @@ Input open_input(const InputSpec& spec);
 
 /// What `dataset` can name in a file; nothing for a format that has no datasets.
 std::vector<std::string> datasets_in(const std::string& path);
-
-/// For two globs whose files are paired up one to one: a warning where their numbers do not keep
-/// step, as when each lacks a different frame.
-std::optional<std::string> numbering_warning(std::string_view first_name,
-                                             const std::vector<std::string>& first_stems,
-                                             std::string_view second_name,
-                                             const std::vector<std::string>& second_stems);
 
 /// The values that `format` takes.
 std::vector<std::string> format_names();

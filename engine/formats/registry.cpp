@@ -32,7 +32,8 @@ const Format& hdf5_format() {
 }
 
 const std::vector<KnownFormat>& known_formats() {
-  static const std::vector<std::string> table_keys{"column", "skip", "separator", "decimal"};
+  static const std::vector<std::string> table_keys{"column",  "skip",  "rows",    "separator",
+                                                   "decimal", "blank", "missing", "encoding"};
   static const std::vector<KnownFormat> formats{
       {"a .npy file", {"npy"}, {}, Mapping::nothing, npy_format},
       {"a text table", {"csv"}, table_keys, Mapping::columns, csv_format},

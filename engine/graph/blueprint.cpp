@@ -75,7 +75,7 @@ Blueprint build(const job::Job& job, const job::Params& params, const Options& o
   lower_outputs(frame);
 
   Blueprint& blueprint = draft.blueprint;
-  std::ranges::move(draft.numbering.warnings(blueprint.graph),
+  std::ranges::move(draft.numbering.check(blueprint.graph, draft.known.filtered_without_axes),
                     std::back_inserter(blueprint.warnings));
   blueprint.purposes = std::make_shared<const Purposes>(std::move(draft.purposes));
   return std::move(blueprint);

@@ -75,7 +75,9 @@ ir::ArrayId lower_file(const job::Input& input, std::optional<DType> dtype, cons
   frame.block.push_back({ir::Read{opened.source}, {array}, frame.stage});
   if (!opened.stems.empty()) {
     binding.stems = std::make_shared<const std::vector<std::string>>(std::move(opened.stems));
-    frame.draft.numbering.add_glob(name, array, binding.stems);
+    frame.draft.numbering.add_glob(
+        {spec, input.name.where, std::move(opened.names), opened.source->type().shape.front()},
+        array);
   }
   ops::Context context = frame.context();
   return dtype ? ops::cast_array({ops::Array{array}}, *dtype, context) : array;

@@ -37,8 +37,9 @@ bool is_typographic(std::string_view character) {
 std::string_view without_blanks(std::string_view rest) {
   while (true) {
     rest.remove_prefix(std::min(rest.find_first_not_of(" \t\r\n"), rest.size()));
-    if (!rest.starts_with('#')) return rest;
-    rest.remove_prefix(std::min(rest.find('\n'), rest.size()));
+    const bool is_no_break_space = rest.starts_with("\u00a0");
+    if (!is_no_break_space && !rest.starts_with('#')) return rest;
+    rest.remove_prefix(is_no_break_space ? 2 : std::min(rest.find('\n'), rest.size()));
   }
 }
 

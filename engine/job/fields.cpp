@@ -11,6 +11,7 @@ namespace {
 
 /// What most likely went wrong where `n:1000` or `n = 1000` stands for an entry.
 std::string entry_hint(std::string_view text) {
+  if (text.find("\u00a0") != text.npos) return "; retype the no-break spaces of this line";
   if (text.find(':') != std::string_view::npos) return "; put a space after the ':'";
   if (text.find('=') != std::string_view::npos) return "; write 'name: value', without '='";
   return {};
@@ -27,7 +28,8 @@ void require_straight_quotes(const YamlNode& node, std::string_view part) {
 Text checked_text(const YamlNode& node) {
   constexpr std::size_t quote_bytes = 3;
   if (!node.is_quoted) require_straight_quotes(node, node.text.substr(0, quote_bytes));
-  return {node.text, node.where()};
+  // YAML trims only plain spaces.
+  return {node.is_quoted ? node.text : std::string(trimmed(node.text)), node.where()};
 }
 
 Expression scalar_expression(const YamlNode& node) {
@@ -124,7 +126,9 @@ Text name_of(const Entry& entry) {
 void require_name(const Text& name) {
   if (is_name(name.text)) return;
   std::string hint = entry_hint(name.text);
-  const std::string mended = replaced(replaced(replaced(name.text, "-", "_"), " ", "_"), ".", "_");
+  std::string mended = name.text;
+  std::ranges::replace_if(
+      mended, [](char letter) { return letter == '-' || letter == ' ' || letter == '.'; }, '_');
   if (hint.empty() && is_name(mended)) hint = fmt::format("; call it '{}'", clipped(mended));
   throw invalid(
       "'{}' cannot be a name: a name has letters, digits and '_', starts with no digit, "

@@ -1,6 +1,7 @@
 #include "job/quoting.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "job/source_text.hpp"
 
@@ -40,7 +41,7 @@ bool needs_quotes(std::string_view text, bool in_braces) {
 
 std::string in_quotes(std::string_view text) {
   if (text.find_first_of("\"\\") == nowhere) return '"' + std::string(text) + '"';
-  return '\'' + replaced(text, "'", "''") + '\'';
+  return '\'' + boost::replace_all_copy(std::string(text), "'", "''") + '\'';
 }
 
 /// Copies a line piece by piece. Unlike YAML, it lets a text keep what stands in its own brackets.
@@ -146,9 +147,8 @@ bool leaves_quote_open(std::string_view line) { return Requoter(line, false).quo
 std::string with_straight_quotes(std::string_view text) {
   std::string straight(text);
   for (const char* curly : {"\u201c", "\u201d", "\u201e"})
-    straight = replaced(straight, curly, "\"");
-  for (const char* curly : {"\u2018", "\u2019", "\u201a"})
-    straight = replaced(straight, curly, "'");
+    boost::replace_all(straight, curly, "\"");
+  for (const char* curly : {"\u2018", "\u2019", "\u201a"}) boost::replace_all(straight, curly, "'");
   return straight;
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "core/encoding.hpp"
 #include "core/text.hpp"
 #include "job/limits.hpp"
 #include "job/sections.hpp"
@@ -191,7 +192,7 @@ bool has_param(const Job& job, std::string_view name) {
 
 void set_param(Job& job, std::string_view name, std::string_view value) try {
   if (!has_param(job, name)) throw no_such_param(job, name);
-  if (!is_utf8(value)) throw invalid("the value is not UTF-8");
+  if (utf8_length(value) < value.size()) throw invalid("the value is not UTF-8");
   const std::size_t position = position_of(job, name);
   Param& param = job.params[position];
   const ParamValue given = typed_value(value, param);

@@ -2,87 +2,70 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cerrno>
 #include <fstream>
 
+#include "core/encoding.hpp"
 #include "core/text.hpp"
 #include "job/limits.hpp"
 
 namespace flowrun::job {
 namespace {
 
-bool continues_a_character(char byte) {
-  return std::countl_one(static_cast<std::uint8_t>(byte)) == 1;
-}
+constexpr std::string_view no_break_space = "\u00a0";
 
-bool has_content(std::string_view line) {
-  const std::string_view content = trimmed(line);
-  return !content.empty() && !content.starts_with('#');
+/// YAML indents by spaces only. Editors also use tabs, and text from a web page has no-break spaces
+/// there and after the key. Those further along the line are the user's own and stay.
+std::string with_plain_indentation(std::string_view line) {
+  std::string plain;
+  while (line.starts_with('\t')) {
+    plain += "  ";
+    line.remove_prefix(1);
+  }
+  while (line.starts_with(' ') || line.starts_with(no_break_space)) {
+    plain += ' ';
+    line.remove_prefix(line.starts_with(' ') ? 1 : no_break_space.size());
+  }
+  const std::size_t colon = line.find_first_of(":\"'");
+  if (colon == line.npos || !line.substr(colon).starts_with(":\u00a0")) return plain.append(line);
+  return plain.append(line.substr(0, colon)).append(": ").append(line.substr(colon + 3));
 }
 
 }  // namespace
 
 SourceText::SourceText(std::string_view bytes, std::string file) : file_(std::move(file)) {
-  if (bytes.find('\0') != std::string_view::npos) {
-    throw invalid("this is UTF-16 or no text at all; a job is a YAML file saved as UTF-8")
-        .at(place(0));
-  }
-  constexpr std::string_view byte_order_mark = "\ufeff";
-  if (bytes.starts_with(byte_order_mark)) bytes.remove_prefix(byte_order_mark.size());
-  text_ = replaced(replaced(replaced(bytes, "\r\n", "\n"), "\r", "\n"), "\u00a0", " ");
-  if (!text_.ends_with('\n')) text_ += '\n';
-  index_lines();
-  expand_tabs();
-}
-
-std::string_view SourceText::line(int number) const {
-  if (number < 1 || number > line_count()) return {};
-  const std::string_view rest = std::string_view(text_).substr(starts_[number - 1]);
-  return rest.substr(0, rest.find('\n'));
-}
-
-void SourceText::index_lines() {
-  starts_.clear();
-  for (std::size_t start = 0; start < text_.size(); start = text_.find('\n', start) + 1) {
-    starts_.push_back(start);
-  }
-}
-
-// YAML forbids tabs there, but their meaning is plain as long as no line is indented by spaces.
-void SourceText::expand_tabs() {
+  bytes = without_byte_order_mark(bytes);
+  const std::size_t valid = std::min(utf8_length(bytes), bytes.find('\0'));
   int by_tab = 0;
   int by_space = 0;
-  for (int number = line_count(); number > 0; --number) {
-    const std::string_view text = line(number);
-    if (has_content(text) && text.starts_with('\t')) by_tab = number;
-    if (has_content(text) && text.starts_with(' ')) by_space = number;
-  }
+  std::size_t start = 0;
+  do {
+    const std::size_t end = std::min(bytes.find_first_of("\r\n", start), bytes.size());
+    const std::string_view line = bytes.substr(start, end - start);
+    starts_.push_back(text_.size());
+    if (valid < end) {
+      throw invalid("this line is not UTF-8 text; save the job as UTF-8, not as UTF-16 or Latin-1")
+          .at(place(line_count()));
+    }
+    (text_ += with_plain_indentation(line)) += '\n';
+    if (!trimmed(line).empty() && !trimmed(line).starts_with('#')) {
+      if (by_tab == 0 && line.starts_with('\t')) by_tab = line_count();
+      if (by_space == 0 && line.starts_with(' ')) by_space = line_count();
+    }
+    start = end + (bytes.substr(end).starts_with("\r\n") ? 2 : 1);
+  } while (start < bytes.size());
   if (by_tab != 0 && by_space != 0) {
     throw invalid(
         "this line is indented with a tab, and line {} with spaces; use spaces throughout",
         by_space)
         .at(place(by_tab));
   }
-  std::string expanded;
-  for (int number = 1; number <= line_count(); ++number) {
-    const std::string_view text = line(number);
-    const std::size_t tabs = std::min(text.find_first_not_of('\t'), text.size());
-    expanded.append(2 * tabs, ' ').append(text.substr(tabs)) += '\n';
-  }
-  text_ = std::move(expanded);
-  index_lines();
 }
 
-bool is_utf8(std::string_view text) {
-  int owed = 0;
-  for (const char byte : text) {
-    if (continues_a_character(byte) != (owed > 0)) return false;
-    const int length = std::countl_one(static_cast<std::uint8_t>(byte));
-    if (length > 4) return false;
-    owed = owed > 0 ? owed - 1 : std::max(length - 1, 0);
-  }
-  return owed == 0;
+std::string_view SourceText::line(int number) const {
+  if (number < 1 || number > line_count()) return {};
+  const std::string_view rest = std::string_view(text_).substr(starts_[number - 1]);
+  return rest.substr(0, rest.find('\n'));
 }
 
 bool is_name_letter(char byte) {
@@ -109,24 +92,18 @@ std::string read_source(const std::filesystem::path& path, std::string_view what
 }
 
 std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view blanks = " \t\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
+  for (std::size_t before = 0; before != text.size();) {
+    before = text.size();
+    for (const std::string_view blank : {" ", "\t", "\n", "\u00a0"}) {
+      if (text.starts_with(blank)) text.remove_prefix(blank.size());
+      if (text.ends_with(blank)) text.remove_suffix(blank.size());
+    }
+  }
+  return text;
 }
 
 std::string clipped(std::string_view text, std::size_t most) {
-  if (text.size() <= most) return std::string(text);
-  while (most > 0 && continues_a_character(text[most])) --most;
-  return std::string(text.substr(0, most)) + "...";
-}
-
-std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (auto at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
-    result.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  return result.append(text);
+  return std::string(first_bytes(text, most)) + (text.size() > most ? "..." : "");
 }
 
 }  // namespace flowrun::job

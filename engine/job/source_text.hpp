@@ -12,8 +12,8 @@ namespace flowrun::job {
 
 class SourceText {
  public:
-  /// Drops a byte-order mark and evens out line ends, no-break spaces and indentation by tabs.
-  /// Throws an Error for a file that is no text, or that mixes tabs with spaces.
+  /// Evens out line ends and indentation. Throws an Error for a file that is not UTF-8, or that
+  /// mixes tabs with spaces.
   SourceText(std::string_view bytes, std::string file);
 
   [[nodiscard]] const std::string& text() const { return text_; }
@@ -23,15 +23,10 @@ class SourceText {
   [[nodiscard]] Location place(int number) const { return {file_, number}; }
 
  private:
-  void index_lines();
-  void expand_tabs();
-
   std::string file_;
   std::string text_;
   std::vector<std::size_t> starts_;
 };
-
-[[nodiscard]] bool is_utf8(std::string_view text);
 
 /// Whether a byte can be part of a name.
 [[nodiscard]] bool is_name_letter(char byte);
@@ -45,7 +40,5 @@ std::string_view trimmed(std::string_view text);
 
 /// As much of a text as a message should repeat.
 std::string clipped(std::string_view text, std::size_t most = 60);
-
-std::string replaced(std::string_view text, std::string_view from, std::string_view to);
 
 }  // namespace flowrun::job

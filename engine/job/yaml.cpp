@@ -122,9 +122,6 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     YamlNode& node = begin(Kind::scalar, mark, tag);
-    if (!is_utf8(value)) {
-      throw invalid("this line is not UTF-8; save the file as UTF-8").at(node.where());
-    }
     node.text = value;
     node.is_quoted = tag == "!";
     node.is_block = node.is_quoted && starts_block(mark);

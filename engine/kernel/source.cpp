@@ -10,6 +10,7 @@
 #include <limits>
 #include <sstream>
 
+#include "core/encoding.hpp"
 #include "core/text.hpp"
 #include "kernel/source.hpp"
 
@@ -109,7 +110,7 @@ class IncludeResolver {
   /// Returns whether the text has a `#pragma once`, which then defines `guard`.
   bool add_text(std::string text, Location place, const fs::path& folder,
                 const std::string& guard) {
-    if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+    text.erase(0, text.size() - without_byte_order_mark(text).size());
     boost::replace_all(text, "\r\n", "\n");
     std::ranges::replace(text, '\r', '\n');
     if (!text.empty() && !text.ends_with('\n')) text += '\n';

@@ -19,6 +19,8 @@ struct KnownArrays {
   std::unordered_map<ir::ArrayId, HostArray> values;
   std::unordered_map<ir::ArrayId, ir::Node> recipes;  ///< worked out only when asked for
   std::unordered_map<ir::ArrayId, Interval> ranges;
+  /// Filtered along the first of several axes only because the call has no `axes`.
+  std::vector<ir::ArrayId> filtered_without_axes;
 
   /// For an array that something else may make in place of its node, as a kernel does.
   void forget(ir::ArrayId array) {

@@ -58,6 +58,10 @@ TABLES = [
     b"a\tsignal\tnote\n1\t2\tsome text\n3\t4\t\n",
     "x,signal\n1,2\n".encode("utf-16"),
     b"1\r2\r3",
+    b'"signal"\t"od"\n"1"\t0.5\tNA\n"2"\t1\t1,250.5\nEND\n',
+    b"id;signal\n;(V)\n#1;1.234\n#2;1.250,5\nMean;2\n\nf;g;h\n1;2;3\n",
+    b",400,450,500\n0,0.1,0.5,0.3\n1,0.2,0.6,0.4\n",
+    b"signal\n\n1,5\n2\n3,25\n",
 ]
 
 
@@ -82,5 +86,5 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
         b"stages: {k: {kernel: k.cl}}",
     ],
     "npy": npy_files,
-    "table": lambda: [b"\0" + keys + table for table in TABLES for keys in (b"\0", b"\1")],
+    "table": lambda: [key + b"\0\0\0" + table for table in TABLES for key in (b"\0", b"\1")],
 }

@@ -37,3 +37,19 @@ def write(lab, files):
     inputs = {name: f"{name}.npy" for name in arrays}
     job = {"inputs": inputs, "outputs": dict(zip(files, arrays, strict=True))}
     return lab.run(job, arrays=arrays)
+
+
+def offered_lines(outcome):
+    """The entries of `inputs` that a refusal offers, each without the name x."""
+    message = outcome.failed(2).report["error"]["message"]
+    return message.split("\n    x: ")[1:]
+
+
+def assert_offers(lab, source, *readings):
+    """The input is refused, and the lines in the message read these arrays, in this order."""
+    lines = offered_lines(read(lab, source))
+    assert len(lines) == len(readings), lines
+    for line, expected in zip(lines, readings, strict=True):
+        outcome = lab.run(f"inputs:\n  x: {line}\noutputs:\n  x.npy: x\n")
+        np.testing.assert_array_equal(outcome.array("x"), expected, err_msg=line)
+        assert outcome.array("x").shape == np.shape(expected), line

@@ -100,11 +100,11 @@ def test_memory_does_not_grow_with_the_passes(lab, backend):
     assert set(np.load(lab.out / "count.npy")) == {10_000}
 
 
-def test_globs_that_are_paired_but_numbered_differently_get_a_warning(lab):
+def test_globs_that_are_paired_but_numbered_differently_are_refused(lab):
     for name in ("a1", "a2", "a4", "b1", "b3", "b4"):
         lab.save(**{name: np.ones(5)})
     job = "inputs: {a: a*.npy, b: b*.npy}\nmetrics:\n  m: sum(%s)\n"
-    assert len(lab.run(job % "2 * a - b").succeeded().report["warnings"]) == 1
+    lab.run(job % "2 * a - b").failed(2, "out of step")
     assert lab.run(job % "a - mean(b, axis=0)").succeeded().report["warnings"] == []
 
 

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from files import assert_reads, noise, read
+from files import assert_offers, assert_reads, noise, offered_lines, read, write
 
 SIGNAL = noise((30,), "float64")
 NOTES = ["plain", "a, b; c", 'a 5" disk', "two\nlines", "é\tü", ""] * 5
@@ -62,3 +62,64 @@ def test_a_table_too_large_to_keep_is_read_again_in_parts(lab):
     text[:, ::2], text[:, -1] = digits + ord("0"), ord("\n")
     lab.write("long.csv", text.tobytes())
     assert_reads(lab, [("long.csv", digits.astype("f8"))])
+
+
+NAN = np.nan
+BODY = [[0.11, 0.52, 0.33], [0.21, 0.12, 0.43]]
+BODY_TEXT = "0.11,0.52,0.33\n0.21,0.12,0.43\n"
+FIRST = "t,v\n0,1.5\n1,2.5\n"
+# A table, its column, and the array of each line that the refusal must offer.
+IN_DOUBT = {
+    "wavelengths": ("400,450,500\n" + BODY_TEXT, None, BODY, [[400, 450, 500], *BODY]),
+    "doses": ("Run 7\n\n2.5,5,10\n" + BODY_TEXT, 1, [0.52, 0.12], [5, 0.52, 0.12]),
+    "pandas": (",0\n0,7\n1,5\n", 1, [7, 5], [0, 7, 5]),
+    "pandas of counts": ("0,1,2\n5,3,9\n4,8,2\n", 0, [5, 4], [0, 5, 4]),
+    "labelled": ("well,400,450\nA1,0.5,0.7\nA2,0.6,0.1\n", 1, [0.5, 0.6], [400, 0.5, 0.6]),
+    "note": ("Gain,3\n0,1.5\n1,2\n", 1, [1.5, 2], [3, 1.5, 2]),
+    "two headers": ("Details,Values\nid,v\na,1.5\n", 1, [NAN, 1.5], [1.5]),
+    "count": ("2\n0 1.5\n1 2\n", None, [[0, 1.5], [1, 2]]),
+    "unit": ("v\nV\n1.5\n", "v", [NAN, 1.5], [1.5]),
+    "total": ("id,v\na,1\nb,2\nTotal:,3\n", "v", [1, 2], [1, 2, 3]),
+    "subtotal": ("id,v\na,1\nSubtotal,1\nb,2\n", "v", [1], [1, 1, 2]),
+    "fiji": (" ,Label,v\n1,,10\n2,,30\n3,Mean,20\n4,SD,14\n", "v", [10, 30], [10, 30, 20, 14]),
+    "fiji without labels": (" ,v\n1,10\n2,30\nMean,20\n", None, [[1, 10], [2, 30]]),
+    "range": ("id,v\na,1\nb,2\n\nMin,1\nMax,2\n", "v", [1, 2], [1, 2, 1, 2]),
+    "commas": ("1,5\n2,25\n", None, [1.5, 2.25], [[1, 5], [2, 25]]),
+    "point": ("0;1.234\n", 1, [1.234], [1234]),
+    "comma": ("0\t1,234\n", 1, [1234], [1.234]),
+    "both": ("0;1.234\n1;2,000\n2;5\n", 1, [1.234, 2000, 5], [1234, 2, 5]),
+    "two tables": (FIRST + "\nf,g,h\n" + BODY_TEXT * 2, None, [[0, 1.5], [1, 2.5]], BODY * 2),
+    "header again": (FIRST + "t,v\n2,7\n", "v", [1.5, 2.5], [7]),
+    "title between": (FIRST + "Second run\nt,v\n2,7\n", "v", [1.5, 2.5], [7]),
+    "gap": ("v\n0.1\n\n0.3\n\n", None, [0.1, NAN, 0.3], [0.1, 0.3]),
+    "first gap": ("v\n\n0.3\n", "v", [NAN, 0.3], [0.3]),
+    "word": ("t,v\n0,1\n1,<LOD\n", "v", [1, NAN]),
+    "labels": ("id,a b,c:\nx,1,2\n", None, [1], [2]),
+    "twins": ("v,v\n1,2\n", "v", [1], [2]),
+}
+
+
+@pytest.mark.parametrize("case", IN_DOUBT)
+def test_a_table_in_doubt_is_refused_with_the_line_for_each_reading(lab, case):
+    text, column, *readings = IN_DOUBT[case]
+    lab.write("it's $5, [a].csv", text.encode())
+    keys = {} if column is None else {"column": column}
+    assert_offers(lab, {"file": "it's $$5, [a].csv", **keys}, *readings)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "windows-1252"])
+def test_text_that_is_not_utf8_needs_its_encoding(lab, encoding):
+    # Long enough to go through a temporary file.
+    values = np.arange(400_000.0)
+    text = "Größe\tµV\r\n" + "".join(f"é\t{value}\r\n" for value in values)
+    lab.write("t.txt", text.encode(encoding))
+    lines = offered_lines(read(lab, {"file": "t.txt", "column": "µV"}))
+    assert any(f"encoding: {encoding}}}" in line for line in lines)
+    assert_reads(lab, [({"file": "t.txt", "column": "µV", "encoding": encoding}, values)])
+
+
+def test_a_float32_is_written_with_its_fewest_digits(lab):
+    values = np.concatenate([np.float32([19.932, 0.1, 3, np.inf, NAN]), noise((500,), "float32")])
+    cells = (write(lab, {"t.csv": values}).succeeded().out / "t.csv").read_text().split()
+    assert cells[:5] == ["19.932", "0.1", "3.0", "inf", "nan"]
+    assert [float(cell) for cell in cells[5:]] == [float(str(value)) for value in values[5:]]

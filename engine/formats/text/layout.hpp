@@ -1,27 +1,32 @@
-// Everything that has to be settled before the rows of a text table can be read.
+// Finds a table's header, its first row and the columns to read. Where a file has two readings, the
+// Error gives the line for each.
 #pragma once
 
-#include "formats/input.hpp"
-#include "formats/io/file.hpp"
 #include "formats/text/numbers.hpp"
+#include "formats/text/records.hpp"
 
 namespace flowrun::formats {
 
 struct TableLayout {
+  CellReader cells;
   char separator = ',';
-  Notation notation;
-  bool decimal_is_guess = false;  ///< the first rows have only integers
-  std::optional<DType> dtype;
   std::int64_t rows_offset = 0;
   std::int64_t rows_line = 1;
-  std::size_t first_column = 0;  ///< of those to read
+  std::vector<std::string> names;  ///< by column; none where there is no header
+  std::vector<bool> numeric;       ///< by column in use: whether its first rows have numbers
+  bool has_hash_labels = false;    ///< the first column has labels, so "#1" is one
+  std::size_t first_column = 0;    ///< of those to read
   std::size_t column_count = 1;
   std::size_t fewest_cells = 1;  ///< a row may leave out text columns at its end
   std::size_t most_cells = 1;    ///< and may have any number of empty cells after these
   std::vector<std::string> warnings;
+
+  [[nodiscard]] bool is_comment(const Record& record) const;
 };
 
-/// Where the file is ambiguous, the Error names the key that settles it.
-TableLayout layout_of(const InFile& file, const InputSpec& spec);
+TableLayout layout_of(const TableText& text, const InputSpec& spec);
+
+/// Whether a header's cell is that name, apart from letter case and `_` for a space.
+bool is_same_name(std::string_view cell, std::string_view name);
 
 }  // namespace flowrun::formats

@@ -3,13 +3,12 @@
 #include <fast_float/fast_float.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <cmath>
 #include <limits>
-#include <string>
 
 #include "core/number.hpp"
 #include "core/text.hpp"
-#include "formats/text/records.hpp"
 
 namespace flowrun::formats {
 namespace {
@@ -29,23 +28,13 @@ bool parse_whole_cell(std::string_view cell, char decimal, double& value) {
   return parsed.ec != std::errc::invalid_argument && parsed.ptr == end;
 }
 
-void replace_all(std::string& text, std::string_view from, std::string_view to) {
-  std::string replaced;
-  std::size_t start = 0;
-  for (std::size_t at = 0; (at = text.find(from, start)) != std::string::npos;
-       start = at + from.size()) {
-    replaced.append(text, start, at - start).append(to);
-  }
-  if (start > 0) text = replaced.append(text, start);
-}
-
 /// Leaves the text as it is unless every group after the first has three digits.
 void drop_thousands_marks(std::string& text, char decimal) {
-  const std::string marks = decimal == '.' ? ", '" : ". '";
+  const std::string marks = decimal == '.' ? ", '" : decimal == ',' ? ". '" : " '";
   const std::size_t start = text.starts_with('-') ? 1 : 0;
   const std::size_t end =
       std::min(text.find_first_not_of(marks + std::string(decimal_digits), start), text.size());
-  if (start == end || text[start] == '0') return;
+  if (start == end || text[start] == '0' || (end < text.size() && text[end] != decimal)) return;
   std::string digits;
   for (std::size_t at = start; at < end; ++at) {
     const bool is_mark = marks.find(text[at]) != std::string::npos;
@@ -59,13 +48,18 @@ void drop_thousands_marks(std::string& text, char decimal) {
 std::string plain_spelling(std::string_view cell, Notation notation) {
   std::string text = lowercase(cell);
   if (text == "true" || text == "false") return text == "true" ? "1" : "0";
-  replace_all(text, "\u2212", "-");
-  replace_all(text, "\u00a0", " ");
-  replace_all(text, "\u202f", " ");
-  text.erase(text.find_last_not_of(' ') + 1).erase(0, text.find_first_not_of(' '));
+  if (std::ranges::any_of(text, [](unsigned char letter) { return letter > 127; })) {
+    boost::replace_all(text, "\u2212", "-");
+    boost::replace_all(text, "\u2019", "'");
+    boost::replace_all(text, "\u00a0", " ");
+    boost::replace_all(text, "\u202f", " ");
+    text.erase(text.find_last_not_of(' ') + 1).erase(0, text.find_first_not_of(' '));
+  }
   if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);
   std::ranges::replace(text, 'd', 'e');
-  if (notation.groups_thousands) drop_thousands_marks(text, notation.decimal);
+  if (notation.groups_thousands || !has_two_values(text)) {
+    drop_thousands_marks(text, notation.decimal);
+  }
   return text;
 }
 
@@ -107,51 +101,80 @@ Conversion store_large(std::string_view text, char decimal, double value,
 
 }  // namespace
 
-bool is_number(std::string_view cell, Notation notation) {
+std::optional<double> number_in(std::string_view cell, Notation notation) {
   double value = 0;
-  return parse_whole_cell(cell, notation.decimal, value) ||
-         parse_whole_cell(plain_spelling(cell, notation), notation.decimal, value);
+  if (parse_whole_cell(cell, notation.decimal, value)) return value;
+  if (parse_whole_cell(plain_spelling(cell, notation), notation.decimal, value)) return value;
+  return std::nullopt;
 }
 
-bool could_be_thousands(std::string_view cell) {
+std::optional<double> number_in(std::string_view cell) {
+  const auto value = number_in(cell, {'.'});
+  // In "1,<tab>2" the comma is the separator.
+  return value || cell.ends_with(',') ? value : number_in(cell, {','});
+}
+
+bool has_two_values(std::string_view cell) {
   if (cell.starts_with('-') || cell.starts_with('+')) cell.remove_prefix(1);
   const std::size_t mark = cell.find_first_of(".,");
   return mark <= 3 && cell.size() == mark + 4 && !cell.starts_with('0') &&
          is_digits(cell.substr(0, mark)) && is_digits(cell.substr(mark + 1));
 }
 
-CellKind kind_of(std::string_view cell, const std::optional<Notation>& notation) {
-  if (cell.empty()) return CellKind::empty;
-  // In "1,<tab>2" the comma is the separator.
-  if (notation ? is_number(cell, *notation)
-               : is_number(cell, {'.'}) || (!cell.ends_with(',') && is_number(cell, {','}))) {
-    return CellKind::number;
-  }
-  const bool is_garbled =
-      cell.find_first_of(decimal_digits) != std::string_view::npos &&
-      cell.find_first_not_of("0123456789+-.,'()%<> \u00a0\u202f") == std::string_view::npos;
-  const std::string word = lowercase(cell.substr(0, 5));
-  const bool is_missing =
-      word == "na" || word == "n/a" || word == "null" || word == "none" || word == "-";
-  return is_garbled || is_missing || is_spreadsheet_error(cell) ? CellKind::unusable
-                                                                : CellKind::text;
+bool is_spreadsheet_error(std::string_view cell) {
+  // Each language has its own words, all in capitals.
+  if (cell == "#N/A" || cell == "#NV") return true;
+  return cell.size() > 4 && cell.size() <= 12 && cell.starts_with('#') &&
+         (cell.ends_with('!') || cell.ends_with('?')) &&
+         cell.find_first_of(" abcdefghijklmnopqrstuvwxyz") == cell.npos;
 }
 
-Conversion convert_cell(std::string_view cell, Notation notation, std::optional<DType> dtype,
-                        std::byte* into) {
-  const DType type = dtype.value_or(DType::float64);
-  if (cell.empty()) {
-    store(std::numeric_limits<double>::quiet_NaN(), type, into);
-    return Conversion::empty;
+CellReader::CellReader(const InputSpec& spec) : dtype_(spec.dtype) {
+  for (const std::string& word : spec.missing.value_or(std::vector<std::string>())) {
+    missing_words_.push_back(lowercase(word));
+    if (const auto number = number_in(word)) missing_numbers_.push_back(*number);
   }
+  if (!spec.decimal) return;
+  const std::string mark = lowercase(*spec.decimal);
+  if (mark != "," && mark != "comma" && mark != "." && mark != "point") {
+    throw invalid(R"(`decimal` is "." or ",", not '{}')", *spec.decimal);
+  }
+  notation = {mark == "," || mark == "comma" ? ',' : '.', true};
+}
+
+bool CellReader::is_missing(std::string_view cell) const {
+  return std::ranges::count(missing_words_, lowercase(cell)) > 0;
+}
+
+CellKind CellReader::kind_of(std::string_view cell) const {
+  if (cell.empty()) return CellKind::empty;
+  if (number_in(cell)) return CellKind::number;
+  const bool is_garbled = cell.find_first_of(decimal_digits) != cell.npos &&
+                          cell.find_first_not_of("0123456789+-.,'()%<> \u00a0\u202f") == cell.npos;
+  return is_garbled || cell == "-" || cell == "None" || is_missing(cell) ||
+                 is_spreadsheet_error(cell)
+             ? CellKind::no_value
+             : CellKind::text;
+}
+
+Conversion CellReader::convert(std::string_view cell, std::byte* into) const {
+  const DType type = dtype();
+  const auto store_missing = [&] {
+    store(std::numeric_limits<double>::quiet_NaN(), type, into);
+    return Conversion::missing;
+  };
   double value = 0;
   std::string respelled;
   if (!parse_whole_cell(cell, notation.decimal, value)) {
+    if (cell.empty() || is_missing(cell)) return store_missing();
     cell = respelled = plain_spelling(cell, notation);
     if (!parse_whole_cell(cell, notation.decimal, value)) return Conversion::not_a_number;
   }
+  for (const double missing : missing_numbers_) {
+    if (value == missing) return store_missing();
+  }
   if (std::abs(value) >= exact_integers_end) {
-    return store_large(cell, notation.decimal, value, dtype, into);
+    return store_large(cell, notation.decimal, value, dtype_, into);
   }
   if (type == DType::float64) {
     std::memcpy(into, &value, sizeof value);

@@ -1,40 +1,65 @@
 // The numbers in a table's cells.
 #pragma once
 
-#include <cstddef>
-#include <optional>
-#include <string_view>
-
-#include "core/dtype.hpp"
+#include "formats/input.hpp"
 
 namespace flowrun::formats {
 
+/// The decimal mark until a cell has shown it. No UTF-8 text has this byte.
+inline constexpr char unknown_mark = '\xff';
+
 struct Notation {
-  char decimal = '.';
-  /// Whether 1,234.5 or 1.234,5 is a number. Only the `decimal` key makes that safe.
+  char decimal = unknown_mark;
+  /// Whether the other mark in "1,234" or "1.234" separates thousands. In "1,234.5" it always does.
   bool groups_thousands = false;
 };
 
-bool is_number(std::string_view cell, Notation notation);
+std::optional<double> number_in(std::string_view cell, Notation notation);
+/// With either decimal mark.
+std::optional<double> number_in(std::string_view cell);
 
 /// "1,234" and "1.234": a fraction, or else thousands.
-bool could_be_thousands(std::string_view cell);
+bool has_two_values(std::string_view cell);
+
+/// What a spreadsheet shows for a failed formula, such as #DIV/0!.
+bool is_spreadsheet_error(std::string_view cell);
 
 enum class CellKind {
   empty,
   number,
-  unusable,  ///< stands where a number would: n/a, #DIV/0!, 1.2.3
+  no_value,  ///< stands where a number would: n/a, #DIV/0!, 1.2.3
   text,
 };
 
-/// With either decimal mark, unless the notation is known.
-CellKind kind_of(std::string_view cell, const std::optional<Notation>& notation);
+enum class Conversion {
+  exact,
+  missing,
+  cut_to_integer,
+  not_a_number,
+  inexact_integer,
+  out_of_range
+};
 
-enum class Conversion { exact, empty, cut_to_integer, not_a_number, inexact_integer, out_of_range };
+/// Reads cells by an input's `dtype`, `decimal` and `missing`.
+class CellReader {
+ public:
+  explicit CellReader(const InputSpec& spec);
 
-/// Stores a cell as `dtype`; an empty one is NaN. Without a dtype it is a float64 that must hold an
-/// integer exactly.
-Conversion convert_cell(std::string_view cell, Notation notation, std::optional<DType> dtype,
-                        std::byte* into);
+  [[nodiscard]] DType dtype() const { return dtype_.value_or(DType::float64); }
+  /// Whether it is a word for a missing value.
+  [[nodiscard]] bool is_missing(std::string_view cell) const;
+  /// With either decimal mark.
+  [[nodiscard]] CellKind kind_of(std::string_view cell) const;
+  /// Stores a cell; a missing one is NaN. Where no `dtype` was given, float64 must hold an integer
+  /// exactly.
+  Conversion convert(std::string_view cell, std::byte* into) const;
+
+  Notation notation;
+
+ private:
+  std::optional<DType> dtype_;
+  std::vector<std::string> missing_words_{"na", "n/a", "#n/a", "#nv", "null", "ovrflw"};
+  std::vector<double> missing_numbers_;
+};
 
 }  // namespace flowrun::formats

@@ -1,18 +1,149 @@
 #include "formats/text/records.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
 #include <limits>
 
+#include "core/encoding.hpp"
 #include "core/text.hpp"
 
 namespace flowrun::formats {
 namespace {
 
 constexpr std::size_t never = std::string_view::npos;
+constexpr std::int64_t text_piece_bytes = 256 << 10;
 
 bool is_line_end(char letter) { return letter == '\n' || letter == '\r'; }
 
+/// Of the line end that `text` starts with. Python's csv module writes CR CR LF on Windows.
+std::size_t line_end_length(std::string_view text) {
+  if (!text.starts_with('\r')) return text.empty() ? 0 : 1;
+  return text.starts_with("\r\n") ? 2 : text.starts_with("\r\r\n") ? 3 : 1;
+}
+
+std::int64_t count_line_ends(std::string_view text) {
+  std::int64_t count = !text.empty() && is_line_end(text.back()) ? 0 : -1;
+  for (; !text.empty(); ++count) take_line(text);
+  return std::max<std::int64_t>(count, 0);
+}
+
+bool is_ascii(std::string_view text) {
+  std::uint64_t bits = 0;
+  for (std::uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+    std::memcpy(&word, text.data(), sizeof word);
+    bits |= word;
+  }
+  for (const char letter : text) bits |= static_cast<unsigned char>(letter);
+  return (bits & 0x8080'8080'8080'8080U) == 0;
+}
+
+Error wrong_encoding(const std::string& path, std::int64_t line, const InputSpec& spec) {
+  return table_fault(
+      path, line,
+      fmt::format("this line is not {} text; save the file as UTF-8, or name its `encoding`{}",
+                  spec.encoding.value_or("UTF-8"),
+                  readings_hint(spec, {{"encoding: windows-1252", "as Western Windows saves text"},
+                                       {"encoding: utf-16", "as Excel saves \"Unicode Text\""}})));
+}
+
+/// A file without a name, which goes when it is closed.
+OutFile temporary_file(const std::string& name) {
+  const char* folder = std::getenv("TMPDIR");
+  std::string path = fmt::format("{}/flowrun-XXXXXX", folder == nullptr ? "/tmp" : folder);
+  const Descriptor made(mkstemp(path.data()));
+  if (!made.is_open()) {
+    throw cannot_run("cannot write {}: {}; set TMPDIR to a folder with room for it", name,
+                     system_message(errno));
+  }
+  OutFile file(path, name);
+  unlink(path.c_str());
+  return file;
+}
+
 }  // namespace
+
+TableText::TableText(InFile file) : path_(file.path()) {
+  if (file.size() <= text_piece_bytes) {
+    held_ = file.text(0, file.size());
+  } else {
+    file_ = std::move(file);
+  }
+}
+
+TableText::TableText(std::string path, const std::function<void(const Append&)>& produce)
+    : path_(std::move(path)) {
+  constexpr std::size_t most_held = 4 << 20;
+  std::optional<OutFile> spilled;
+  produce([&](std::string_view text) {
+    if ((held_ += text).size() < most_held) return;
+    if (!spilled) spilled = temporary_file("a temporary copy of " + path_);
+    spilled->append(held_);
+    held_.clear();
+  });
+  if (!spilled) return;
+  spilled->append(held_);
+  std::string().swap(held_);
+  file_.emplace(fmt::format("/proc/self/fd/{}", spilled->descriptor()));
+}
+
+TableText TableText::of_file(const std::string& path, const InputSpec& spec) {
+  InFile file(path);
+  if (lowercase(spec.encoding.value_or("utf-8")) == "utf-8") return TableText(std::move(file));
+  TextDecoder decoder(*spec.encoding);
+  std::int64_t offset = 0;
+  TableText decoded(path, [&](const Append& append) {
+    std::string text;
+    while (const auto taken = decoder.decode(file.text(offset, text_piece_bytes), text)) {
+      offset += static_cast<std::int64_t>(taken);
+      append(std::exchange(text, {}));
+    }
+  });
+  if (offset < file.size()) throw wrong_encoding(path, decoded.line_at(decoded.size()), spec);
+  return decoded;
+}
+
+std::string TableText::text(std::int64_t offset, std::int64_t bytes) const {
+  if (file_) return file_->text(offset, bytes);
+  return held_.substr(static_cast<std::size_t>(offset), static_cast<std::size_t>(bytes));
+}
+
+std::string TableText::checked_text(std::int64_t offset, std::int64_t bytes,
+                                    const InputSpec& spec) const {
+  std::string lines = text(offset, bytes);
+  // iconv is slower than parsing, and most tables are ASCII below their header.
+  const std::size_t valid = is_ascii(lines) ? lines.size() : utf8_length(lines);
+  if (valid == lines.size()) return lines;
+  throw wrong_encoding(path_, line_at(offset + static_cast<std::int64_t>(valid)), spec);
+}
+
+std::int64_t TableText::next_line_start(std::int64_t offset) const {
+  for (std::int64_t at = offset, reach = 256; at < size(); at += reach, reach *= 2) {
+    if (at - offset > longest_line) {
+      throw unreadable(
+          path_, "it has a line of more than 16 MiB, so it is not a table; name its `format`");
+    }
+    const std::string ahead = text(at, reach + 2);
+    const std::size_t end = ahead.find_first_of("\r\n");
+    if (end < static_cast<std::size_t>(reach)) {
+      return at +
+             static_cast<std::int64_t>(end + line_end_length(std::string_view(ahead).substr(end)));
+    }
+  }
+  return size();
+}
+
+std::int64_t TableText::line_at(std::int64_t offset) const {
+  std::int64_t line = 1;
+  for (std::int64_t begin = 0, end = 0; begin < offset; begin = end) {
+    end = std::min(offset, next_line_start(begin + text_piece_bytes));
+    line += count_line_ends(text(begin, end - begin));
+  }
+  return line;
+}
 
 RecordReader::RecordReader(std::string_view text, char separator, std::int64_t first_line)
     : text_(text), separator_(separator), line_(first_line) {
@@ -50,10 +181,10 @@ inline std::size_t RecordReader::split(std::size_t at, Record& record) const {
     if (at < text_.size() && text_[at] == '"') {
       const std::size_t closing = closing_quote(at);
       // A quote with more text behind it was just a letter, and must not swallow the rows between.
-      if (closing == never && !record.is_comment) return never;
+      if (closing == never && !record.starts_with_hash) return never;
       const bool encloses =
           closing != never && (ends_cell(closing + 1) || ends_cell(after_padding(closing + 1))) &&
-          !(record.is_comment && count_line_ends(text_.substr(at, closing - at)) > 0);
+          !(record.starts_with_hash && count_line_ends(text_.substr(at, closing - at)) > 0);
       if (encloses) {
         start = after_padding(at + 1);
         at = end = closing;
@@ -70,51 +201,22 @@ inline std::size_t RecordReader::split(std::size_t at, Record& record) const {
 
 bool RecordReader::next(Record& record) {
   if (position_ == text_.size()) return false;
-  std::size_t start = after_padding(position_);
-  record.is_comment =
-      text_.substr(start).starts_with('#') && !is_spreadsheet_error(text_.substr(start));
-  if (record.is_comment) start = std::min(text_.find_first_not_of('#', start), text_.size());
+  const std::size_t start = after_padding(position_);
+  record.starts_with_hash = start < text_.size() && text_[start] == '#';
   record.cells.clear();
   const std::size_t end = split(start, record);
   if (end == never) return false;
   record.text = text_.substr(position_, end - position_);
   record.line = line_++;
   if (record.text.find('"') != never) line_ += count_line_ends(record.text);
-  position_ = std::min(text_.size(), end + (text_.substr(end).starts_with("\r\n") ? 2 : 1));
+  position_ = end + line_end_length(text_.substr(end));
   return true;
 }
 
-bool is_spreadsheet_error(std::string_view text) {
-  // Each language has its own words, all in capitals.
-  if (!text.starts_with('#')) return false;
-  const std::string_view word = text.substr(0, text.substr(0, 12).find_first_of(",;| \t\r\n"));
-  if (word == "#N/A" || word == "#NV") return true;
-  return word.size() > 4 && (word.ends_with('!') || word.ends_with('?')) &&
-         std::ranges::none_of(word, [](char letter) { return letter >= 'a' && letter <= 'z'; });
-}
-
-std::int64_t count_line_ends(std::string_view text) {
-  std::int64_t count = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (is_line_end(text[at]) && !text.substr(at).starts_with("\r\n")) ++count;
-  }
-  return count;
-}
-
-std::int64_t next_line_start(const InFile& file, std::int64_t offset) {
-  for (std::int64_t at = offset, reach = 256; at < file.size(); at += reach, reach *= 2) {
-    if (at - offset > longest_line) {
-      throw unreadable(file.path(),
-                       "it has a line of more than 16 MiB, so it is not a table; name "
-                       "its `format`");
-    }
-    const std::string text = file.text(at, reach + 1);
-    const std::size_t end = text.find_first_of("\r\n");
-    if (end < static_cast<std::size_t>(reach)) {
-      return at + static_cast<std::int64_t>(end) + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
-    }
-  }
-  return file.size();
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line(text.begin(), std::ranges::find_if(text, is_line_end));
+  text.remove_prefix(line.size() + line_end_length(text.substr(line.size())));
+  return line;
 }
 
 std::string excerpt(std::string_view text) {

@@ -1,26 +1,54 @@
-// Splits the text of a table into rows and cells.
+// The text of a table, and its lines and cells.
 #pragma once
 
 #include <array>
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <functional>
 
+#include "formats/input.hpp"
 #include "formats/io/file.hpp"
 
 namespace flowrun::formats {
 
+inline constexpr std::int64_t longest_line = 16 << 20;
+
+/// A table as UTF-8. Several threads may read at once.
+class TableText {
+ public:
+  using Append = std::function<void(std::string_view)>;
+
+  /// A text file in the spec's `encoding`.
+  static TableText of_file(const std::string& path, const InputSpec& spec);
+  /// What `produce` appends, which goes to a temporary file where it is long.
+  TableText(std::string path, const std::function<void(const Append&)>& produce);
+
+  /// For messages.
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::int64_t size() const { return file_ ? file_->size() : std::ssize(held_); }
+  [[nodiscard]] std::string text(std::int64_t offset, std::int64_t bytes) const;
+  /// The same for whole lines, which must be UTF-8.
+  [[nodiscard]] std::string checked_text(std::int64_t offset, std::int64_t bytes,
+                                         const InputSpec& spec) const;
+  /// The offset after the first line end at or beyond `offset`, or the size.
+  [[nodiscard]] std::int64_t next_line_start(std::int64_t offset) const;
+
+ private:
+  explicit TableText(InFile file);
+  [[nodiscard]] std::int64_t line_at(std::int64_t offset) const;
+
+  std::string path_;
+  std::string held_;  ///< all of the text, where there is no file
+  std::optional<InFile> file_;
+};
+
 /// As a separator, it stands for any run of spaces and tabs.
 inline constexpr char blanks = ' ';
-inline constexpr std::int64_t longest_line = 16 << 20;
 
 /// A line, or several where a quoted cell spans them.
 struct Record {
   std::string_view text;                ///< without the line end
   std::vector<std::string_view> cells;  ///< without their quotes or the spaces around them
   std::int64_t line = 0;
-  bool is_comment = false;  ///< then the cells are those after the '#'
+  bool starts_with_hash = false;
 
   /// The cells up to the last that is not empty.
   [[nodiscard]] std::size_t used_width() const {
@@ -28,6 +56,8 @@ struct Record {
     while (width > 0 && cells[width - 1].empty()) --width;
     return width;
   }
+  /// A lone "" is not, since that is how a table of one column keeps an empty cell.
+  [[nodiscard]] bool is_blank() const { return used_width() == 0 && text != "\"\""; }
 };
 
 class RecordReader {
@@ -55,14 +85,8 @@ class RecordReader {
   std::int64_t line_;
 };
 
-/// Whether the text starts with what a spreadsheet shows for a failed formula, such as #DIV/0!.
-bool is_spreadsheet_error(std::string_view text);
-
-/// LF, CR and CRLF each end one line.
-std::int64_t count_line_ends(std::string_view text);
-
-/// The offset after the first line end at or beyond `offset`, or the file's size.
-std::int64_t next_line_start(const InFile& file, std::int64_t offset);
+/// Removes the first line, with its end, and returns it without.
+std::string_view take_line(std::string_view& text);
 
 /// A cell or a line for a message: in quotes, and shortened where it is long.
 std::string excerpt(std::string_view text);

@@ -1,125 +1,213 @@
 #include "formats/text/rows.hpp"
 
+#include <algorithm>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <span>
+
 #include "core/text.hpp"
-#include "formats/text/records.hpp"
 
 namespace flowrun::formats {
 namespace {
 
-std::string why_not_a_number(std::string_view cell, const TableLayout& layout) {
-  const char other_mark = layout.notation.decimal == '.' ? ',' : '.';
-  for (const char mark : {layout.notation.decimal, other_mark}) {
-    if (!is_number(cell, {mark, true})) continue;
-    return fmt::format("is not a plain number; if '{}' is the decimal mark, set `decimal: \"{}\"`",
-                       mark, mark);
-  }
-  return "is not a number; correct it, empty it for NaN, start the line with # to leave it out, or "
-         "set `skip` if the rows start further down";
-}
-
-bool is_summary_label(std::string_view cell) {
-  const std::string word = lowercase(cell.substr(0, cell.find(':')));
-  return word == "total" || word == "totals" || word == "grand total" || word == "sum" ||
-         word == "mean" || word == "average";
-}
-
-RowFault cell_fault(const Record& row, std::size_t column, Conversion conversion,
-                    const TableLayout& layout) {
-  const std::string_view cell = row.cells[column];
-  const std::string_view dtype = name_of(layout.dtype.value_or(DType::float64));
-  std::string cause;
-  switch (conversion) {
-    case Conversion::empty:
-      cause = fmt::format("is empty, and {} has no NaN; fill it in, or read the table as floats",
-                          dtype);
-      break;
-    case Conversion::inexact_integer:
-      cause =
-          "is an integer that float64 cannot hold exactly; set `dtype: int64` or uint64 to keep "
-          "it, or `dtype: float64` to round it";
-      break;
-    case Conversion::out_of_range:
-      cause = fmt::format("does not fit {}; correct it, or choose another `dtype`", dtype);
-      break;
-    default: cause = why_not_a_number(cell, layout);
-  }
-  return {
-      row.line,
-      fmt::format("{} in column {} {}", cell.empty() ? "the cell" : excerpt(cell), column, cause),
-      conversion == Conversion::not_a_number && is_number(cell, {','}) &&
-          (layout.separator == ';' || !could_be_thousands(cell))};
-}
-
-RowFault width_fault(const Record& row, const TableLayout& layout) {
-  const bool is_short = row.cells.size() < layout.fewest_cells;
-  const std::size_t cells = is_short ? row.cells.size() : row.used_width();
-  return {
-      row.line,
-      fmt::format("{} has {} cell{}, and the table has {}; correct the line, start it with # to "
-                  "leave it out, or check `skip`, `separator` and `decimal`",
-                  excerpt(row.text), cells, cells == 1 ? "" : "s",
-                  is_short ? layout.fewest_cells : layout.most_cells)};
-}
-
-bool has_table_width(const Record& row, const TableLayout& layout) {
-  return row.cells.size() >= layout.fewest_cells && row.used_width() <= layout.most_cells;
-}
-
-/// False for a line that is no row, after noting where that may surprise.
-bool is_row(const Record& record, const TableLayout& layout, ParsedRows& parsed) {
-  if (record.is_comment) {
-    if (has_table_width(record, layout) &&
-        is_number(record.cells[layout.first_column], layout.notation)) {
-      parsed.commented_rows.add(record.line);
-    }
-    return false;
-  }
-  if (record.used_width() > 0 || (layout.most_cells == 1 && record.text == "\"\"")) return true;
-  parsed.blank_lines.add(record.line);
-  return false;
+bool is_blank_nan(const InputSpec& spec) {
+  const std::string blank = lowercase(spec.blank.value_or("skip"));
+  if (blank == "skip" || blank == "nan") return blank == "nan";
+  throw invalid("`blank` is skip or nan, not '{}'", *spec.blank);
 }
 
 }  // namespace
 
-ParsedRows parse_rows(std::string_view text, const TableLayout& layout) {
-  const DType dtype = layout.dtype.value_or(DType::float64);
-  const auto cell_bytes = static_cast<std::size_t>(size_of(dtype));
+void RowCounts::append(const RowCounts& next) {
+  if (next.has_data) seen[summary] = {};
+  for (std::size_t kind = 0; kind < kinds; ++kind) {
+    const Occurrences& more = next.seen[kind];
+    if (more && !seen[kind]) seen[kind] = {0, lines + more.line, rows + more.row, more.text};
+    seen[kind].count += more.count;
+  }
+  if (next.filled_rows > 0) {
+    filled_rows = rows + next.filled_rows;
+    last_row_line = lines + next.last_row_line;
+  }
+  has_data |= next.has_data;
+  lines += next.lines;
+  rows += next.rows;
+}
+
+SummaryLabel summary_label(std::string_view cell) {
+  using enum SummaryLabel;
+  static constexpr auto words =
+      std::to_array<std::pair<std::string_view, SummaryLabel>>({{"total", total},
+                                                                {"totals", total},
+                                                                {"grand total", total},
+                                                                {"subtotal", total},
+                                                                {"gesamt", total},
+                                                                {"sum", statistic},
+                                                                {"summe", statistic},
+                                                                {"mean", statistic},
+                                                                {"average", statistic},
+                                                                {"avg", statistic},
+                                                                {"mittelwert", statistic},
+                                                                {"median", statistic},
+                                                                {"stdev", statistic},
+                                                                {"stddev", statistic},
+                                                                {"std dev", statistic},
+                                                                {"minimum", statistic},
+                                                                {"maximum", statistic},
+                                                                {"sd", maybe},
+                                                                {"std", maybe},
+                                                                {"sem", maybe},
+                                                                {"se", maybe},
+                                                                {"min", maybe},
+                                                                {"max", maybe},
+                                                                {"count", maybe},
+                                                                {"cv", maybe},
+                                                                {"n", maybe}});
+  // This runs for every label of every row, so most are ruled out by their first and last letter.
+  constexpr auto letters = [](std::string_view text) {
+    return std::pair(1U << (text.front() & 31), 1U << (text.back() & 31));
+  };
+  static constexpr auto known = [&] {
+    std::pair<unsigned, unsigned> all;
+    for (const auto& word : words) {
+      all.first |= letters(word.first).first;
+      all.second |= letters(word.first).second;
+    }
+    return all;
+  }();
+  if (cell.empty() || cell.front() < 'A' || (letters(cell).first & known.first) == 0) return none;
+  if (cell.back() == ')') cell = cell.substr(0, cell.find('('));
+  while (cell.size() > 1 && (cell.back() == ':' || cell.back() == '.' || cell.back() == ' '))
+    cell.remove_suffix(1);
+  if (cell.size() > 11 || cell.back() < 'A' || (letters(cell).second & known.second) == 0)
+    return none;
+  const std::string word = lowercase(cell);
+  const auto* found =
+      std::ranges::find(words, word, &std::pair<std::string_view, SummaryLabel>::first);
+  return found == words.end() ? none : found->second;
+}
+
+RowParser::RowParser(TableLayout found, const InputSpec& spec)
+    : layout(std::move(found)), fills_blanks(is_blank_nan(spec)) {
+  for (std::size_t column = 0; column < layout.numeric.size(); ++column) {
+    if (!layout.numeric[column] || (column == 0 && layout.first_column > 0))
+      label_columns_.push_back(column);
+  }
+}
+
+ParsedRows RowParser::parse(std::string_view text, std::int64_t most_rows) const {
+  const std::size_t row_bytes =
+      layout.column_count * static_cast<std::size_t>(size_of(layout.cells.dtype()));
   ParsedRows parsed;
+  RowCounts& counts = parsed.counts;
   std::size_t filled = 0;
-  std::string_view last_label;
   RecordReader reader(text, layout.separator);
-  for (Record row; reader.next(row);) {
-    if (!is_row(row, layout, parsed)) continue;
-    if (!has_table_width(row, layout)) return {.fault = width_fault(row, layout)};
-    if (const std::size_t needed = filled + layout.column_count * cell_bytes;
-        needed > parsed.values.size()) {
-      // Enough for the rest of the text, if it goes on as it began.
+  for (Record row; counts.rows < most_rows && reader.next(row);) {
+    const bool is_blank = row.is_blank();
+    if (is_blank ? !keeps_blank(row, counts) : row.starts_with_hash && leaves_out(row, counts))
+      continue;
+    if (const std::size_t needed = filled + row_bytes; needed > parsed.values.size()) {
+      // Enough for the rest of the text, if it goes on as it began. A value takes two letters.
+      const std::size_t unread = text.size() - reader.position();
       parsed.values.resize(needed + needed / 16 +
-                           needed * (text.size() - reader.position()) / reader.position());
+                           std::min(needed * unread / reader.position(), 4 * unread));
     }
-    for (std::size_t column = layout.first_column;
-         column < layout.first_column + layout.column_count; ++column) {
-      const Conversion conversion =
-          convert_cell(row.cells[column], layout.notation, layout.dtype, &parsed.values[filled]);
-      filled += cell_bytes;
-      if (conversion == Conversion::exact) continue;
-      if (conversion == Conversion::cut_to_integer) {
-        parsed.cut_fractions.add(row.line);
-      } else if (conversion == Conversion::empty && is_float(dtype)) {
-        parsed.empty_cells.add(row.line);
-      } else {
-        return {.fault = cell_fault(row, column, conversion, layout)};
-      }
+    const bool is_stored = has_width(row) && store(row, &parsed.values[filled], counts, is_blank);
+    if (!is_stored) {
+      const bool closes = !is_blank && is_closing(row);
+      counts.note(closes ? RowCounts::closing_line : RowCounts::fault, row.line, row.text);
+      if (closes) continue;
+      break;
     }
-    ++parsed.rows;
-    parsed.last_row_line = row.line;
-    last_label = row.cells.front();
+    filled += row_bytes;
+    if (!is_blank) count_row(row, counts);
+    ++counts.rows;
   }
   parsed.values.resize(filled);
-  parsed.ends_in_summary = is_summary_label(last_label);
-  parsed.lines = reader.line();
+  counts.lines = reader.line();
   parsed.bytes = static_cast<std::int64_t>(reader.position());
   return parsed;
+}
+
+bool RowParser::has_width(const Record& row) const {
+  return row.cells.size() >= layout.fewest_cells && row.used_width() <= layout.most_cells;
+}
+
+bool RowParser::is_usable(Conversion conversion) const {
+  return conversion == Conversion::exact || conversion == Conversion::cut_to_integer ||
+         (conversion == Conversion::missing && is_float(layout.cells.dtype()));
+}
+
+bool RowParser::keeps_blank(Record& row, RowCounts& counts) const {
+  counts.note(RowCounts::blank_line, row.line, {});
+  if (fills_blanks) row.cells.resize(layout.fewest_cells);
+  return fills_blanks;
+}
+
+bool RowParser::leaves_out(const Record& row, RowCounts& counts) const {
+  if (!layout.is_comment(row)) return false;
+  if (has_width(row)) {
+    const std::string_view cell = row.cells[layout.first_column];
+    if (number_in(cell.substr(cell.starts_with('#') ? 1 : 0)))
+      counts.note(RowCounts::commented_row, row.line, {});
+  }
+  return true;
+}
+
+inline bool RowParser::store(const Record& row, std::byte* into, RowCounts& counts,
+                             bool is_blank) const {
+  const auto cell_bytes = size_of(layout.cells.dtype());
+  for (const std::string_view cell :
+       std::span(row.cells).subspan(layout.first_column, layout.column_count)) {
+    const Conversion conversion =
+        layout.cells.convert(cell, std::exchange(into, into + cell_bytes));
+    if (conversion == Conversion::exact || is_blank) continue;
+    // A spreadsheet pads a closing line with empty cells.
+    if (!is_usable(conversion) || (cell.empty() && is_closing(row))) return false;
+    const auto kind = conversion == Conversion::cut_to_integer ? RowCounts::cut_fraction
+                      : cell.empty()                           ? RowCounts::empty_cell
+                                                               : RowCounts::missing_word;
+    counts.note(kind, row.line, cell);
+  }
+  return true;
+}
+
+inline void RowParser::count_row(const Record& row, RowCounts& counts) const {
+  SummaryLabel label = SummaryLabel::none;
+  for (const std::size_t column : label_columns_) {
+    if (column < row.cells.size()) label = std::max(label, summary_label(row.cells[column]));
+  }
+  if (label == SummaryLabel::none) {
+    counts.has_data = true;
+    counts.seen[RowCounts::summary].count = 0;
+  } else {
+    counts.note(RowCounts::summary, row.line, row.text, label == SummaryLabel::maybe ? 1 : 2);
+    if (label == SummaryLabel::total) counts.note(RowCounts::total, row.line, row.text);
+  }
+  counts.filled_rows = counts.rows + 1;
+  counts.last_row_line = row.line;
+}
+
+/// Whether a line that is no row may close the table, as against being a bad or a cut row.
+bool RowParser::is_closing(const Record& line) const {
+  if (layout.cells.kind_of(line.cells[0]) != CellKind::text) return false;
+  const std::size_t width = layout.numeric.size();
+  const bool starts_with_numbers = layout.numeric[0] && width > 1;
+  for (std::size_t column = 1; line.used_width() == width && column < width; ++column) {
+    if (layout.numeric[column] && number_in(line.cells[column])) return false;
+  }
+  if (starts_with_numbers &&
+      (line.used_width() == 1 || (layout.separator == blanks && line.cells.size() != width)))
+    return true;
+  if (!starts_with_numbers && width > 1 && layout.separator != blanks && line.cells.size() >= width)
+    return false;
+  using namespace std::literals;
+  const bool is_rule = line.text.find_first_not_of("-=_`\x1a\0"sv) == line.text.npos;
+  if (is_rule) return !line.text.starts_with('-') || line.text.size() > 3;
+  std::vector<std::string> words;
+  boost::split(words, lowercase(line.text), !boost::is_from_range('a', 'z'));
+  constexpr std::array endings{"end", "ende", "eof", "enddata", "endofdata"};
+  return std::ranges::find_first_of(words, endings) != words.end();
 }
 
 }  // namespace flowrun::formats

@@ -1,43 +1,86 @@
-// Parses a stretch of a table's rows.
+// Parses a stretch of a table's rows, and counts what else stands among them.
 #pragma once
+
+#include <limits>
 
 #include "formats/text/layout.hpp"
 
 namespace flowrun::formats {
 
-/// How often something happened, and the first line where it did.
-struct Tally {
+inline constexpr std::int64_t all_rows = std::numeric_limits<std::int64_t>::max();
+
+/// How often something was seen, and where first.
+struct Occurrences {
   std::int64_t count = 0;
-  std::int64_t first_line = 0;
-
-  void add(std::int64_t line, std::int64_t times = 1) {
-    if (count == 0) first_line = line;
-    count += times;
-  }
-};
-
-struct RowFault {
   std::int64_t line = 0;
-  std::string message;
-  bool is_decimal_comma = false;  ///< the cell would be a number with that mark
+  std::int64_t row = 0;  ///< how many rows stand above it
+  std::string text;
+
+  explicit operator bool() const { return count > 0; }
 };
 
-/// Lines count from 0 at the start of the stretch.
-struct ParsedRows {
-  std::vector<std::byte> values;
-  std::int64_t rows = 0;
+/// What a stretch of a table's lines holds, apart from its values.
+struct RowCounts {
+  enum Kind {
+    empty_cell,
+    missing_word,
+    cut_fraction,
+    commented_row,
+    blank_line,
+    closing_line,
+    total,    ///< a row called "Total", wherever it stands
+    summary,  ///< the rows called "Mean", "SD" and the like at the end; a sure word counts twice
+    fault,    ///< parsing stopped at this line
+    kinds
+  };
+
   std::int64_t lines = 0;
-  std::int64_t bytes = 0;  ///< less than the text has where it ends inside a quoted cell
-  std::int64_t last_row_line = 0;
-  bool ends_in_summary = false;  ///< the last row is labelled "Total" or the like
-  Tally empty_cells;
-  Tally cut_fractions;
-  Tally commented_rows;
-  Tally blank_lines;
-  std::optional<RowFault> fault;  ///< parsing stopped there
+  std::int64_t rows = 0;            ///< with the blank ones, under `blank: nan`
+  std::int64_t filled_rows = 0;     ///< up to the last that is not blank
+  std::int64_t last_row_line = -1;  ///< of that row
+  bool has_data = false;            ///< some row is no summary
+  std::array<Occurrences, kinds> seen;
+
+  void note(Kind kind, std::int64_t line, std::string_view text, std::int64_t times = 1) {
+    if (!seen[kind]) seen[kind] = {0, line, rows, std::string(text)};
+    seen[kind].count += times;
+  }
+
+  /// Adds the stretch that follows.
+  void append(const RowCounts& next);
 };
 
-/// `text` is whole lines.
-ParsedRows parse_rows(std::string_view text, const TableLayout& layout);
+struct ParsedRows {
+  RowCounts counts;
+  std::vector<std::byte> values;
+  std::int64_t bytes = 0;  ///< less than the text has where it ends inside a quoted cell
+};
+
+/// `maybe` is a word that may also be a name or a code, such as Max or SD.
+enum class SummaryLabel { none, maybe, statistic, total };
+
+SummaryLabel summary_label(std::string_view cell);
+
+class RowParser {
+ public:
+  RowParser(TableLayout found, const InputSpec& spec);
+
+  /// `text` is whole lines, which are counted from 0.
+  [[nodiscard]] ParsedRows parse(std::string_view text, std::int64_t most_rows = all_rows) const;
+  [[nodiscard]] bool has_width(const Record& row) const;
+  [[nodiscard]] bool is_usable(Conversion conversion) const;
+
+  TableLayout layout;
+  bool fills_blanks;  ///< with NaN
+
+ private:
+  bool keeps_blank(Record& row, RowCounts& counts) const;
+  bool leaves_out(const Record& row, RowCounts& counts) const;
+  bool store(const Record& row, std::byte* into, RowCounts& counts, bool is_blank) const;
+  void count_row(const Record& row, RowCounts& counts) const;
+  [[nodiscard]] bool is_closing(const Record& line) const;
+
+  std::vector<std::size_t> label_columns_;
+};
 
 }  // namespace flowrun::formats

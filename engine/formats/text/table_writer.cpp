@@ -1,12 +1,20 @@
 // Writes one array as rows of numbers, or a mapping as named columns.
 #include <algorithm>
+#include <cmath>
 
 #include "formats/cells.hpp"
 #include "formats/io/parallel.hpp"
+#include "formats/text/numbers.hpp"
 #include "formats/text/table.hpp"
 
 namespace flowrun::formats {
 namespace {
+
+bool would_run_as_formula(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == text.npos || std::string_view("=+-@").find(text[first]) == text.npos) return false;
+  return text.find_first_not_of("0123456789+-.eE") != text.npos || !number_in(text, {'.'});
+}
 
 /// Whether the part has one value, which then stands in every row.
 bool repeats(const OutputPart& part) {
@@ -78,7 +86,8 @@ class TableWriter final : public Writer {
       const Shape& shape = array->shape();
       const std::int64_t width = shape.size() == 2 ? shape[1] : 1;
       for (std::int64_t column = 0; column < width; ++column) {
-        (text += number_cell(array->at(shape.empty() ? 0 : row * width + column))) += separator_;
+        (text += number_cell(array->at(shape.empty() ? 0 : row * width + column),
+                             array->type().dtype)) += separator_;
       }
       ++array;
     }
@@ -90,6 +99,43 @@ class TableWriter final : public Writer {
   char separator_;
   std::int64_t rows_written_ = 0;
 };
+
+/// A digit and a separator for each value.
+std::int64_t least_table_bytes(const ArrayType& type) { return 2 * type.count(); }
+
+std::unique_ptr<Reader> open_text_table(const std::string& path, const InputSpec& spec) {
+  return open_table(TableText::of_file(path, spec), spec);
+}
+
+template <char Separator>
+std::unique_ptr<Writer> create_table(OutFile& file, const Parts& parts) {
+  return std::make_unique<TableWriter>(file, parts, Separator);
+}
+
+}  // namespace
+
+std::string text_cell(std::string_view text, char separator) {
+  std::string safe = (would_run_as_formula(text) ? "'" : "") + std::string(text);
+  // Any usual separator is quoted, since a spreadsheet may split at another than the file's own.
+  const bool needs_quotes =
+      safe.find_first_of(std::string(",;\t\"\r\n#") + separator) != safe.npos ||
+      safe.starts_with(' ') || safe.ends_with(' ');
+  if (!needs_quotes) return safe;
+  std::string quoted = "\"";
+  for (const char letter : safe) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted += '"';
+}
+
+std::string number_cell(const Number& number) {
+  if (const auto* flag = std::get_if<bool>(&number)) return *flag ? "1" : "0";
+  return std::isnan(to_double(number)) ? "nan" : to_text(number);
+}
+
+std::string number_cell(const Number& number, DType dtype) {
+  if (dtype != DType::float32 || !std::isfinite(to_double(number))) return number_cell(number);
+  const std::string text = fmt::format("{}", static_cast<float>(to_double(number)));
+  return text.find_first_of(".e") == text.npos ? text + ".0" : text;
+}
 
 std::string table_objection(const Parts& parts) {
   const OutputPart* first_column = nullptr;
@@ -117,23 +163,14 @@ std::string table_objection(const Parts& parts) {
   return {};
 }
 
-/// A digit and a separator for each value.
-std::int64_t least_table_bytes(const ArrayType& type) { return 2 * type.count(); }
-
-template <char Separator>
-std::unique_ptr<Writer> create_table(OutFile& file, const Parts& parts) {
-  return std::make_unique<TableWriter>(file, parts, Separator);
-}
-
-}  // namespace
-
 const Format& csv_format() {
-  static constexpr Format format{open_table, table_objection, create_table<','>, least_table_bytes};
+  static constexpr Format format{open_text_table, table_objection, create_table<','>,
+                                 least_table_bytes};
   return format;
 }
 
 const Format& tsv_format() {
-  static constexpr Format format{open_table, table_objection, create_table<'\t'>,
+  static constexpr Format format{open_text_table, table_objection, create_table<'\t'>,
                                  least_table_bytes};
   return format;
 }

@@ -105,7 +105,12 @@ class Filter {
     stencil_.store = after.add({.opcode = FLOWRUN_OP_FILTERED, .dtype = computed}).as(result).id;
     stencil_.result = after.program();
     stencil_.outside = outside();
-    return {Array{emit(std::move(stencil_), ArrayType{result, input_.shape}, context)}};
+    const bool spans_items =
+        !call_.has("axes") && input_.rank() > 1 && stencil_.windows[0].taps > 1;
+    const ir::ArrayId filtered =
+        emit(std::move(stencil_), ArrayType{result, input_.shape}, context);
+    if (spans_items) context.known.filtered_without_axes.push_back(filtered);
+    return {Array{filtered}};
   }
 
  private:

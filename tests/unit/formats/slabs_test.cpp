@@ -179,12 +179,16 @@ TEST_CASE("natural order, and globs that fall out of step") {
       CHECK(formats::naturally_before(ordered[first], ordered[second]) == (first < second));
     }
   }
-  CHECK_FALSE(
-      formats::numbering_warning("a", {"ch1_01", "ch1_02"}, "b", {"2024_ch2_1", "2024_ch2_2"}));
-  CHECK_FALSE(formats::numbering_warning("a", {"left", "right"}, "b", {"m1", "m2"}));
-  CHECK_THAT(
-      formats::numbering_warning("a", {"f1", "f2", "f4"}, "b", {"m1", "m3", "m4"}).value_or(""),
-      mentions("pairs f2 with m3"));
+  using formats::first_out_of_step;
+  CHECK_FALSE(first_out_of_step({"ch1_01", "ch1_02"}, {"2024_ch2_1", "2024_ch2_2"}));
+  CHECK_FALSE(first_out_of_step({"left", "right"}, {"m1", "m2"}));
+  CHECK_FALSE(first_out_of_step({"wt_dapi_gut", "ko_dapi_eye"}, {"WT-gfp-gut", "KO-gfp-eye"}));
+  CHECK_FALSE(first_out_of_step({"rawheart", "rawliver"}, {"heartmask", "livermask"}));
+  CHECK_FALSE(first_out_of_step({"f1_1203", "f2_1207"}, {"m1", "m2"}));
+  CHECK(first_out_of_step({"f1", "f2", "f4"}, {"m1", "m3", "m4"}) == 1U);
+  CHECK(first_out_of_step({"f0", "f1"}, {"m1", "m2"}) == 0U);
+  CHECK(first_out_of_step({"A1/x", "B1/x", "D1/x"}, {"A1/y", "C1/y", "D1/y"}) == 1U);
+  CHECK(first_out_of_step({"eye_a", "gut_a"}, {"eye_b", "lung_b"}) == 1U);
 }
 
 TEST_CASE("outputs stay inside the folder and off the reserved names") {

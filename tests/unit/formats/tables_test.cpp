@@ -1,4 +1,5 @@
 // Text tables as instruments and spreadsheets save them.
+#include <boost/algorithm/string/replace.hpp>
 #include <cmath>
 
 #include "core/error.hpp"
@@ -64,6 +65,26 @@ TEST_CASE("a named column reads the same however the table was saved") {
            "Signal,signal\n0,1.5\n1,-2.25\n",
            "signal\n1.5\n-2.25\n\n",
            "signal\n1,5\n-2,25\n",
+           "signal\r\r\n1.5\r\r\n-2.25\r\r\n",
+           "Signal\nGain,3\n\nt,signal\n0,1.5\n1,-2.25\n",
+           "id,signal\n#1,1.5\n# a note, 3 words\n#2b,-2.25\n",
+           "#,signal\n1,1.5\n2,-2.25\n",
+           "id signal\n#1 1.5\n#2 -2.25\n",
+           "\"signal\"\t\"t\"\n\"1\"\t1.5\t0\n\"2\"\t-2.25\t1\n",
+           "\"signal\" \"note\"\n\"1\" 1.5 \"a b\"\n\"2\" -2.25 \"c\"\n",
+           "\"signal\"\n\"1\" 1.5\n\"2\" -2.25\n",
+           "t\tsignal\ngene\t0\t1.5\nother\t1\t-2.25\n",
+           "t signal\n1 0 1.5\n2 1 -2.25\n",
+           "t,signal\n0,1.5\n1,-2.25\nEND,\n",
+           "t,signal\n0,1.5\n1,-2.25\n\nSaved by Anna at 12:30\n\x1a",
+           "t signal\n0 1.5\n1 -2.25\nEnd of run 7\n",
+           "id,signal\na,1.5\nb,-2.25\n[End]\n",
+           "signal\n1.5\n-2.25\n\nEND\n",
+           "```csv\nt,signal\n0,1.5\n1,-2.25\n```\n",
+           "id,signal\nTotal protein,1.5\nMax,-2.25\n",
+           "id,signal\nmean,1.5\nsd,-2.25\n",
+           "a,b,c\n1,2,3\n4,5,6\n\nt,signal\n0,1.5\n1,-2.25\n",
+           "t;signal\n0;1.500E+00\n1;-2.250E+00\n",
        }) {
     CAPTURE(text);
     CHECK(table_read(text, named_signal()) == "float64[2]: 1.5 -2.25");
@@ -76,55 +97,58 @@ TEST_CASE("without a column, the whole table is read") {
   CHECK(table_read("1,2,3\n") == "float64[1, 3]: 1.0 2.0 3.0");
   CHECK(table_read("Run 7 on Tuesday\n1 2\n3 4\n") == "float64[2, 2]: 1.0 2.0 3.0 4.0");
   CHECK(table_read("x\n1\nnan\n-inf\n") == "float64[3]: 1.0 nan -inf");
+  CHECK(table_read("0,1,2\n3,4,5\n6,7,8\n") ==
+        "float64[3, 3]: 0.0 1.0 2.0 3.0 4.0 5.0 6.0 7.0 8.0");
+  CHECK(table_read("0 10\n0.5 9.5\n1.5 8.25\n") == "float64[3, 2]: 0.0 10.0 0.5 9.5 1.5 8.25");
+  CHECK(table_read("Gain,3\nExposure,10\nt,v\n0,1.5\n") == "float64[1, 2]: 0.0 1.5");
+  CHECK(table_read("\"a\"\t\"b\"\n\"1\"\t0.5\t7\n") == "float64[1, 2]: 0.5 7.0");
+  CHECK(table_read("Spectrum\n1 0.5\n2 0.75\n") == "float64[2, 2]: 1.0 0.5 2.0 0.75");
+  CHECK(table_read("Run 7\n\n1\n2\n") == "float64[2]: 1.0 2.0");
+  CHECK(table_read("1,5\n2\n3,25\n") == "float64[3]: 1.5 2.0 3.25");
+  CHECK(table_read("1,5\n2,25\n", {.column = 1}) == "float64[2]: 5.0 25.0");
+  CHECK(table_read("id,400,450\na,0.5,1\n", {.column = "450"}) == "float64[1]: 1.0");
+  CHECK(table_read("Run 7\n\n1 2\n3 4\n") == "float64[2, 2]: 1.0 2.0 3.0 4.0");
+  CHECK(table_read("# a,b\n1,2\n3,4\n") == "float64[2, 2]: 1.0 2.0 3.0 4.0");
   CHECK(table_read("7") == "float64[1]: 7.0");
   CHECK(table_read("a,1\nb,2\n", {.column = 1}) == "float64[2]: 1.0 2.0");
   CHECK(table_read("1,2,3\n4,5,6\n", {.column = -1}) == "float64[2]: 3.0 6.0");
   CHECK(table_read("1,2,3\n4,5,6\n", {.column = "1"}) == "float64[2]: 2.0 5.0");
 }
 
-TEST_CASE("an ambiguous table names the key that settles it") {
-  struct Case {
-    const char* text;
-    InputSpec plain;
-    const char* key;
-    InputSpec settled;
-    const char* values;
-  };
-  for (const Case& doubt : std::vector<Case>{
-           {"1,5\n2,25\n", {}, "`decimal", {.decimal = ","}, "[2]: 1.5 2.25"},
-           {"1,5\n2,25\n", {}, "`separator", {.separator = "comma"}, "[2, 2]: 1.0 5.0 2.0 25.0"},
-           {"x\n1,5\n2,25\n", {}, "`decimal", {.decimal = ","}, "[2]: 1.5 2.25"},
-           {"x\n1,5\n2,25\n",
-            {},
-            "`skip: 1",
-            {.skip = 1, .separator = ","},
-            "[2, 2]: 1.0 5.0 2.0 25.0"},
-           {"0\t1,234\n", {}, "`decimal", {.decimal = "."}, "[1, 2]: 0.0 1234.0"},
-           {"0\t1,234\n", {}, "`decimal", {.decimal = ","}, "[1, 2]: 0.0 1.234"},
-           {"0;1.234\n", {}, "`decimal", {.decimal = ","}, "[1, 2]: 0.0 1234.0"},
-           {"1.234;0,5\n", {.column = 0}, "`decimal", {.column = 0, .decimal = ","}, "[1]: 1234.0"},
-           {"0;2,5\n1;1.234,5\n", {}, "`decimal", {.decimal = ","}, "[2, 2]: 0.0 2.5 1.0 1234.5"},
-           {"Gain,3\n0,1.5\n1,2\n",
-            {.column = 1},
-            "`skip: 1",
-            {.column = 1, .skip = 1},
-            "[2]: 1.5 2.0"},
-           {"100\n0 1.5\n1 2\n", {.column = 1}, "`skip", {.column = 1, .skip = 1}, "[2]: 1.5 2.0"},
-           {"signal\nV\n1.5\n",
-            named_signal(),
-            "`skip",
-            {.column = "signal", .skip = 2},
-            "[1]: 1.5"},
-           {"t,signal\ns,V\n0,1.5\n",
-            named_signal(),
-            "`skip: 2",
-            {.column = "signal", .skip = 2},
-            "[1]: 1.5"},
+TEST_CASE("grouped digits with one meaning need no key") {
+  for (const char* text : {
+           "id,signal\na,\"1,250.5\"\nb,\"2,000\"\n",
+           "id;signal\na;1.250,5\nb;2.000\n",
+           "id;signal\na;1 250,5\nb;2 000\n",
+           "id\tsignal\na\t1\u00a0250,5\nb\t2\u202f000\n",
+           "id;signal\na;1'250.5\nb;2'000\n",
+           "signal\n1,250.5\n2,000\n",
+           "signal\n1.250,5\n2000\n",
        }) {
-    CAPTURE(doubt.text);
-    CHECK_THAT(table_read(doubt.text, doubt.plain), mentions(doubt.key));
-    CHECK(table_read(doubt.text, doubt.settled) == std::string("float64") + doubt.values);
+    CAPTURE(text);
+    CHECK(table_read(text, named_signal()) == "float64[2]: 1250.5 2000.0");
   }
+  CHECK(table_read("0;2.000\n1;1.234.567\n", {.column = 1}) == "float64[2]: 2000.0 1234567.0");
+  CHECK(table_read("0;1,234\n", {.column = 1}) == "float64[1]: 1.234");
+  CHECK(table_read("0.5;1.234\n", {.column = 1}) == "float64[1]: 1.234");
+}
+
+TEST_CASE("the keys of a table") {
+  CHECK(table_read("t,signal\ns,V\n0,1.5\n", {.column = "signal", .skip = 2}) == "float64[1]: 1.5");
+  CHECK(table_read("a,b\n1,2\n", {.skip = 1}) == "float64[1, 2]: 1.0 2.0");
+  CHECK(table_read("1\n2\noops\n", {.rows = 2}) == "float64[2]: 1.0 2.0");
+  CHECK_THAT(table_read("1\n2\n", {.rows = 3}), mentions("has 2 rows"));
+  CHECK(table_read("a,b\n1,2\n,\n3,4\n\n", {.blank = "nan"}) ==
+        "float64[3, 2]: 1.0 2.0 nan nan 3.0 4.0");
+  CHECK(table_read("1\n2\n\n", {.blank = "nan", .dtype = DType::int8}) == "int8[2]: 1 2");
+  CHECK_THAT(table_read("1\n\n2\n", {.blank = "nan", .dtype = DType::int8}), mentions("no NaN"));
+  CHECK_THAT(table_read("1\n", {.blank = "drop"}), mentions("skip or nan"));
+  CHECK(table_read("v\n<LOD\n-999.0\nNA\n1\n", {.missing = {{"<lod", "-999"}}}) ==
+        "float64[4]: nan nan nan 1.0");
+  CHECK(table_read("\xb5V\n1\n", {.column = "\u00b5V", .encoding = "latin1"}) == "float64[1]: 1.0");
+  CHECK_THAT(table_read("1\n", {.encoding = "klingon"}), mentions("no encoding 'klingon'"));
+  CHECK_THAT(table_read("1\n2\n\x81\n", {.encoding = "windows-1252"}),
+             mentions("t.csv:3: this line is not"));
 }
 
 TEST_CASE("a bad row is an error at its line, wherever it stands") {
@@ -132,7 +156,13 @@ TEST_CASE("a bad row is an error at its line, wherever it stands") {
            {"t,signal\n0,oops\n1,2\n2,3\n", "t.csv:2: 'oops'"},
            {"t,signal\n0,1\n\n1,oops\n2,3\n", "t.csv:4: 'oops'"},
            {"t,signal\n0,1\n1,2 V", "t.csv:3: '2 V'"},
-           {"signal\nn/a\n1\n2\n", "t.csv:2: 'n/a'"},
+           {"signal\nnone\n1\n2\n", "t.csv:2: 'none'"},
+           {"signal\n1\n2\noops\n", "t.csv:4: 'oops'"},
+           {"signal\n1\n2\n****\n", "t.csv:4: '****'"},
+           {"t,signal\n0,1\n1,2\nERR,ERR\n", "t.csv:4: 'ERR"},
+           {"t,signal\n0,1\nEND\n1,2\n", "t.csv:3: 'END'"},
+           {"t;signal\n0;1.5\n1;2,5\n", "t.csv:3: '2,5'"},
+           {"t,signal\n0,1\n1,2 # \xb5V\n", "t.csv:3: this line is not UTF-8"},
            {"signal\n1\n#DIV/0!\n2\n", "t.csv:3: '#DIV/0!'"},
            {"t,signal\n0,1e999\n", "t.csv:2: '1e999'"},
            {"t,signal,u\n0,1,2\n1,2,3\n2,3", "t.csv:4: '2,3' has 2 cells"},
@@ -141,14 +171,15 @@ TEST_CASE("a bad row is an error at its line, wherever it stands") {
            {"t,signal\n0,9007199254740993\n", "dtype: int64"},
            {"t,signal\n", "no rows"},
            {"", "empty"},
-           {"\xff\xfe", "UTF-16"},
+           {"\xff\xfe", "encoding: utf-16"},
        }) {
     CAPTURE(text);
     CHECK_THAT(table_read(text, named_signal()), mentions("error ") && mentions(fault));
     CHECK_THAT(table_read(text), mentions("error ") && mentions(fault));
   }
+  CHECK_THAT(table_read("id,signal\na,1\nb", named_signal()), mentions("t.csv:3: 'b' has 1 cell"));
   CHECK_THAT(table_read("t,signl\n0,1\n", named_signal()), mentions("did you mean 'signl'"));
-  CHECK_THAT(table_read("signal,signal\n0,1\n", named_signal()), mentions("2 columns are called"));
+  CHECK_THAT(table_read("signal,signal\n0,1\n", named_signal()), mentions("2 columns called"));
   CHECK_THAT(table_read("a,b\n0,1\n", {.column = 2}), mentions("no column 2"));
   CHECK_THAT(table_read("a,b\nx,1\n"), mentions("`column`"));
 }
@@ -157,12 +188,15 @@ TEST_CASE("what a table leaves out or changes gives a warning") {
   CHECK_THAT(table_read("t,signal\n0,\n1,2\n", named_signal()),
              mentions("[2]: nan 2.0 warning") && mentions("t.csv:2: an empty cell"));
   CHECK_THAT(table_read("signal\n1\n\"\"\n2\n"), mentions("[3]: 1.0 nan 2.0 warning"));
-  CHECK_THAT(table_read("signal\n1\n\n2\n"),
-             mentions("[2]: 1.0 2.0 warning") && mentions("t.csv:3: an empty line"));
-  CHECK_THAT(table_read("id,signal\na,1\n#2,2\n", named_signal()),
-             mentions("t.csv:3: a row that starts with #"));
-  CHECK_THAT(table_read("id,signal\na,1\nTotal,1\n", named_signal()),
-             mentions("t.csv:3: this row looks like a total"));
+  CHECK_THAT(table_read("signal\nNA\nN/A\n#N/A\nnull\nOVRFLW\n1\n"),
+             mentions("[6]: nan nan nan nan nan 1.0 warning") &&
+                 mentions("t.csv:2: 'NA' is read as NaN (5 in all)"));
+  CHECK_THAT(table_read("t,signal\n0,1\n#1,2\n2,3\n", named_signal()),
+             mentions("[2]: 1.0 3.0 warning") && mentions("t.csv:3: a row that starts with #"));
+  CHECK_THAT(table_read("id,signal\na,1\n#Total,1\n", named_signal()),
+             mentions("[1]: 1.0 warning"));
+  CHECK_THAT(table_read("t,signal\ns,V\n0,1.5\n", named_signal()),
+             mentions("[1]: 1.5 warning") && mentions("`skip: 2`"));
   CHECK_THAT(table_read("-1.5\n", {.dtype = DType::int8}), mentions("int8[1]: -1 warning"));
 }
 
@@ -191,6 +225,14 @@ TEST_CASE("a long table is the same across its blocks") {
   for (int row = 0; row < rows; ++row) expected += fmt::format(" {}.0", row);
   // The first decimal comma comes long after the rows that were sampled.
   CHECK((table_read(text + "b;0,5\r\n", named_signal()) == expected + " 0.5"));
+  CHECK((table_read(text + "END\r\n", named_signal()) ==
+         boost::replace_first_copy(expected, "60001", "60000")));
+  CHECK_THAT(table_read(text + "b;1.234\r\n", named_signal()), mentions("decimal: ','"));
+  CHECK_THAT(table_read(text + "Mean;1\r\n", named_signal()), mentions("rows: 60000"));
+  CHECK_THAT(table_read(text + "\xb5;1\r\n", named_signal()),
+             mentions(fmt::format("t.csv:{}: this line is not", 3 * rows + 2)));
+  const std::string first = table_read(text + "b;oops\r\n", {.column = "signal", .rows = 50'000});
+  CHECK((first.starts_with("float64[50000]: 0.0") && first.ends_with(" 49999.0")));
 }
 
 TEST_CASE("written text cannot become a formula") {

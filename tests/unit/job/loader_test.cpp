@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "job/job.hpp"
 #include "job/source_text.hpp"
 #include "support/catch.hpp"
@@ -103,7 +105,7 @@ TEST_CASE("what yaml-cpp would let pass is refused at its line") {
       {work + "  \tz: y\n", 3, "indented with a tab"},
       {work + "    z: y\n", 3, "check the indentation"},
       {work + "description: caf\xe9\n", 3, "not UTF-8"},
-      {std::string("\xff\xfes\0t\0", 6), 0, "UTF-16"},
+      {std::string("\xff\xfes\0t\0", 6), 1, "UTF-16"},
   });
 }
 
@@ -180,20 +182,23 @@ TEST_CASE("a job as editors save it is the same job") {
   const std::string clean = "stages:\n  größe:\n    expr: a + b\noutputs:\n  my file.npy: größe\n";
   const std::string essence = loaded(clean).essence;
   for (const std::string& saved : {
-           "\ufeff" + job::replaced(clean, "\n", "\r\n"),
-           job::replaced(clean, "\n", "\r"),
-           job::replaced(clean, "  ", "\t"),
-           job::replaced(clean, " ", "\u00a0"),
-           job::replaced(clean, "\n", " \t\n\t\n"),
-           job::replaced(clean, ": ", ":\t"),
-           "# caf\xe9\n---\n" + clean + "...\n",
+           "\ufeff" + boost::replace_all_copy(clean, "\n", "\r\n"),
+           boost::replace_all_copy(clean, "\n", "\r"),
+           boost::replace_all_copy(clean, "  ", "\t"),
+           boost::replace_all_copy(clean, "  ", "\u00a0\u00a0"),
+           boost::replace_all_copy(clean, ": ", ":\u00a0"),
+           boost::replace_all_copy(clean, "\n", " \t\n\t\n"),
+           boost::replace_all_copy(clean, ": ", ":\t"),
+           "# café\n---\n" + clean + "...\n",
            clean + "---\n",
            clean + "description: \u201cone\u201d\nparams: {n: 1}",
        }) {
     INFO(saved);
     CHECK(loaded(saved).essence == essence);
   }
-  CHECK(loaded(job::replaced(clean, "a + b", "a - b")).essence != essence);
+  CHECK(loaded(boost::replace_all_copy(clean, "a + b", "a - b")).essence != essence);
+  CHECK_NOTHROW(loaded(boost::replace_all_copy(clean, " ", "\u00a0")));
+  CHECK_THROWS_WITH(loaded(clean + "# caf\xe9\n"), mentions("not UTF-8"));
 }
 
 TEST_CASE("merged keys give way to the mapping's own, and to earlier merges") {
