@@ -1,33 +1,27 @@
 #include "batch/batch.hpp"
 
-#include <fmt/chrono.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
+#include <fstream>
 #include <map>
 
-#include "batch/failure.hpp"
-#include "batch/point_name.hpp"
+#include "batch/stored.hpp"
 #include "batch/summary.hpp"
-#include "core/machine.hpp"
+#include "formats/checksum.hpp"
+#include "report/failure.hpp"
+#include "report/json.hpp"
+#include "report/text.hpp"
 
 namespace flowrun::batch {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path job_folder(const fs::path& job, const Settings& settings) {
-  if (settings.out) return *settings.out;
-  const fs::path stem = job.stem();
-  return settings.out_root.value_or("results") /
-         (stem == "." || stem == ".." ? job.filename() : stem);
-}
-
 Entry load_entry(const fs::path& path, const Settings& settings) {
   Entry entry;
   entry.job.path = path;
   entry.fault = error_from([&] { entry.job = job::load_job(path); });
+  entry.file = std::make_shared<JobFile>(JobFile{path, entry.job.text});
+  entry.written_params = entry.job.params;
   entry.written_sweep = entry.job.sweep;
   std::error_code unknown;
   // A mistyped name should not leave a folder behind.
@@ -40,7 +34,9 @@ void assign(const Assignment& assignment, std::vector<Entry>& entries) {
   const auto has_it = [&](const Entry& entry) { return has_param(entry.job, assignment.name); };
   const bool is_known = std::ranges::any_of(entries, has_it);
   for (Entry& entry : entries) {
-    if (entry.fault || (is_known && !has_it(entry))) continue;
+    if (!entry.fault && is_known && !has_it(entry)) continue;
+    entry.assignments.push_back(assignment);
+    if (entry.fault) continue;
     entry.fault = error_from([&] { set_param(entry.job, assignment.name, assignment.value); });
     if (entry.fault) entry.folder.clear();
   }
@@ -63,22 +59,20 @@ void refuse_shared_folders(std::vector<Entry>& entries) {
 }
 
 std::vector<Task> tasks_of(const std::vector<Entry>& entries, const Shard& shard) {
+  constexpr std::int64_t most_tasks = std::int64_t{1} << 60;  // so that no sum overflows
   std::vector<Task> tasks;
-  std::int64_t number = 0;
+  std::int64_t point = shard.index;
   for (std::size_t k = 0; k < entries.size(); ++k) {
     const std::int64_t points = entries[k].fault ? 1 : point_count(entries[k].job);
-    for (std::int64_t point = 0; point < points; ++point) {
-      if (number++ % shard.count == shard.index) tasks.push_back({k, point});
-    }
+    for (; point < points; point += std::min(shard.count, most_tasks)) tasks.push_back({k, point});
+    point -= points;
   }
   return tasks;
 }
 
 std::vector<std::string> command_for(const Entry& entry, std::int64_t point, Settings settings) {
   settings.resume = false;
-  std::erase_if(settings.assignments, [&](const Assignment& assignment) {
-    return !entry.fault && !has_param(entry.job, assignment.name);
-  });
+  settings.assignments = entry.assignments;
   std::vector<std::string> words = arguments_for({entry.job.path}, settings);
   words.insert(words.begin(), "flowrun");
   if (entry.is_sweep()) {
@@ -87,18 +81,146 @@ std::vector<std::string> command_for(const Entry& entry, std::int64_t point, Set
   return words;
 }
 
-std::string time_now() {
-  const auto now = std::chrono::system_clock::now();
-  const auto microseconds = now.time_since_epoch() / std::chrono::microseconds(1);
-  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:06}Z",
-                     fmt::gmtime(std::chrono::system_clock::to_time_t(now)),
-                     microseconds % 1'000'000);
-}
+/// The file of --trace, which has all tasks of a batch on one time axis.
+class TraceFile {
+ public:
+  /// Opens it now, so that a bad path costs no run. Throws an Error rather than replace a file that
+  /// is no trace, as in `flowrun --trace a.yaml b.yaml`.
+  TraceFile(fs::path path, bool overwrite) : path_(std::move(path)) {
+    if (!overwrite && holds_something_else()) {
+      throw invalid("--trace would replace {}, which is no trace; rename one, or pass --overwrite",
+                    path_.string());
+    }
+    std::error_code told_by_open;
+    fs::create_directories(path_.parent_path(), told_by_open);
+    file_.open(path_);
+    if (!file_) throw invalid("{}", system_failure("--trace cannot open " + path_.string()).what());
+  }
 
-std::string host_name() {
-  std::array<char, 256> name{};
-  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
-}
+  /// For a task that began at `start`, as steady_seconds() counts, and has just ended.
+  void add_task(const std::string& name, double start, const std::vector<report::Span>& spans) {
+    const double offset = (start - origin_) * 1000;
+    spans_.push_back({name, "jobs", offset, (steady_seconds() - start) * 1000});
+    for (const report::Span& span : spans) spans_.emplace_back(span).start += offset;
+  }
+
+  /// Throws an Error where the write fails.
+  void close() {
+    write_trace(file_, std::move(spans_));
+    file_.close();
+    if (!file_) throw system_failure("cannot write the trace " + path_.string());
+  }
+
+ private:
+  [[nodiscard]] bool holds_something_else() const {
+    std::error_code unknown;
+    if (!fs::is_regular_file(path_, unknown) || fs::is_empty(path_, unknown)) return false;
+    std::string opening(report::trace_opening.size(), '\0');
+    std::ifstream(path_).read(opening.data(), std::ssize(opening));
+    return opening != report::trace_opening;
+  }
+
+  fs::path path_;
+  std::ofstream file_;
+  double origin_ = steady_seconds();
+  std::vector<report::Span> spans_;
+};
+
+class Execution {
+ public:
+  Execution(const Batch& batch, Listener& listener)
+      : batch_(batch), settings_(batch.settings), listener_(listener) {
+    if (settings_.trace) trace_.emplace(*settings_.trace, settings_.overwrite);
+  }
+
+  Status run() {
+    catch_interruptions();
+    auto task = batch_.tasks.begin();
+    for (std::size_t entry = 0; entry < batch_.entries.size(); ++entry) {
+      const bool is_reached = !interruption();
+      failures_.clear();
+      last_read_.reset();
+      for (; task != batch_.tasks.end() && task->entry == entry; ++task) take_task(*task);
+      if (is_reached && batch_.entries[entry].is_sweep() && settings_.action == Action::run) {
+        complain_of(error_from([&] { close_sweep(entry); }));
+      }
+    }
+    if (trace_) complain_of(error_from([&] { trace_->close(); }));
+    return worst_;
+  }
+
+ private:
+  void take_task(const Task& task) {
+    if (const auto cause = interruption()) {
+      worst_ = Status::error;
+      const Error error = cannot_run("not started: the batch was interrupted by {}", *cause);
+      listener_.abandoned(task, failed_report(batch_, task, error));
+      return;
+    }
+    const double start = steady_seconds();
+    Outcome outcome = outcome_of(task);
+    report::Report& report = outcome.report;
+    if (trace_) trace_->add_task(title_of(report), start, outcome.trace);
+    worst_ = std::max(worst_, report.status);
+    listener_.finished(task, report);
+    if (report.error && !report.point.empty()) {
+      failures_[report.point] = {.job = report.job,
+                                 .params = report.params,
+                                 .status = report.status,
+                                 .warnings = report.warnings,
+                                 .metrics = report.metrics,
+                                 .provenance = report.provenance,
+                                 .seconds = report.seconds};
+    }
+    if (!report.error) last_read_ = std::move(report.provenance);
+  }
+
+  Outcome outcome_of(const Task& task) {
+    const Request request = request_for(batch_, task);
+    const std::optional<Error>& fault = batch_.entries[task.entry].fault;
+    if (!fault) return worker_.run(request, [&](const Progress& now) { listener_.progress(now); });
+    Outcome outcome{failed_report(batch_, task, *fault)};
+    if (settings_.action == Action::run) store_failure(outcome.report, request);
+    return outcome;
+  }
+
+  void close_sweep(std::size_t position) {
+    const Entry& entry = batch_.entries[position];
+    report::Report fresh = first_report(request_for(batch_, {position}), entry.job);
+    if (last_read_ && !last_read_->globs.empty()) {
+      fresh.provenance.globs = last_read_->globs;
+      fresh.provenance.sources.insert(fresh.provenance.sources.end(),
+                                      last_read_->sources.begin() + 1, last_read_->sources.end());
+    }
+    if (const std::int64_t stale = write_summary(entry, fresh, failures_, settings_.overwrite)) {
+      listener_.warn(fmt::format(
+          "{} has {}, from another version of the job, its kernels or its inputs; run it with "
+          "--resume to bring all points up to date",
+          (entry.folder / summary_name).string(), report::counted(stale, "stale row")));
+    }
+    // A job that did not load has left a report here. Files there may be inputs of the sweep.
+    const auto failure = results::read_report(entry.folder / results::failed_name);
+    const auto listing = results::listing_of(failure.value_or(""));
+    if (listing && listing->outputs.empty() && listing->leftovers.empty()) {
+      results::clear_failure(entry.folder, {});
+    }
+  }
+
+  void complain_of(const std::optional<Error>& error) {
+    if (!error) return;
+    worst_ = std::max(worst_, error->status());
+    listener_.complain(*error);
+  }
+
+  const Batch& batch_;
+  const Settings& settings_;
+  Listener& listener_;
+  Worker worker_;
+  Status worst_ = Status::ok;
+  std::optional<TraceFile> trace_;
+  Failures failures_;                            ///< of the current entry
+  std::optional<report::Provenance> last_read_;  ///< likewise, of its last point that was ok
+};
 
 }  // namespace
 
@@ -109,51 +231,78 @@ Batch load_batch(const std::vector<fs::path>& jobs, const Settings& settings) {
   }
   Batch batch{.settings = settings};
   for (const fs::path& path : jobs) batch.entries.push_back(load_entry(path, settings));
+  require_as_submitted(batch, settings.submitted);
   refuse_shared_folders(batch.entries);
   for (const Assignment& assignment : settings.assignments) assign(assignment, batch.entries);
-  for (Entry& entry : batch.entries) {
-    if (!entry.is_sweep() || settings.overwrite) continue;
-    entry.fault = error_from([&] { require_room_for_summary(entry.folder); });
+  for (std::size_t k = 0; k < batch.entries.size(); ++k) {
+    Entry& entry = batch.entries[k];
+    if (!entry.is_sweep()) continue;
+    entry.point_names = PointNames(entry.job, entry.written_sweep, entry.folder);
+    if (settings.overwrite) continue;
+    entry.fault = error_from(
+        [&] { require_room_for_summary(entry, first_report(request_for(batch, {k}), entry.job)); });
+    if (entry.fault) entry.folder.clear();
   }
   batch.tasks = tasks_of(batch.entries, settings.shard);
   return batch;
 }
 
-fs::path folder_of(const Batch& batch, const Task& task) {
+Request request_for(const Batch& batch, const Task& task) {
   const Entry& entry = batch.entries[task.entry];
-  if (!entry.is_sweep()) return entry.folder;
-  return entry.folder / point_name(entry.job, params_at(entry.job, task.point));
+  Request request{.action = batch.settings.action,
+                  .job = entry.file,
+                  .options = batch.settings,
+                  .traces = batch.settings.trace.has_value(),
+                  .folder = entry.folder,
+                  .command = command_for(entry, task.point, batch.settings)};
+  if (entry.is_sweep()) {
+    request.params = swept_params_at(entry.job, entry.job.sweep, task.point);
+    std::vector<std::string> values;
+    for (const job::Param& param : request.params) values.push_back(param.value.written);
+    request.point = entry.point_names.of(values);
+    request.folder /= request.point;
+    request.sweep = std::to_string(task.entry);
+  }
+  std::unordered_set<std::string_view> were_set;
+  for (const Assignment& assignment : entry.assignments) were_set.insert(assignment.name);
+  for (const job::Param& param : entry.job.params) {
+    if (!param.swept && were_set.contains(param.name)) request.params.push_back(param);
+  }
+  return request;
 }
 
-report::Report first_report(const Batch& batch, const Task& task) {
-  const Entry& entry = batch.entries[task.entry];
-  report::Report report{.job = entry.job.path, .description = entry.job.description};
-  std::error_code unknown;
-  report.provenance = {.version = std::string(version()),
-                       .started = time_now(),
-                       .host = host_name(),
-                       .directory = fs::current_path(unknown),
-                       .command = command_for(entry, task.point, batch.settings)};
-  if (entry.fault) {
-    fail(report, *entry.fault);
-    return report;
-  }
-  const job::Params params = params_at(entry.job, task.point);
-  report.point = point_name(entry.job, params);
-  for (const job::Param& param : params) {
-    report.params.push_back({param.name, reported_value(param.value), param.swept});
-  }
+report::Report failed_report(const Batch& batch, const Task& task, const Error& error) {
+  report::Report report = first_report(request_for(batch, task), batch.entries[task.entry].job);
+  if (batch.entries[task.entry].fault) report.params.clear();
+  fail(report, error);
   return report;
 }
 
-report::Value reported_value(const job::ParamValue& value) {
-  if (const auto* number = std::get_if<Number>(&value.value)) return {*number};
-  if (const auto* text = std::get_if<std::string>(&value.value)) return {*text};
-  std::vector<report::Value> items;
-  for (const auto& item : std::get<std::vector<job::ParamValue>>(value.value)) {
-    items.push_back(reported_value(item));
+std::vector<Assignment> job_checksums(const Batch& batch) {
+  std::vector<Assignment> checksums;
+  for (const Entry& entry : batch.entries) {
+    checksums.push_back({entry.job.path, formats::checksum_of_bytes(entry.job.text)});
   }
-  return {items};
+  return checksums;
 }
+
+void require_as_submitted(const Batch& batch, const std::vector<Assignment>& submitted) {
+  if (submitted.empty()) return;
+  // For a job, what counts is the text that was loaded.
+  std::map<std::string, std::string> now;
+  for (const Assignment& job : job_checksums(batch)) now[job.name] = job.value;
+  for (const Assignment& file : submitted) {
+    if (!now.contains(file.name)) {
+      error_from([&] { now[file.name] = formats::checksum_of_file(file.name); });
+    }
+    if (now[file.name] == file.value) continue;
+    throw invalid(
+        "{} has changed since `flowrun submit`, so this task does not run; submit it again, with "
+        "--resume to keep the points that still hold",
+        file.name);
+  }
+}
+
+Status execute(const Batch& batch, Listener& listener) { return Execution(batch, listener).run(); }
 
 }  // namespace flowrun::batch

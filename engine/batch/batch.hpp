@@ -6,16 +6,20 @@
 #include <vector>
 
 #include "batch/settings.hpp"
-#include "job/job.hpp"
-#include "report/report.hpp"
+#include "batch/sweep.hpp"
+#include "batch/worker.hpp"
 
 namespace flowrun::batch {
 
 struct Entry {
-  job::Job job;  ///< after `--set`; of a job that did not load, only the path
+  std::shared_ptr<const JobFile> file;
+  job::Job job;                ///< after `--set`; of a job that did not load, only the path
+  job::Params written_params;  ///< before `--set`
   std::vector<job::SweepAxis> written_sweep;  ///< before `--set` narrowed it
+  std::vector<Assignment> assignments;        ///< those of `--set` that are for this job
   std::filesystem::path folder;               ///< empty where a fault leaves it none to write in
-  std::optional<Error> fault;                 ///< makes it one task, which fails
+  PointNames point_names;
+  std::optional<Error> fault;  ///< makes it one task, which fails
 
   [[nodiscard]] bool is_sweep() const { return !fault && !job.sweep.empty(); }
 };
@@ -34,12 +38,34 @@ struct Batch {
 /// Reads the job files. Throws an Error only for a fault of the command as a whole.
 Batch load_batch(const std::vector<std::filesystem::path>& jobs, const Settings& settings);
 
-/// Where a task's results go; empty where it has no such place.
-std::filesystem::path folder_of(const Batch& batch, const Task& task);
+Request request_for(const Batch& batch, const Task& task);
 
-/// What is known of a task before it starts: its names, params and command, and its job's fault.
-report::Report first_report(const Batch& batch, const Task& task);
+/// The report of a task that cannot start.
+report::Report failed_report(const Batch& batch, const Task& task, const Error& error);
 
-report::Value reported_value(const job::ParamValue& value);
+/// The job files with their checksums, for Settings::submitted.
+std::vector<Assignment> job_checksums(const Batch& batch);
+
+/// Throws an Error where one of these files, or of job_checksums, is no longer as it was submitted.
+void require_as_submitted(const Batch& batch, const std::vector<Assignment>& submitted);
+
+class Listener {
+ public:
+  virtual ~Listener() = default;
+
+  /// Several times a second, while a task runs.
+  virtual void progress(const Progress& progress) = 0;
+  /// Once for each task, in order.
+  virtual void finished(const Task& task, const report::Report& report) = 0;
+  /// In place of `finished`, for those that an interruption kept from starting.
+  virtual void abandoned(const Task& task, const report::Report& report) = 0;
+  /// These two belong to no task.
+  virtual void complain(const Error& error) = 0;
+  virtual void warn(const std::string& warning) = 0;
+};
+
+/// Runs every task in turn, and writes the sweeps' summaries and the trace. Returns the highest
+/// status. Throws an Error only before the first task.
+Status execute(const Batch& batch, Listener& listener);
 
 }  // namespace flowrun::batch

@@ -1,24 +1,69 @@
-// Observes one task inside the worker: keeps the board up to date, and notes what ran when.
+// Follows a run from inside the worker, and shows what is at work on a board: memory that the
+// supervisor shares and can still read after a crash.
 #pragma once
 
+#include <array>
+#include <atomic>
+#include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <string>
+#include <string_view>
 
-#include "batch/board.hpp"
 #include "ir/graph.hpp"
 #include "report/report.hpp"
 #include "run/observer.hpp"
 
 namespace flowrun::batch {
 
+/// A name with its line in the job. It has one writer, whose death never leaves it half written.
+class Label {
+ public:
+  void set(std::string_view text, int line = 0);
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] int line() const { return slots_[shown_ % 2].line; }
+
+ private:
+  struct Slot {
+    std::array<char, 1024> text{};
+    std::size_t length = 0;
+    int line = 0;
+  };
+  std::array<Slot, 2> slots_;
+  std::atomic<std::size_t> shown_ = 0;
+};
+
+struct Board {
+  static constexpr double never = std::numeric_limits<double>::infinity();
+
+  Label stage;  ///< empty between stages
+
+  std::atomic<double> deadline = never;  ///< as steady_seconds() counts
+  Label due_stage;                       ///< whose deadline that is
+  std::atomic<double> timeout = 0;       ///< of that stage
+
+  Label counted;
+  std::atomic<std::int64_t> done = 0;
+  std::atomic<std::int64_t> total = 0;
+};
+
+/// Stays shared with the processes that are forked afterwards.
+std::shared_ptr<Board> make_board();
+
+/// The same in every process, and never set back.
+double steady_seconds();
+
+/// Keeps the board up to date, and notes what ran when.
 class Monitor : public run::Observer {
  public:
   /// Times count from now. `on_planned` is called once, when the first run begins.
   Monitor(Board& board, bool traces, std::function<void()> on_planned);
 
-  /// Tells where in the job each stage is.
-  void introduce(const ir::Graph& graph);
+  /// Learns where in the job each stage is.
+  void note_lines(const ir::Graph& graph);
 
   void stage_begins(std::string_view stage, std::optional<double> timeout) override;
   /// Kills this process where the stage is past its timeout, as the supervisor was about to.
@@ -36,7 +81,7 @@ class Monitor : public run::Observer {
   [[nodiscard]] bool is_trace_full() const;
 
  private:
-  struct Account {
+  struct StageClock {
     std::string name;
     int line = 0;
     double timeout = Board::never;
@@ -49,9 +94,9 @@ class Monitor : public run::Observer {
     [[nodiscard]] double deadline() const { return since + timeout - spent; }
   };
 
-  Account& account_of(std::string_view stage);
-  void post();
-  void add_to_timeline(Account& account, double now);
+  StageClock& clock_of(std::string_view stage);
+  void update_board();
+  void add_to_timeline(StageClock& clock, double now);
 
   Board& board_;
   bool traces_;
@@ -60,8 +105,8 @@ class Monitor : public run::Observer {
 
   std::mutex mutex_;
   bool running_ = false;
-  std::map<std::string, Account, std::less<>> accounts_;
-  std::vector<Account*> at_work_;  ///< in the order in which they began
+  std::map<std::string, StageClock, std::less<>> clocks_;
+  std::vector<StageClock*> at_work_;  ///< in the order in which they began
   std::vector<report::Span> timeline_;
   std::vector<report::Span> trace_;
 };

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "batch/provenance.hpp"
 #include "batch/stored.hpp"
 #include "batch/summary.hpp"
+#include "formats/checksum.hpp"
 #include "report/html/page.hpp"
 #include "results/folder.hpp"
-#include "results/listing.hpp"
+#include "results/lock.hpp"
 
 namespace flowrun::batch {
 namespace {
@@ -32,10 +34,22 @@ std::vector<report::html::Run> runs_below(const fs::path& folder) {
   std::ranges::sort(places, [](const fs::path& first, const fs::path& second) {
     return strverscmp(first.c_str(), second.c_str()) < 0;
   });
+  const std::unordered_set<std::string> stale = stale_points(folder);
   std::vector<report::html::Run> runs;
   for (const fs::path& place : places) {
-    auto found = runs_in(place);
-    if (!found.empty()) runs.push_back(std::move(found.front()));
+    auto report = latest_report(place);
+    if (!report) continue;
+    const fs::path outputs = report->error ? place / results::failed_name : place;
+    runs.push_back({std::move(*report), outputs, stale.contains(place.filename())});
+  }
+  if (runs.empty()) return runs;
+  // A run that was killed has not brought the summary up to date.
+  const auto start = [](const auto& run) { return run.report.provenance.started; };
+  const report::Report newest = std::ranges::max_element(runs, {}, start)->report;
+  for (report::html::Run& run : runs) {
+    const bool are_points = !newest.point.empty() && !run.report.point.empty();
+    run.is_stale |=
+        are_points && !newest.provenance.sources.empty() && !is_same_content(run.report, newest);
   }
   return runs;
 }
@@ -62,16 +76,41 @@ std::string page_text(const fs::path& folder) {
   return run_page(own);
 }
 
+/// A page ends in a comment with the checksum of the rest.
+std::string seal_of(std::string_view page) {
+  return fmt::format("<!-- {} -->\n", formats::checksum_of_bytes(page));
+}
+
+bool is_own_page(std::string_view text) {
+  const std::string_view page = text.substr(0, text.rfind("<!-- "));
+  if (text.substr(page.size()) == seal_of(page)) return true;
+  // Release 1.0 wrote no checksum, and no generator either.
+  return text.starts_with(
+             "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+             "<meta name=\"viewport\"") &&
+         text.find(" - flowrun</title>\n<style>:root {") != text.npos &&
+         text.ends_with("</script></body></html>\n");
+}
+
 }  // namespace
 
-fs::path write_page(const fs::path& folder) {
+fs::path write_page(const fs::path& folder, bool overwrite) {
   if (!fs::is_directory(folder)) {
     throw invalid("{} is no folder; name a job's output folder, such as results/JOB",
                   folder.string());
   }
-  std::string text = page_text(folder);
-  results::rewrite(folder, "report.html", [&] { return std::move(text); });
-  return folder / "report.html";
+  const std::string text = page_text(folder);
+  fs::path path = folder / "report.html";
+  const results::FolderLock lock(folder);
+  if (!overwrite && results::entry_at(path) != results::Entry::absent &&
+      !is_own_page(results::read_file(path).value_or(""))) {
+    throw invalid(
+        "{} is in the way: flowrun did not write it, or it has been edited; move it, or pass "
+        "--overwrite to replace it",
+        path.string());
+  }
+  results::replace_file(path, text + seal_of(text));
+  return path;
 }
 
 }  // namespace flowrun::batch

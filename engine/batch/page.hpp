@@ -6,7 +6,7 @@
 namespace flowrun::batch {
 
 /// For a job's folder, a sweep's, or a root of several jobs' folders. Returns the page's path, or
-/// throws an Error where there are no reports.
-std::filesystem::path write_page(const std::filesystem::path& folder);
+/// throws an Error where there are no reports, or where it would replace a page of the user's.
+std::filesystem::path write_page(const std::filesystem::path& folder, bool overwrite);
 
 }  // namespace flowrun::batch

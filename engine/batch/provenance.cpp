@@ -4,10 +4,11 @@
 #include <map>
 #include <set>
 
-#include "core/machine.hpp"
 #include "core/text.hpp"
 #include "formats/checksum.hpp"
+#include "job/source_text.hpp"
 #include "report/json.hpp"
+#include "report/text.hpp"
 
 namespace flowrun::batch {
 namespace {
@@ -19,13 +20,16 @@ constexpr std::int64_t most_bytes_checksummed = 16 << 20;
 constexpr std::size_t most_files_checksummed = 1000;
 constexpr std::size_t most_files_listed = 32;
 
+/// Budgets, timeouts and repeats are left out: they decide whether results come, not which.
+constexpr std::array deciding_flags{"--backend", "--device", "--cross-check", "--sanitize"};
+
 std::vector<std::string> code_files(const graph::Blueprint& blueprint) {
   const std::set<fs::path> files(blueprint.kernel_files.begin(), blueprint.kernel_files.end());
   return {files.begin(), files.end()};
 }
 
 /// A missing file has an empty stamp.
-std::vector<formats::Stamp> stamps_of(const std::vector<std::string>& paths) {
+std::vector<formats::Stamp> stamps_of(std::span<const std::string> paths) {
   std::vector<formats::Stamp> stamps;
   stamps.reserve(paths.size());
   for (const std::string& path : paths)
@@ -45,102 +49,218 @@ std::string checksum_like(std::string_view like, std::string_view text) {
   return std::string(like.substr(0, like.find(':'))) + checksum.substr(checksum.find(':'));
 }
 
-/// No program can set a file's change time back.
+/// Each file by itself, or those of a folder together.
+void add_sources(const std::vector<report::Source>& files, bool by_folder,
+                 std::vector<report::Source>& sources) {
+  std::map<std::string, report::Source> folders;
+  for (const report::Source& file : files) {
+    // Others are listed singly, since no pattern could find them again.
+    if (!by_folder || file.role != "match") {
+      sources.push_back(file);
+      continue;
+    }
+    const std::size_t name_start = file.path.rfind('/') + 1;
+    const std::string pattern = file.path.substr(0, name_start) + '*';
+    report::Source& folder =
+        folders.try_emplace(pattern, report::Source{pattern, "", 0, 0, file.role}).first->second;
+    folder.checksum = checksum_like(
+        file.checksum, folder.checksum + file.path.substr(name_start) + ' ' + file.checksum);
+    ++folder.files;
+    folder.bytes += file.bytes;
+  }
+  for (auto& entry : folders) sources.push_back(std::move(entry.second));
+}
+
+/// Names count, because outputs are named after them. Folders do not, so that a project can move.
+std::string name_and_checksum(const report::Source& source) {
+  return source.path.substr(source.path.rfind('/') + 1) + ' ' + source.checksum;
+}
+
+report::Source summed_up(const std::string& pattern, std::span<const report::Source> files) {
+  report::Source sum{pattern, "", std::ssize(files), 0, "match"};
+  std::vector<std::string> lines;
+  for (const report::Source& file : files) {
+    lines.push_back(name_and_checksum(file));
+    sum.bytes += file.bytes;
+  }
+  std::ranges::sort(lines);
+  if (!files.empty()) sum.checksum = checksum_like(files.front().checksum, joined(lines, "/"));
+  return sum;
+}
+
+std::vector<report::Source> sources_of(std::span<const std::string> paths,
+                                       const std::vector<formats::Stamp>& stamps, const char* role,
+                                       bool by_content, ChecksumCache& cache) {
+  std::vector<report::Source> files;
+  for (std::size_t k = 0; k < paths.size(); ++k) {
+    files.push_back(
+        {paths[k], cache.checksum_of(paths[k], stamps[k], by_content), 1, stamps[k].size, role});
+  }
+  return files;
+}
+
+std::string fingerprint_of(const job::Job& job, const report::Report& report) {
+  std::vector<std::string> parts{report.provenance.version, report.provenance.content};
+  const auto in_names = params_in_names(job);
+  for (const report::Param& param : report.params) {
+    parts.insert(parts.end(), {param.name, value_text(param.value),
+                               in_names.contains(param.name) ? param.written : ""});
+  }
+  for (const char* flag : deciding_flags) parts.push_back(joined(flag_values(report, flag), "="));
+  for (const report::Source& source : report.provenance.sources) {
+    if (source.role != "job") parts.push_back(name_and_checksum(source));
+  }
+  return formats::checksum_of_bytes(joined(parts, "\n"));
+}
+
+std::string param_difference(const report::Report& stored, const report::Report& fresh,
+                             const job::Job& job) {
+  // Release 1.0 recorded no spellings, but its job is the same to the byte, so only --set can
+  // differ.
+  const bool has_spellings = !stored.provenance.content.empty();
+  const auto in_names = has_spellings ? params_in_names(job) : std::unordered_set<std::string>();
+  std::unordered_map<std::string_view, const report::Param*> before;
+  for (const report::Param& param : stored.params) before[param.name] = &param;
+  for (const report::Param& param : fresh.params) {
+    const auto old = before.extract(param.name);
+    if (!old) return fmt::format("the param '{}' is new", param.name);
+    if (is_same_param(*old.mapped(), param, in_names)) continue;
+    return fmt::format("the param '{}' was {:.60}, and is {:.60}", param.name,
+                       old.mapped()->written, param.written);
+  }
+  if (!before.empty()) return fmt::format("the param '{}' is gone", before.begin()->first);
+  const bool is_same = has_spellings || flag_values(stored, "--set") == flag_values(fresh, "--set");
+  return is_same ? "" : "--set has changed";
+}
+
+/// The first source of each is the job.
+std::string source_difference(const report::Provenance& stored, const report::Provenance& fresh) {
+  for (std::size_t k = 0; k < std::min(stored.globs.size(), fresh.globs.size()); ++k) {
+    if (stored.globs[k].files == fresh.globs[k].files) continue;
+    return fmt::format("{} matched {}, and now {}", fresh.globs[k].path,
+                       report::counted(stored.globs[k].files, "file"), fresh.globs[k].files);
+  }
+  if (stored.sources.size() != fresh.sources.size()) return "it reads other files than it did";
+  for (std::size_t k = 1; k < fresh.sources.size(); ++k) {
+    // A name that is not UTF-8 was stored with replacements.
+    if (report::json_string(name_and_checksum(stored.sources[k])) !=
+        report::json_string(name_and_checksum(fresh.sources[k]))) {
+      return fmt::format("{} has changed", fresh.sources[k].path);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
 std::string checksum_of_stamp(const formats::Stamp& stamp) {
   return checksum_like("stat",
                        fmt::format("{} {} {}", stamp.size, stamp.modified_ns, stamp.changed_ns));
 }
 
-/// Adds files to a report's sources, each by itself or those of a folder together. Returns a
-/// checksum of them all.
-std::string add_sources(const std::vector<std::string>& paths,
-                        const std::vector<formats::Stamp>& stamps, const auto& checksum_of,
-                        std::vector<report::Source>& sources) {
-  const bool by_folder = paths.size() > most_files_listed;
-  std::map<std::string, report::Source> folders;
-  std::string all;
-  for (std::size_t k = 0; k < paths.size(); ++k) {
-    const std::string checksum = checksum_of(paths[k], stamps[k]);
-    // Names count, because outputs are named after them. Folders do not, so that a project can
-    // move.
-    const std::size_t name_start = paths[k].rfind('/') + 1;
-    const std::string line = paths[k].substr(name_start) + ' ' + checksum;
-    all = formats::checksum_of_bytes(all + line);
-    if (!by_folder) {
-      sources.push_back({paths[k], checksum, 1, stamps[k].size});
-      continue;
-    }
-    const std::string pattern = paths[k].substr(0, name_start) + '*';
-    report::Source& folder =
-        folders.try_emplace(pattern, report::Source{pattern, "", 0}).first->second;
-    folder.checksum = checksum_like(checksum, folder.checksum + line);
-    ++folder.files;
-    folder.bytes += stamps[k].size;
+std::string ChecksumCache::checksum_of(const std::string& path, const formats::Stamp& stamp,
+                                       bool by_content) {
+  std::string now = checksum_of_stamp(stamp);
+  if (!by_content) return now;
+  auto& [stamped, checksum] = known[path];
+  if (stamped != now) {
+    if (!stamped.empty()) ++changes;
+    checksum = formats::checksum_of_file(path);
+    stamped = std::move(now);
   }
-  for (auto& entry : folders) sources.push_back(std::move(entry.second));
-  return all;
+  return checksum;
 }
 
-/// Budgets, timeouts and repeats are left out: they decide whether results come, not which.
-std::string deciding_text(const job::Job& job, const Settings& settings,
-                          const report::Report& report) {
-  report::Report params{.params = report.params};
-  return fmt::format("{}\n{}\n{}\n{} {} {} {}\n", version(),
-                     formats::checksum_of_bytes(job.essence), to_json(params),
-                     joined(settings.backends), settings.device.value_or(""), settings.cross_check,
-                     settings.sanitize);
-}
-
-}  // namespace
-
-const std::string& Ledger::checksum_of(const std::string& path, const formats::Stamp& stamp) {
-  Known& known = checksummed_[path];
-  if (known.checksum.empty() || known.stamp != stamp) {
-    if (!known.checksum.empty()) ++changes_;
-    known = {stamp, formats::checksum_of_file(path)};
-  }
-  return known.checksum;
-}
-
-void Ledger::record(const job::Job& job, const graph::Blueprint& blueprint,
-                    const Settings& settings, std::chrono::system_clock::time_point opened,
-                    report::Report& report) {
+std::vector<formats::Stamp> record_sources(const job::Job& job, const graph::Blueprint& blueprint,
+                                           std::chrono::system_clock::time_point opened,
+                                           ChecksumCache& cache, report::Report& report) {
+  report::Provenance& provenance = report.provenance;
   const std::vector<std::string> code = code_files(blueprint);
   const std::vector<formats::Stamp> code_stamps = stamps_of(code);
-  input_stamps_ = stamps_of(blueprint.input_files);
-  const bool reads_inputs = are_small(input_stamps_);
-  const auto by_content = [this](const std::string& path, const formats::Stamp& stamp) {
-    return checksum_of(path, stamp);
-  };
-  const auto of_input = [&](const std::string& path, const formats::Stamp& stamp) {
-    return reads_inputs ? by_content(path, stamp) : checksum_of_stamp(stamp);
-  };
+  add_sources(sources_of(code, code_stamps, "code", true, cache), false, provenance.sources);
 
-  std::vector<report::Source>& sources = report.provenance.sources;
-  sources = {{job.path, formats::checksum_of_bytes(job.text), 1, std::ssize(job.text)}};
-  std::string text = deciding_text(job, settings, report);
-  text += add_sources(code, code_stamps, by_content, sources);
-  text += add_sources(blueprint.input_files, input_stamps_, of_input, sources);
-  for (const std::string& path : blueprint.output_paths) text += '\n' + path;
+  std::vector<formats::Stamp> stamps = stamps_of(blueprint.input_files);
+  auto inputs = sources_of(blueprint.input_files, stamps, "input", are_small(stamps), cache);
+  for (const graph::Glob& glob : blueprint.globs) {
+    const auto matches = std::span(inputs).subspan(glob.first, glob.count);
+    for (report::Source& file : matches) file.role = "match";
+    provenance.globs.push_back(summed_up(glob.pattern.text, matches));
+  }
+  add_sources(inputs, inputs.size() > most_files_listed, provenance.sources);
 
   const auto is_newer = [&](const formats::Stamp& stamp) {
     return std::chrono::nanoseconds(stamp.changed_ns) > opened.time_since_epoch();
   };
-  if (std::ranges::none_of(code_stamps, is_newer) &&
-      std::ranges::none_of(input_stamps_, is_newer)) {
-    report.provenance.fingerprint = formats::checksum_of_bytes(text);
+  if (std::ranges::none_of(code_stamps, is_newer) && std::ranges::none_of(stamps, is_newer)) {
+    provenance.fingerprint = fingerprint_of(job, report);
+  }
+  return stamps;
+}
+
+void require_unchanged(const std::vector<std::string>& paths,
+                       const std::vector<formats::Stamp>& stamps) {
+  for (std::size_t k = 0; k < paths.size(); ++k) {
+    const auto now = formats::stamp_of(paths[k]);
+    if (!now || now->size != stamps[k].size || now->modified_ns != stamps[k].modified_ns) {
+      throw formats::changed_during_run(paths[k]);
+    }
   }
 }
 
-void Ledger::require_unchanged(const graph::Blueprint& blueprint) const {
-  for (std::size_t k = 0; k < input_stamps_.size(); ++k) {
-    const std::string& path = blueprint.input_files[k];
-    const formats::Stamp& before = input_stamps_[k];
-    const auto now = formats::stamp_of(path);
-    if (!now || now->size != before.size || now->modified_ns != before.modified_ns) {
-      throw formats::changed_during_run(path);
+report::Source glob_source(const std::string& pattern, std::span<const std::string> paths,
+                           bool by_content, ChecksumCache& cache) {
+  return summed_up(pattern, sources_of(paths, stamps_of(paths), "match", by_content, cache));
+}
+
+std::unordered_set<std::string> params_in_names(const job::Job& job) {
+  std::unordered_set<std::string> names;
+  const std::string& text = job.essence;
+  for (auto at = text.find('$'); at != text.npos; at = text.find('$', at + 1)) {
+    const char* start = text.c_str() + at + (text[at + 1] == '{' ? 2 : 1);
+    names.emplace(start, std::find_if_not(start, text.c_str() + text.size(), job::is_name_letter));
+  }
+  return names;
+}
+
+bool is_same_param(const report::Param& first, const report::Param& second,
+                   const std::unordered_set<std::string>& in_names) {
+  return report::to_json(first.value) == report::to_json(second.value) &&
+         (!in_names.contains(first.name) || first.written == second.written);
+}
+
+bool is_same_content(const report::Report& stored, const report::Report& fresh) {
+  const report::Provenance& before = stored.provenance;
+  if (!before.content.empty()) return before.content == fresh.provenance.content;
+  // Release 1.0 recorded only the checksum of the job's whole file.
+  return !before.sources.empty() &&
+         before.sources.front().checksum == fresh.provenance.sources.front().checksum;
+}
+
+std::vector<std::string> flag_values(const report::Report& report, std::string_view flag) {
+  std::vector<std::string> values;
+  for (const std::string& word : report.provenance.command) {
+    if (word.substr(0, word.find('=')) != flag) continue;
+    values.push_back(word.size() > flag.size() ? word.substr(flag.size() + 1) : "on");
+  }
+  return values;
+}
+
+std::string first_difference(const report::Report& stored, const report::Report& fresh,
+                             const job::Job& job) {
+  const report::Provenance& before = stored.provenance;
+  if (before.version != fresh.provenance.version) {
+    return fmt::format("flowrun {} made its results", before.version);
+  }
+  if (!is_same_content(stored, fresh)) return "the job has changed";
+  if (std::string text = param_difference(stored, fresh, job); !text.empty()) return text;
+  for (const char* flag : deciding_flags) {
+    if (flag_values(stored, flag) != flag_values(fresh, flag)) {
+      return fmt::format("{} has changed", flag);
     }
   }
+  if (std::string text = source_difference(before, fresh.provenance); !text.empty()) return text;
+  const bool is_settled = !before.fingerprint.empty() && !fresh.provenance.fingerprint.empty();
+  return is_settled ? "" : "one of its files changed while it was being opened";
 }
 
 }  // namespace flowrun::batch

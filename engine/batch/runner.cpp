@@ -2,30 +2,75 @@
 
 #include <sys/resource.h>
 
-#include <cstdio>
+#include <set>
 
-#include "batch/failure.hpp"
-#include "batch/kept_inputs.hpp"
-#include "batch/monitor.hpp"
 #include "batch/provenance.hpp"
 #include "batch/stored.hpp"
 #include "graph/receivers.hpp"
 #include "kernel/compiled_kernel.hpp"
-#include "report/json.hpp"
-#include "results/folder.hpp"
+#include "report/failure.hpp"
 #include "run/session.hpp"
 
 namespace flowrun::batch {
-namespace {
 
-/// What lasts from one task to the next.
-struct Workshop {
+/// The inputs that all points of a sweep share, so that a glob is listed and a table parsed once.
+class SharedInputs {
+ public:
+  /// For building a point of this sweep. Starts afresh for another sweep, or where a file changed.
+  graph::OpenInputs* open_for(const std::string& sweep) {
+    const bool is_confirmed = stamps_.size() == inputs_.size();
+    if (std::exchange(sweep_, sweep) != sweep || !is_confirmed || first_changed() != nullptr)
+      forget();
+    return sweep.empty() ? nullptr : &inputs_;
+  }
+
+  /// After building it. Throws an Error for a file that has changed since `open_for`.
+  void confirm() {
+    if (const std::string* path = first_changed()) throw formats::changed_during_run(*path);
+    for (const auto& [name, input] : inputs_) {
+      auto& stamps = stamps_[name];
+      if (!stamps.empty()) continue;
+      for (const std::string& path : input.files) stamps.push_back(formats::stamp_of(path));
+    }
+  }
+
+  void forget() {
+    inputs_.clear();
+    stamps_.clear();
+    ++generation_;
+  }
+
+  /// Work that was kept under another number may be of other files.
+  [[nodiscard]] std::int64_t generation() const { return generation_; }
+
+ private:
+  [[nodiscard]] const std::string* first_changed() const {
+    for (const auto& [name, stamps] : stamps_) {
+      const std::vector<std::string>& files = inputs_.at(name).files;
+      for (std::size_t k = 0; k < files.size(); ++k) {
+        if (formats::stamp_of(files[k]) != stamps[k]) return &files[k];
+      }
+    }
+    return nullptr;
+  }
+
+  std::string sweep_;
+  std::int64_t generation_ = 0;
+  graph::OpenInputs inputs_;
+  std::map<std::string, std::vector<std::optional<formats::Stamp>>> stamps_;  ///< by input and file
+};
+
+struct Runner::State {
   backend::Registry registry;
   run::Session session{registry};
-  Ledger ledger;
-  KeptInputs kept_inputs;
+  std::shared_ptr<const JobFile> job_file;  ///< that `job` was parsed from
+  job::Job job;
+  ChecksumCache checksums;
+  SharedInputs shared_inputs;
   results::Remover remover;
 };
+
+namespace {
 
 std::int64_t resident_peak() {
   rusage usage{};
@@ -33,114 +78,158 @@ std::int64_t resident_peak() {
   return usage.ru_maxrss * 1024;
 }
 
-class TaskRun {
+class JobRun {
  public:
-  TaskRun(const Batch& batch, const Task& task, Workshop& workshop, const Channel& channel,
-          Board& board)
-      : settings_(batch.settings),
-        entry_(batch.entries[task.entry]),
-        task_(task),
-        folder_(folder_of(batch, task)),
-        workshop_(workshop),
-        channel_(channel),
-        report_(first_report(batch, task)),
-        monitor_(board, settings_.trace.has_value(),
-                 [this] { channel_.send(Message::Kind::draft, to_json(report_)); }) {}
+  JobRun(const Request& request, Runner::State& state, Board& board,
+         const std::function<void(const report::Report&)>& on_planned)
+      : request_(request),
+        options_(request.options),
+        state_(state),
+        monitor_(board, request.traces, [this, &on_planned] { on_planned(report_); }) {}
 
-  void carry_out() {
+  Outcome outcome() && {
     attempt(report_, [&] {
+      parse();
       const graph::Blueprint blueprint = build();
-      if (settings_.check_only) {
-        check(blueprint);
-      } else if (!resume()) {
-        run(blueprint);
-      }
+      if (resume(blueprint)) return;
+      if (request_.action == Action::check) check(blueprint);
+      if (request_.action == Action::run) run(blueprint);
     });
     // An input may have changed between its opening and its first stamp.
-    if (report_.status == Status::invalid) workshop_.kept_inputs.forget();
-    if (report_.error && !settings_.check_only) keep_failure();
+    if (report_.status == Status::invalid) state_.shared_inputs.forget();
+    if (report_.error && request_.action == Action::run) keep_failure();
     staging_.reset();
-    if (monitor_.traces()) send_trace();
-    std::fflush(nullptr);
-    channel_.send(Message::Kind::report, to_json(report_));
+    if (monitor_.is_trace_full()) {
+      report_.warnings.push_back(fmt::format("the trace has only the first {} spans of this run",
+                                             monitor_.trace().size()));
+    }
+    return {std::move(report_), monitor_.trace()};
   }
 
  private:
+  void parse() {
+    const auto fault = error_from([&] {
+      if (state_.job_file == request_.job) return;
+      state_.job = job::parse_job(request_.job->text, request_.job->path);
+      state_.job_file = request_.job;
+    });
+    const job::Job unparsed{.path = request_.job->path};
+    report_ = first_report(request_, fault ? unparsed : state_.job);
+    if (fault) throw Error(*fault);
+  }
+
   graph::Blueprint build() {
     const auto opened = std::chrono::system_clock::now();
     const auto start = run::Clock::now();
-    graph::OpenInputs* kept = workshop_.kept_inputs.open_for(task_.entry);
     graph::Blueprint blueprint =
-        graph::build(entry_.job, params_at(entry_.job, task_.point),
-                     {.backends = settings_.backends,
-                      .device = settings_.device,
-                      .timeout = settings_.timeout,
-                      .cross_check = settings_.cross_check,
+        graph::build(state_.job, params_of(request_, state_.job),
+                     {.backends = options_.backends,
+                      .device = options_.device,
+                      .timeout = options_.timeout,
+                      .cross_check = options_.cross_check,
                       .all_backends = [this] { return backend_names(); },
                       .kernel_headers =
                           [this](const auto& call, const auto& stage) {
-                            return kernel::headers_of(call, stage, workshop_.registry);
+                            return kernel::headers_of(call, stage, state_.registry);
                           },
-                      .open_inputs = entry_.is_sweep() ? kept : nullptr});
+                      .open_inputs = state_.shared_inputs.open_for(request_.sweep)});
     report_.warnings = blueprint.warnings;
-    monitor_.introduce(blueprint.graph);
-    workshop_.ledger.record(entry_.job, blueprint, settings_, opened, report_);
-    workshop_.kept_inputs.confirm();
+    monitor_.note_lines(blueprint.graph);
+    input_stamps_ = record_sources(state_.job, blueprint, opened, state_.checksums, report_);
+    state_.shared_inputs.confirm();
+    for (const graph::Glob& glob : blueprint.globs) {
+      require_no_own_outputs(
+          glob.pattern, std::span(blueprint.input_files).subspan(glob.first, glob.count),
+          request_.point.empty() ? request_.folder : request_.folder.parent_path(), report_);
+    }
     monitor_.span(run::Activity::reading, "opening the inputs", start, run::Clock::now());
     return blueprint;
   }
 
   std::vector<std::string> backend_names() {
     std::vector<std::string> names;
-    for (const backend::Plugin* plugin : workshop_.registry.all()) names.push_back(plugin->name());
+    for (const backend::Plugin* plugin : state_.registry.all()) names.push_back(plugin->name());
     return names;
+  }
+
+  std::optional<std::string> plugin_version(const std::string& name) {
+    const backend::Plugin* plugin = state_.registry.find(name);
+    if (plugin == nullptr) return std::nullopt;
+    return plugin->table().version == nullptr ? "" : plugin->table().version;
   }
 
   [[nodiscard]] run::Options run_options() const {
     const std::string sweep = fmt::format(
-        "{} {} {}", task_.entry, workshop_.kept_inputs.generation(), workshop_.ledger.changes());
-    return {.memory = settings_.memory,
-            .runs = settings_.runs,
-            .sanitize = settings_.sanitize,
-            .sweep = entry_.is_sweep() ? sweep : ""};
+        "{} {} {}", request_.sweep, state_.shared_inputs.generation(), state_.checksums.changes);
+    return {.memory = options_.memory,
+            .runs = options_.runs,
+            .sanitize = options_.sanitize,
+            .sweep = request_.sweep.empty() ? "" : sweep};
   }
 
-  void check(const graph::Blueprint& blueprint) {
-    workshop_.session.check(blueprint.graph, run_options(), monitor_, report_);
-    review_cross_checks(blueprint, report_);
-    results::require_room(folder_, blueprint.output_paths, settings_.overwrite);
-    results::require_space(folder_, blueprint.least_output_bytes);
+  [[nodiscard]] results::Access access(const graph::Blueprint& blueprint) const {
+    results::Access access = access_for(request_, report_);
+    access.outputs = blueprint.output_paths;
+    access.inputs = blueprint.input_files;
+    return access;
   }
 
-  bool resume() {
-    if (!settings_.resume) return false;
-    auto finished = finished_report(folder_, report_.provenance.fingerprint);
-    if (!finished) return false;
-    results::clear_failure(folder_);
-    finished->job = report_.job;
-    finished->description = report_.description;
-    report_ = std::move(*finished);
+  /// Takes the report of results that need no new run, or else notes why they do.
+  bool resume(const graph::Blueprint& blueprint) {
+    if (!options_.resume) return false;
+    if (request_.action == Action::run) results::tidy(request_.folder);
+    auto stored = stored_report(request_.folder);
+    if (stored && !is_same_job(*stored, request_.folder, report_)) stored.reset();
+    report_.rerun_reason =
+        reason_to_run(stored, request_.folder, report_, state_.job, blueprint.output_paths,
+                      [this](const std::string& name) { return plugin_version(name); });
+    if (!report_.rerun_reason.empty()) return false;
+    if (request_.action == Action::run) results::clear_failure(request_.folder, access(blueprint));
+    stored->job = report_.job;
+    stored->description = report_.description;
+    stored->resumed = true;
+    stored->rerun_reason.clear();
+    report_ = std::move(*stored);
     return true;
   }
 
+  void check(const graph::Blueprint& blueprint) {
+    state_.session.check(blueprint.graph, run_options(), monitor_, report_);
+    review_cross_checks(blueprint, report_);
+    results::require_room(request_.folder, access(blueprint));
+    results::require_space(request_.folder, blueprint.least_output_bytes);
+  }
+
   void run(const graph::Blueprint& blueprint) {
-    staging_.emplace(folder_, blueprint.output_paths, settings_.overwrite, &workshop_.remover);
-    results::require_space(folder_, blueprint.least_output_bytes);
+    staging_.emplace(request_.folder, access(blueprint), &state_.remover);
+    results::require_space(request_.folder, blueprint.least_output_bytes);
     compute(blueprint);
     if (report_.error) return;
     add_measurements();
     const auto start = run::Clock::now();
-    staging_->publish(stored_text(report_), blueprint.input_files);
+    staging_->publish(stored_text(report_));
     monitor_.span(run::Activity::writing, "publishing", start, run::Clock::now());
   }
 
   void compute(const graph::Blueprint& blueprint) {
     graph::Receivers receivers(blueprint, staging_->path());
     attempt(report_, [&] {
-      workshop_.session.run(blueprint.graph, receivers.sinks(), run_options(), monitor_, report_);
-      workshop_.ledger.require_unchanged(blueprint);
+      state_.session.run(blueprint.graph, receivers.sinks(), run_options(), monitor_, report_);
+      require_unchanged(blueprint.input_files, input_stamps_);
     });
     receivers.finish(report_);
+    record_plugins();
+  }
+
+  void record_plugins() {
+    std::set<std::string> names;
+    for (const auto* stages : {&report_.inputs, &report_.stages, &report_.derived}) {
+      for (const report::Stage& stage : *stages) names.insert(stage.backend);
+    }
+    for (const std::string& name : names) {
+      if (name.empty() || name == "mixed") continue;
+      report_.provenance.plugins.push_back({name, plugin_version(name).value_or("")});
+    }
   }
 
   void keep_failure() {
@@ -148,7 +237,7 @@ class TaskRun {
     if (staging_) {
       store_failure(report_, [&](const std::string& text) { staging_->publish_failure(text); });
     } else {
-      store_failure(report_, folder_);
+      store_failure(report_, request_);
     }
   }
 
@@ -158,32 +247,24 @@ class TaskRun {
     report_.seconds = monitor_.seconds();
   }
 
-  void send_trace() {
-    if (monitor_.is_trace_full()) {
-      report_.warnings.push_back(fmt::format("the trace has only the first {} spans of this run",
-                                             monitor_.trace().size()));
-    }
-    channel_.send(Message::Kind::trace, to_json(report::Report{.timeline = monitor_.trace()}));
-  }
-
-  const Settings& settings_;
-  const Entry& entry_;
-  Task task_;
-  std::filesystem::path folder_;
-  Workshop& workshop_;
-  const Channel& channel_;
+  const Request& request_;
+  const Options& options_;
+  Runner::State& state_;
   report::Report report_;
   Monitor monitor_;
+  std::vector<formats::Stamp> input_stamps_;
   std::optional<results::Staging> staging_;
 };
 
 }  // namespace
 
-void serve(const Batch& batch, const Channel& channel, Board& board) {
-  Workshop workshop;
-  while (const auto message = channel.receive()) {
-    TaskRun(batch, batch.tasks.at(std::stoul(message->text)), workshop, channel, board).carry_out();
-  }
+Runner::Runner() : state_(std::make_unique<State>()) {}
+
+Runner::~Runner() = default;
+
+Outcome Runner::run(const Request& request, Board& board,
+                    const std::function<void(const report::Report&)>& on_planned) {
+  return JobRun(request, *state_, board, on_planned).outcome();
 }
 
 }  // namespace flowrun::batch

@@ -1,5 +1,6 @@
 #include "batch/settings.hpp"
 
+#include <boost/algorithm/string/trim.hpp>
 #include <charconv>
 #include <cmath>
 #include <sstream>
@@ -26,12 +27,6 @@ std::optional<Value> whole_text_as(std::string_view text) {
   return text.empty() ? value : std::nullopt;
 }
 
-std::string without_margins(std::string_view text) {
-  const auto first = text.find_first_not_of(' ');
-  if (first == std::string_view::npos) return {};
-  return std::string(text.substr(first, text.find_last_not_of(' ') + 1 - first));
-}
-
 std::optional<double> bytes_per(const std::string& unit) {
   if (unit.empty() || unit == "b") return 1;
   const auto power = std::string_view("kmgt").find(unit.front());
@@ -42,19 +37,27 @@ std::optional<double> bytes_per(const std::string& unit) {
 
 }  // namespace
 
+std::filesystem::path job_folder(const std::filesystem::path& job, const Settings& settings) {
+  if (settings.out) return *settings.out;
+  const std::filesystem::path stem = job.stem();
+  return settings.out_root.value_or("results") /
+         (stem == "." || stem == ".." ? job.filename() : stem);
+}
+
 Assignment parse_assignment(std::string_view text) {
   const auto equals = text.find('=');
   if (equals == 0 || equals == std::string_view::npos) {
     throw invalid("--set takes NAME=VALUE, such as sigma=2.5, not '{}'", text);
   }
-  return {without_margins(text.substr(0, equals)), std::string(text.substr(equals + 1))};
+  return {boost::trim_copy(std::string(text.substr(0, equals))),
+          std::string(text.substr(equals + 1))};
 }
 
 std::vector<std::string> parse_backends(std::string_view text) {
   std::vector<std::string> names;
   std::istringstream list(std::string(text) + ',');
   for (std::string name; std::getline(list, name, ',');) {
-    names.push_back(without_margins(name));
+    names.push_back(boost::trim_copy(name));
     if (names.back().empty()) {
       throw invalid("--backend takes names with commas between, such as opencl-gpu,eigen, not '{}'",
                     text);
@@ -72,7 +75,8 @@ double parse_seconds(std::string_view text) {
 std::int64_t parse_size(std::string_view text) {
   std::string_view unit = text;
   const double amount = take_number<double>(unit).value_or(0);
-  const double bytes = amount * bytes_per(lowercase(without_margins(unit))).value_or(0);
+  const double bytes =
+      amount * bytes_per(lowercase(boost::trim_copy(std::string(unit)))).value_or(0);
   if (bytes >= 1 && bytes < 0x1p62) return static_cast<std::int64_t>(bytes);
   throw invalid("--memory takes a size such as 512M or 1.5G, not '{}'", text);
 }

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "batch/request.hpp"
+
 namespace flowrun::batch {
 
 struct Assignment {
@@ -21,24 +23,20 @@ struct Shard {
   std::int64_t count = 1;
 };
 
-struct Settings {
+struct Settings : Options {
   std::optional<std::filesystem::path> out;
   std::optional<std::filesystem::path> out_root;
   std::vector<Assignment> assignments;
-  std::vector<std::string> backends;
-  std::optional<std::string> device;
-  std::optional<double> timeout;
-  std::optional<std::int64_t> memory;
-  int runs = 1;
-  bool overwrite = false;
-  bool cross_check = false;
-  bool sanitize = false;
-  bool resume = false;
 
   Shard shard;
   std::optional<std::filesystem::path> trace;
-  bool check_only = false;
+  Action action = Action::run;
+  /// Files with the checksums that they had at `flowrun submit`. Its tasks run only on those.
+  std::vector<Assignment> submitted;
 };
+
+/// Where the results of a job go, or the folders of its points.
+std::filesystem::path job_folder(const std::filesystem::path& job, const Settings& settings);
 
 // Each reads one flag's value, or throws an Error that shows a good one.
 Assignment parse_assignment(std::string_view text);
@@ -48,7 +46,7 @@ std::int64_t parse_size(std::string_view text);
 int parse_runs(std::string_view text);
 Shard parse_shard(std::string_view text);
 
-/// The arguments that run these jobs with these settings, up to `resume`.
+/// The arguments that run these jobs with these settings, less those from `shard` on.
 std::vector<std::string> arguments_for(const std::vector<std::filesystem::path>& jobs,
                                        const Settings& settings);
 

@@ -1,11 +1,18 @@
 #include "batch/slurm.hpp"
 
-#include <algorithm>
-#include <cstdlib>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#include "batch/failure.hpp"
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <map>
+
 #include "batch/stored.hpp"
-#include "batch/subprocess.hpp"
+#include "formats/io/file.hpp"
+#include "report/failure.hpp"
 #include "report/text.hpp"
 
 namespace flowrun::batch {
@@ -13,15 +20,58 @@ namespace {
 
 namespace fs = std::filesystem;
 
+using formats::Descriptor;
+
+/// Unlike a pipe, it never makes one process wait for the other.
+Descriptor file_in_memory(std::string_view content) {
+  Descriptor file(memfd_create("flowrun", MFD_CLOEXEC));
+  if (pwrite(file.number(), content.data(), content.size(), 0) != std::ssize(content)) {
+    throw system_failure("cannot make a file in memory");
+  }
+  return file;
+}
+
+/// Runs it without a shell. Its standard output goes to the file descriptor `output`. Returns its
+/// exit code, or 128 plus the signal that ended it.
+int run_program(std::vector<std::string> command, std::string_view input, int output) {
+  std::vector<char*> words(command.size() + 1);
+  for (std::size_t k = 0; k < command.size(); ++k) words[k] = command[k].data();
+  const Descriptor source = file_in_memory(input);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, source.number(), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  pid_t process = 0;
+  const int failure = posix_spawnp(&process, words[0], &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  errno = failure;
+  int status = 0;
+  if (failure != 0 || TEMP_FAILURE_RETRY(waitpid(process, &status, 0)) < 0) {
+    throw system_failure(fmt::format("cannot run {} (is it installed, and on PATH?)", command[0]));
+  }
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+std::string output_of(const std::vector<std::string>& command) {
+  const Descriptor file = file_in_memory("");
+  run_program(command, "", file.number());
+  std::string text(static_cast<std::size_t>(lseek(file.number(), 0, SEEK_END)), '\0');
+  if (pread(file.number(), text.data(), text.size(), 0) != std::ssize(text)) {
+    throw system_failure("cannot read the output of " + command[0]);
+  }
+  return text;
+}
+
 constexpr std::int64_t default_array_limit = 1001;
 
 /// Slurm sets these variables only where it gave GPUs. Without them, a task could take a GPU that
-/// belongs to someone else's job.
+/// belongs to someone else's job. The OpenCL backend refuses all GPUs then, whatever its drivers
+/// heed; the variables are for other plugins.
 constexpr std::string_view script_pattern = R"(#!/bin/sh
 #SBATCH --job-name=flowrun
 #SBATCH --array=0-{last}
 if [ -z "$SLURM_JOB_GPUS$SLURM_GPUS_ON_NODE" ]; then
-  export CUDA_VISIBLE_DEVICES=-1 ROCR_VISIBLE_DEVICES=-1 GPU_DEVICE_ORDINAL=-1
+  export CUDA_VISIBLE_DEVICES=-1 ROCR_VISIBLE_DEVICES=-1 GPU_DEVICE_ORDINAL=-1 ZE_AFFINITY_MASK=-1
 fi
 {enter} || exit 3
 exec {command} --shard "$SLURM_ARRAY_TASK_ID/{shards}"
@@ -77,11 +127,32 @@ std::int64_t shards_in(const std::string& indices, std::int64_t limit) {
   return last + 1;
 }
 
-std::string script_for(const Batch& batch, std::int64_t shards) {
+/// The jobs, and the kernels and headers of each one's first point.
+std::vector<Assignment> files_to_submit(const Batch& batch) {
+  std::vector<Assignment> files = job_checksums(batch);
+  Worker worker;
+  for (std::size_t entry = 0; entry < batch.entries.size(); ++entry) {
+    Request request = request_for(batch, {entry});
+    request.action = Action::inspect;
+    request.options.resume = false;
+    // A fault is left for the tasks to tell: an earlier Slurm job may yet write the inputs.
+    const report::Report report = worker.run(request).report;
+    for (const report::Source& source : report.provenance.sources) {
+      if (source.role == "code") files.push_back({source.path, source.checksum});
+    }
+  }
+  return files;
+}
+
+std::string script_for(const Batch& batch, std::int64_t shards,
+                       const std::vector<Assignment>& submitted) {
   std::vector<fs::path> jobs;
   for (const Entry& entry : batch.entries) jobs.push_back(entry.job.path);
   std::vector<std::string> command = arguments_for(jobs, batch.settings);
   command.insert(command.begin(), fs::read_symlink("/proc/self/exe"));
+  for (const Assignment& file : submitted) {
+    command.push_back(fmt::format("--submitted={}={}", file.value, file.name));
+  }
   return fmt::format(script_pattern, fmt::arg("last", shards - 1), fmt::arg("shards", shards),
                      fmt::arg("enter", report::shell_line({"cd", fs::current_path()})),
                      fmt::arg("command", report::shell_line(command)));
@@ -96,21 +167,71 @@ Error sbatch_failure(int code) {
   return cannot_run("sbatch exited with code {}; see its message above, or the tasks' logs", code);
 }
 
-std::string start_of(const std::optional<report::Report>& report) {
-  return report ? report->provenance.started : "";
+/// NFS remembers for up to a minute that a name was missing. Listing a folder makes it ask the
+/// server again, and leaves no such memory.
+bool is_listed(const fs::path& folder, const fs::path& name) {
+  return std::ranges::count(names_in(folder), name.native()) > 0;
 }
 
-/// A report that was there before belongs to this array only where --resume has kept it.
-report::Report report_from_array(const Batch& batch, const Task& task, const std::string& before) {
-  if (auto report = latest_report(folder_of(batch, task))) {
-    report->resumed = start_of(report) == before;
-    if (!report->resumed || (batch.settings.resume && report->status == Status::ok)) return *report;
+/// Reads the reports of an array's tasks, and looks up no name that its folder does not list.
+class ReportFinder {
+ public:
+  std::optional<report::Report> latest(const fs::path& folder) {
+    if (!exists(fs::absolute(folder).lexically_normal())) return std::nullopt;
+    for (const fs::path& place : {folder / results::failed_name, folder}) {
+      const bool is_there = place == folder || is_listed(folder, results::failed_name);
+      if (!is_there || !is_listed(place, results::report_name)) continue;
+      if (auto report = stored_report(place)) return report;
+    }
+    return std::nullopt;
   }
-  report::Report missing = first_report(batch, task);
-  fail(missing, cannot_run("Slurm did not run it to its end; see the array's slurm-*.out files, "
-                           "and submit again with --resume"));
-  return missing;
-}
+
+ private:
+  /// A folder that cannot be listed may still be entered.
+  bool exists(const fs::path& path) {
+    if (!path.has_relative_path()) return true;
+    const fs::path parent = path.parent_path();
+    if (!exists(parent)) return false;
+    if (!path.has_filename() || access(parent.c_str(), R_OK) != 0) return true;
+    const auto [listing, is_new] = listings_.try_emplace(parent);
+    if (is_new) {
+      for (std::string& name : names_in(parent)) listing->second.insert(std::move(name));
+    }
+    return listing->second.contains(path.filename());
+  }
+
+  std::map<fs::path, std::unordered_set<std::string>> listings_;
+};
+
+/// Judges a task by the report that it left, once the array has ended.
+class ArrayResults {
+ public:
+  explicit ArrayResults(const Batch& batch) : batch_(batch) {
+    ReportFinder before;
+    for (const Task& task : batch.tasks) {
+      const auto report = before.latest(request_for(batch, task).folder);
+      earlier_starts_.push_back(report ? report->provenance.started : "");
+    }
+  }
+
+  /// Nothing where the task did not run to its end.
+  std::optional<report::Report> report_of(std::size_t position, bool all_ended_well) {
+    Request request = request_for(batch_, batch_.tasks[position]);
+    auto report = after_.latest(request.folder);
+    if (report && report->provenance.started != earlier_starts_[position]) return report;
+    if (!report || !batch_.settings.resume || report->status != Status::ok) return std::nullopt;
+    // The report was there before. Either --resume has kept it, or its task never came to it.
+    request.action = Action::inspect;
+    report->resumed = all_ended_well || worker_.run(request).report.resumed;
+    return report->resumed ? report : std::nullopt;
+  }
+
+ private:
+  const Batch& batch_;
+  std::vector<std::string> earlier_starts_;
+  ReportFinder after_;
+  Worker worker_;
+};
 
 }  // namespace
 
@@ -131,7 +252,8 @@ ArrayJob plan_array(const Batch& batch, const std::vector<std::string>& sbatch_a
   const auto chosen = array_argument(sbatch_arguments);
   const std::int64_t shards =
       chosen ? shards_in(*chosen, limit) : std::min<std::int64_t>(std::ssize(batch.tasks), limit);
-  return {shards, script_for(batch, shards), sbatch_arguments};
+  const std::vector<Assignment> submitted = files_to_submit(batch);
+  return {shards, script_for(batch, shards, submitted), sbatch_arguments, submitted};
 }
 
 void submit(const ArrayJob& array, int output) {
@@ -140,14 +262,18 @@ void submit(const ArrayJob& array, int output) {
 }
 
 Status submit_and_wait(const ArrayJob& array, int output, const Batch& batch, Listener& listener) {
-  std::vector<std::string> starts;
-  for (const Task& task : batch.tasks)
-    starts.push_back(start_of(latest_report(folder_of(batch, task))));
+  ArrayResults results(batch);
   // sbatch gives 1 for a refusal, a wrong result and a killed task alike, so the reports decide.
   const int code = call_sbatch({"sbatch", "--wait"}, array, output);
+  const Error not_run =
+      error_from([&] { require_as_submitted({}, array.submitted); })
+          .value_or(cannot_run("Slurm did not run it to its end; see the array's slurm-*.out "
+                               "files, and submit again with --resume"));
   Status worst = Status::ok;
   for (std::size_t k = 0; k < batch.tasks.size(); ++k) {
-    const report::Report report = report_from_array(batch, batch.tasks[k], starts[k]);
+    auto found = results.report_of(k, code == 0);
+    const report::Report report =
+        found ? std::move(*found) : failed_report(batch, batch.tasks[k], not_run);
     worst = std::max(worst, report.status);
     listener.finished(batch.tasks[k], report);
   }

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "batch/batch.hpp"
-#include "batch/execution.hpp"
 
 namespace flowrun::batch {
 
@@ -13,13 +12,14 @@ struct ArrayJob {
   std::int64_t shards = 0;
   std::string script;
   std::vector<std::string> sbatch_arguments;
+  std::vector<Assignment> submitted;  ///< as in Settings
 };
 
 /// The most tasks in one array, from the output of `scontrol show config`.
 std::int64_t array_limit(const std::string& configuration);
 
 /// One shard for each task, as far as the cluster allows, or as many as an `--array` among the
-/// arguments has. Throws an Error for a job that is at fault.
+/// arguments has. Throws an Error for a job that is at fault. It forks a Worker.
 ArrayJob plan_array(const Batch& batch, const std::vector<std::string>& sbatch_arguments);
 
 /// Hands it to sbatch, whose answer goes to the file descriptor `output`. Throws an Error where

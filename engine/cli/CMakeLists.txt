@@ -1,9 +1,11 @@
+find_package(Boost REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
 flowrun_layer(cli EXCEPT main.cpp
   USES flowrun_batch
-  PRIVATELY flowrun_conformance flowrun_ops CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog)
+  PRIVATELY flowrun_conformance flowrun_ops Boost::headers CLI11::CLI11
+    nlohmann_json::nlohmann_json spdlog::spdlog)
 
 add_executable(flowrun main.cpp)
 target_link_libraries(flowrun PRIVATE flowrun_cli)

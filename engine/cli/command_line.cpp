@@ -40,7 +40,8 @@ void add_job_flags(CLI::App& app, batch::Settings& settings) {
                   [&](Text text) { settings.out = text; });
   add_valued_flag(app, "--out-root", "ROOT", "Where each job gets its folder (default: results)",
                   [&](Text text) { settings.out_root = text; });
-  app.add_flag("--overwrite", settings.overwrite, "Replace files that flowrun did not write");
+  app.add_flag("--overwrite", settings.overwrite,
+               "Replace your own files, or another job's results");
   add_valued_flag(app, "--set", "NAME=VALUE", "Override a param; may be repeated", [&](Text text) {
     settings.assignments.push_back(batch::parse_assignment(text));
   });
@@ -61,6 +62,12 @@ void add_job_flags(CLI::App& app, batch::Settings& settings) {
                   [&](Text text) { settings.shard = batch::parse_shard(text); });
   add_valued_flag(app, "--trace", "FILE", "Write a Chrome trace",
                   [&](Text text) { settings.trace = text; });
+  // For the script of `submit` alone, so the help leaves it out.
+  add_valued_flag(app, "--submitted", "CHECKSUM=FILE", "", [&](Text text) {
+    const batch::Assignment file = batch::parse_assignment(text);
+    settings.submitted.push_back({file.value, file.name});
+  });
+  app.get_option("--submitted")->group("");
 }
 
 class CommandLine {
@@ -116,7 +123,7 @@ class CommandLine {
   void add_job_commands() {
     add_jobs(add_command(app_, "check", "Plan jobs and show the plan, without running them",
                          [this] {
-                           request_.settings.check_only = true;
+                           request_.settings.action = batch::Action::check;
                            return run_command(request_);
                          }))
         ->required();
@@ -128,9 +135,12 @@ class CommandLine {
     submit.add_flag("--wait", submission_.wait, "Wait, and exit with the batch's code");
     submit.footer("Whatever follows -- goes to sbatch, as in: -- --time=30 --array=0-7");
 
-    add_command(app_, "report", "Write DIR/report.html", [this] { return report_command(path_); })
-        .add_option("DIR", path_, "An output folder")
-        ->required();
+    CLI::App& report = add_command(app_, "report", "Write DIR/report.html", [this] {
+      return report_command(path_, request_.settings.overwrite);
+    });
+    report.add_option("DIR", path_, "An output folder")->required();
+    report.add_flag("--overwrite", request_.settings.overwrite,
+                    "Replace a page that flowrun did not write");
   }
 
   void add_device_commands() {

@@ -24,7 +24,7 @@ struct SubmitRequest {
 
 int run_command(const JobRequest& request);
 int submit_command(const JobRequest& request, const SubmitRequest& submission);
-int report_command(const std::filesystem::path& folder);
+int report_command(const std::filesystem::path& folder, bool overwrite);
 
 /// Writes a starter job, or copies a shipped example. Replaces no file.
 int new_command(const std::optional<std::string>& example, const std::filesystem::path& folder);

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "batch/summary.hpp"
+#include "batch/stored.hpp"
 #include "cli/log.hpp"
 #include "core/text.hpp"
 #include "report/json.hpp"
@@ -120,7 +120,8 @@ void ProgressBar::erase() {
 
 void ProgressBar::draw(const RateMeter& meter) {
   // The figures matter more than the bar, which takes the room that they leave.
-  const std::string figures = fmt::format("{:3.0f}% {}", meter.fraction() * 100, meter.text());
+  const std::string figures =
+      fmt::format("{:3.0f}% {}", meter.fraction() * 100, report::printable(meter.text()));
   const std::ptrdiff_t taken = std::ssize(figures) + std::ssize("[] ");
   const auto width = std::clamp<std::ptrdiff_t>(
       static_cast<std::ptrdiff_t>(terminal_width()) - taken, 1, widest_bar);
@@ -148,9 +149,14 @@ void Console::finished(const batch::Task& task, const report::Report& report) {
 
   bar_.erase();
   if (is_shown(Level::detail)) log_files(report);
+  const std::string& reason = report.rerun_reason;
+  if (!reason.empty() && (is_check() ? json_ : reason != batch::not_run_yet)) {
+    log(Level::note, fmt::format("{} {}: {}", title_of(report),
+                                 is_check() ? "would run" : "runs again", reason));
+  }
   if (json_) {
     print(to_json(report) + '\n');
-  } else if (is_shown(Level::note)) {
+  } else if (is_shown(Level::note) && !(is_check() && report.resumed && !report.point.empty())) {
     show_outcome(task, report, job);
   }
   for (const std::string& warning : report.warnings) {
@@ -172,6 +178,11 @@ void Console::abandoned(const batch::Task& task, const report::Report& report) {
 void Console::complain(const Error& error) {
   bar_.erase();
   log(Level::error, error.describe());
+}
+
+void Console::warn(const std::string& warning) {
+  bar_.erase();
+  log(Level::warning, warning);
 }
 
 void Console::close() {
@@ -205,11 +216,14 @@ void Console::show_outcome(const batch::Task& task, const report::Report& report
 
 std::string Console::heading(const batch::Task& task, const report::Report& report) const {
   std::string text = fmt::format("{}: {}", title_of(report), name_of(report.status));
-  if (batch_.settings.check_only) return text + " (checked, not run)";
   if (report.resumed) return text + " (finished earlier)";
+  if (is_check()) {
+    const std::string& reason = report.rerun_reason;
+    return text + (reason.empty() ? " (checked, not run)" : " (would run: " + reason + ')');
+  }
   if (report.seconds > 0) text += " in " + report::duration_text(report.seconds * 1000);
   if (!report.point.empty() || (report.error && report.outputs.empty())) return text;
-  const std::filesystem::path folder = folder_of(batch_, task);
+  const std::filesystem::path folder = batch_.entries[task.entry].folder;
   return fmt::format("{}; see {}", text,
                      (report.error ? folder / results::failed_name : folder).string());
 }
@@ -226,8 +240,7 @@ std::string Console::closing_line(const batch::Entry& entry, const JobCounts& jo
   if (job.abandoned > 0) counts.push_back(fmt::format("{} not started", job.abandoned));
   if (!entry.is_sweep()) return line + (job.abandoned > 0 ? ", not started" : "");
   const std::string table = "; see " + (entry.folder / batch::summary_name).string();
-  return fmt::format("{}; points: {}{}", line, joined(counts),
-                     batch_.settings.check_only ? "" : table);
+  return fmt::format("{}; points: {}{}", line, joined(counts), is_check() ? "" : table);
 }
 
 }  // namespace flowrun::cli

@@ -5,8 +5,7 @@
 #include <string>
 #include <unordered_set>
 
-#include "batch/execution.hpp"
-#include "batch/worker.hpp"
+#include "batch/batch.hpp"
 
 namespace flowrun::cli {
 
@@ -58,6 +57,7 @@ class Console : public batch::Listener {
   void finished(const batch::Task& task, const report::Report& report) override;
   void abandoned(const batch::Task& task, const report::Report& report) override;
   void complain(const Error& error) override;
+  void warn(const std::string& warning) override;
 
   /// Sums up a batch of more than one task.
   void close();
@@ -73,6 +73,7 @@ class Console : public batch::Listener {
     std::vector<std::string> failures;
   };
 
+  [[nodiscard]] bool is_check() const { return batch_.settings.action == batch::Action::check; }
   void show_outcome(const batch::Task& task, const report::Report& report, JobCounts& job) const;
   [[nodiscard]] std::string heading(const batch::Task& task, const report::Report& report) const;
   [[nodiscard]] std::string closing_line(const batch::Entry& entry, const JobCounts& job) const;

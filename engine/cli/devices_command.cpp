@@ -143,7 +143,7 @@ void print_field(std::string name, const Listing& value) {
     text = bytes_text(value.get<std::int64_t>());
   }
   std::ranges::replace(name, '_', ' ');
-  fmt::print("     {:<22} {}\n", name, text);
+  print(fmt::format("     {:<22} {}\n", name, text));
 }
 
 std::string bandwidth_text(const Listing& rates) {
@@ -157,7 +157,7 @@ std::string bandwidth_text(const Listing& rates) {
 }
 
 void print_device(const Listing& device) {
-  fmt::print("  {}: {}\n", device["index"].get<int>(), device["name"].get<std::string>());
+  print(fmt::format("  {}: {}\n", device["index"].get<int>(), device["name"].get<std::string>()));
   for (const char* name :
        {"mode", "driver", "memory_bytes", "largest_allocation_bytes", "shares_host_memory"}) {
     print_field(name, device[name]);
@@ -170,12 +170,12 @@ void print_device(const Listing& device) {
 
 void print_backend(const Listing& entry) {
   const std::string languages = joined(entry["languages"].get<std::vector<std::string>>());
-  fmt::print("{}{}\n", entry["name"].get<std::string>(),
-             languages.empty() ? "" : " (kernels in " + languages + ")");
+  print(fmt::format("{}{}\n", entry["name"].get<std::string>(),
+                    languages.empty() ? "" : " (kernels in " + languages + ")"));
   for (const Listing& device : entry["devices"]) print_device(device);
   if (!entry["reason"].is_null()) {
-    fmt::print("  {}: {}\n", entry["devices"].empty() ? "no device" : "warning",
-               entry["reason"].get<std::string>());
+    print(fmt::format("  {}: {}\n", entry["devices"].empty() ? "no device" : "warning",
+                      entry["reason"].get<std::string>()));
   }
 }
 
@@ -189,11 +189,12 @@ int devices_command(bool json, bool bandwidth) {
   }
   if (json) {
     const Listing all{{"backends", backends}, {"problems", registry.problems()}};
-    fmt::print("{}\n", all.dump(-1, ' ', false, Listing::error_handler_t::replace));
+    print(fmt::format("{}\n", all.dump(-1, ' ', false, Listing::error_handler_t::replace)));
     return 0;
   }
   for (const Listing& entry : backends) print_backend(entry);
-  for (const std::string& problem : registry.problems()) fmt::print("problem: {}\n", problem);
+  for (const std::string& problem : registry.problems())
+    print(fmt::format("problem: {}\n", problem));
   return 0;
 }
 

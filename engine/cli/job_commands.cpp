@@ -94,8 +94,8 @@ int submit_command(const JobRequest& request, const SubmitRequest& submission) {
   return static_cast<int>(status);
 }
 
-int report_command(const std::filesystem::path& folder) {
-  print(batch::write_page(folder).string() + '\n');
+int report_command(const std::filesystem::path& folder, bool overwrite) {
+  print(batch::write_page(folder, overwrite).string() + '\n');
   return 0;
 }
 

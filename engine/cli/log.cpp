@@ -5,6 +5,8 @@
 
 #include <cstdio>
 
+#include "report/text.hpp"
+
 namespace flowrun::cli {
 namespace {
 
@@ -34,11 +36,12 @@ void show_messages_from(Level least) { logger().set_level(spdlog_level(least)); 
 bool is_shown(Level level) { return logger().should_log(spdlog_level(level)); }
 
 void log(Level level, std::string_view message) {
-  logger().log(spdlog_level(level), spdlog::string_view_t(message.data(), message.size()));
+  logger().log(spdlog_level(level), report::printable(message));
 }
 
 void print(std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
+  const std::string shown = report::printable(text);
+  std::fwrite(shown.data(), 1, shown.size(), stdout);
   std::fflush(stdout);
 }
 

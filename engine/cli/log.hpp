@@ -1,4 +1,5 @@
-// Messages on standard error, and results on standard output.
+// Messages on standard error, and results on standard output. Names come from files, so both
+// spell out any control code, which a terminal would otherwise obey.
 #pragma once
 
 #include <string_view>

@@ -6,9 +6,9 @@
 #include <csignal>
 #include <cstdio>
 
-#include "batch/failure.hpp"
 #include "cli/commands.hpp"
 #include "cli/log.hpp"
+#include "report/failure.hpp"
 #include "report/json.hpp"
 
 namespace flowrun::cli {
@@ -27,7 +27,7 @@ int run_program(const std::vector<std::string>& words) {
   prepare_process();
   int code = 0;
   report::Report failure;
-  batch::attempt(failure, [&] {
+  attempt(failure, [&] {
     code = dispatch(words);
     std::fflush(stdout);
     if (std::ferror(stdout) != 0) throw cannot_run("could not write to standard output");

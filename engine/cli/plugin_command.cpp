@@ -2,11 +2,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <fstream>
 #include <iterator>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/log.hpp"
 #include "conformance/isolation.hpp"
 #include "core/machine.hpp"
 
@@ -31,13 +33,8 @@ std::string skeleton_text(const char* file, const std::string& name) {
   std::ifstream stream(path);
   if (!stream) throw cannot_run("{} is missing; install flowrun again", path.string());
   std::string text(std::istreambuf_iterator<char>(stream), {});
-  for (const auto& [mark, value] : {std::pair<std::string, std::string>{"@NAME@", name},
-                                    {"@PREFIX@", installation_root().string()}}) {
-    for (auto at = text.find(mark); at != std::string::npos;
-         at = text.find(mark, at + value.size())) {
-      text.replace(at, mark.size(), value);
-    }
-  }
+  boost::replace_all(text, "@NAME@", name);
+  boost::replace_all(text, "@PREFIX@", installation_root().string());
   return text;
 }
 
@@ -87,7 +84,7 @@ void print_verdict_table(const DeviceFindings& found) {
     std::string row = fmt::format("{:9}", heading);
     for (const std::string& primitive : found.primitives())
       row += fmt::format("{:9}", cell(primitive));
-    fmt::print("{}\n", row.erase(row.find_last_not_of(' ') + 1));
+    print(fmt::format("{}\n", row.erase(row.find_last_not_of(' ') + 1)));
   };
   print_row("", [](const std::string& primitive) { return primitive; });
   for (const DType dtype : all_dtypes) {
@@ -108,24 +105,25 @@ void print_finding_details(const DeviceFindings& found) {
       if (std::ranges::count(reasons, finding.detail) != 0) continue;
       reasons.push_back(finding.detail);
     }
-    fmt::print("{}: {}\n{}\n\n", conformance::name_of(finding.verdict), found.cases[i].name(),
-               finding.detail);
+    print(fmt::format("{}: {}\n{}\n\n", conformance::name_of(finding.verdict),
+                      found.cases[i].name(), finding.detail));
   }
 }
 
 void print_findings(const std::string& name, const std::string& device,
                     const DeviceFindings& found) {
   using conformance::Verdict;
-  fmt::print("{} on {}\n\n", name, device);
+  print(fmt::format("{} on {}\n\n", name, device));
   print_finding_details(found);
   print_verdict_table(found);
   const std::size_t faults = found.count(Verdict::wrong);
   const char* conclusion = found.conforms() ? "conforms"
                            : faults == 0    ? "fails, since it refused every primitive"
                                             : "fails";
-  fmt::print("\n{} {}: {} of {} cases passed, {} refused", name, conclusion,
-             found.count(Verdict::passed), found.cases.size(), found.count(Verdict::refused));
-  fmt::print("{}\n", faults == 0 ? "" : fmt::format(", {} wrong", faults));
+  print(fmt::format("\n{} {}: {} of {} cases passed, {} refused", name, conclusion,
+                    found.count(Verdict::passed), found.cases.size(),
+                    found.count(Verdict::refused)));
+  print(fmt::format("{}\n", faults == 0 ? "" : fmt::format(", {} wrong", faults)));
 }
 
 void print_findings_as_json(const std::string& name, const std::string& device,
@@ -144,7 +142,7 @@ void print_findings_as_json(const std::string& name, const std::string& device,
                              {"verdict", conformance::name_of(found.findings[i].verdict)},
                              {"detail", found.findings[i].detail}});
   }
-  fmt::print("{}\n", line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  print(fmt::format("{}\n", line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)));
 }
 
 }  // namespace
@@ -155,7 +153,7 @@ int plugin_new_command(const std::filesystem::path& folder) {
   require_backend_name(name);
   const std::array files{"CMakeLists.txt", "backend.cpp"};
   for (const char* file : files) {
-    if (std::filesystem::exists(folder / file)) {
+    if (exists(std::filesystem::symlink_status(folder / file))) {
       throw invalid("{} exists already; choose another folder", (folder / file).string());
     }
   }
@@ -168,12 +166,12 @@ int plugin_new_command(const std::filesystem::path& folder) {
       throw cannot_run("cannot write {}: {}", (folder / file).string(), std::strerror(errno));
     }
   }
-  fmt::print(
-      "Wrote the backend '{0}' into {1}. From there, build, test and use it:\n\n"
-      "  cmake -B build && cmake --build build\n"
-      "  flowrun plugin test build/libflowrun-{0}.so\n"
-      "  FLOWRUN_PLUGIN_PATH=\"$PWD/build\" flowrun JOB.yaml --backend {0}\n",
-      name, folder.string());
+  print(
+      fmt::format("Wrote the backend '{0}' into {1}. From there, build, test and use it:\n\n"
+                  "  cmake -B build && cmake --build build\n"
+                  "  flowrun plugin test build/libflowrun-{0}.so\n"
+                  "  FLOWRUN_PLUGIN_PATH=\"$PWD/build\" flowrun JOB.yaml --backend {0}\n",
+                  name, folder.string()));
   return 0;
 }
 

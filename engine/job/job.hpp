@@ -48,6 +48,9 @@ void set_param(Job& job, std::string_view name, std::string_view value);
 /// The combinations of the sweep; 1 where there is none.
 std::int64_t point_count(const Job& job);
 
+/// The swept params at one point of a sweep over `axes`, which are the job's or were.
+Params swept_params_at(const Job& job, const std::vector<SweepAxis>& axes, std::int64_t point);
+
 /// Every param at one point, counted from 0. The last axis of the sweep varies fastest.
 Params params_at(const Job& job, std::int64_t point);
 

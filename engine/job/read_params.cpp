@@ -215,11 +215,21 @@ std::int64_t point_count(const Job& job) {
   return points;
 }
 
+Params swept_params_at(const Job& job, const std::vector<SweepAxis>& axes, std::int64_t point) {
+  Params params(axes.size());
+  for (std::size_t k = axes.size(); k-- > 0;) {
+    const Param& param = job.params[axes[k].param];
+    const auto count = std::ssize(axes[k].values);
+    params[k] = {param.name, param.where, axes[k].values[point % count], true};
+    point /= count;
+  }
+  return params;
+}
+
 Params params_at(const Job& job, std::int64_t point) {
   Params params = job.params;
-  for (auto axis = job.sweep.rbegin(); axis != job.sweep.rend(); ++axis) {
-    params[axis->param].value = axis->values[point % std::ssize(axis->values)];
-    point /= std::ssize(axis->values);
+  for (Param& swept : swept_params_at(job, job.sweep, point)) {
+    params[position_of(job, swept.name)] = std::move(swept);
   }
   return params;
 }

@@ -126,6 +126,12 @@ void fields(auto& field, Of<Source> auto& source) {
   field("checksum", source.checksum);
   field("files", source.files);
   field("bytes", source.bytes);
+  field("role", source.role);
+}
+
+void fields(auto& field, Of<PluginVersion> auto& plugin) {
+  field("name", plugin.name);
+  field("version", plugin.version);
 }
 
 void fields(auto& field, Of<Provenance> auto& provenance) {
@@ -136,6 +142,9 @@ void fields(auto& field, Of<Provenance> auto& provenance) {
   field("command", provenance.command);
   field("sources", provenance.sources);
   field("fingerprint", provenance.fingerprint);
+  field("content", provenance.content);
+  field("globs", provenance.globs);
+  field("plugins", provenance.plugins);
 }
 
 void fields(auto& field, Of<Span> auto& span) {
@@ -153,6 +162,7 @@ void fields(auto& field, Of<Report> auto& report) {
   field("error", report.error);
   field("warnings", report.warnings);
   field("resumed", report.resumed);
+  field("rerun_reason", or_null(report.rerun_reason));
   field("seconds", report.seconds);
   field("params", report.params);
   field("metrics", report.metrics);

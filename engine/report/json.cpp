@@ -4,8 +4,10 @@
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <unordered_set>
 
 #include "report/fields.hpp"
+#include "report/text.hpp"
 
 namespace flowrun::report {
 namespace {
@@ -17,14 +19,23 @@ class JsonWriter {
 
   std::string text_of(const Report& report) && {
     std::vector<std::string> swept;
+    std::vector<Param> written;
     for (const Param& param : report.params) {
       if (param.swept) swept.push_back(param.name);
+      if (param.written.empty() || param.written == value_text(param.value)) continue;
+      written.push_back({param.name, {param.written}});
     }
     enclose('{', '}', [&] {
       (*this)("format", format_version);
       fields(*this, report);
       (*this)("swept", swept);
+      (*this)("written", written);
     });
+    return std::move(text_);
+  }
+
+  std::string text_of(const Value& value) && {
+    write(value);
     return std::move(text_);
   }
 
@@ -123,7 +134,16 @@ class JsonWriter {
   std::string text_;
 };
 
-using Json = nlohmann::ordered_json;
+/// Keeps an object's keys in order. Unlike ordered_map it does not search them for each new one,
+/// which would take quadratic time for a job with many params.
+template <class Key, class Item, class Less, class Allocator>
+struct AppendingMap : nlohmann::ordered_map<Key, Item, Less, Allocator> {
+  using nlohmann::ordered_map<Key, Item, Less, Allocator>::ordered_map;
+
+  Item& operator[](const Key& key) { return this->emplace_back(key, Item()).second; }
+};
+
+using Json = nlohmann::basic_json<AppendingMap>;
 
 /// A field that is missing or null keeps its default.
 class JsonReader {
@@ -212,10 +232,18 @@ class JsonReader {
 
 Report decode_report(const JsonReader& reader) {
   Report report;
-  std::vector<std::string> swept;
+  std::vector<std::string> swept_names;
+  std::vector<Param> spellings;
   reader.read(report);
-  reader("swept", swept);
-  for (Param& param : report.params) param.swept = std::ranges::count(swept, param.name) > 0;
+  reader("swept", swept_names);
+  reader("written", spellings);
+  const std::unordered_set<std::string> swept(swept_names.begin(), swept_names.end());
+  std::unordered_map<std::string, Value> written;
+  for (Param& param : spellings) written[param.name] = std::move(param.value);
+  for (Param& param : report.params) {
+    param.swept = swept.contains(param.name);
+    param.written = value_text(written.contains(param.name) ? written[param.name] : param.value);
+  }
   if (const std::optional<Error> error = report.error) {
     report.error = Error(report.status, error->what()).at(error->where()).in_stage(error->stage());
   }
@@ -233,15 +261,20 @@ std::string to_json(const Report& report, Layout layout) {
   return JsonWriter(layout).text_of(report);
 }
 
+std::string to_json(const Value& value) { return JsonWriter(Layout::one_line).text_of(value); }
+
 std::string json_string(std::string_view text) {
   const auto needs_no_escape = [](char letter) {
     return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
   };
   if (std::ranges::all_of(text, needs_no_escape)) return fmt::format("\"{}\"", text);
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  // JSON lets some control codes stand as they are, unless all is written in ASCII.
+  return nlohmann::json(text).dump(-1, ' ', has_control_codes(text),
+                                   nlohmann::json::error_handler_t::replace);
 }
 
 std::optional<Report> from_json(std::string_view text) {
+  if (text.empty()) return std::nullopt;
   try {
     const Json json = Json::parse(text);
     const bool is_report =

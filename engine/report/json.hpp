@@ -17,6 +17,8 @@ enum class Layout { one_line, indented };
 /// and bytes that are not UTF-8 become U+FFFD. It ends without a newline.
 std::string to_json(const Report& report, Layout layout = Layout::one_line);
 
+std::string to_json(const Value& value);
+
 /// Nothing where the text is no report of format 1. Unknown fields are ignored.
 std::optional<Report> from_json(std::string_view text);
 

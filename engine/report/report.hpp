@@ -100,14 +100,21 @@ struct Param {
   std::string name;
   Value value;
   bool swept = false;
+  std::string written;  ///< as typed: "1.10"
 };
 
-/// A file that the run read, or all the files of one input.
+/// A file that the run read, or those that globs matched in one folder.
 struct Source {
   std::string path;
   std::string checksum;  ///< of the content, or "stat:..." of sizes and times where that is large
   std::int64_t files = 1;
   std::int64_t bytes = 0;
+  std::string role;  ///< "job", "code", "input", or "match" for what a glob matched
+};
+
+struct PluginVersion {
+  std::string name;
+  std::string version;
 };
 
 /// What it takes to repeat the run, and to tell whether that would change anything.
@@ -115,10 +122,13 @@ struct Provenance {
   std::string version;
   std::string started;  ///< ISO 8601, in UTC
   std::string host;
-  std::string directory;             ///< that `command` was typed in
-  std::vector<std::string> command;  ///< runs this job or point alone
-  std::vector<Source> sources;       ///< the job, kernels, headers and inputs
-  std::string fingerprint;           ///< of everything that decides the results
+  std::string directory;               ///< that `command` was typed in
+  std::vector<std::string> command;    ///< runs this job or point alone
+  std::vector<Source> sources;         ///< the job, kernels, headers and inputs
+  std::string fingerprint;             ///< of everything that decides the results
+  std::string content;                 ///< the checksum of job::Job::essence
+  std::vector<Source> globs;           ///< each pattern with all its matches
+  std::vector<PluginVersion> plugins;  ///< of the backends that ran
 };
 
 /// A stretch of work, in milliseconds from the start of the run.
@@ -138,6 +148,7 @@ struct Report {
   std::optional<Error> error;
   std::vector<std::string> warnings;
   bool resumed = false;
+  std::string rerun_reason;  ///< why --resume does not skip it
   std::vector<Metric> metrics;
   std::vector<Stage> inputs;
   std::vector<Stage> stages;

@@ -1,6 +1,9 @@
 #include "report/text.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 
@@ -15,12 +18,33 @@ std::string sizes_text(const Shape& sizes) {
   return joined(parts, "x");
 }
 
+/// Its length in UTF-8, and whether a terminal may take it for a command: C0 and C1 codes, the
+/// latter also as lone bytes.
+std::pair<std::size_t, bool> first_character(std::string_view text) {
+  const auto byte = [&](std::size_t k) { return static_cast<unsigned char>(text[k]); };
+  const auto announced = static_cast<std::size_t>(std::countl_one(byte(0)));
+  std::size_t length = 1;
+  while (length < std::min(announced, text.size()) && (byte(length) & 0xC0) == 0x80) ++length;
+  if (announced > 1 && length == announced) return {length, byte(0) == 0xC2 && byte(1) < 0xA0};
+  const bool is_layout = byte(0) == '\n' || byte(0) == '\t';
+  return {1, (byte(0) < ' ' && !is_layout) || (byte(0) >= 0x7F && byte(0) < 0xA0)};
+}
+
 std::string shell_word(const std::string& word) {
   constexpr std::string_view harmless =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@";
   if (!word.empty() && word.find_first_not_of(harmless) == std::string::npos) return word;
   std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  for (std::string_view rest = word; !rest.empty();) {
+    const auto [length, is_control] = first_character(rest);
+    std::string character(rest.substr(0, length));
+    rest.remove_prefix(length);
+    if (is_control) {
+      const std::vector<unsigned char> bytes(character.begin(), character.end());
+      character = fmt::format(R"sh('"$(printf '\{:03o}')"')sh", fmt::join(bytes, "\\"));
+    }
+    quoted += character == "'" ? "'\\''" : character;
+  }
   return quoted + "'";
 }
 
@@ -145,6 +169,19 @@ std::string bandwidth_text(const Stage& stage) {
 std::string counted(std::int64_t count, std::string_view noun) {
   const std::string_view plural = noun.ends_with('s') ? "es" : "s";
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const auto [length, is_control] = first_character(text);
+    for (const char byte : text.substr(0, length)) {
+      is_control ? shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte))
+                 : shown += byte;
+    }
+    text.remove_prefix(length);
+  }
+  return shown;
 }
 
 std::string shell_line(const std::vector<std::string>& words) {

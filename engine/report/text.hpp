@@ -33,6 +33,10 @@ std::string bandwidth_text(const Stage& stage);
 /// "1 point", "2 points"
 std::string counted(std::int64_t count, std::string_view noun);
 
+/// For a terminal: control codes other than tabs and line ends are spelled out, as in "\x1b".
+std::string printable(std::string_view text);
+inline bool has_control_codes(std::string_view text) { return printable(text) != text; }
+
 /// The words as one line that a POSIX shell splits into the same words.
 std::string shell_line(const std::vector<std::string>& words);
 

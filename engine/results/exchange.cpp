@@ -1,16 +1,18 @@
 #include "results/exchange.hpp"
 
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <set>
 
-#include "results/folder.hpp"
 #include "results/lock.hpp"
-#include "results/survey.hpp"
 
 namespace flowrun::results {
 namespace {
@@ -37,6 +39,32 @@ void write_file(const fs::path& path, const std::string& name, const std::string
   formats::OutFile file(path, name);
   file.append(text);
   file.close();
+}
+
+/// `whole_disk` syncs the file system that holds the path.
+void sync_path(const fs::path& path, bool whole_disk = false) {
+  const formats::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file.is_open() && (whole_disk ? syncfs(file.number()) : fsync(file.number())) == 0) return;
+  const int code = errno;
+  // Some file systems cannot sync a folder, and a folder may be writable without being readable.
+  if (code == EINVAL || code == ENOTSUP || code == EACCES) return;
+  throw cannot_run("cannot write {} to the disk: {}", path.string(), formats::system_message(code));
+}
+
+/// Syncs that wait at the same time share one flush of the disk. Syncing the whole file system is
+/// quicker still for very many files, but also waits for what other programs have written.
+void sync_paths(const std::vector<fs::path>& paths) {
+  constexpr std::size_t most_synced_singly = 1000;
+  constexpr std::size_t most_threads = 16;
+  if (paths.size() > most_synced_singly) return sync_path(paths.front(), true);
+  std::atomic<std::size_t> next = 0;
+  const auto sync_the_rest = [&] {
+    for (std::size_t k = next++; k < paths.size(); k = next++) sync_path(paths[k]);
+  };
+  std::vector<std::future<void>> helpers(std::min(paths.size(), most_threads) - 1);
+  for (std::future<void>& helper : helpers) helper = std::async(sync_the_rest);
+  sync_the_rest();
+  for (std::future<void>& helper : helpers) helper.get();
 }
 
 void make_new_folder(const fs::path& path, const fs::path& output_folder) {
@@ -85,11 +113,12 @@ void undo(const fs::path& staging, Destination destination) {
   const fs::path target = target_of(staging, destination);
   const fs::path aside = aside_of(staging, destination);
   if (entry_at(aside) == Entry::absent) return;
-  Listing arrived = listing_of(read_report(staging).value_or("")).value_or(Listing{});
+  Files arrived =
+      listing_of(read_file(staging / report_name).value_or("")).value_or(Listing{}).outputs;
   const std::vector<std::string> listed = paths_in(arrived);
   std::erase_if(arrived,
                 [&](const auto& file) { return entry_at(staging / file.path) != Entry::absent; });
-  for (const std::string& path : Checksums().unchanged(target, arrived)) {
+  for (const std::string& path : paths_in(Checksums().unchanged(target, arrived))) {
     move_file(target / path, staging / path);
   }
   prune_folders_of(target, listed);
@@ -112,14 +141,40 @@ void discard(const fs::path& staging, Remover* remover = nullptr) {
 
 }  // namespace
 
-StagingFolder::StagingFolder(const fs::path& folder, Remover* remover) : remover_(remover) {
-  // The process number alone could come again on another machine.
-  const auto now = fs::file_time_type::clock::now().time_since_epoch().count();
-  path_ =
-      folder / fmt::format("{}{}-{:x}", staging_prefix, getpid(), static_cast<std::uint64_t>(now));
+void Remover::remove_all(const std::filesystem::path& folder) {
+  // Elsewhere there is nothing to gain, and NFS would keep the name of a file that is held.
+  struct statfs system {};
+  if (statfs(folder.c_str(), &system) == 0 && system.f_type == EXT4_SUPER_MAGIC) {
+    remove_entry(folder);
+  } else {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder, ignored);
+  }
+}
+
+void Remover::remove_entry(const std::filesystem::path& path) {
+  constexpr std::size_t most_threads = 16;
+  std::error_code ignored;
+  if (entry_at(path) == Entry::folder) {
+    for (std::filesystem::directory_iterator entry(path, ignored), end; entry != end;
+         entry.increment(ignored)) {
+      remove_entry(*entry);
+    }
+  }
+  const bool has_blocks = std::filesystem::file_size(path, ignored) != 0;
+  formats::Descriptor held(has_blocks ? open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1);
+  std::filesystem::remove(path, ignored);
+  if (!held.is_open()) return;
+  if (closing_.size() == most_threads) closing_.pop_front();
+  closing_.push_back(
+      std::async([file = std::move(held)]() mutable { file = formats::Descriptor(); }));
+}
+
+StagingFolder::StagingFolder(const fs::path& folder, Remover* remover)
+    : path_(folder / (std::string(staging_prefix) + owner_suffix())), remover_(remover) {
   make_new_folder(path_, folder);
   try {
-    claim_ = claim(path_);
+    mark_ = mark_in_use(path_);
   } catch (const Error&) {
     discard(path_);
     throw;
@@ -128,15 +183,23 @@ StagingFolder::StagingFolder(const fs::path& folder, Remover* remover) : remover
 
 StagingFolder::~StagingFolder() {
   // NFS keeps a folder for as long as a file in it is open.
-  claim_ = formats::Descriptor();
+  mark_ = formats::Descriptor();
   discard(path_, remover_);
 }
 
-void exchange(const fs::path& staging, Destination destination, const std::string& report,
-              const Listing& arriving, const std::vector<std::string>& retiring) {
+void StagingFolder::store(const std::string& report, const Files& files) const {
+  write_file(path_ / report_name, report_name, report);
+  std::vector<fs::path> paths{path_ / report_name};
+  for (const auto& file : files) paths.push_back(path_ / file.path);
+  sync_paths(paths);
+}
+
+void exchange(const fs::path& staging, Destination destination, const Files& arriving,
+              const std::vector<std::string>& retiring) {
   const fs::path target = target_of(staging, destination);
   const fs::path aside = aside_of(staging, destination);
-  write_file(staging / report_name, report_name, report);
+  std::set<fs::path> changed{target};
+  for (const auto& file : arriving) changed.insert((target / file.path).parent_path());
   // A folder would take a block of the disk, which is slow to free.
   retiring.empty() ? write_file(aside, report_name, "") : make_new_folder(aside, target);
   try {
@@ -144,7 +207,12 @@ void exchange(const fs::path& staging, Destination destination, const std::strin
     for (const auto& file : arriving) move_file(staging / file.path, target / file.path);
     prune_folders_of(target, retiring);
     move_file(staging / report_name, target / report_name);
+    // A journal records moves in their order, so one sync after the last is enough.
+    sync_paths({changed.begin(), changed.end()});
   } catch (const Error&) {
+    if (entry_at(staging / report_name) == Entry::absent && entry_at(aside) != Entry::absent) {
+      move_file(target / report_name, staging / report_name);
+    }
     undo(staging, destination);
     throw;
   }
@@ -193,6 +261,7 @@ void replace_file(const fs::path& path, const std::string& text) {
   const fs::path unfinished = path.parent_path() / unfinished_file_name;
   try {
     write_file(unfinished, path, text);
+    sync_path(unfinished);
     move_file(unfinished, path);
   } catch (const Error&) {
     unlink(unfinished.c_str());

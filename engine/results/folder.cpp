@@ -1,37 +1,17 @@
 #include "results/folder.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "core/text.hpp"
-#include "results/exchange.hpp"
 #include "results/lock.hpp"
-#include "results/survey.hpp"
 
 namespace flowrun::results {
 namespace {
 
 namespace fs = std::filesystem;
-
-void require_folder_or_nothing(const fs::path& folder) {
-  std::error_code ignored;
-  const fs::file_status status = fs::status(folder, ignored);
-  if (fs::exists(status) && !fs::is_directory(status)) {
-    throw invalid("the output folder {} is a file; choose another --out", folder.string());
-  }
-}
-
-void make_folder(const fs::path& folder) {
-  require_folder_or_nothing(folder);
-  std::error_code failure;
-  fs::create_directories(folder, failure);
-  if (failure)
-    throw cannot_run("cannot make the output folder {}: {}", folder.string(), failure.message());
-}
 
 Listing listing_of_new(const std::string& report) {
   std::optional<Listing> listing = listing_of(report);
@@ -40,72 +20,56 @@ Listing listing_of_new(const std::string& report) {
   return std::move(*listing);
 }
 
+/// A failure that left no files is nobody's loss.
+void require_same_job(const fs::path& folder, const Access& access) {
+  if (access.overwrite) return;
+  if (const auto report = read_report(folder)) access.require_same_job(*report);
+  const std::string failure = read_report(folder / failed_name).value_or("");
+  const Listing listing = listing_of(failure).value_or(Listing{});
+  if (!listing.outputs.empty() || !listing.leftovers.empty()) access.require_same_job(failure);
+}
+
+FolderContents contents_with_room(const fs::path& folder, const std::vector<std::string>& outputs,
+                                  const Access& access, Checksums& checksums) {
+  require_same_job(folder, access);
+  FolderContents found = classify(folder, outputs, access.inputs, checksums);
+  require_clear(folder, found.obstacles, access.overwrite);
+  return found;
+}
+
 /// The report under failed/ and its unchanged files, relative to the output folder.
-std::vector<std::string> own_failure(const fs::path& folder, Checksums& checksums) {
+std::vector<std::string> removable_failure(const fs::path& folder, const Access& access,
+                                           Checksums& checksums) {
   if (entry_at(folder / failed_name) != Entry::folder) return {};
-  std::vector<std::string> own = survey(folder / failed_name, {}, checksums).own;
-  for (std::string& path : own) path = fs::path(failed_name) / path;
-  return own;
+  auto paths = classify(folder / failed_name, {}, access.inputs, checksums).removable;
+  for (std::string& path : paths) path = fs::path(failed_name) / path;
+  return paths;
 }
 
-/// Keeps the earlier results that this run has read and does not write anew.
-void spare_inputs(const fs::path& folder, const std::vector<std::string>& input_files,
-                  const std::vector<std::string>& arriving, std::vector<std::string>& retiring) {
-  const auto identity = [](const fs::path& path) {
-    struct stat status {};
-    return stat(path.c_str(), &status) == 0 ? std::optional(std::pair(status.st_dev, status.st_ino))
-                                            : std::nullopt;
-  };
-  if (retiring.empty()) return;
-  std::unordered_set<std::string_view> replaced(arriving.begin(), arriving.end());
-  replaced.insert(report_name);
-  const auto is_replaced = [&](const std::string& path) { return replaced.contains(path); };
-  if (std::ranges::all_of(retiring, is_replaced)) return;
-  std::set<decltype(identity(folder))> inputs;
-  for (const std::string& file : input_files) inputs.insert(identity(file));
-  std::erase_if(retiring, [&](const std::string& path) {
-    return !is_replaced(path) && inputs.contains(identity(folder / path));
-  });
+Error no_place_for_failure(const fs::path& obstacle) {
+  return cannot_run("the failure is not recorded, because {} is in the way; move it",
+                    obstacle.string());
 }
 
-/// Makes the folders that are missing, since their loss may be the very failure to report.
-void publish_under_failed(const fs::path& folder, std::optional<StagingFolder>& staging,
-                          const std::string& report) {
-  make_folder(folder);
-  const FolderLock lock(folder);
+/// Needs the lock. Returns the folder for failures.
+fs::path prepare_for_failure(const fs::path& folder, const Access& access) {
   recover(folder);
-  if (!staging || entry_at(staging->path()) != Entry::folder) staging.emplace(folder);
-  const fs::path failed = folder / failed_name;
-  const auto taken = [](const fs::path& path) {
-    return cannot_run("the failure is not recorded, because {} is in the way; move it",
-                      path.string());
-  };
+  require_same_job(folder, access);
+  fs::path failed = folder / failed_name;
   if (const Entry entry = entry_at(failed); entry != Entry::absent && entry != Entry::folder)
-    throw taken(failed);
-
-  Listing listing = listing_of_new(report);
-  Checksums checksums;
-  const Survey found = survey(failed, paths_in(listing), checksums);
-  std::unordered_set<std::string> dropped;
-  for (const Obstacle& obstacle : found.obstacles) dropped.insert(obstacle.output);
-  if (dropped.contains(report_name)) throw taken(failed / report_name);
-  for (const auto& file : listing) {
-    if (entry_at(staging->path() / file.path) != Entry::file) dropped.insert(file.path);
-  }
-  std::erase_if(listing, [&](const auto& file) { return dropped.contains(file.path); });
-  exchange(staging->path(), Destination::failed,
-           dropped.empty() ? report : without_outputs(report, dropped), listing, found.own);
+    throw no_place_for_failure(failed);
+  return failed;
 }
 
 }  // namespace
 
-void require_room(const fs::path& folder, const std::vector<std::string>& paths, bool overwrite) {
-  std::ranges::for_each(paths, require_listable);
+void require_room(const fs::path& folder, const Access& access) {
+  std::ranges::for_each(access.outputs, require_listable);
   require_folder_or_nothing(folder);
   // Until the next run has undone it, half an exchange looks like someone else's files.
   if (std::ranges::any_of(temporaries_in(folder), is_half_exchanged)) return;
   Checksums checksums;
-  require_clear(folder, survey(folder, paths, checksums), overwrite);
+  contents_with_room(folder, access.outputs, access, checksums);
 }
 
 void require_space(const fs::path& folder, std::int64_t bytes) {
@@ -122,100 +86,100 @@ void require_space(const fs::path& folder, std::int64_t bytes) {
       bytes_text(bytes), folder.string(), bytes_text(static_cast<std::int64_t>(disk.free)));
 }
 
-struct Staging::State {
-  fs::path folder;
-  bool overwrite = false;
-  Checksums checksums;
-  std::optional<StagingFolder> staging;
-};
-
-Staging::Staging(const fs::path& folder, const std::vector<std::string>& paths, bool overwrite,
-                 Remover* remover)
-    : state_(std::make_unique<State>()) {
-  std::ranges::for_each(paths, require_listable);
-  state_->folder = folder;
-  state_->overwrite = overwrite;
-  make_folder(folder);
-  const FolderLock lock(folder);
-  recover(folder);
-  require_clear(folder, survey(folder, paths, state_->checksums), overwrite);
-  state_->staging.emplace(folder, remover);
+Staging::Staging(fs::path folder, Access access, Remover* remover)
+    : folder_(std::move(folder)), access_(std::move(access)) {
+  std::ranges::for_each(access_.outputs, require_listable);
+  const FolderLock lock(folder_);
+  recover(folder_);
+  contents_with_room(folder_, access_.outputs, access_, checksums_);
+  staging_.emplace(folder_, remover);
 }
 
-Staging::~Staging() = default;
-
-const fs::path& Staging::path() const { return state_->staging->path(); }
-
-void Staging::publish(const std::string& report, const std::vector<std::string>& input_files) {
-  const fs::path& folder = state_->folder;
-  const Listing listing = listing_of_new(report);
-  const std::vector<std::string> paths = paths_in(listing);
-  const FolderLock lock(folder);
-  recover(folder);
-  for (const std::string& file : paths) {
-    if (entry_at(path() / file) != Entry::file) {
-      throw cannot_run("{} was removed from the output folder {} during the run", file,
-                       folder.string());
+void Staging::publish(const std::string& report) {
+  const Files files = listing_of_new(report).outputs;
+  for (const auto& file : files) {
+    if (entry_at(path() / file.path) != Entry::file) {
+      throw cannot_run("{} was removed from the output folder {} during the run", file.path,
+                       folder_.string());
     }
   }
+  // Large files take long to reach the disk, so others need not wait for that.
+  staging_->store(report, files);
+  const FolderLock lock(folder_);
+  recover(folder_);
   // Another run or a person may have been here since the start.
-  Survey found = survey(folder, paths, state_->checksums);
-  require_clear(folder, found, state_->overwrite);
-
-  std::vector<std::string> retiring = std::move(found.own);
-  std::ranges::move(own_failure(folder, state_->checksums), std::back_inserter(retiring));
-  spare_inputs(folder, input_files, paths, retiring);
+  FolderContents found = contents_with_room(folder_, paths_in(files), access_, checksums_);
+  std::vector<std::string> retiring = std::move(found.removable);
+  std::ranges::move(removable_failure(folder_, access_, checksums_), std::back_inserter(retiring));
   std::unordered_set<std::string> overwritten;
   for (const Obstacle& obstacle : found.obstacles) {
     if (overwritten.insert(obstacle.path).second) retiring.push_back(obstacle.path);
   }
-  exchange(path(), Destination::folder, report, listing, retiring);
+  exchange(path(), Destination::folder, files, retiring);
 }
 
 void Staging::publish_failure(const std::string& report) {
-  publish_under_failed(state_->folder, state_->staging, report);
+  // The loss of the folders may be the very failure to report, so they are made again.
+  const FolderLock lock(folder_);
+  const fs::path failed = prepare_for_failure(folder_, access_);
+  if (entry_at(path()) != Entry::folder) staging_.emplace(folder_);
+
+  Listing listing = listing_of_new(report);
+  const FolderContents found =
+      classify(failed, paths_in(listing.outputs), access_.inputs, checksums_);
+  std::unordered_set<std::string> blocked;
+  for (const Obstacle& obstacle : found.obstacles) blocked.insert(obstacle.output);
+  if (blocked.contains(report_name)) throw no_place_for_failure(failed / report_name);
+  const std::size_t dropped = std::erase_if(listing.outputs, [&](const auto& file) {
+    return blocked.contains(file.path) || entry_at(path() / file.path) != Entry::file;
+  });
+  listing.leftovers = found.inputs;
+  const bool is_amended = dropped > 0 || !listing.leftovers.empty();
+  staging_->store(is_amended ? with_listing(report, listing) : report, listing.outputs);
+  exchange(path(), Destination::failed, listing.outputs, found.removable);
 }
 
-void publish_failure(const fs::path& folder, const std::string& report) {
-  std::optional<StagingFolder> staging;
-  publish_under_failed(folder, staging, report);
+void publish_failure(const fs::path& folder, const Access& access, const std::string& report) {
+  const FolderLock lock(folder);
+  const fs::path place = prepare_for_failure(folder, access) / report_name;
+  const std::optional<std::string> text = read_file(place);
+  const std::optional<Listing> earlier = listing_of(text.value_or(""));
+  if (!earlier && text != "" && entry_at(place) != Entry::absent) throw no_place_for_failure(place);
+  Listing listing = earlier.value_or(Listing{});
+  std::ranges::move(std::exchange(listing.outputs, {}), std::back_inserter(listing.leftovers));
+  const StagingFolder staging(folder);
+  staging.store(listing.leftovers.empty() ? report : with_listing(report, listing), {});
+  exchange(staging.path(), Destination::failed, {},
+           text ? std::vector<std::string>{report_name} : std::vector<std::string>{});
 }
 
-void clear_failure(const fs::path& folder) {
+void clear_failure(const fs::path& folder, const Access& access) {
   if (entry_at(folder / failed_name) != Entry::folder) return;
   const FolderLock lock(folder);
   recover(folder);
+  require_same_job(folder, access);
   Checksums checksums;
-  const std::vector<std::string> own = own_failure(folder, checksums);
+  const std::vector<std::string> paths = removable_failure(folder, access, checksums);
   // The report goes last, so that a kill leaves no file unaccounted for.
-  for (auto path = own.rbegin(); path != own.rend(); ++path) unlink((folder / *path).c_str());
-  prune_folders_of(folder, own);
+  for (auto path = paths.rbegin(); path != paths.rend(); ++path) unlink((folder / *path).c_str());
+  prune_folders_of(folder, paths);
 }
 
 std::optional<std::string> read_report(const fs::path& folder) {
-  if (entry_at(folder / report_name) != Entry::file) return std::nullopt;
-  try {
-    const formats::InFile file(folder / report_name);
-    return file.text(0, file.size());
-  } catch (const Error&) {
-    return std::nullopt;  // It is unreadable, or another run is just replacing it.
-  }
+  return read_file(folder / report_name);
 }
 
-bool is_intact(const fs::path& folder, const std::string& report) {
-  if (!temporaries_in(folder).empty()) {
-    const FolderLock lock(folder);
-    recover(folder);
-  }
-  const std::optional<Listing> listing = listing_of(report);
-  return listing && Checksums().unchanged(folder, *listing).size() == listing->size();
+std::optional<std::string> first_damaged(const fs::path& folder, const Files& files) {
+  const Files intact = Checksums().unchanged(folder, files);
+  const auto path = &formats::WrittenFile::path;
+  const auto damaged = std::ranges::mismatch(files, intact, {}, path, path).in1;
+  return damaged == files.end() ? std::nullopt : std::optional(damaged->path);
 }
 
-void rewrite(const fs::path& folder, const std::string& name,
-             const std::function<std::string()>& make_text) {
-  make_folder(folder);
+void tidy(const fs::path& folder) {
+  if (temporaries_in(folder).empty()) return;
   const FolderLock lock(folder);
-  replace_file(folder / name, make_text());
+  recover(folder);
 }
 
 }  // namespace flowrun::results

@@ -6,19 +6,26 @@
 
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "results/remover.hpp"
+#include "results/exchange.hpp"
 
 namespace flowrun::results {
 
-/// Throws an Error with Status::invalid where publishing `paths` would replace a file that the
-/// folder's report does not list, or that has changed since. Changes nothing, so it suits `check`.
-void require_room(const std::filesystem::path& folder, const std::vector<std::string>& paths,
-                  bool overwrite);
+/// What a run does to its output folder.
+struct Access {
+  std::vector<std::string> outputs;  ///< relative to the folder
+  std::vector<std::string> inputs;   ///< wherever they lie; none is removed
+  bool overwrite = false;
+  /// Is shown each report whose results are at stake, and throws an Error for another job's.
+  std::function<void(const std::string& report)> require_same_job = [](const std::string&) {};
+};
+
+/// Throws an Error with Status::invalid where publishing would replace another job's results, an
+/// input, or a file that the folder's report does not list as it is. It changes nothing.
+void require_room(const std::filesystem::path& folder, const Access& access);
 
 /// Throws an Error where the folder's disk has less than that free. The folder need not exist.
 void require_space(const std::filesystem::path& folder, std::int64_t bytes);
@@ -28,47 +35,44 @@ void require_space(const std::filesystem::path& folder, std::int64_t bytes);
 class Staging {
  public:
   /// Before the run: makes the folder, undoes what a killed run began there, and does what
-  /// require_room does. `paths` are the outputs that the run will write. A `remover` outlives this.
-  Staging(const std::filesystem::path& folder, const std::vector<std::string>& paths,
-          bool overwrite, Remover* remover = nullptr);
-  ~Staging();
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
+  /// require_room does. A `remover` outlives this.
+  Staging(std::filesystem::path folder, Access access, Remover* remover = nullptr);
 
   /// Where the run writes its outputs.
-  [[nodiscard]] const std::filesystem::path& path() const;
+  [[nodiscard]] const std::filesystem::path& path() const { return staging_->path(); }
 
   /// Moves in the files that the report lists, and then the report. The unchanged files of the
-  /// earlier report and of `failed/` go, except those that are among this run's `input_files`.
-  /// After an Error the earlier results are as they were, and publish_failure may follow.
-  void publish(const std::string& report, const std::vector<std::string>& input_files = {});
+  /// earlier report and of `failed/` go, once the new ones are on the disk. After an Error the
+  /// earlier results are as they were, and publish_failure may follow.
+  void publish(const std::string& report);
 
   /// The same under `failed/`; earlier results stay. An output whose place there is taken by
-  /// someone else's file is dropped, from the stored report too.
+  /// an input or someone else's file is dropped, from the stored report too.
   void publish_failure(const std::string& report);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::filesystem::path folder_;
+  Access access_;
+  Checksums checksums_;
+  std::optional<StagingFolder> staging_;
 };
 
-/// For a failure that left no Staging, such as a crash. The report lists no outputs.
-void publish_failure(const std::filesystem::path& folder, const std::string& report);
+/// For a failure that left no Staging, such as a crash. Its inputs may not be known, so it replaces
+/// only the report under `failed/`, and lists the files of that one as leftovers.
+void publish_failure(const std::filesystem::path& folder, const Access& access,
+                     const std::string& report);
 
 /// Removes the report under `failed/` and its unchanged files. Does nothing where there is none.
-void clear_failure(const std::filesystem::path& folder);
+void clear_failure(const std::filesystem::path& folder, const Access& access);
 
 /// The text of `folder`/report.json, or nothing where there is none. Pass `folder`/failed for the
 /// report of a failure since the last success.
 std::optional<std::string> read_report(const std::filesystem::path& folder);
 
-/// Whether every file that the report lists is in the folder with its checksum. Also clears away
-/// what killed runs left there.
-bool is_intact(const std::filesystem::path& folder, const std::string& report);
+/// The first of the files that is not in the folder with its checksum, if any.
+std::optional<std::string> first_damaged(const std::filesystem::path& folder, const Files& files);
 
-/// Replaces a reserved file, such as summary.csv or report.html, in one step. `make_text` runs
-/// under the folder's lock, so of several shards the last to write has also seen the most.
-void rewrite(const std::filesystem::path& folder, const std::string& name,
-             const std::function<std::string()>& make_text);
+/// Undoes what killed runs have left half done in the folder, and removes their files.
+void tidy(const std::filesystem::path& folder);
 
 }  // namespace flowrun::results

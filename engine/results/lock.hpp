@@ -1,4 +1,7 @@
 // Locks that the system gives up when their process dies. They are files, as NFS requires.
+//
+// Some shared file systems keep locks on each node apart (Lustre's localflock, NFS's nolock). So a
+// lock also names its host, and a lock that seems free is trusted only on that host.
 #pragma once
 
 #include <filesystem>
@@ -7,10 +10,12 @@
 
 namespace flowrun::results {
 
+std::string host_name();
+
 /// Held while a folder's results change. It leaves no file behind.
 class FolderLock {
  public:
-  /// Waits for its turn.
+  /// Makes the folder where it is missing, and waits for its turn.
   explicit FolderLock(const std::filesystem::path& folder);
   ~FolderLock();
   FolderLock(const FolderLock&) = delete;
@@ -21,10 +26,16 @@ class FolderLock {
   formats::Descriptor file_;
 };
 
-/// Marks a staging folder as in use for as long as the result lives.
-formats::Descriptor claim(const std::filesystem::path& staging);
+/// Throws an Error where something other than a folder has that name.
+void require_folder_or_nothing(const std::filesystem::path& folder);
 
-/// Whether the process that claimed it is gone. Ask under the FolderLock.
+/// A new ending for a staging folder's name, which tells the process and its host.
+std::string owner_suffix();
+
+/// Marks a staging folder as in use for as long as the result lives.
+formats::Descriptor mark_in_use(const std::filesystem::path& staging);
+
+/// Whether the process that marked it is gone. Ask under the FolderLock.
 bool is_abandoned(const std::filesystem::path& staging);
 
 }  // namespace flowrun::results

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -56,9 +57,9 @@ def test_a_disk_that_fills_up_at_every_block(lab):
     lab.write("2.yaml", frames_job(2))
     script = f"""{mount}
         for blocks in $(seq 0 12); do
-            "$0" 1.yaml --out out -q
+            "$0" 1.yaml --out out --overwrite -q
             cat /dev/zero >out/filler 2>/dev/null || truncate -s -$((blocks * 4))K out/filler
-            "$0" 2.yaml --out out --json || true
+            "$0" 2.yaml --out out --overwrite --json || true
             rm out/filler
             cp -r out after-$blocks
         done"""
@@ -143,9 +144,37 @@ def test_a_kill_at_any_moment(lab):
     assert published_value(lab.out) == 50 and len(snapshot(lab.out)) == 5
 
 
+@pytest.mark.parametrize("count", [2, 1200])
+def test_results_are_on_the_disk_before_earlier_ones_go(lab, count):
+    lab.run(frames_job(1, count)).succeeded()
+    log = lab.folder / "calls.txt"
+    traced = "trace=fsync,syncfs,rename,unlink,unlinkat"
+    lab.run(frames_job(2, count), under=("strace", "-fy", "-e", traced, "-o", log)).succeeded()
+    calls = [line.split(None, 1)[1] for line in log.read_text().splitlines()]
+    moves = [k for k, call in enumerate(calls) if call.startswith("rename(")]
+    removals = [k for k, c in enumerate(calls) if c.startswith("unlink") and ".npy" in c]
+    before, after = "\n".join(calls[: moves[0]]), "\n".join(calls[moves[-1] : removals[0]])
+    if count < 1000:
+        for name in ("all.npy", "each/0.npy", "each/1.npy", "report.json"):
+            assert re.search(rf"fsync\(\d+<.*staging[^/]*/{name}>", before)
+    else:
+        assert "syncfs(" in before
+    assert calls[moves[-1]].endswith('"out/report.json") = 0')
+    assert re.search(r"fsync\(\d+<.*/out>", after) and re.search(r"fsync\(\d+<.*/out/each>", after)
+
+
+@pytest.mark.parametrize("emptied", [["all.npy"], ["all.npy", "each/0.npy", "report.json"]])
+def test_files_that_a_power_cut_left_empty_need_no_overwrite(lab, emptied):
+    lab.run(frames_job(1, 1)).succeeded()
+    for name in emptied:
+        lab.write(f"out/{name}", b"")
+    assert not lab.run(frames_job(1, 1), "--resume").succeeded().report["resumed"]
+    assert published_value(lab.out) == 1
+
+
 def test_runs_into_one_folder(lab):
-    for value in range(4):
-        lab.write(f"{value}.yaml", frames_job(value, 50 + value))
-    for process in [lab.start(f"{value}.yaml", "--out", "out") for value in range(4)]:
+    job = frames_job("value", "50 + value")
+    lab.write("job.yaml", {"params": {"value": 0}, **job})
+    for process in [lab.start("job.yaml", "--out", "out", f"--set=value={k}") for k in range(4)]:
         lab.wait(process).succeeded()
     assert len(snapshot(lab.out)) == 50 + published_value(lab.out) + 2

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import subprocess
 import h5py
 import numpy as np
 import pytest
-from harness import FLOWRUN
+from harness import BUILD, FLOWRUN
 from kernel_stages import IOTA, kernel, out
 from waiting import held_at, wait_until
 
@@ -133,11 +134,13 @@ def test_kept_work_is_dropped_when_an_input_changes(lab, count):
     lab.save(x=np.full(count, 1))
     job = SCALE.replace("y: x *", "top: max(x)\n      y: top *")
     assert totals_around_a_change(lab, job, lambda: lab.save(x=np.full(count, 10))) == [1, 2, 30]
+    assert summary(lab, "status", "total") == [("stale", ""), ("stale", ""), ("ok", "30")]
 
 
 def test_all_points_see_the_files_that_a_glob_had_at_first(lab):
     job = SCALE.replace("x.npy", "x*.npy").replace("y: x *", "base: sum(x)\n      y: base *")
     assert totals_around_a_change(lab, job, lambda: lab.save(x2=np.arange(4))) == [6, 12, 18]
+    assert summary(lab, "status") == [("stale",)] * 3
     again = lab.run(job, "--resume").succeeded()
     assert [report["metrics"]["total"] for report in again.reports] == [12, 24, 36]
 
@@ -236,3 +239,138 @@ def test_shards_at_once_give_the_whole_table(lab):
     for shard in shards:
         lab.wait(shard).succeeded()
     assert summary(lab, "gain", "total") == [(str(gain), str(6 * gain)) for gain in range(60)]
+
+
+EDITS = {
+    "stage": lambda lab: lab.write("job.yaml", SCALE.replace("+ shift", "- shift")),
+    "param": lambda lab: lab.write("job.yaml", SCALE.replace("shift: 0", "shift: 1")),
+    "kind": lambda lab: lab.write("job.yaml", SCALE.replace("gain: 1,", "gain: 1.0,")),
+    "input": lambda lab: lab.save(x=np.arange(4) + 1),
+}
+
+
+@pytest.mark.parametrize("flags", [("--set", "gain=2"), ("--shard", "1/3")])
+@pytest.mark.parametrize("edit", EDITS)
+def test_rows_of_another_version_are_stale(lab, edit, flags):
+    lab.run(SCALE).succeeded()
+    EDITS[edit](lab)
+    assert "2 stale rows" in lab.cli("job.yaml", "--out", "out", *flags).succeeded().stderr
+    first, second, third = summary(lab, "gain", "status", "total")
+    assert (first, second[1], third) == (("1", "stale", ""), "ok", ("3", "stale", ""))
+    lab.cli("report", "out").succeeded()
+    assert (lab.out / "report.html").read_text().count("<td>stale</td>") == 2
+    assert redone(lab.cli("job.yaml", "--out", "out", "--json", "--resume")) == ["gain=1", "gain=3"]
+    assert summary(lab, "status") == [("ok",)] * 3
+
+
+@pytest.mark.parametrize("files", [2, 40])
+def test_a_row_is_stale_only_where_its_own_files_changed(lab, files):
+    for gain in (1, 2, 3):
+        for k in range(files):
+            lab.write(f"set{gain}/{k}.csv", "1\n")
+    job = SCALE.replace("x.npy", "set$gain/*.csv")
+    lab.run(job).succeeded()
+    lab.write("set1/0.csv", "1\n")
+    lab.write("set2/new.csv", "1\n")
+    lab.write("job.yaml", job + "    # a note\n")
+    lab.cli(lab.folder / "job.yaml", "--out", "out", "--set", "gain=3").succeeded()
+    assert summary(lab, "status") == [("ok",), ("stale",), ("ok",)]
+
+
+def test_rows_from_before_an_edited_header_are_stale(lab):
+    lab.write("k.cl", '#include "gain.h"\nkernel void k(global int* y) { y[0] = GAIN; }\n')
+    stages = {"y": {"kernel": "k.cl", "args": {"y": out("int32", 1)}}}
+    job = {"sweep": {"k": [1, 2]}, "stages": stages, "metrics": {"m": "y[0] * k"}}
+    for gain, flags in ((2, ()), (3, ("--set", "k=2"))):
+        lab.write("gain.h", f"#define GAIN {gain}\n")
+        lab.run(job, *flags).succeeded()
+    assert summary(lab, "status", "m") == [("stale", ""), ("ok", "6")]
+
+
+def test_the_summary_counts_warnings(lab):
+    lab.write("t1.csv", "a,b\n1,2\n3,\n")
+    lab.write("t2.csv", "a,b\n1,2\n3,4\n")
+    job = {"sweep": {"k": [1, 2]}, "inputs": {"t": "t$k.csv"}, "metrics": {"warnings": "t[0, 0]"}}
+    lab.run(job).succeeded()
+    assert summary(lab, "warnings", "metrics.warnings") == [("1", "1.0"), ("0", "1.0")]
+
+
+def test_resume_compares_spellings_only_in_names(lab):
+    job = "params: {scan: 1.1, gain: 2.0}\ninputs: {x: $scan/x.csv}\nmetrics: {m: sum(x) * gain}\n"
+    for folder in ("1.1", "1.10"):
+        lab.write(f"{folder}/x.csv", "1\n")
+    lab.run(job).succeeded()
+    assert lab.run(job, "--resume", "--set", "gain=2.00").succeeded().report["resumed"]
+    again = lab.run(job, "--resume", "--set", "scan=1.10").succeeded()
+    assert not again.report["resumed"] and "'scan' was 1.1, and is 1.10" in again.stderr
+
+
+def test_resume_compares_a_plugins_version(lab):
+    library = (BUILD / "test-plugins/rpn/libflowrun-rpn.so").read_bytes()
+    assert library.count(b"\x001.0\x00") == 1
+    stage = {"source": "y = x x +", "language": "rpn", "args": {"x": "float32(arange(3))"}}
+    stage["args"]["y"] = out("float32", 3)
+    job = {"stages": {"y": stage}, "outputs": {"y.npy": "y"}}
+    for version, resumed in ((b"1.0", False), (b"1.0", True), (b"1.1", False)):
+        lab.write("plugins/libflowrun-rpn.so", library.replace(b"\x001.0\x00", b"\0%s\0" % version))
+        outcome = lab.run(job, "--resume", env={"FLOWRUN_PLUGIN_PATH": "plugins"})
+        assert outcome.succeeded().report["resumed"] == resumed
+    assert "'rpn' had version 1.0, and has 1.1" in outcome.stderr
+
+
+def test_resume_says_why_and_check_lists_what_would_run(lab):
+    lab.run(SCALE).succeeded()
+    (lab.out / "gain=2/y.npy").unlink()
+    lab.write("job.yaml", with_gains([1, 2, 3, 4]))
+    listing = lab.cli("check", "job.yaml", "--out", "out", "--resume").succeeded().stdout
+    assert [line for line in listing.splitlines() if line.startswith("job.yaml")] == [
+        "job.yaml [gain=2]: ok (would run: its output y.npy is missing or has changed)",
+        "job.yaml [gain=4]: ok (would run: it has no results yet)",
+    ]
+    lab.save(x=np.arange(5))
+    assert "[gain=1] runs again: x.npy has changed" in lab.run(SCALE, "--resume").stderr
+    assert "the job has changed" in lab.run(SCALE.replace("+", "-"), "--resume").stderr
+
+
+def test_values_that_differ_in_case_keep_their_folders(lab):
+    job = {"params": {"mode": "x"}, "sweep": {"mode": ["a", "A", "9:30"]}, "metrics": {"m": "1"}}
+    lab.run(job).succeeded()
+    assert redone(lab.run(job, "--resume", "--set", "mode=A")) == []
+    folders = {path.name for path in lab.out.glob("mode*")}
+    assert folders == {"mode=a", "mode=%41", "mode=9%3A30"}
+    assert summary(lab, "mode", "status") == [("a", "ok"), ("A", "ok"), ("9:30", "ok")]
+
+
+def test_a_shard_reads_only_the_reports_that_are_new(lab):
+    lab.run(with_gains(range(20))).succeeded()
+    shutil.rmtree(lab.out / "gain=7")
+    log = lab.folder / "calls.txt"
+    traced = ("strace", "-f", "-e", "trace=openat", "-o", log)
+    lab.run(with_gains(range(20)), "--shard", "3/20", under=traced).succeeded()
+    opened = [line for line in log.read_text().splitlines() if "report.json" in line]
+    assert opened and all("gain=3/" in line for line in opened)
+    assert summary(lab, "total") == [(str(6 * gain),) for gain in range(20) if gain != 7]
+
+
+def processor_time(lab, job, *flags):
+    def spent():
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before = spent()
+    lab.run(job, *flags).succeeded()
+    return spent() - before
+
+
+def test_one_point_of_a_million_costs_little(lab):
+    job = {"sweep": {name: list(range(100)) for name in "abc"}, "metrics": {"m": "a + b + c"}}
+    assert processor_time(lab, job, "--shard", "123456/1000000") < 1
+    assert summary(lab, "a", "b", "c", "m") == [("12", "34", "56", "102")]
+
+
+def test_time_is_proportional_to_the_params(lab):
+    def with_params(count):
+        params = {f"p{k}": k for k in range(count)}
+        job = {"params": params, "sweep": {"p0": [1]}, "metrics": {"m": "p0"}}
+        return processor_time(lab, job) + processor_time(lab, job, "--resume")
+
+    assert with_params(20_000) < 20 * with_params(2_000)

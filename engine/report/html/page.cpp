@@ -10,6 +10,7 @@
 #include "report/html/diagrams.hpp"
 #include "report/html/plot.hpp"
 #include "report/html/previews.hpp"
+#include "report/html/privacy.hpp"
 #include "report/text.hpp"
 
 namespace flowrun::report::html {
@@ -121,16 +122,20 @@ Plot metric_plot(const std::vector<Run>& runs, const std::string& metric_name,
   return plot;
 }
 
+std::string_view status_text(const Run& run) {
+  return run.is_stale ? "stale" : name_of(run.report.status);
+}
+
 /// How many runs ended how, and their time.
 Markup batch_overview(const std::vector<Run>& runs) {
-  std::map<Status, int> counts;
+  std::map<std::string_view, int> counts;
   double seconds = 0;
   for (const Run& run : runs) {
-    ++counts[run.report.status];
+    ++counts[status_text(run)];
     seconds += run.report.seconds;
   }
   Markup tiles;
-  for (const auto& [status, count] : counts) tiles += tile(name_of(status), std::to_string(count));
+  for (const auto& [status, count] : counts) tiles += tile(status, std::to_string(count));
   return markup(R"(<div class="tiles">{}{}</div>)", tiles,
                 tile("time in all", duration_text(seconds * 1000)));
 }
@@ -154,11 +159,12 @@ Markup sortable_table(const std::vector<Run>& runs) {
       const Param* param = item_named(report.params, name);
       row.push_back(param == nullptr ? "" : value_text(param->value));
     }
-    row.emplace_back(name_of(report.status));
+    row.emplace_back(status_text(run));
     row.push_back(fmt::format("{:.4f}", report.seconds));
+    std::map<std::string_view, std::string> metrics;
+    for (const Metric& metric : report.metrics) metrics[metric.name] = rounded_text(metric.value);
     for (const std::string& name : columns.metrics.names()) {
-      const Metric* metric = item_named(report.metrics, name);
-      row.push_back(metric == nullptr ? "" : rounded_text(metric->value));
+      row.push_back(metrics[name]);
     }
     if (has_errors) row.push_back(report.error ? report.error->describe() : "");
   }
@@ -265,9 +271,8 @@ Markup origins(const Report& report) {
     sources.push_back(
         {source.path, std::to_string(source.files), bytes_text(source.bytes), source.checksum});
   }
-  return markup("<p>flowrun {} on {}, at {} UTC. To repeat it:</p><pre>{}\n{}</pre>{}",
-                origin.version, origin.host, origin.started.substr(0, origin.started.find('.')),
-                shell_line({"cd", origin.directory}), shell_line(origin.command),
+  return markup("<p>flowrun {}, at {} UTC. The command was:</p><pre>{}</pre>{}", origin.version,
+                origin.started.substr(0, origin.started.find('.')), shell_line(origin.command),
                 plain_table(sources));
 }
 
@@ -294,6 +299,7 @@ std::string document(const std::string& title, const Markup& body) {
   return markup(
              "<!doctype html>\n"
              R"(<html lang="en"><head><meta charset="utf-8">)"
+             R"(<meta name="generator" content="flowrun">)"
              R"(<meta name="viewport" content="width=device-width">)"
              "<title>{} - flowrun</title>\n<style>{}</style></head>\n"
              "<body>{}<script>{}</script></body></html>\n",
@@ -303,7 +309,8 @@ std::string document(const std::string& title, const Markup& body) {
 
 }  // namespace
 
-std::string run_page(const std::vector<Run>& runs) {
+std::string run_page(std::vector<Run> runs) {
+  for (Run& run : runs) anonymize(run.report);
   const Report& latest = runs.front().report;
   Markup body = headline(title_of(latest), latest.status, latest.description);
   body += in_full(runs.front());
@@ -314,10 +321,17 @@ std::string run_page(const std::vector<Run>& runs) {
   return document(title_of(latest), body);
 }
 
-std::string batch_page(const std::vector<Run>& runs) {
-  const auto status_of = [](const Run& run) { return run.report.status; };
-  const Run& best = *std::ranges::min_element(runs, {}, status_of);
-  const Status worst = status_of(*std::ranges::max_element(runs, {}, status_of));
+std::string batch_page(std::vector<Run> runs) {
+  Status worst = Status::ok;
+  for (Run& run : runs) {
+    anonymize(run.report);
+    if (run.is_stale) {
+      run.report = {.job = run.report.job, .point = run.report.point, .params = run.report.params};
+    }
+    worst = std::max(worst, run.report.status);
+  }
+  const auto rank = [](const Run& run) { return std::pair(run.is_stale, run.report.status); };
+  const Run& best = *std::ranges::min_element(runs, {}, rank);
   const bool is_sweep = !best.report.point.empty();
   const std::string title =
       is_sweep ? fmt::format("{}: {}", best.report.job, counted(std::ssize(runs), "point"))
@@ -328,6 +342,7 @@ std::string batch_page(const std::vector<Run>& runs) {
   body += section("Runs", sortable_table(runs));
   body += section("First output of each", gallery(runs));
   body += section("Warnings", batch_warnings(runs));
+  if (best.is_stale) return document(title, body);
   body += headline("In full: " + title_of(best.report), best.report.status, "");
   return document(title, body += in_full(best));
 }

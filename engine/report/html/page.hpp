@@ -1,4 +1,4 @@
-// report.html: one file that needs nothing beside it.
+// report.html: one file that needs nothing beside it, and names no host, user or absolute path.
 #pragma once
 
 #include <filesystem>
@@ -12,12 +12,13 @@ namespace flowrun::report::html {
 struct Run {
   Report report;
   std::filesystem::path folder;  ///< of its outputs
+  bool is_stale = false;  ///< a point from another version of the job, its kernels or its inputs
 };
 
 /// Each run in full, the latest first. There is at least one.
-std::string run_page(const std::vector<Run>& runs);
+std::string run_page(std::vector<Run> runs);
 
 /// A table and plots of a sweep's points, or of several jobs, and one of them in full.
-std::string batch_page(const std::vector<Run>& runs);
+std::string batch_page(std::vector<Run> runs);
 
 }  // namespace flowrun::report::html

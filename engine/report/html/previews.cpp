@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/erase.hpp>
 #include <boost/archive/iterators/base64_from_binary.hpp>
 #include <boost/archive/iterators/transform_width.hpp>
 #include <cmath>
@@ -301,7 +302,9 @@ Markup previews(const std::vector<File>& outputs, const fs::path& folder) {
       for (const Preview& part : file_previews(*output, folder))
         figures += figure(part.content, part.caption);
     } catch (const Error& error) {
-      notes.push_back(fmt::format("No preview of {}: {}", output->path, error.what()));
+      const std::string cause =
+          boost::erase_all_copy(std::string(error.what()), (folder / "").string());
+      notes.push_back(fmt::format("No preview of {}: {}", output->path, cause));
     }
   }
   return markup(R"(<div class="figures">{}</div>{})", figures, bullet_list(notes));

@@ -1,11 +1,13 @@
-// Flags' values, points' names, the worker's board and Slurm's limits.
+// Flags' values, points' names, requests, the worker's board and Slurm's limits.
 #include <thread>
 
-#include "batch/failure.hpp"
 #include "batch/monitor.hpp"
-#include "batch/point_name.hpp"
 #include "batch/slurm.hpp"
+#include "batch/sweep.hpp"
+#include "report/failure.hpp"
+#include "report/text.hpp"
 #include "support/catch.hpp"
+#include "support/scratch_folder.hpp"
 
 using namespace flowrun;
 using namespace flowrun::batch;
@@ -19,7 +21,7 @@ job::Job sweep_over(const std::string& values) {
 }
 
 std::string name_at(const job::Job& job, std::int64_t point) {
-  return point_name(job, params_at(job, point));
+  return PointNames(job, job.sweep, {}).of({"007", job.sweep[1].values.at(point).written});
 }
 
 }  // namespace
@@ -56,10 +58,63 @@ TEST_CASE("a point's name is one folder, and its own") {
   CHECK(name_at(odd, 3) == "b=007,a=50%25");
   CHECK(name_at(odd, 4) == "b=007,a=x%09y");
 
+  const job::Job windows =
+      sweep_over(R"(["12:30", "<*?|\">", "end.", "Ab", "ab", "Other", "\u00c9", "\u00e9"])");
+  CHECK(name_at(windows, 0) == "b=007,a=12%3A30");
+  CHECK(name_at(windows, 1) == "b=007,a=%3C%2A%3F%7C%22%3E");
+  CHECK(name_at(windows, 2) == "b=007,a=end%2E");
+  CHECK(name_at(windows, 3) == "b=007,a=%41b");
+  CHECK(name_at(windows, 4) == "b=007,a=ab");
+  CHECK(name_at(windows, 5) == "b=007,a=Other");
+  CHECK(name_at(windows, 6) == "b=007,a=%C3%89");
+  CHECK(name_at(windows, 7) == "b=007,a=%C3%A9");
+
   const std::string stem(300, 'x');
   const job::Job lengthy = sweep_over("[" + stem + "a, " + stem + "b]");
   CHECK(name_at(lengthy, 0).size() == 200);
   CHECK(name_at(lengthy, 0) != name_at(lengthy, 1));
+}
+
+TEST_CASE("a request crosses to another process whole, and its job only once") {
+  const job::Job job = job::parse_job(
+      "params: {a: 1.10, b: [.nan, -3, 18446744073709551615, [true]], c: x}\nmetrics: {m: a}", "j");
+  const Request request{.action = Action::check,
+                        .job = std::make_shared<JobFile>(JobFile{"caf\xe9.yaml", job.text}),
+                        .params = job.params,
+                        .options = {.backends = {"a", "b"}, .timeout = 1.5, .resume = true},
+                        .folder = "out/a=1",
+                        .command = {"flowrun", "\xff"}};
+  const Request received = decode(encode(request));
+  CHECK(received.job->path == "caf\xe9.yaml");
+  CHECK(received.params[0].value.written == "1.10");
+  CHECK(value_text(reported(received.params[1]).value) ==
+        "[nan, -3, 18446744073709551615, [True]]");
+  CHECK(received.options.timeout == 1.5);
+  CHECK_FALSE(received.options.memory);
+  CHECK(encode(received) == encode(request));
+
+  const std::string second = encode(request, request.job);
+  CHECK_THAT(second, !mentions("metrics"));
+  CHECK(decode(second, received.job).job == received.job);
+}
+
+TEST_CASE("the runner and a worker answer a request alike, with no job file") {
+  const ScratchFolder folder;
+  Request request{.job = std::make_shared<JobFile>(JobFile{
+                      folder.path() / "job.yaml", "params: {n: 1}\nmetrics:\n  m: sum(arange(n))"}),
+                  .params = {{"n", {}, {Number{Integer{100}}, "100"}}},
+                  .options = {.backends = {"eigen"}},
+                  .folder = folder.path() / "out"};
+  Worker worker;
+  const report::Report remote = worker.run(request).report;
+  Board board;
+  const report::Report local = Runner().run(request, board, [](const report::Report&) {}).report;
+  for (const report::Report& report : {remote, local}) {
+    REQUIRE(report.metrics.size() == 1);
+    CHECK(to_text(report.metrics[0].value) == "4950");
+  }
+  request.job = std::make_shared<JobFile>(JobFile{request.job->path, "stagse: {}"});
+  CHECK(worker.run(request).report.status == Status::invalid);
 }
 
 TEST_CASE("the board has the stage begun last and the deadline due first") {

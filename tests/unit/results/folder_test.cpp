@@ -2,17 +2,22 @@
 #include "results/folder.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
+#include <cstring>
 #include <map>
 #include <thread>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "formats/checksum.hpp"
+#include "results/lock.hpp"
 #include "support/catch.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -25,6 +30,12 @@ using Files = std::map<std::string, std::string>;
 
 /// Counts down to the one rename that fails.
 thread_local int renames_until_failure = -1;
+
+/// How this thread sees the machine and its file system.
+thread_local const char* pretended_host = "first";
+thread_local bool locks_keep_nobody_out = false;
+thread_local int stale_locks = 0;
+std::atomic<int> syncs_until_failure = -1;
 
 std::string report_of(const Files& files) {
   std::vector<std::string> entries;
@@ -51,11 +62,13 @@ Files operator+(Files first, const Files& second) {
 
 class OutputFolder : public ScratchFolder {
  public:
-  [[nodiscard]] std::unique_ptr<results::Staging> stage(const Files& files,
-                                                        bool overwrite = false) const {
+  [[nodiscard]] std::unique_ptr<results::Staging> stage(
+      const Files& files, bool overwrite = false,
+      const std::vector<std::string>& inputs = {}) const {
     std::vector<std::string> paths;
     for (const auto& file : files) paths.push_back(file.first);
-    auto staging = std::make_unique<results::Staging>(path(), paths, overwrite);
+    auto staging =
+        std::make_unique<results::Staging>(path(), results::Access{paths, inputs, overwrite});
     for (const auto& [name, content] : files) write(staging->path() / name, content);
     return staging;
   }
@@ -122,13 +135,31 @@ extern "C" [[gnu::visibility("default")]] int rename(const char* from, const cha
   return -1;
 }
 
+extern "C" [[gnu::visibility("default")]] int gethostname(char* name, size_t size) noexcept {
+  std::strncpy(name, pretended_host, size);
+  return 0;
+}
+
+extern "C" [[gnu::visibility("default")]] int flock(int file, int operation) noexcept {
+  errno = ESTALE;
+  if (stale_locks-- > 0) return -1;
+  return locks_keep_nobody_out ? 0 : static_cast<int>(syscall(SYS_flock, file, operation));
+}
+
+/// Nothing here needs the disk, and the tests would wait long for it.
+extern "C" [[gnu::visibility("default")]] int fsync(int /*file*/) {
+  errno = EIO;
+  return syncs_until_failure-- == 0 ? -1 : 0;
+}
+
 TEST_CASE("a run replaces its own files and no others") {
   const OutputFolder folder;
   const Files notes{{"notes.txt", "mine"}};
   folder.write("notes.txt", "mine");
   folder.succeed(earlier_files());
   CHECK(folder.contents() == published(earlier_files()) + notes);
-  CHECK(results::is_intact(folder.path(), results::read_report(folder.path()).value_or("")));
+  const results::Files listed = results::listing_of(folder.read("report.json")).value().outputs;
+  CHECK_FALSE(results::first_damaged(folder.path(), listed));
 
   SECTION("results that are not written again go, with their folders") {
     folder.succeed(later_files());
@@ -138,8 +169,8 @@ TEST_CASE("a run replaces its own files and no others") {
   }
   SECTION("an earlier result stays where it has changed, or is an input") {
     folder.write("kept.npy", "OLD");
-    CHECK_FALSE(results::is_intact(folder.path(), report_of(earlier_files())));
-    folder.stage({})->publish(report_of({}), {folder.path() / "gone/../gone/a.npy"});
+    CHECK(results::first_damaged(folder.path(), listed) == "kept.npy");
+    folder.stage({}, false, {folder.path() / "gone/../gone/a.npy"})->publish(report_of({}));
     CHECK(folder.contents() ==
           published({}) + notes + Files{{"kept.npy", "OLD"}, {"gone/a.npy", "a"}});
   }
@@ -148,7 +179,7 @@ TEST_CASE("a run replaces its own files and no others") {
     const Files before = folder.contents();
     CHECK_THROWS_WITH(folder.stage(later_files()),
                       mentions("kept.npy is in the way: it has changed"));
-    CHECK_THROWS_WITH(results::require_room(folder.path(), {"notes.txt/a.npy"}, false),
+    CHECK_THROWS_WITH(results::require_room(folder.path(), {.outputs = {"notes.txt/a.npy"}}),
                       mentions("notes.txt is in the way"));
     CHECK(folder.contents() == before);
     folder.succeed(later_files(), true);
@@ -171,8 +202,10 @@ TEST_CASE("a run replaces its own files and no others") {
           published(earlier_files()) + published(failed_files(), "failed/") + notes);
     folder.succeed(later_files());
     CHECK(folder.contents() == published(later_files()) + notes);
-    results::publish_failure(folder.path(), report_of({}));
-    results::clear_failure(folder.path());
+    folder.fail(failed_files());
+    results::publish_failure(folder.path(), {}, report_of({}));
+    CHECK(folder.read("failed/kept.npy") == "wrong");
+    results::clear_failure(folder.path(), {});
     CHECK(folder.contents() == published(later_files()) + notes);
   }
   SECTION("a foreign file under failed/ is kept, and not claimed") {
@@ -271,12 +304,79 @@ TEST_CASE("runs into one folder take turns") {
       runs.emplace_back([&, run] {
         for (int turn = 0; turn < 25; ++turn) {
           folder.succeed(files_of(run));
-          results::rewrite(folder.path(), "summary.csv",
-                           [&] { return folder.read("summary.csv") + "x"; });
+          const results::FolderLock lock(folder.path());
+          results::replace_file(folder.path() / "summary.csv", folder.read("summary.csv") + "x");
         }
       });
     }
   }
   CHECK(folder.contents() == published(files_of(std::stoi(folder.read("a.npy")))) +
                                  Files{{"summary.csv", std::string(100, 'x')}});
+}
+
+TEST_CASE("results that do not reach the disk replace none") {
+  int failures = 0;
+  for (int passing = 0; passing < 10; ++passing) {
+    const OutputFolder folder;
+    folder.succeed(earlier_files());
+    syncs_until_failure = passing;
+    Files expected = published(later_files());
+    try {
+      folder.succeed(later_files());
+    } catch (const Error& error) {
+      ++failures;
+      CHECK_THAT(error.what(), mentions("Input/output error"));
+      expected = published(earlier_files());
+    }
+    syncs_until_failure = -1;
+    CHECK(folder.contents() == expected);
+  }
+  // Three files, their report, and the three folders that they go to.
+  CHECK(failures == 7);
+}
+
+TEST_CASE("a lock on a file that another node has just removed is tried again") {
+  const OutputFolder folder;
+  stale_locks = 2;
+  folder.succeed(earlier_files());
+  CHECK(folder.contents() == published(earlier_files()));
+}
+
+TEST_CASE("nodes whose locks do not meet still take turns, and spare each other's work") {
+  const OutputFolder folder;
+  const auto on_node = [](const char* name, const std::function<void()>& work) {
+    return std::jthread([=] {
+      pretended_host = name;
+      locks_keep_nobody_out = true;
+      work();
+    });
+  };
+  SECTION("a staging folder") {
+    const auto staging = folder.stage(later_files());
+    on_node("second", [&] { (void)folder.stage(earlier_files()); }).join();
+    staging->publish(report_of(later_files()));
+    CHECK(folder.read("new/b.npy") == "b");
+  }
+  SECTION("the folder's lock") {
+    std::atomic<bool> has_entered = false;
+    std::optional<results::FolderLock> lock(folder.path());
+    std::jthread other = on_node("second", [&] {
+      const results::FolderLock its_own(folder.path());
+      has_entered = true;
+    });
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    CHECK_FALSE(has_entered);
+    lock.reset();
+    other.join();
+    CHECK(has_entered);
+  }
+  SECTION("what a dead node left long ago goes") {
+    folder.write(".flowrun-lock", "@0123456789abcdef");
+    folder.write(".flowrun-staging-1-2@0123456789abcdef/.flowrun-owner", "");
+    for (const auto& entry : fs::recursive_directory_iterator(folder.path())) {
+      fs::last_write_time(entry, fs::file_time_type::clock::now() - std::chrono::days(8));
+    }
+    folder.succeed({});
+    CHECK(folder.contents() == published({}));
+  }
 }
