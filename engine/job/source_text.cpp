@@ -47,7 +47,9 @@ SourceText::SourceText(std::string_view bytes, std::string file) : file_(std::mo
       throw invalid("this line is not UTF-8 text; save the job as UTF-8, not as UTF-16 or Latin-1")
           .at(place(line_count()));
     }
-    (text_ += with_plain_indentation(line)) += '\n';
+    // A job that was copied from Markdown may have brought its fences along.
+    if (!line.starts_with("```")) text_ += with_plain_indentation(line);
+    text_ += '\n';
     if (!trimmed(line).empty() && !trimmed(line).starts_with('#')) {
       if (by_tab == 0 && line.starts_with('\t')) by_tab = line_count();
       if (by_space == 0 && line.starts_with(' ')) by_space = line_count();

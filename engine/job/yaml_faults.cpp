@@ -24,9 +24,6 @@ std::string shown(std::string_view line) { return "\n    " + clipped(trimmed(lin
 Error syntax_fault(const SourceText& source, int line, bool in_braces, std::string_view cause) {
   const std::string_view text = source.line(line);
   const Location where = source.place(line);
-  if (text.starts_with("```")) {
-    return invalid("this line is a Markdown fence and no part of the job; remove it").at(where);
-  }
   if (is_indented_by_tab(text)) {
     return invalid("this line is indented with a tab; use spaces").at(where);
   }

@@ -97,6 +97,7 @@ std::string to_choice(const Value& value, std::string_view what,
                       const std::vector<std::string>& options) {
   const auto* text = value.as<std::string>();
   if (text != nullptr && std::ranges::count(options, *text) > 0) return *text;
+  if (text != nullptr && std::ranges::count(options, lowercase(*text)) > 0) return lowercase(*text);
   throw invalid("{} must be one of '{}', not {}{}", what, joined(options, "', '"), describe(value),
                 text == nullptr ? "" : did_you_mean(*text, options));
 }

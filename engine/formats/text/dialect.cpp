@@ -80,9 +80,10 @@ Sample sample_of(const TableText& table, const InputSpec& spec, char decimal) {
 
   std::map<char, int> weights{{no_separator, 0}};
   std::string_view rest = sample.text;
-  for (int counted = 0; counted < 400 && !rest.empty();) {
+  for (int counted = 0, total = 0; counted < 400 && total < 1600 && !rest.empty();) {
     const auto [separator, weight] = separator_shown(take_line(rest), decimal);
     weights[separator] += weight;
+    total += weight;
     if (weight > 0) ++counted;
   }
   sample.text.resize(sample.text.size() - rest.size());

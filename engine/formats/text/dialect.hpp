@@ -8,7 +8,8 @@ namespace flowrun::formats {
 /// The separator of a table of one column: one that no number has in it.
 inline constexpr char no_separator = '\t';
 
-/// The first lines of a table that are not skipped, up to the 400th that has a number.
+/// The first lines of a table that are not skipped, up to the 400th that has a number or the
+/// 100th that has nothing else.
 struct Sample {
   std::string text;
   std::int64_t offset = 0;

@@ -53,6 +53,11 @@ std::string plain_spelling(std::string_view cell, Notation notation) {
     boost::replace_all(text, "\u2019", "'");
     boost::replace_all(text, "\u00a0", " ");
     boost::replace_all(text, "\u202f", " ");
+    // The full-width forms of "+,-./0123456789", which East Asian keyboards type.
+    for (std::size_t at = 0; (at = text.find("\xef\xbc", at)) != text.npos; ++at) {
+      const int plain = static_cast<unsigned char>(text[at + 2]) - 0x60;
+      if (plain >= '+' && plain <= '9') text.replace(at, 3, 1, static_cast<char>(plain));
+    }
     text.erase(text.find_last_not_of(' ') + 1).erase(0, text.find_first_not_of(' '));
   }
   if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);

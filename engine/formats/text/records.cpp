@@ -20,9 +20,10 @@ constexpr std::int64_t text_piece_bytes = 256 << 10;
 bool is_line_end(char letter) { return letter == '\n' || letter == '\r'; }
 
 /// Of the line end that `text` starts with. Python's csv module writes CR CR LF on Windows.
-std::size_t line_end_length(std::string_view text) {
-  if (!text.starts_with('\r')) return text.empty() ? 0 : 1;
-  return text.starts_with("\r\n") ? 2 : text.starts_with("\r\r\n") ? 3 : 1;
+inline std::size_t line_end_length(std::string_view text) {
+  if (text.empty() || text[0] == '\n') return std::min<std::size_t>(text.size(), 1);
+  if (text.size() > 1 && text[1] == '\n') return 2;
+  return text.starts_with("\r\r\n") ? 3 : 1;
 }
 
 std::int64_t count_line_ends(std::string_view text) {
@@ -31,14 +32,22 @@ std::int64_t count_line_ends(std::string_view text) {
   return std::max<std::int64_t>(count, 0);
 }
 
-bool is_ascii(std::string_view text) {
-  std::uint64_t bits = 0;
-  for (std::uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
-    std::memcpy(&word, text.data(), sizeof word);
-    bits |= word;
+/// The runs of bytes beyond ASCII, each after a space, less those that repeat the one before. They
+/// are UTF-8 if the text is, and iconv is several times slower than parsing.
+std::string beyond_ascii(std::string_view text) {
+  std::string runs;
+  const auto is_high = [](char letter) { return (letter & 0x80) != 0; };
+  std::string_view last;
+  for (const char* at = text.begin(); at != text.end();) {
+    for (std::uint64_t word = 0; text.end() - at >= 8; at += 8) {
+      std::memcpy(&word, at, 8);
+      if ((word & 0x8080'8080'8080'8080U) != 0) break;
+    }
+    const char* start = std::find_if(at, text.end(), is_high);
+    at = std::find_if_not(start, text.end(), is_high);
+    if (const std::string_view run(start, at); run != last) (runs += ' ') += last = run;
   }
-  for (const char letter : text) bits |= static_cast<unsigned char>(letter);
-  return (bits & 0x8080'8080'8080'8080U) == 0;
+  return runs;
 }
 
 Error wrong_encoding(const std::string& path, std::int64_t line, const InputSpec& spec) {
@@ -114,10 +123,10 @@ std::string TableText::text(std::int64_t offset, std::int64_t bytes) const {
 std::string TableText::checked_text(std::int64_t offset, std::int64_t bytes,
                                     const InputSpec& spec) const {
   std::string lines = text(offset, bytes);
-  // iconv is slower than parsing, and most tables are ASCII below their header.
-  const std::size_t valid = is_ascii(lines) ? lines.size() : utf8_length(lines);
-  if (valid == lines.size()) return lines;
-  throw wrong_encoding(path_, line_at(offset + static_cast<std::int64_t>(valid)), spec);
+  const std::string runs = beyond_ascii(lines);
+  if (runs.empty() || utf8_length(runs) == runs.size()) return lines;
+  throw wrong_encoding(path_, line_at(offset + static_cast<std::int64_t>(utf8_length(lines))),
+                       spec);
 }
 
 std::int64_t TableText::next_line_start(std::int64_t offset) const {
@@ -147,6 +156,9 @@ std::int64_t TableText::line_at(std::int64_t offset) const {
 
 RecordReader::RecordReader(std::string_view text, char separator, std::int64_t first_line)
     : text_(text), separator_(separator), line_(first_line) {
+  if (separator != blanks)
+    plain_end_ = static_cast<std::size_t>(
+        std::find_if(text.rbegin(), text.rend(), is_line_end).base() - text.begin());
   for (const char letter : {separator, '\n', '\r', separator == blanks ? '\t' : separator}) {
     ends_cell_[static_cast<unsigned char>(letter)] = true;
   }
@@ -199,17 +211,40 @@ inline std::size_t RecordReader::split(std::size_t at, Record& record) const {
   }
 }
 
+/// Most lines have no quotes and no padding, and this is all that they need. Returns where the
+/// record ends, or `never` for any other line.
+inline std::size_t RecordReader::split_plain(Record& record) const {
+  const char* at = text_.data() + position_;
+  if (position_ >= plain_end_) return never;
+  for (;; ++at) {
+    const char* start = at;
+    while (!ends_cell_[static_cast<unsigned char>(*at)]) ++at;
+    if (at != start &&
+        (static_cast<unsigned char>(*start) <= '#' || static_cast<unsigned char>(at[-1]) <= ' '))
+      return never;
+    record.cells.emplace_back(start, static_cast<std::size_t>(at - start));
+    if (is_line_end(*at)) return static_cast<std::size_t>(at - text_.data());
+  }
+}
+
 bool RecordReader::next(Record& record) {
   if (position_ == text_.size()) return false;
-  const std::size_t start = after_padding(position_);
-  record.starts_with_hash = start < text_.size() && text_[start] == '#';
   record.cells.clear();
-  const std::size_t end = split(start, record);
-  if (end == never) return false;
-  record.text = text_.substr(position_, end - position_);
-  record.line = line_++;
-  if (record.text.find('"') != never) line_ += count_line_ends(record.text);
-  position_ = end + line_end_length(text_.substr(end));
+  record.starts_with_hash = false;
+  record.line = line_;
+  std::size_t end = split_plain(record);
+  if (end == never) {
+    const std::size_t start = after_padding(position_);
+    record.starts_with_hash = start < text_.size() && text_[start] == '#';
+    record.cells.clear();
+    end = split(start, record);
+    if (end == never) return false;
+    const std::string_view text(text_.data() + position_, end - position_);
+    if (text.find('"') != never) line_ += count_line_ends(text);
+  }
+  record.text = {text_.data() + position_, end - position_};
+  ++line_;
+  position_ = end + line_end_length({text_.data() + end, text_.size() - end});
   return true;
 }
 

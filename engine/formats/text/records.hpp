@@ -77,10 +77,12 @@ class RecordReader {
   [[nodiscard]] std::size_t after_padding(std::size_t at) const;
   [[nodiscard]] std::size_t closing_quote(std::size_t opening) const;
   std::size_t split(std::size_t at, Record& record) const;
+  std::size_t split_plain(Record& record) const;
 
   std::string_view text_;
   char separator_;
   std::array<bool, 256> ends_cell_{};
+  std::size_t plain_end_ = 0;  ///< before it, a line end is sure to follow
   std::size_t position_ = 0;
   std::int64_t line_;
 };

@@ -63,27 +63,22 @@ SummaryLabel summary_label(std::string_view cell) {
                                                                 {"count", maybe},
                                                                 {"cv", maybe},
                                                                 {"n", maybe}});
-  // This runs for every label of every row, so most are ruled out by their first and last letter.
-  constexpr auto letters = [](std::string_view text) {
-    return std::pair(1U << (text.front() & 31), 1U << (text.back() & 31));
-  };
-  static constexpr auto known = [&] {
-    std::pair<unsigned, unsigned> all;
-    for (const auto& word : words) {
-      all.first |= letters(word.first).first;
-      all.second |= letters(word.first).second;
-    }
-    return all;
+  // This runs for every label of every row, so most are ruled out by their first letter and length.
+  static constexpr auto lengths = [] {
+    std::array<std::uint32_t, 32> by_letter{};
+    for (const auto& word : words) by_letter[word.first[0] & 31] |= 1U << word.first.size();
+    return by_letter;
   }();
-  if (cell.empty() || cell.front() < 'A' || (letters(cell).first & known.first) == 0) return none;
+  if (cell.empty() || (cell.back() >= '0' && cell.back() <= '9')) return none;
   if (cell.back() == ')') cell = cell.substr(0, cell.find('('));
-  while (cell.size() > 1 && (cell.back() == ':' || cell.back() == '.' || cell.back() == ' '))
+  while (!cell.empty() && (cell.back() == ':' || cell.back() == '.' || cell.back() == ' '))
     cell.remove_suffix(1);
-  if (cell.size() > 11 || cell.back() < 'A' || (letters(cell).second & known.second) == 0)
+  if (cell.empty() || cell.size() > 31 || (lengths[cell[0] & 31] >> cell.size() & 1) == 0)
     return none;
-  const std::string word = lowercase(cell);
-  const auto* found =
-      std::ranges::find(words, word, &std::pair<std::string_view, SummaryLabel>::first);
+  const auto* found = std::ranges::find_if(words, [&](const auto& word) {
+    return std::ranges::equal(word.first, cell,
+                              [](char known, char letter) { return known == (letter | 0x20); });
+  });
   return found == words.end() ? none : found->second;
 }
 

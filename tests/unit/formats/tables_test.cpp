@@ -65,6 +65,7 @@ TEST_CASE("a named column reads the same however the table was saved") {
            "Signal,signal\n0,1.5\n1,-2.25\n",
            "signal\n1.5\n-2.25\n\n",
            "signal\n1,5\n-2,25\n",
+           "t,signal\n0,\uff11\uff0e\uff15\n1,\uff0d2.25\n",
            "signal\r\r\n1.5\r\r\n-2.25\r\r\n",
            "Signal\nGain,3\n\nt,signal\n0,1.5\n1,-2.25\n",
            "id,signal\n#1,1.5\n# a note, 3 words\n#2b,-2.25\n",

@@ -136,7 +136,6 @@ TEST_CASE("a wrong key or value names its line and the remedy") {
   check_refusals({
       {"", 1, "does nothing"},
       {"# only this\ninputs: {x: x.npy}\n", 1, "does nothing"},
-      {"```yaml\n" + work + "```\n", 1, "Markdown fence"},
       {"- a\n", 1, "a job is written like"},
       {"future: 1\nformat: 2\n", 2, "newer release"},
       {work + "Output:\n  y.npy: y\n", 3, "did you mean 'outputs'?"},
@@ -191,6 +190,7 @@ TEST_CASE("a job as editors save it is the same job") {
            boost::replace_all_copy(clean, ": ", ":\t"),
            "# café\n---\n" + clean + "...\n",
            clean + "---\n",
+           "```yaml\n" + clean + "```\n",
            clean + "description: \u201cone\u201d\nparams: {n: 1}",
        }) {
     INFO(saved);
