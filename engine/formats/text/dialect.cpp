@@ -48,7 +48,7 @@ std::pair<char, int> separator_shown(std::string_view line, char decimal) {
 
 /// The decimal mark of a number that only one of the two reads; otherwise unknown_mark.
 char certain_mark(std::string_view cell) {
-  if (cell.find_first_of(".,") == cell.npos) return unknown_mark;
+  if (number_in(cell, {unknown_mark})) return unknown_mark;
   const bool by_point = number_in(cell, {'.', true}).has_value();
   const bool by_comma = number_in(cell, {',', true}).has_value();
   return by_point == by_comma ? unknown_mark : by_point ? '.' : ',';
@@ -108,7 +108,7 @@ Notation notation_for(std::string_view cell, std::string_view rows, const TableL
     if (known == unknown_mark) return {mark};
     throw doubt("has another decimal mark than the numbers above it");
   }
-  const char mark = cell.find('.') == cell.npos ? ',' : '.';
+  const char mark = cell.find(',') == cell.npos ? '.' : ',';
   const char other = mark == '.' ? ',' : '.';
   if (known == unknown_mark && mark == '.' && layout.separator == ',') return {mark};
 
