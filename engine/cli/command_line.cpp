@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/machine.hpp"
 #include "core/text.hpp"
-#include "job/schema.hpp"
+#include "job/keys.hpp"
 #include "ops/help.hpp"
 
 namespace flowrun::cli {

@@ -23,7 +23,7 @@ int precedence_of(const Token& token) {
 }
 
 /// Words and signs that people bring from Python, C and the shell.
-std::string_view remedy_for_foreign(std::string_view spelling) {
+std::string_view remedy_for_python_or_c(std::string_view spelling) {
   static const std::map<std::string_view, std::string_view> remedies{
       {"and", "write (a) & (b), with the parentheses"},
       {"&&", "write (a) & (b), with the parentheses"},
@@ -75,24 +75,24 @@ class ExpressionParser {
     if (!accept(bracket)) throw unexpected(fmt::format("an operator, ',' or '{}'", bracket));
   }
 
-  [[nodiscard]] Error mistake(std::string_view cause) const {
+  [[nodiscard]] Error error_here(std::string_view cause) const {
     return syntax_error(source_, peek().spelling, cause);
   }
 
   [[nodiscard]] Error unexpected(std::string_view wanted) const {
     const Token& token = peek();
     if (token.kind == Token::Kind::end) {
-      return mistake(fmt::format("the expression ends where {} should follow", wanted));
+      return error_here(fmt::format("the expression ends where {} should follow", wanted));
     }
-    if (const std::string_view remedy = remedy_for_foreign(token.spelling); !remedy.empty()) {
-      return mistake(
+    if (const std::string_view remedy = remedy_for_python_or_c(token.spelling); !remedy.empty()) {
+      return error_here(
           fmt::format("'{}' has no meaning in an expression; {}", token.spelling, remedy));
     }
     if (token.kind == Token::Kind::symbol && static_cast<unsigned char>(token.spelling[0]) > 127) {
-      return mistake(
+      return error_here(
           fmt::format("'{}' is a typographic character; retype it as plain ASCII", token.spelling));
     }
-    return mistake(fmt::format("expected {}, but found '{:.40}'", wanted, token.spelling));
+    return error_here(fmt::format("expected {}, but found '{:.40}'", wanted, token.spelling));
   }
 
   static Subtree start(Kind kind, std::string_view text = {}) {
@@ -102,8 +102,8 @@ class ExpressionParser {
   void attach(Subtree& parent, Subtree child) const {
     parent.depth = std::max(parent.depth, child.depth + 1);
     if (parent.depth > max_expression_depth) {
-      throw mistake(fmt::format("the expression is over {} operations deep; split it into stages",
-                                max_expression_depth));
+      throw error_here(fmt::format(
+          "the expression is over {} operations deep; split it into stages", max_expression_depth));
     }
     parent.expression.operands.push_back(std::move(child.expression));
   }
@@ -152,8 +152,8 @@ class ExpressionParser {
   /// Every recursion of the parser passes through here.
   Subtree unary() {
     if (++nesting_ > max_expression_nesting) {
-      throw mistake(fmt::format("the expression is nested over {} deep; split it into stages",
-                                max_expression_nesting));
+      throw error_here(fmt::format("the expression is nested over {} deep; split it into stages",
+                                   max_expression_nesting));
     }
     Subtree result;
     if (sees("-") || sees("+") || sees("~")) {
@@ -185,7 +185,7 @@ class ExpressionParser {
     if (accept("False")) return {{.kind = Kind::number, .number = false}};
     const Token& token = peek();
     if (token.kind == Token::Kind::end || token.kind == Token::Kind::symbol ||
-        !remedy_for_foreign(token.spelling).empty()) {
+        !remedy_for_python_or_c(token.spelling).empty()) {
       throw unexpected("a value");
     }
     ++next_;
@@ -225,7 +225,7 @@ class ExpressionParser {
         keywords.emplace_back(peek().spelling);
         next_ += 2;
       } else if (!keywords.empty() && peek().kind != Token::Kind::end) {
-        throw mistake("an argument without a name cannot follow one with a name");
+        throw error_here("an argument without a name cannot follow one with a name");
       }
       attach(called, operation());
       if (!accept(",")) break;
@@ -288,7 +288,7 @@ std::vector<std::string> free_names(const Expression& expression) {
 
 bool is_name(std::string_view text) {
   const bool reserved =
-      text == "None" || text == "True" || text == "False" || !remedy_for_foreign(text).empty();
+      text == "None" || text == "True" || text == "False" || !remedy_for_python_or_c(text).empty();
   return !text.empty() && name_length(text) == text.size() && !reserved;
 }
 

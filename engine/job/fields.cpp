@@ -4,7 +4,7 @@
 
 #include "core/text.hpp"
 #include "job/params.hpp"
-#include "job/quoting.hpp"
+#include "job/yaml_errors.hpp"
 
 namespace flowrun::job {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "job/entries.hpp"
+#include "job/job.hpp"
 #include "job/keys.hpp"
 #include "job/yaml.hpp"
 
@@ -51,5 +51,15 @@ class Fields {
  private:
   const YamlNode& mapping_;
 };
+
+// The sections that params.cpp and read_stages.cpp read.
+
+/// `params` and `sweep`.
+void read_params(const Fields& root, Job& job);
+
+Settings read_settings(const Fields& fields);
+/// Keys that are left out come from `defaults`.
+Range read_range(const Fields& fields, Range defaults);
+std::vector<Stage> read_stages(const Fields& fields, const Range& range);
 
 }  // namespace flowrun::job

@@ -1,7 +1,7 @@
 #include "job/job.hpp"
 
-#include "job/limits.hpp"
-#include "job/sections.hpp"
+#include "job/fields.hpp"
+#include "job/source_text.hpp"
 
 namespace flowrun::job {
 namespace {

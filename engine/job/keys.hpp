@@ -1,6 +1,7 @@
 // Every key of a job file, once, for the loader and for the schema.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -32,5 +33,8 @@ const Forms& stage_forms();
 const Forms& argument_forms();
 const Forms& range_forms();
 const Forms& check_forms();
+
+/// Indented JSON that ends in a newline.
+std::string schema_text();
 
 }  // namespace flowrun::job

@@ -1,10 +1,14 @@
+// Reads `params` and `sweep`, and the values that --set gives them.
 #include "job/params.hpp"
 
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <unordered_set>
 
+#include "core/encoding.hpp"
 #include "core/text.hpp"
+#include "job/fields.hpp"
 
 namespace flowrun::job {
 namespace {
@@ -45,6 +49,164 @@ std::optional<double> unsigned_float_in(std::string_view digits) {
   return is_tiny ? 0 : std::numeric_limits<double>::infinity();
 }
 
+using ParamList = std::vector<ParamValue>;
+
+/// "007" is a label as much as a number.
+bool is_zero_padded(std::string_view text) {
+  return text.size() > 1 && text[0] == '0' && text.find_first_not_of("0123456789") == text.npos;
+}
+
+ParamValue scalar_param(const std::string& text) {
+  if (const auto number = number_in(trimmed(text))) return {*number, text};
+  return {text, text};
+}
+
+ParamValue read_value(const Entry& entry) {
+  const YamlNode& node = *entry.value;
+  if (node.is_mapping()) {
+    throw invalid("a param is a number, a boolean, a text or a list, and '{}' is a mapping",
+                  clipped(entry.key->text))
+        .at(entry.key->where());
+  }
+  if (node.is_list()) {
+    ParamList items;
+    std::vector<std::string> written;
+    for (const YamlNode* item : node.items) {
+      written.push_back(items.emplace_back(read_value({entry.key, item})).written);
+    }
+    return {std::move(items), '[' + joined(written) + ']'};
+  }
+  const Text text = text_of(entry);
+  if (node.is_quoted && is_zero_padded(text.text)) return {text.text, text.text};
+  try {
+    return scalar_param(text.text);
+  } catch (const Error& error) {
+    if (node.is_quoted) return {text.text, text.text};  // a long serial number
+    throw error.at(text.where);
+  }
+}
+
+bool holds_floats(const ParamValue& value) {
+  if (const auto* list = std::get_if<ParamList>(&value.value)) {
+    return std::ranges::any_of(*list, holds_floats);
+  }
+  const auto* number = std::get_if<Number>(&value.value);
+  return number != nullptr && std::holds_alternative<double>(*number);
+}
+
+void make_floats(ParamValue& value) {
+  if (auto* list = std::get_if<ParamList>(&value.value)) std::ranges::for_each(*list, make_floats);
+  auto* number = std::get_if<Number>(&value.value);
+  if (number != nullptr && std::holds_alternative<Integer>(*number)) *number = to_double(*number);
+}
+
+bool is_text(const ParamValue& value) { return std::holds_alternative<std::string>(value.value); }
+bool is_list(const ParamValue& value) { return std::holds_alternative<ParamList>(value.value); }
+
+/// A new value for a param, of the kind that the param has in the job.
+ParamValue converted_for(ParamValue value, const Param& param) {
+  if (is_text(param.value) && !is_list(value)) return {value.written, value.written};
+  if (is_text(value) && !is_zero_padded(param.value.written)) {
+    const bool has_comma = value.written.find(',') != std::string::npos;
+    throw invalid("the param '{}' is {} in the job, so it cannot be the text '{}'{}", param.name,
+                  clipped(param.value.written), clipped(value.written),
+                  has_comma ? "; a number has a decimal point, and a list has brackets" : "");
+  }
+  if (holds_floats(param.value)) make_floats(value);
+  return value;
+}
+
+/// `param` is null where only the sweep declares it.
+ParamList sweep_values(const ParamValue& list, const Param* param) {
+  ParamList values;
+  std::unordered_set<std::string_view> seen;
+  for (const ParamValue& value : std::get<ParamList>(list.value)) {
+    if (!seen.insert(value.written).second) {
+      throw invalid("the sweep lists {} twice", clipped(value.written));
+    }
+    values.push_back(param == nullptr ? value : converted_for(value, *param));
+  }
+  if (values.empty()) throw invalid("a sweep needs at least one value for each of its params");
+  return values;
+}
+
+void require_few_points(const Job& job) {
+  std::size_t points = 1;
+  for (const SweepAxis& axis : job.sweep) {
+    points *= axis.values.size();
+    if (points > max_sweep_points) throw invalid("a sweep has at most {} points", max_sweep_points);
+  }
+}
+
+std::size_t position_of(const Job& job, std::string_view name) {
+  return std::ranges::find(job.params, name, &Param::name) - job.params.begin();
+}
+
+Error no_such_param(const Job& job, std::string_view name) {
+  std::vector<std::string> names;
+  for (const Param& param : job.params) names.push_back(param.name);
+  std::string hint = did_you_mean(name, names);
+  if (hint.empty() && !names.empty()) hint = "; its params are " + clipped(joined(names), 200);
+  return invalid("the job has no param '{}'{}", clipped(name), hint);
+}
+
+bool has_word(std::string_view text, std::string_view word) {
+  for (auto at = text.find(word); at != text.npos; at = text.find(word, at + 1)) {
+    const std::size_t end = at + word.size();
+    const bool starts = at == 0 || !is_name_letter(text[at - 1]);
+    if (starts && (end == text.size() || !is_name_letter(text[end]))) return true;
+  }
+  return false;
+}
+
+/// Whether a value, or a key with a `$`, has this word.
+bool mentions(const YamlNode& node, std::string_view word) {
+  const auto in_item = [&](const YamlNode* item) { return mentions(*item, word); };
+  const auto in_entry = [&](const Entry& entry) {
+    return in_item(entry.value) || (entry.key->text.find('$') != word.npos && in_item(entry.key));
+  };
+  return has_word(node.text, word) || std::ranges::any_of(node.items, in_item) ||
+         std::ranges::any_of(node.entries, in_entry);
+}
+
+bool is_used(const Fields& root, std::string_view name) {
+  static constexpr std::array sections{"inputs",  "stages",  "validate",
+                                       "metrics", "outputs", "range"};
+  return std::ranges::any_of(sections, [&](const char* section) {
+    return root.has(section) && mentions(*root[section].value, name);
+  });
+}
+
+/// A param may stand in the sweep alone, but one that nothing uses is a misspelling.
+void add_axis(const Fields& root, const Entry& entry, Job& job) {
+  const Text name = name_of(entry);
+  const std::size_t position = position_of(job, name.text);
+  const bool is_declared = position < job.params.size();
+  if (!is_declared && !is_used(root, name.text)) throw no_such_param(job, name.text);
+  if (!entry.value->is_list()) {
+    throw invalid("a sweep takes a list of values, as in '{}: [1, 2, 3]'", name.text);
+  }
+  ParamList values = sweep_values(read_value(entry), is_declared ? &job.params[position] : nullptr);
+  if (!is_declared) job.params.push_back({name.text, name.where, values.front()});
+  job.params[position].swept = true;
+  job.sweep.push_back({position, std::move(values)});
+  require_few_points(job);
+}
+
+ParamValue typed_value(std::string_view typed, const Param& param) {
+  const std::string text(typed);
+  if (is_text(param.value) && !(param.swept && text.starts_with('['))) return {text, text};
+  const bool lacks_brackets = is_list(param.value) && !text.starts_with('[');
+  if (!lacks_brackets && !text.starts_with('[')) return scalar_param(text);
+  try {
+    const YamlDocument list(lacks_brackets ? '[' + text + ']' : text, "");
+    const YamlNode key{.source = list.root().source, .text = param.name};
+    return read_value({&key, &list.root()});
+  } catch (const Error&) {
+    throw invalid("'{}' is not a list like [1, 2, 3]", clipped(text));
+  }
+}
+
 }  // namespace
 
 std::optional<Number> number_in(std::string_view text) {
@@ -63,6 +225,71 @@ std::optional<Number> number_in(std::string_view text) {
   }
   if (const auto real = unsigned_float_in(digits)) return Number{negative ? -*real : *real};
   return std::nullopt;
+}
+
+void read_params(const Fields& root, Job& job) {
+  for (const Entry& entry : root.entries("params")) {
+    Text name = name_of(entry);
+    job.params.push_back({std::move(name.text), name.where, read_value(entry)});
+  }
+  if (root.entries("sweep").size() > max_swept_params) {
+    throw invalid("a sweep has at most {} params", max_swept_params).at(root["sweep"].key->where());
+  }
+  for (const Entry& entry : root.entries("sweep")) {
+    try {
+      add_axis(root, entry, job);
+    } catch (const Error& error) {
+      throw error.at(entry.key->where());
+    }
+  }
+}
+
+bool has_param(const Job& job, std::string_view name) {
+  return position_of(job, name) < job.params.size();
+}
+
+void set_param(Job& job, std::string_view name, std::string_view value) try {
+  if (!has_param(job, name)) throw no_such_param(job, name);
+  if (utf8_length(value) < value.size()) throw invalid("the value is not UTF-8");
+  const std::size_t position = position_of(job, name);
+  Param& param = job.params[position];
+  const ParamValue given = typed_value(value, param);
+  const auto axis = std::ranges::find(job.sweep, position, &SweepAxis::param);
+  if (axis == job.sweep.end()) {
+    param.value = converted_for(given, param);
+  } else if (is_list(given) && !is_list(axis->values.front())) {
+    axis->values = sweep_values(given, &param);
+    require_few_points(job);
+  } else {
+    axis->values = {converted_for(given, param)};
+  }
+} catch (const Error& error) {
+  throw invalid("--set {}: {}", clipped(name), error.what()).at({job.path.string()});
+}
+
+std::int64_t point_count(const Job& job) {
+  std::int64_t points = 1;
+  for (const SweepAxis& axis : job.sweep) points *= std::ssize(axis.values);
+  return points;
+}
+
+Params swept_params_at(const Job& job, const std::vector<SweepAxis>& axes, std::int64_t point) {
+  Params params(axes.size());
+  for (std::size_t k = axes.size(); k-- > 0;) {
+    const Param& param = job.params[axes[k].param];
+    const auto count = std::ssize(axes[k].values);
+    params[k] = {param.name, param.where, axes[k].values[point % count], true};
+    point /= count;
+  }
+  return params;
+}
+
+Params params_at(const Job& job, std::int64_t point) {
+  Params params = job.params;
+  for (Param& swept : swept_params_at(job, job.sweep, point)) {
+    params[position_of(job, swept.name)] = std::move(swept);
+  }
+  return params;
 }
 
 }  // namespace flowrun::job

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "job/sections.hpp"
+#include "job/fields.hpp"
 
 namespace flowrun::job {
 namespace {

@@ -1,5 +1,4 @@
-#include "job/schema.hpp"
-
+// The JSON schema of a job, for editors.
 #include <nlohmann/json.hpp>
 
 #include "core/dtype.hpp"

@@ -7,7 +7,6 @@
 
 #include "core/encoding.hpp"
 #include "core/text.hpp"
-#include "job/limits.hpp"
 
 namespace flowrun::job {
 namespace {

@@ -1,4 +1,4 @@
-// The text of a job file, cleared of what editors add to it, and addressed by line.
+// The text of a job file, addressed by line, and the limits on its size.
 #pragma once
 
 #include <filesystem>
@@ -9,6 +9,16 @@
 #include "core/error.hpp"
 
 namespace flowrun::job {
+
+// How large a job may be. docs/jobs.md states the same figures.
+inline constexpr std::size_t max_file_bytes = std::size_t{4} << 20;
+inline constexpr std::size_t max_nesting = 64;
+/// Both count with every alias written out.
+inline constexpr std::size_t max_values = 1'000'000;
+inline constexpr std::size_t max_text_bytes = std::size_t{16} << 20;
+inline constexpr std::size_t max_stages = 100'000;
+inline constexpr std::size_t max_swept_params = 64;
+inline constexpr std::size_t max_sweep_points = 1'000'000;
 
 class SourceText {
  public:

@@ -10,9 +10,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "job/limits.hpp"
-#include "job/quoting.hpp"
-#include "job/yaml_faults.hpp"
+#include "job/source_text.hpp"
+#include "job/yaml_errors.hpp"
 
 namespace flowrun::job {
 namespace {

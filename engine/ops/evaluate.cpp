@@ -7,7 +7,7 @@
 #include <numbers>
 
 #include "core/text.hpp"
-#include "job/limits.hpp"
+#include "job/source_text.hpp"
 #include "ops/function.hpp"
 #include "ops/functions/indexing.hpp"
 #include "ops/functions/operators.hpp"

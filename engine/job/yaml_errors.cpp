@@ -1,9 +1,7 @@
-#include "job/quoting.hpp"
+#include "job/yaml_errors.hpp"
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
-
-#include "job/source_text.hpp"
 
 namespace flowrun::job {
 namespace {
@@ -44,10 +42,11 @@ std::string in_quotes(std::string_view text) {
   return '\'' + boost::replace_all_copy(std::string(text), "'", "''") + '\'';
 }
 
-/// Copies a line piece by piece. Unlike YAML, it lets a text keep what stands in its own brackets.
-class Requoter {
+/// Copies a line and adds the quotes that it lacks. Unlike YAML, it does not end a text at a comma
+/// or a colon that stands within the text's own brackets.
+class LineQuoter {
  public:
-  Requoter(std::string_view line, bool in_braces) : rest_(line), depth_(in_braces ? 1 : 0) {
+  LineQuoter(std::string_view line, bool in_braces) : rest_(line), depth_(in_braces ? 1 : 0) {
     while (!rest_.empty()) copy_piece();
   }
 
@@ -134,15 +133,25 @@ class Requoter {
   bool quote_is_open_ = false;
 };
 
+/// The last line up to `line` that opens a quote and does not close it, or 0.
+int line_of_open_quote(const SourceText& source, int line) {
+  while (line > 0 && !LineQuoter(source.line(line), false).quote_is_open()) --line;
+  return line;
+}
+
+bool is_indented_by_tab(std::string_view line) {
+  return line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos;
+}
+
+std::string shown(std::string_view line) { return "\n    " + clipped(trimmed(line), 200); }
+
 }  // namespace
 
 std::optional<std::string> with_quotes(std::string_view line, bool in_braces) {
-  const Requoter requoter(line, in_braces);
-  if (requoter.line() == line) return std::nullopt;
-  return requoter.line();
+  const LineQuoter quoter(line, in_braces);
+  if (quoter.line() == line) return std::nullopt;
+  return quoter.line();
 }
-
-bool leaves_quote_open(std::string_view line) { return Requoter(line, false).quote_is_open(); }
 
 std::string with_straight_quotes(std::string_view text) {
   std::string straight(text);
@@ -154,6 +163,42 @@ std::string with_straight_quotes(std::string_view text) {
 
 std::string corrected_line_hint(std::string_view line) {
   return "; write the line as\n    " + clipped(trimmed(line), 500);
+}
+
+Error syntax_fault(const SourceText& source, int line, bool in_braces, std::string_view cause) {
+  const std::string_view text = source.line(line);
+  const Location where = source.place(line);
+  if (is_indented_by_tab(text)) {
+    return invalid("this line is indented with a tab; use spaces").at(where);
+  }
+  if (const std::string straight = with_straight_quotes(text); straight != text) {
+    return invalid("YAML does not take curly quotes as quotes{}", corrected_line_hint(straight))
+        .at(where);
+  }
+  if (const auto quoted = with_quotes(text, in_braces)) {
+    return invalid("YAML takes part of this line for its own syntax unless it has quotes{}",
+                   corrected_line_hint(*quoted))
+        .at(where);
+  }
+  const int quote = line_of_open_quote(source, line);
+  const std::string doubt =
+      quote == 0 ? "" : fmt::format("; is the quote on line {} left open?", quote);
+  return invalid("not valid YAML: {}{}{}", cause, doubt, shown(text)).at(where);
+}
+
+Error unclosed_quote(const SourceText& source, int line) {
+  const int quote = line_of_open_quote(source, line);
+  return invalid("a quote is never closed{}", quote == 0 ? "" : shown(source.line(quote)))
+      .at(source.place(quote == 0 ? std::min(line, source.line_count()) : quote));
+}
+
+Error stray_document(const SourceText& source, int line) {
+  if (source.line(line).starts_with("---")) {
+    return invalid("a second YAML document begins here; a job file holds one job")
+        .at(source.place(line));
+  }
+  return syntax_fault(source, std::min(line, source.line_count()), false,
+                      "this stands outside the job: check its indentation and the brackets");
 }
 
 }  // namespace flowrun::job
