@@ -227,8 +227,8 @@ class LayoutFinder {
   [[nodiscard]] bool is_header(const SampleLine& line) const {
     if (line.is_comment() || line.has_numbers() || names_in(line).size() != width_) return false;
     const std::string_view name = line.cells[0];
-    return width_ > 1 || name.find(' ') == name.npos ||
-           name.find(' ') + 1 == name.find_first_of("([");
+    const std::size_t end = name.find_first_of(" =:[,;");
+    return width_ > 1 || end == name.npos || (end > 0 && name.find_first_of("([") <= end + 1);
   }
 
   /// Units are words above several columns of numbers, or in brackets. Any other word is a bad
@@ -307,7 +307,8 @@ class LayoutFinder {
           block_, [&](std::size_t row) { return !lines_[row].has(CellKind::text); });
       const bool has_header = at > 0 && width_ > 1 && is_header(lines_[at - 1]);
       const bool is_table =
-          plain_rows > 1 || (has_header && (plain_rows > 0 || (spec_.column && block_.size() > 1)));
+          plain_rows > 1 ||
+          (has_header && (plain_rows > 0 || (spec_.column && (block_.size() > 1 || width_ > 2))));
       if (is_table || block_.size() >= most_rows) chosen = at;
       if (is_table) break;
       most_rows = std::max(most_rows, block_.size());
@@ -316,11 +317,13 @@ class LayoutFinder {
     take_block(chosen);
     // The rows reach up to the nearest heading, so that a first row without numbers is not lost.
     first_row_ = chosen;
-    while (first_row_ > 0 && !is_heading(lines_[first_row_ - 1])) --first_row_;
-    const auto is_full_header = [&](const SampleLine& line) {
+    while (first_row_ > 0 && !is_heading(lines_[first_row_ - 1], lines_[first_row_])) --first_row_;
+    // Of two full lines of words, the lower has units or a bad cell.
+    const auto is_full = [&](const SampleLine& line) {
       return is_header(line) && line.used_width() >= width_;
     };
-    if (first_row_ > 1 && !spec_.skip && is_full_header(lines_[first_row_ - 2]) &&
+    if (first_row_ > 1 && !spec_.skip && is_full(lines_[first_row_ - 2]) &&
+        !lines_[first_row_ - 1].has_numbers() &&
         lines_[first_row_ - 1].follows(lines_[first_row_ - 2]) &&
         lines_[first_row_ - 1].used_width() == width_) {
       --first_row_;
@@ -335,11 +338,13 @@ class LayoutFinder {
     if (first_row_ > 0) header_ = lines_[first_row_ - 1];
   }
 
-  [[nodiscard]] bool is_heading(const SampleLine& line) const {
+  /// A line of another width is a bad row only if it has values, and no empty line sets it apart.
+  [[nodiscard]] bool is_heading(const SampleLine& line, const SampleLine& below) const {
     if (has_among_numbers(line, CellKind::text)) return true;
-    return !line.is_comment() && line.cells.size() != width_ &&
-           !has_among_numbers(line, CellKind::number) &&
-           !has_among_numbers(line, CellKind::no_value);
+    if (line.is_comment() || line.cells.size() == width_) return false;
+    return (line.has(CellKind::text) && !below.follows(line)) ||
+           !(has_among_numbers(line, CellKind::number) ||
+             has_among_numbers(line, CellKind::no_value));
   }
 
   /// The first row may be a note such as "Gain,3" or, where none stands right above it, a header.

@@ -110,6 +110,9 @@ TEST_CASE("without a column, the whole table is read") {
   CHECK(table_read("id,400,450\na,0.5,1\n", {.column = "450"}) == "float64[1]: 1.0");
   CHECK(table_read("Run 7\n\n1 2\n3 4\n") == "float64[2, 2]: 1.0 2.0 3.0 4.0");
   CHECK(table_read("# a,b\n1,2\n3,4\n") == "float64[2, 2]: 1.0 2.0 3.0 4.0");
+  CHECK(table_read("Instrument XY\nGain 3\n\n1 5\n2 6\n", {.column = 1}) == "float64[2]: 5.0 6.0");
+  CHECK(table_read("[Data]\nt\n1\n2\n") == "float64[2]: 1.0 2.0");
+  CHECK(table_read("Run 7\n\nA1 4 5\nA2 4 6\n", {.column = 2}) == "float64[2]: 5.0 6.0");
   CHECK(table_read("7") == "float64[1]: 7.0");
   CHECK(table_read("a,1\nb,2\n", {.column = 1}) == "float64[2]: 1.0 2.0");
   CHECK(table_read("1,2,3\n4,5,6\n", {.column = -1}) == "float64[2]: 3.0 6.0");
