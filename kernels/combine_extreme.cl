@@ -12,7 +12,7 @@ typedef struct {
 } NAME(State);
 
 INLINE U NAME(key_of)(T value) {
-  const U key = TYPED(key)(WANTS_PLACE ? value + 0 : value);  // adding 0 makes the zeros equal
+  const U key = WANTS_PLACE ? TYPED(stable_key)(value) : TYPED(key)(value);
   return value != value ? 0 : WANTS_LEAST ? key : ~key;
 }
 

@@ -9,6 +9,31 @@ INLINE T TYPED(div)(T a, T b) { return a / b; }
 INLINE T TYPED(sqrt)(T a) { return sqrt(a); }
 #endif
 
+#if BITS == 32 && !HAS_DENORMALS
+// This device's own instructions take a denormal for 0, so what rounds nothing works on the bits.
+// Ordinals are integers in the order of their values, and equal for the two zeros.
+INLINE int ordinal(T a) { return as_int(a) < 0 ? -(as_int(a) & INT_MAX) : as_int(a); }
+INLINE bool TYPED(lt)(T a, T b) { return (a == a) & (b == b) & (ordinal(a) < ordinal(b)); }
+INLINE bool TYPED(le)(T a, T b) { return (a == a) & (b == b) & (ordinal(a) <= ordinal(b)); }
+INLINE bool TYPED(eq)(T a, T b) { return (a == a) & (ordinal(a) == ordinal(b)); }
+INLINE T TYPED(neg)(T a) { return as_float(as_int(a) ^ INT_MIN); }
+INLINE T TYPED(abs)(T a) { return as_float(as_int(a) & INT_MAX); }
+#if HAS_FLOAT64
+INLINE double widen(T a) { return a != 0 || ordinal(a) == 0 ? (double)a : ordinal(a) * 0x1p-149; }
+#endif
+#else
+INLINE bool TYPED(lt)(T a, T b) { return a < b; }
+INLINE bool TYPED(le)(T a, T b) { return a <= b; }
+INLINE bool TYPED(eq)(T a, T b) { return a == b; }
+INLINE T TYPED(neg)(T a) { return -a; }
+INLINE T TYPED(abs)(T a) { return fabs(a); }
+#if BITS == 32 && HAS_FLOAT64
+INLINE double widen(T a) { return a; }
+#endif
+#endif
+
+INLINE T TYPED(select)(bool is_first, T a, T b) { return is_first ? a : b; }
+
 #if BITS == 32 && NVIDIA >= 8
 INLINE T TYPED(min)(T a, T b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
@@ -19,8 +44,8 @@ INLINE T TYPED(max)(T a, T b) {
   return a;
 }
 #else
-INLINE T TYPED(min)(T a, T b) { return (a < b) | (a != a) ? a : b; }
-INLINE T TYPED(max)(T a, T b) { return (a > b) | (a != a) ? a : b; }
+INLINE T TYPED(min)(T a, T b) { return TYPED(lt)(a, b) | (a != a) ? a : b; }
+INLINE T TYPED(max)(T a, T b) { return TYPED(lt)(b, a) | (a != a) ? a : b; }
 #endif
 
 INLINE T TYPED(mod)(T a, T b) {
@@ -79,6 +104,12 @@ INLINE int TYPED(to_int)(T a) {
 INLINE U TYPED(key)(T a) {
   const U bits = AS(U, a), sign = (U)1 << (BITS - 1);
   return bits & sign ? ~bits : bits | sign;
+}
+
+// The same, but equal for the two zeros, as an order that keeps ties in place needs.
+INLINE U TYPED(stable_key)(T a) {
+  const U key = TYPED(key)(a);
+  return key + (key == (U)-1 >> 1);
 }
 
 INLINE T TYPED(from_key)(U key) {

@@ -11,8 +11,10 @@ INLINE T TYPED(sub)(T a, T b) { return (T)((W)a - (W)b + HIDDEN_ZERO(1)); }
 INLINE T TYPED(mul)(T a, T b) { return (T)((W)a * (W)b + HIDDEN_ZERO(2)); }
 INLINE T TYPED(neg)(T a) { return TYPED(sub)(0, a); }
 INLINE T TYPED(abs)(T a) { return a < 0 ? TYPED(neg)(a) : a; }
-INLINE T TYPED(min)(T a, T b) { return LESSER(a, b); }
-INLINE T TYPED(max)(T a, T b) { return GREATER(a, b); }
+// Among unsigned values, since Mesa 22 crashes on a choice between a constant and a char or short.
+INLINE T TYPED(select)(bool is_first, T a, T b) { return (T)(is_first ? (U)a : (U)b); }
+INLINE T TYPED(min)(T a, T b) { return TYPED(select)(a < b, a, b); }
+INLINE T TYPED(max)(T a, T b) { return TYPED(select)(a < b, b, a); }
 INLINE T TYPED(shl)(T a, T b) { return (U)b < BITS ? (T)((W)a << b) : 0; }
 INLINE T TYPED(shr)(T a, T b) { return (U)b < BITS ? (T)(a >> b) : (T)(a < 0 ? -1 : 0); }
 
@@ -86,4 +88,5 @@ INLINE bool TYPED(pow_fails)(T a, T b) {
 
 // Keys are unsigned and lie in the order of their values. See float.cl.
 INLINE U TYPED(key)(T a) { return (U)a ^ (U)LOWEST; }
+INLINE U TYPED(stable_key)(T a) { return TYPED(key)(a); }
 INLINE T TYPED(from_key)(U key) { return (T)(key ^ (U)LOWEST); }

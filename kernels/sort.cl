@@ -8,8 +8,7 @@ INLINE Index first_element(PARAMETERS, Index segment) {
 }
 
 INLINE U key_of(T value) {
-  // Adding 0 makes the zeros equal, which matters only to a stable order.
-  return value != value ? LAST_KEY : TYPED(key)(POSITIONS ? value + 0 : value);
+  return value != value ? LAST_KEY : POSITIONS ? TYPED(stable_key)(value) : TYPED(key)(value);
 }
 
 #if POSITIONS

@@ -9,6 +9,9 @@
 #if KEEPS_NAN
 #define LOWER TYPED(min)
 #define UPPER TYPED(max)
+#elif IS_FLOAT && BITS == 32 && !HAS_DENORMALS
+#define LOWER(a, b) (ordinal(a) < ordinal(b) ? (a) : (b))
+#define UPPER(a, b) (ordinal(a) < ordinal(b) ? (b) : (a))
 #elif IS_FLOAT && !CPU
 #define LOWER fmin
 #define UPPER fmax

@@ -1,5 +1,7 @@
 #include "backend/context.hpp"
 
+#include <flowrun/generated.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -153,6 +155,16 @@ Prepared Context::prepare(const flowrun_primitive& primitive) {
   reply.require(plugin_.table().prepare(handle_, &primitive, &prepared, reply.sink()));
   const auto release = [this](flowrun_prepared* done) { plugin_.table().release(handle_, done); };
   return {{prepared, release}, reply.text()};
+}
+
+std::string Context::generated_source(const flowrun_primitive& primitive) {
+  const auto* generated = static_cast<const flowrun_generated_extension*>(
+      plugin_.extension(FLOWRUN_GENERATED_EXTENSION));
+  if (generated == nullptr) return "";
+  const Reply code;
+  const Reply reply;
+  reply.require(generated->write(handle_, &primitive, code.sink(), reply.sink()));
+  return code.text();
 }
 
 void Context::launch(const Prepared& prepared, flowrun_launch launch) {

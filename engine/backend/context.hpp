@@ -68,6 +68,8 @@ class Context {
 
   void require_support(const flowrun_primitive& primitive);
   Prepared prepare(const flowrun_primitive& primitive);
+  /// The code that `prepare` would compile; empty where the backend generates none.
+  std::string generated_source(const flowrun_primitive& primitive);
   /// Fills in `launch.size`.
   void launch(const Prepared& prepared, flowrun_launch launch);
   /// Waits for all work. A trap is kept for take_trap.

@@ -33,6 +33,11 @@ DeviceInfo describe_device(const flowrun_device& device) {
   return info;
 }
 
+bool denies(const DeviceInfo& device, const char* property) {
+  return std::ranges::count(device.properties,
+                            std::pair<std::string, std::string>(property, "no")) != 0;
+}
+
 /// What is wrong with a table, or nothing.
 std::string table_fault(const flowrun_plugin& table) {
   if (table.abi_version > FLOWRUN_ABI_VERSION) {
@@ -51,6 +56,16 @@ std::string table_fault(const flowrun_plugin& table) {
 }
 
 }  // namespace
+
+bool DeviceInfo::flushes_denormals() const { return denies(*this, "float32_denormals"); }
+bool DeviceInfo::divides_inexactly() const { return denies(*this, "exact_divide_sqrt"); }
+
+std::vector<std::string> DeviceInfo::inexactness() const {
+  std::vector<std::string> phrases;
+  if (flushes_denormals()) phrases.emplace_back("flushes float32 denormals to zero");
+  if (divides_inexactly()) phrases.emplace_back("rounds float32 division and sqrt inexactly");
+  return phrases;
+}
 
 Reply::Reply()
     : sink_{this, [](void* self, const char* utf8) {

@@ -50,6 +50,12 @@ struct DeviceInfo {
   std::int64_t largest_allocation = 0;  ///< 0: no limit of its own
   bool shares_host_memory = true;
   std::vector<std::pair<std::string, std::string>> properties;
+
+  /// The two ways in which a device may declare that its float32 arithmetic departs from IEEE 754.
+  [[nodiscard]] bool flushes_denormals() const;
+  [[nodiscard]] bool divides_inexactly() const;
+  /// Those that apply, as phrases whose subject is the device.
+  [[nodiscard]] std::vector<std::string> inexactness() const;
 };
 
 /// "native", "cpu", "gpu" or "accelerator".

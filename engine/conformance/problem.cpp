@@ -1,6 +1,8 @@
 #include "conformance/problem.hpp"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 #include <flowrun/reference.hpp>
 
 #include "conformance/compare.hpp"
@@ -33,8 +35,28 @@ std::string operands_text(const Problem& problem, const Trial& trial, std::int64
   return text;
 }
 
-std::string fault_in(const Problem& problem, const Trial& trial, const Observation& actual,
-                     const Observation& expected) {
+/// The positions at which a result is wrong, by more than the device has declared.
+std::vector<std::int64_t> wrong_positions(const backend::DeviceInfo& device, const Trial& trial,
+                                          const HostArray& actual, const HostArray& expected,
+                                          Tolerance tolerance) {
+  if (expected.dtype() != DType::float32) return disagreements(actual, expected, tolerance);
+  // OpenCL allows 3 ulp.
+  if (tolerance.divides && device.divides_inexactly()) tolerance.ulps = 3;
+  std::vector<std::int64_t> positions = disagreements(actual, expected, tolerance);
+  if (!tolerance.may_flush || !device.flushes_denormals()) return positions;
+  std::erase_if(positions, [&](std::int64_t position) {
+    const auto at = [&](const HostArray& array) { return array.elements<float>()[position]; };
+    const auto is_denormal = [&](const HostArray& input) {
+      return std::fpclassify(at(input)) == FP_SUBNORMAL;
+    };
+    return std::ranges::any_of(trial.inputs, is_denormal) ||
+           (at(actual) != at(expected) && std::fabs(at(actual) - at(expected)) <= FLT_MIN);
+  });
+  return positions;
+}
+
+std::string fault_in(const backend::DeviceInfo& device, const Problem& problem, const Trial& trial,
+                     const Observation& actual, const Observation& expected) {
   if (!actual.misconduct.empty()) return actual.misconduct;
   if (trap_text(actual.trap) != trap_text(expected.trap)) {
     return fmt::format("it reported {}, not {}", trap_text(actual.trap), trap_text(expected.trap));
@@ -42,7 +64,8 @@ std::string fault_in(const Problem& problem, const Trial& trial, const Observati
   std::string faults;
   for (std::size_t i = 0; i < problem.results.size() && !expected.trap; ++i) {
     const Result& result = problem.results[i];
-    const auto wrong = disagreements(actual.results[i], expected.results[i], result.tolerance);
+    const auto wrong =
+        wrong_positions(device, trial, actual.results[i], expected.results[i], result.tolerance);
     if (wrong.empty()) continue;
     faults += fmt::format(
         "{}{} differs in {} of {} elements: {} is {}, not {}{}", faults.empty() ? "" : "\n",
@@ -64,8 +87,8 @@ Finding solve_whole(const Problem& problem, backend::Context& context) {
   backend::Context reference_context(plugin, 0);
   Launcher reference(problem, reference_context);
   for (const Trial& trial : problem.trials) {
-    const std::string fault =
-        fault_in(problem, trial, tested->observe(trial, 2), reference.observe(trial, 1));
+    const std::string fault = fault_in(context.device(), problem, trial, tested->observe(trial, 2),
+                                       reference.observe(trial, 1));
     if (fault.empty()) continue;
     return {Verdict::wrong,
             trial.label.empty() ? fault : fmt::format("{}: {}", trial.label, fault)};

@@ -12,6 +12,9 @@ struct Tolerance {
   double ulps = 0;
   double magnitude = 0;  ///< smaller values get the ulp of this one, as cancellation requires
   bool signed_zeros = false;
+  /// For a device that declares its float32 arithmetic inexact: whether that applies here.
+  bool may_flush = false;
+  bool divides = false;
 };
 
 struct Result {

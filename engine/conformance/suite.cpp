@@ -34,6 +34,7 @@ std::vector<Case> all_cases(Scale scale) {
   add_stencil_cases(catalogue);
   add_sort_cases(catalogue);
   add_matmul_cases(catalogue);
+  add_large_cases(catalogue);
   return catalogue.cases();
 }
 

@@ -59,7 +59,16 @@ std::vector<ir::ArrayId> relation_with_sides(const job::Formula& formula, const 
   };
   if (type.count() <= most_explained_elements && std::ranges::all_of(sides, lines_up)) {
     ops::Context context = frame.context();
-    for (const ops::Value& side : sides) arrays.push_back(ops::to_array(side, context));
+    // A plain number is shown as it is compared, which also asks no float64 of the device.
+    const bool is_float32 = std::ranges::any_of(sides, [&](const ops::Value& side) {
+      const auto* array = side.as<ops::Array>();
+      return array != nullptr && frame.type_of(array->id).dtype == DType::float32;
+    });
+    for (const ops::Value& side : sides) {
+      arrays.push_back(is_float32 && ops::is_weak(side)
+                           ? ops::cast_array(side, DType::float32, context)
+                           : ops::to_array(side, context));
+    }
   }
   return arrays;
 }

@@ -65,6 +65,7 @@ void fields(auto& field, Of<DeviceShare> auto& share) {
   field("device", share.name);
   field("driver", share.driver);
   field("items", share.items);
+  field("inexact", share.inexact);
 }
 
 void fields(auto& field, Of<ArrayType> auto& type) {

@@ -37,6 +37,7 @@ struct DeviceShare {
   std::string name;
   std::string driver;
   std::int64_t items = 0;  ///< the `each` items or chunks that it took, under `device: all`
+  std::vector<std::string> inexact;  ///< how its arithmetic departs from IEEE 754
 };
 
 struct Stage {

@@ -66,6 +66,10 @@ std::vector<std::string> sentences_about(const Stage& stage) {
     }
   }
   if (is_explained) sentences.insert(sentences.begin(), fmt::format("{}: {}", place, stage.reason));
+  for (const DeviceShare& share : stage.devices) {
+    if (share.inexact.empty()) continue;
+    sentences.push_back(fmt::format("on {}, which {}", share.name, joined(share.inexact, " and ")));
+  }
   if (stage.range && !stage.range->reason.empty()) {
     sentences.push_back(
         fmt::format("in groups of {}: {}", sizes_text(stage.range->local), stage.range->reason));

@@ -20,7 +20,8 @@ void describe_devices(const plan::Placement& placement, const Tally& tally, repo
                                             ? tally.kernel->device
                                             : placement.plugin->devices().devices[index];
     entry.mode = backend::mode_name(device.mode);
-    entry.devices.push_back({device.name, device.driver, placement.devices.size() > 1 ? taken : 0});
+    entry.devices.push_back({device.name, device.driver, placement.devices.size() > 1 ? taken : 0,
+                             device.inexactness()});
   }
 }
 

@@ -10,10 +10,10 @@ params:
   bins: 32
 
 inputs:
-  level: {generate: linspace, shape: [n], start: 0, stop: 1}
   noise: {generate: uniform, shape: [n], low: -1, high: 1}
 
 stages:
+  level: arange(n, dtype=float32) / (n - 1)
   # From 0 to 1, and noisiest in the middle. Your own would be an input:
   #   samples: {file: samples.csv, column: signal, dtype: float32}
   samples: level + 0.4 * level * (1 - level) * noise

@@ -30,13 +30,13 @@ stages:
       corrected: {out: uint8, shape: shape(picture)}
     range: {global: [size(picture)]}
 
-  exact: 255 * (picture / 255) ** float64(gammas)[:, None, None, None]
+  unrounded: 255 * (float32(picture) / 255) ** float32(gammas)[:, None, None, None]
 
 validate:
   # Devices differ in the last bit of a power, so a value near a half may round either way.
-  # Each byte must be a nearest whole number to the exact result.
-  expression: abs(by_expression - exact) < 0.501
-  kernel: abs(by_kernel - exact) < 0.501
+  # Each byte must be a nearest whole number to the unrounded result.
+  expression: abs(by_expression - unrounded) < 0.501
+  kernel: abs(by_kernel - unrounded) < 0.501
 
 outputs:
   original.png: picture

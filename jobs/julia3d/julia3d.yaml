@@ -25,18 +25,18 @@ stages:
 
   # A picture has no exact answer, but its geometry can be checked. For every fourth row and
   # column, this works out again how far the reported point is from the set.
-  points: float64(scene.hits[::4, ::4])
+  points: scene.hits[::4, ::4]
   is_hit: points[..., 3:] == 1
   orbit:
     repeat: iterations
     state:
-      z: points * [1, 1, 1, 0]
-      slope: ones(shape(is_hit))
+      z: points * float32([1, 1, 1, 0])
+      slope: ones(shape(is_hit), float32)
     stages:
       norm: sum(z ** 2, axis=2, keepdims=True)
       square: concatenate((2 * z[..., :1] ** 2 - norm, 2 * z[..., :1] * z[..., 1:]), axis=2)
     update:
-      z: where(norm < 256, square + c, z)
+      z: where(norm < 256, square + float32(c), z)
       slope: where(norm < 256, 2 * sqrt(norm) * slope, slope)
   radius: sqrt(sum(orbit.z ** 2, axis=2, keepdims=True))
   gap: 0.5 * radius * log(radius) / orbit.slope
@@ -46,14 +46,14 @@ stages:
 
 validate:
   on_the_surface: where(is_hit, gap < 1.1 * skin, True)
-  not_within: mean(gap > 0, where=is_hit) > 0.99
-  in_view: 0.05 < mean(is_hit) < 0.9
+  not_within: mean(float32(gap > 0), where=is_hit) > 0.99
+  in_view: 0.05 < mean(float32(is_hit)) < 0.9
   # The set is orange and the sky is blue.
   painted: where(scene.hits[..., 3] == 1, red >= blue, red < blue)
-  shaded: std(red, where=scene.hits[..., 3] == 1) > 20
+  shaded: std(float32(red), where=scene.hits[..., 3] == 1) > 20
 
 metrics:
-  coverage: mean(is_hit)
+  coverage: mean(float32(is_hit))
 
 outputs:
   julia3d.png: scene.picture

@@ -1,4 +1,6 @@
-// REAL is float or double. A float needs nothing of the device's double precision.
+// REAL is float32 or float64. Only the latter needs the device's double precision.
+#define float32 float
+#define float64 double
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif

@@ -1,12 +1,12 @@
 # The Mandelbrot set, in strips that several devices can share.
 #
-# A float has seven digits, too few for a deep zoom. This one fails its check, and passes
-# with `--set real=double`:
+# float32 has seven digits, too few for a deep zoom. This one fails its check, and passes
+# with `--set real=float64`:
 #   flowrun mandelbrot.yaml --set x=-0.743643887 --set y=0.131825904 --set span=2e-5 --set most=1000
-description: The Mandelbrot set, in float or double
+description: The Mandelbrot set, in float32 or float64
 
 params:
-  real: float # or double
+  real: float32 # or float64
   x: -0.65 # the middle of the picture
   y: 0.0
   span: 3.2 # its width in the plane
@@ -18,9 +18,6 @@ params:
 stages:
   # Stages over params alone stay plain numbers, so they can serve as sizes and scalar arguments.
   height: strips * strip_height
-  pitch: span / width
-  left: x - pitch * (width - 1) / 2
-  top: y + pitch * (height - 1) / 2
 
   in_strips:
     each: {strip: arange(strips)}
@@ -28,17 +25,18 @@ stages:
     kernel: mandelbrot.cl
     defines: {REAL: real}
     args:
-      left: left # a scalar takes the type of its parameter, here REAL
-      top: top
-      pitch: pitch
+      pitch: span / width # a scalar takes the type of its parameter, here REAL
+      left: x - span / width * (width - 1) / 2
+      top: y + span / width * (height - 1) / 2
       first_row: index * strip_height
       most: most
       steps: {out: int32, shape: [strip_height, width]} # the range follows from this shape
   steps: concatenate(in_strips)
 
-  # A second opinion on every eighth row and column: the same iteration by expressions, in float64.
-  c_re: left + pitch * arange(0, width, 8)
-  c_im: top - pitch * arange(0, height, 8)[:, None]
+  # A second opinion on every eighth row and column: the same iteration by expressions.
+  across: x + span / width * (arange(width, dtype=real) - (width - 1) / 2)
+  c_re: across[::8]
+  c_im: y - span / width * (arange(0, height, 8, dtype=real)[:, None] - (height - 1) / 2)
   grid: shape(steps[::8, ::8])
   sample:
     repeat: most
@@ -52,15 +50,17 @@ stages:
       re: where(within, re ** 2 - im ** 2 + c_re, re)
       im: where(within, 2 * re * im + c_im, im)
       steps: steps + within
-  agreement: mean(steps[::8, ::8] == sample.steps)
+  agreement: mean(float32(steps[::8, ::8] == sample.steps))
 
 validate:
+  # With too few digits, the pixels are no longer evenly spaced.
+  resolved: abs((across[1:] - across[:-1]) * (width / span) - 1) < 0.1
   # At the edge of the set, rounding decides. Everywhere else the counts are equal.
   agrees: agreement > 0.98
 
 metrics:
   agreement: agreement
-  area: count_nonzero(steps == most) * pitch ** 2
+  area: float32(count_nonzero(steps == most)) * (span / width) ** 2
 
 outputs:
   steps.npy: steps

@@ -29,8 +29,8 @@ validate:
   # A Gaussian filter scales a sine wave by a known factor, and divides the variance of white noise
   # by 2 sqrt(pi) sigma. What is left over must be of that size.
   as_theory_says: >
-    abs(std(smooth - truth * exp(-2 * (pi * sigma / period) ** 2))
-    * sqrt(2 * sqrt(pi) * sigma) / noise - 1) < 0.4
+    abs(std(smooth - truth * exp(float32(-2 * (pi * sigma / period) ** 2)))
+    * sqrt(float32(2 * pi ** 0.5 * sigma)) / noise - 1) < 0.4
 
 metrics:
   rms_error: sqrt(mean((smooth - truth) ** 2))

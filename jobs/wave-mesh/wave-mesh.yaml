@@ -9,21 +9,19 @@ params:
   frames: 12
 
 stages:
-  step: pi / frames
-
   mesh: # [frames, side, side, 4]
     each: {frame: arange(frames)}
     kernel: wave_mesh.cl
     args:
-      t: index * step
+      t: index * pi / frames
       vertices: {out: float32, shape: [side, side, 4]}
     range: {global: [side, side]}
   height: mesh[..., 1]
 
   # The same by broadcasting, for the checks. Each of these has an axis of its own.
-  t: step * arange(frames)[:, None, None]
-  v: linspace(-1, 1, side)[:, None]
-  u: linspace(-1, 1, side)
+  t: pi / frames * arange(frames, dtype=float32)[:, None, None]
+  v: linspace(-1, 1, side, dtype=float32)[:, None]
+  u: linspace(-1, 1, side, dtype=float32)
 
 validate:
   height:

@@ -21,6 +21,11 @@ target_link_libraries(flowrun_opencl
   PUBLIC flowrun_sdk OpenCL::OpenCL
   PRIVATE fmt::fmt TBB::tbb ${FLOWRUN_XXHASH} ${CMAKE_DL_LIBS})
 
+add_library(opencl-isolation MODULE isolation.c)
+set_target_properties(opencl-isolation PROPERTIES PREFIX "" C_VISIBILITY_PRESET default)
+add_dependencies(flowrun_opencl opencl-isolation)
+install(TARGETS opencl-isolation LIBRARY DESTINATION lib/flowrun)
+
 foreach(kind gpu cpu)
   add_library(flowrun-opencl-${kind} MODULE plugin.cpp)
   target_compile_definitions(flowrun-opencl-${kind}

@@ -35,7 +35,45 @@ extern "C" cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size
     char* found = std::strstr(static_cast<char*>(into), extension.data());
     if (found != nullptr) std::memset(found, ' ', extension.size());
   }
+  if (suffers("no-timer") && name == CL_DEVICE_PROFILING_TIMER_RESOLUTION)
+    std::memset(into, 0, size);
   return code;
+}
+
+extern "C" cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info name, size_t size,
+                                          void* into, size_t* wanted) {
+  const cl_int code = real<decltype(clGetEventProfilingInfo)>("clGetEventProfilingInfo")(
+      event, name, size, into, wanted);
+  if (suffers("no-timer")) *static_cast<cl_ulong*>(into) = name;
+  return code;
+}
+
+extern "C" cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* host,
+                                 cl_int* code) {
+  if (suffers("copies-host-memory") && (flags & CL_MEM_USE_HOST_PTR) != 0)
+    flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+  return real<decltype(clCreateBuffer)>("clCreateBuffer")(context, flags, size, host, code);
+}
+
+constexpr size_t small_group = 16;
+
+extern "C" cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
+                                           cl_kernel_work_group_info name, size_t size, void* into,
+                                           size_t* wanted) {
+  const cl_int code = real<decltype(clGetKernelWorkGroupInfo)>("clGetKernelWorkGroupInfo")(
+      kernel, device, name, size, into, wanted);
+  if (suffers("small-groups") && name == CL_KERNEL_WORK_GROUP_SIZE)
+    *static_cast<size_t*>(into) = small_group;
+  return code;
+}
+
+extern "C" cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
+                                         const size_t* offset, const size_t* global,
+                                         const size_t* local, cl_uint count,
+                                         const cl_event* awaited, cl_event* event) {
+  if (suffers("small-groups") && local[0] > small_group) return CL_INVALID_WORK_GROUP_SIZE;
+  return real<decltype(clEnqueueNDRangeKernel)>("clEnqueueNDRangeKernel")(
+      queue, kernel, rank, offset, global, local, count, awaited, event);
 }
 
 extern "C" cl_int clWaitForEvents(cl_uint count, const cl_event* events) {

@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse
 import scipy.sparse.linalg
 from harness import SOURCE, assert_matches
+from kernel_stages import weak_driver
 from oracle import name_seed, unit
 from PIL import Image
 
@@ -84,11 +85,11 @@ def test_mandelbrot(lab):
     assert_matches(is_black, outcome.array("steps") == 200)
 
 
-def test_a_deep_zoom_needs_double(lab):
+def test_a_deep_zoom_needs_float64(lab):
     zoom = {"x": -0.743643887, "y": 0.131825904, "span": 2e-5, "most": 1000}
     zoom |= {"width": 160, "strips": 2}
-    run_example(lab, "mandelbrot", **zoom).failed(1, "agrees")
-    assert run_example(lab, "mandelbrot", real="double", **zoom).metrics["agreement"] > 0.98
+    run_example(lab, "mandelbrot", **zoom).failed(1, "resolved")
+    assert run_example(lab, "mandelbrot", real="float64", **zoom).metrics["agreement"] > 0.98
 
 
 def test_julia3d(lab):
@@ -149,6 +150,14 @@ def test_heat(lab):
     assert picture(outcome, "heat.png").shape == (288, 384, 3)
 
 
+@pytest.mark.parametrize(
+    "job", sorted(set(SOURCE.glob("jobs/*/*.yaml")) - set(SOURCE.glob("jobs/pitfalls/*"))), ids=lambda job: job.stem
+)
+def test_no_example_needs_float64(lab, job):
+    checked = lab.cli("check", job, "--backend", "opencl-cpu", env=weak_driver("no-fp64"))
+    assert "no float64" not in checked.succeeded().stdout + checked.stderr
+
+
 # Each slip is in the job and not in the kernel, so that nothing has to be compiled again.
 @pytest.mark.parametrize(
     ("name", "right", "wrong", "check"),
@@ -160,7 +169,7 @@ def test_heat(lab):
         ("mandelbrot", "index * strip_height", "index * strip_height + 1", "agrees"),
         ("julia3d", "c: c #", "c: [-0.2, 0.6, 0.2, 0.19] #", "on_the_surface"),
         ("radix-sort", "repeat: (32 + bits - 1) // bits", "repeat: 7", "kernels"),
-        ("wave-mesh", "t: index * step", "t: index * step * 1.001", "height"),
+        ("wave-mesh", "t: index * pi", "t: index * 1.001 * pi", "height"),
         ("heat", "rate: rate\n", "rate: rate / 2\n", "balanced"),
     ],
 )

@@ -73,5 +73,6 @@ void add_scatter_cases(Catalogue& catalogue);
 void add_stencil_cases(Catalogue& catalogue);
 void add_sort_cases(Catalogue& catalogue);
 void add_matmul_cases(Catalogue& catalogue);
+void add_large_cases(Catalogue& catalogue);
 
 }  // namespace flowrun::conformance

@@ -28,12 +28,26 @@ Problem multiplied(Samples& samples, DType dtype, const ir::Matmul& matmul) {
   const ArrayType right{dtype,
                         {matmul.right_is_shared ? 1 : matmul.batch, matmul.depth, matmul.columns}};
   const Tolerance tolerance{32, std::sqrt(static_cast<double>(matmul.depth))};
-  const HostArray holed = samples.sprinkle(samples.few(left), std::nan(""), 1);
-  return {matmul,
-          {{"the product", {dtype, {matmul.batch, matmul.rows, matmul.columns}}, tolerance}},
-          {{"", {samples.between(left, -1, 1), samples.between(right, -1, 1)}},
-           {"a NaN", {holed, samples.few(right)}}},
-          matmul.batch > 1 ? 1 : 0};
+  Problem problem{
+      matmul,
+      {{"the product", {dtype, {matmul.batch, matmul.rows, matmul.columns}}, tolerance}},
+      {{"", {samples.between(left, -1, 1), samples.between(right, -1, 1)}}},
+      matmul.batch % 2 != 0 && matmul.batch > 1 ? 1 : 0};
+  // The reference takes a second for the largest.
+  if (left.count() * matmul.columns < 1 << 26) {
+    const HostArray holed =
+        samples.sprinkle(samples.sprinkle(samples.few(left), HUGE_VAL, 1), std::nan(""), 1);
+    problem.trials.push_back({"a NaN and an infinity", {holed, samples.few(right)}});
+  }
+  return problem;
+}
+
+Problem long_product(std::int64_t edge, std::int64_t depth) {
+  return {ir::Matmul{0, 1, 1, edge, depth, edge},
+          {{"the product", {DType::float32, {edge, edge}}, long_sum_tolerance}},
+          {{"",
+            {filled({DType::float32, {edge, depth}}, 0.1),
+             filled({DType::float32, {depth, edge}}, 1.0)}}}};
 }
 
 }  // namespace
@@ -50,7 +64,9 @@ void add_sort_cases(Catalogue& catalogue) {
                                       {DType::uint64, false, {1, 9001, 3}, {1, 301, 2}},
                                       {DType::float32, false, {1, 200'003, 1}, {1, 2503, 1}},
                                       {DType::float32, true, {1, 70'001, 1}, {1, 1031, 1}},
-                                      {DType::float64, false, {33, 257, 1}, {3, 65, 1}}};
+                                      {DType::float64, false, {33, 257, 1}, {3, 65, 1}},
+                                      {DType::uint32, false, {4, 65'536, 1}, {2, 1024, 1}},
+                                      {DType::float32, true, {4, 1024, 64}, {2, 32, 4}}};
   for (const Sorting& each : sortings) {
     const ArrayType type{each.dtype, catalogue.sized(each.full, each.small)};
     catalogue.add(
@@ -70,6 +86,17 @@ void add_matmul_cases(Catalogue& catalogue) {
   add(DType::float32, "a batch with one left matrix", {0, 1, 5, 3, 7, 2, true, false});
   add(DType::float64, "a batch with one right matrix", {0, 1, 3, edge / 2, 16, 9, false, true});
   add(DType::float64, "a batch of dot products", {0, 1, 2, 1, 8 * edge, 1});
+  const std::int64_t round = catalogue.sized(1024, 32);
+  add(DType::float32, "a large batch with one left matrix",
+      {0, 1, 2, round, round, round, true, false});
+  add(DType::float32, "a large batch of small matrices", {0, 1, 4 * round, 4, 4, 4});
+  add(DType::float32, "a large, thin matrix", {0, 1, 1, 2 * round + 1, round / 2 + 4, 5});
+  add(DType::float64, "a large batch", {0, 1, 2, round / 4, round + 256, round / 4});
+  for (const auto& [size, depth] : {std::pair(2, catalogue.sized(1 << 20, 1 << 11)),
+                                    std::pair(20, catalogue.sized(1 << 17, 600))}) {
+    catalogue.add("matmul", DType::float32, fmt::format("accuracy over [{}, {}]", size, depth),
+                  [size = size, depth = depth](Samples&) { return long_product(size, depth); });
+  }
 }
 
 }  // namespace flowrun::conformance

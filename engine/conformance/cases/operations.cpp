@@ -4,17 +4,21 @@
 namespace flowrun::conformance {
 namespace {
 
+constexpr Tolerance exact{.signed_zeros = true};
+constexpr Tolerance rounded{.signed_zeros = true, .may_flush = true};
+constexpr Tolerance divided{.signed_zeros = true, .may_flush = true, .divides = true};
+
 struct Operation {
   const char* name;
   flowrun_opcode opcode;
   int operands = 2;
-  Tolerance tolerance = {.signed_zeros = true};
+  Tolerance tolerance = rounded;
 };
 using Operations = std::vector<Operation>;
 
 // The reference has an error of its own, of up to two ulp.
-constexpr Tolerance function_tolerance{.ulps = 4 + 2, .signed_zeros = true};
-constexpr Tolerance wide_tolerance{.ulps = 16 + 2, .signed_zeros = true};
+constexpr Tolerance function_tolerance{.ulps = 4 + 2, .signed_zeros = true, .may_flush = true};
+constexpr Tolerance wide_tolerance{.ulps = 16 + 2, .signed_zeros = true, .may_flush = true};
 
 Operations operations_on(DType dtype) {
   Operations all{
@@ -25,10 +29,10 @@ Operations operations_on(DType dtype) {
   add_if(dtype != DType::boolean, {{"ADD", FLOWRUN_OP_ADD},
                                    {"SUB", FLOWRUN_OP_SUB},
                                    {"MUL", FLOWRUN_OP_MUL},
-                                   {"FLOORDIV", FLOWRUN_OP_FLOORDIV},
+                                   {"FLOORDIV", FLOWRUN_OP_FLOORDIV, 2, divided},
                                    {"MOD", FLOWRUN_OP_MOD},
-                                   {"NEG", FLOWRUN_OP_NEG, 1},
-                                   {"ABS", FLOWRUN_OP_ABS, 1},
+                                   {"NEG", FLOWRUN_OP_NEG, 1, exact},
+                                   {"ABS", FLOWRUN_OP_ABS, 1, exact},
                                    {"MIN", FLOWRUN_OP_MIN, 2, {}},
                                    {"MAX", FLOWRUN_OP_MAX, 2, {}}});
   add_if(!is_float(dtype), {{"AND", FLOWRUN_OP_AND},
@@ -38,8 +42,8 @@ Operations operations_on(DType dtype) {
   add_if(is_integer(dtype),
          {{"POW", FLOWRUN_OP_POW}, {"SHL", FLOWRUN_OP_SHL}, {"SHR", FLOWRUN_OP_SHR}});
   add_if(is_unsigned(dtype) && size_of(dtype) >= 4, {{"MULHI", FLOWRUN_OP_MULHI}});
-  add_if(is_float(dtype), {{"DIV", FLOWRUN_OP_DIV},
-                           {"SQRT", FLOWRUN_OP_SQRT, 1},
+  add_if(is_float(dtype), {{"DIV", FLOWRUN_OP_DIV, 2, divided},
+                           {"SQRT", FLOWRUN_OP_SQRT, 1, divided},
                            {"FLOOR", FLOWRUN_OP_FLOOR, 1},
                            {"CEIL", FLOWRUN_OP_CEIL, 1},
                            {"TRUNC", FLOWRUN_OP_TRUNC, 1},
@@ -100,8 +104,7 @@ void store_conversions(Draft& draft, ir::ValueId value) {
   const DType from = draft.dtype_of(value);
   for (const DType to : all_dtypes) {
     if (to == from) continue;
-    draft.store(fmt::format("CAST to {}", flowrun::name_of(to)), draft.cast(value, to),
-                {.signed_zeros = true});
+    draft.store(fmt::format("CAST to {}", flowrun::name_of(to)), draft.cast(value, to), exact);
     if (size_of(to) == size_of(from) && to != DType::boolean && from != DType::boolean) {
       draft.store(fmt::format("BITCAST to {}", flowrun::name_of(to)),
                   draft.add({.opcode = FLOWRUN_OP_BITCAST, .dtype = to, .a = value}));
@@ -118,11 +121,13 @@ Problem plain_operations(Samples& samples, DType dtype, std::int64_t others) {
   draft.store("SELECT", draft.select(draft.apply(FLOWRUN_OP_LT, b, a), extreme, b));
   if (dtype != DType::boolean) {
     const ir::ValueId product = draft.apply(FLOWRUN_OP_MUL, a, b);
-    draft.store("a * b - a, with two roundings", draft.apply(FLOWRUN_OP_SUB, product, a));
-    draft.store("a * b < a, of the wrapped product", draft.apply(FLOWRUN_OP_LT, product, a));
+    draft.store("a * b - a, with two roundings", draft.apply(FLOWRUN_OP_SUB, product, a), rounded);
+    if (is_integer(dtype)) {
+      draft.store("a * b < a, of the wrapped product", draft.apply(FLOWRUN_OP_LT, product, a));
+    }
     const ir::ValueId divisor = draft.constant(dtype, Integer{7});
-    draft.store("FLOORDIV by a constant", draft.apply(FLOWRUN_OP_FLOORDIV, a, divisor));
-    draft.store("MOD by a constant", draft.apply(FLOWRUN_OP_MOD, a, divisor));
+    draft.store("FLOORDIV by a constant", draft.apply(FLOWRUN_OP_FLOORDIV, a, divisor), divided);
+    draft.store("MOD by a constant", draft.apply(FLOWRUN_OP_MOD, a, divisor), rounded);
   }
   return draft.map();
 }

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "discovery/discovery.hpp"
+#include "runtime/device.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -52,11 +52,6 @@ bool has_extension(cl_device_id device, std::string_view extension) {
   return all.find(fmt::format(" {} ", extension)) != std::string::npos;
 }
 
-bool shares_host_memory(cl_device_id device) {
-  const cl_device_type type = value_if_known<cl_device_type>(device, CL_DEVICE_TYPE).value_or(0);
-  return (type & ~cl_device_type{CL_DEVICE_TYPE_DEFAULT}) == CL_DEVICE_TYPE_CPU;
-}
-
 sdk::Device describe_device(cl_platform_id platform, cl_device_id device, flowrun_mode mode) {
   const auto text = [&](cl_device_info name) {
     return text_if_known(device, name).value_or(unanswered);
@@ -67,13 +62,19 @@ sdk::Device describe_device(cl_platform_id platform, cl_device_id device, flowru
   const auto bytes = [&](cl_device_info name) {
     return value_if_known<cl_ulong>(device, name).value_or(0);
   };
+  const auto float_config =
+      value_if_known<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG).value_or(0);
+  // Where there is float64, kernels divide and take roots in it.
+  const bool rounds_correctly = (float_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0 ||
+                                has_extension(device, "cl_khr_fp64");
+  const bool shares_host_memory = is_cpu(device) && Device::of(device).traits().shares_host_memory;
   return {
       .mode = mode,
       .name = text_if_known(device, CL_DEVICE_NAME).value_or("unnamed OpenCL device"),
       .driver = platform_name(platform) + " " + text(CL_DRIVER_VERSION),
-      .memory_bytes = shares_host_memory(device) ? 0 : bytes(CL_DEVICE_GLOBAL_MEM_SIZE),
+      .memory_bytes = shares_host_memory ? 0 : bytes(CL_DEVICE_GLOBAL_MEM_SIZE),
       .largest_allocation = bytes(CL_DEVICE_MAX_MEM_ALLOC_SIZE),
-      .shares_host_memory = shares_host_memory(device),
+      .shares_host_memory = shares_host_memory,
       .properties = {
           {"vendor", text(CL_DEVICE_VENDOR)},
           {"opencl_version", text(CL_DEVICE_VERSION)},
@@ -87,6 +88,8 @@ sdk::Device describe_device(cl_platform_id platform, cl_device_id device, flowru
            number_property<cl_ulong>(device, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE)},
           {"fp64", offers("cl_khr_fp64")},
           {"fp16", offers("cl_khr_fp16")},
+          {"float32_denormals", (float_config & CL_FP_DENORM) != 0 ? "yes" : "no"},
+          {"exact_divide_sqrt", rounds_correctly ? "yes" : "no"},
           {"int64_atomics", offers("cl_khr_int64_base_atomics")},
           {"extensions", text(CL_DEVICE_EXTENSIONS)},
       }};

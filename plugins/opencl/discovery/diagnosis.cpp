@@ -15,23 +15,22 @@ namespace {
 struct Maker {
   std::string_view pci_vendor;
   std::string_view name;
-  std::array<std::string_view, 2> library_marks;
+  std::string_view library_mark;
+  std::string_view library;
   std::string_view packages;
 };
 
 constexpr std::array gpu_makers{
-    Maker{"0x10de",
-          "NVIDIA",
-          {"nvidia", "libcuda"},
+    Maker{"0x10de", "NVIDIA", "nvidia", "libnvidia-opencl.so.1",
           "nvidia-driver and nvidia-opencl-icd (Ubuntu: nvidia-driver-VERSION)"},
-    Maker{"0x1002", "AMD", {"amdocl", "MesaOpenCL"}, "rocm-opencl-icd or mesa-opencl-icd"},
-    Maker{"0x8086", "Intel", {"igdrcl", "intel-opencl"}, "intel-opencl-icd"},
+    Maker{"0x1002", "AMD", "amdocl", "libamdocl64.so",
+          "rocm-opencl-runtime from AMD's ROCm repository, or mesa-opencl-icd 23.1 or later (not "
+          "Debian 12's) with RUSTICL_ENABLE=radeonsi set"},
+    Maker{"0x8086", "Intel", "igdrcl", "/usr/$LIB/intel-opencl/libigdrcl.so", "intel-opencl-icd"},
 };
 
 bool is_made_by(const Driver& driver, const Maker& maker) {
-  return std::ranges::any_of(maker.library_marks, [&](std::string_view mark) {
-    return driver.library.find(mark) != std::string::npos;
-  });
+  return driver.library.find(maker.library_mark) != std::string::npos;
 }
 
 std::string repair_of(const Driver& driver) {
@@ -85,17 +84,25 @@ Absence explain_missing_gpu(const Registration& registration,
 
 }  // namespace
 
-std::vector<std::string> broken_drivers(const Registration& registration) {
-  std::vector<std::string> faults;
-  for (const Driver& driver : registration.drivers) {
-    try {
-      platforms_of(driver.library);
-    } catch (const sdk::Error& error) {
-      faults.push_back(fmt::format("{} is broken: {}; {}, or remove the entry", driver.origin,
-                                   error.what(), repair_of(driver)));
-    }
+std::string explain_broken(const Driver& driver, std::string_view cause) {
+  return fmt::format("{} is broken: {}; {}, or remove the entry", driver.origin, cause,
+                     repair_of(driver));
+}
+
+std::vector<std::string> unregistered_libraries(DeviceKind kind, const Registration& registration) {
+  std::vector<std::string> libraries;
+  const auto add = [&](std::string_view mark, std::string_view library) {
+    const auto has_mark = [&](const Driver& driver) {
+      return driver.library.find(mark) != std::string::npos;
+    };
+    if (std::ranges::none_of(registration.drivers, has_mark)) libraries.emplace_back(library);
+  };
+  if (kind == DeviceKind::cpu) {
+    add("pocl", "libpocl.so.2");
+  } else {
+    for (const Maker& maker : gpu_makers) add(maker.library_mark, maker.library);
   }
-  return faults;
+  return libraries;
 }
 
 Absence explain_absence(DeviceKind kind, const Registration& registration,

@@ -10,8 +10,11 @@
 
 namespace flowrun::opencl {
 
-/// A sentence for each registered driver that cannot be loaded.
-std::vector<std::string> broken_drivers(const Registration& registration);
+/// A sentence on a registered driver that cannot be loaded, for that cause.
+std::string explain_broken(const Driver& driver, std::string_view cause);
+
+/// The usual names of the drivers for that kind of device whose makers have none registered.
+std::vector<std::string> unregistered_libraries(DeviceKind kind, const Registration& registration);
 
 struct Absence {
   std::string reason;

@@ -21,7 +21,4 @@ flowrun_status list_devices(DeviceKind kind, const flowrun_device_list* list,
 /// The device at that place in the list. Throws where there is none.
 cl_device_id device_at(DeviceKind kind, std::uint32_t index);
 
-/// Whether the device is listed with `shares_host_memory`.
-bool shares_host_memory(cl_device_id device);
-
 }  // namespace flowrun::opencl

@@ -19,13 +19,13 @@ struct Registration {
   std::vector<Driver> drivers;
 };
 
-/// Those of OCL_ICD_FILENAMES.
-std::vector<Driver> listed_drivers();
-
 /// Follows OCL_ICD_VENDORS, OPENCL_VENDOR_PATH and OCL_ICD_FILENAMES as the loaders do.
 Registration registered_drivers();
 
 /// Loads a driver for good. Throws sdk::Failed with the cause where it is none.
 std::vector<cl_platform_id> platforms_of(const std::string& library);
+
+/// Must precede a thread's first call into a driver.
+void prepare_thread();
 
 }  // namespace flowrun::opencl

@@ -3,12 +3,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <flowrun/machine.hpp>
 
 namespace flowrun::opencl {
 namespace {
+
+constexpr std::array gpu_variables{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+                                   "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"};
 
 void set_unless_given(const char* name, const std::string& value) {
   setenv(name, value.c_str(), /*replace=*/0);
@@ -63,19 +67,21 @@ void settle_driver_variables() {
   provide_pocl_cache();
 }
 
-bool is_slurm_job_without_gpu() {
-  // A variable that names a GPU is the user's own choice. One that hides them all is not, and not
-  // every driver heeds it.
-  const std::string hiding = gpu_hiding_variable().value_or("=");
-  const bool names_a_gpu =
-      !hiding.ends_with('=') && !hiding.ends_with("=-1") && !hiding.ends_with("=NoDevFiles");
-  return variable("SLURM_JOB_ID") && !variable("SLURM_JOB_GPUS") && !variable("SLURM_STEP_GPUS") &&
-         !variable("SLURM_GPUS_ON_NODE") && !names_a_gpu;
+std::optional<unsigned> gpus_granted() {
+  if (!variable("SLURM_JOB_ID")) return {};
+  if (const auto count = variable("SLURM_GPUS_ON_NODE")) return std::atoi(count->c_str());
+  if (variable("SLURM_JOB_GPUS") || variable("SLURM_STEP_GPUS")) return {};
+  // Where Slurm does not manage GPUs, the user names them.
+  const auto names_a_gpu = [](const char* name) {
+    const std::string value = variable(name).value_or("-1");
+    return !value.starts_with('-') && value != "NoDevFiles";
+  };
+  if (std::ranges::any_of(gpu_variables, names_a_gpu)) return {};
+  return 0;
 }
 
 std::optional<std::string> gpu_hiding_variable() {
-  for (const char* name :
-       {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"}) {
+  for (const char* name : gpu_variables) {
     if (const char* value = std::getenv(name)) return std::string(name) + "=" + value;
   }
   return {};

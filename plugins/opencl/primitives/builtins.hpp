@@ -13,6 +13,7 @@ struct Setting {
   Context& context;
   Target target;
   std::vector<flowrun_slot> slots;
+  std::string* listing = nullptr;  ///< takes the text of each program, which is then not compiled
 };
 
 /// How many lanes a CPU's inner loop has: a few arrays of them fit its first cache.
@@ -28,6 +29,6 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_matmul& 
 
 /// A primitive whose launch is `steps`, which runs kernels of one module.
 using Steps = std::function<void(Call& call)>;
-std::unique_ptr<Prepared> compile(Context& context, const Module& module, Steps steps);
+std::unique_ptr<Prepared> compile(const Setting& setting, const Module& module, Steps steps);
 
 }  // namespace flowrun::opencl

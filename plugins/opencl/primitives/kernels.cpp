@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <flowrun/status.hpp>
+#include <utility>
 
 namespace flowrun::opencl {
 namespace {
@@ -42,6 +43,12 @@ Kernels::Kernels(Context& context, const Module& module)
     const std::string name = query_text([&](std::size_t size, void* into, std::size_t* wanted) {
       return clGetKernelInfo(kernel.get(), CL_KERNEL_FUNCTION_NAME, size, into, wanted);
     });
+    std::size_t limit = 0;
+    check(clGetKernelWorkGroupInfo(kernel.get(), context.device().id(), CL_KERNEL_WORK_GROUP_SIZE,
+                                   sizeof limit, &limit, nullptr),
+          "query a kernel");
+    if (std::cmp_less(limit, target_.group))
+      throw GroupTooLarge(power_of_two_below(static_cast<std::int64_t>(limit)));
     by_name_.emplace(name, std::move(kernel));
   }
 }
@@ -56,7 +63,7 @@ cl_mem Call::scratch(std::int64_t bytes) {
 }
 
 void Call::clear(cl_mem memory, std::int64_t bytes, std::uint32_t word) {
-  context_.add_time(context_.fill(memory, 0, bytes, word, sizeof word), launch_.seconds);
+  context_.clear(memory, bytes, word, launch_.seconds);
 }
 
 // Narrow values are the first bytes of wide ones, as in flowrun_scalar.

@@ -1,6 +1,7 @@
 // A module's kernels once compiled, and one launch's use of them.
 #pragma once
 
+#include <stdexcept>
 #include <variant>
 
 #include "render/module.hpp"
@@ -9,9 +10,16 @@
 
 namespace flowrun::opencl {
 
+/// The driver runs a compiled kernel only in smaller groups than it was written for.
+struct GroupTooLarge : std::runtime_error {
+  explicit GroupTooLarge(std::int64_t its_limit)
+      : std::runtime_error("a work-group is too large"), limit(its_limit) {}
+  std::int64_t limit;
+};
+
 class Kernels {
  public:
-  /// Throws sdk::Refused where the device cannot compile or run them.
+  /// Throws GroupTooLarge, or sdk::Refused where the device cannot compile them.
   Kernels(Context& context, const Module& module);
 
  private:

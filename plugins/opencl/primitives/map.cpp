@@ -94,7 +94,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_map& map
   const std::int64_t items =
       layout.outers() * ceil_div(layout.rows(), row_axis ? packs : 1) *
       ceil_div(layout.columns(), across * layout.lanes * (row_axis ? 1 : packs)) * across;
-  return compile(setting.context, module, [=](Call& call) { call.run("map", items); });
+  return compile(setting, module, [=](Call& call) { call.run("map", items); });
 }
 
 }  // namespace flowrun::opencl

@@ -1,73 +1,298 @@
-// matmul, through CLBlast.
-#include <mutex>
+// matmul: chooses a skeleton of matmul.cl by the product's shape, and cuts it into tiles and parts.
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
 
 #include "primitives/builtins.hpp"
-#include "primitives/clblast.hpp"
+#include "primitives/combine.hpp"
 
 namespace flowrun::opencl {
 namespace {
 
-struct Matrix {
-  cl_mem memory;
-  std::int64_t offset = 0;
+std::int64_t tune(const char* name, std::int64_t usual) {                      // TUNE
+  return std::getenv(name) != nullptr ? std::atol(std::getenv(name)) : usual;  // TUNE
+}  // TUNE
+
+// How many products are added in sequence, and how many such runs.
+constexpr std::int64_t product_run = 256;
+constexpr std::int64_t most_runs = 128;
+
+// A program whose last two axes are a matrix, and whose others are the batch.
+struct Factor {
+  sdk::Program program;
+  std::uint32_t value;
+  std::size_t depth_axis;
+  Axes batch_axes;
+  Axes edge_axes;  // its rows if it is the left factor, else its columns
+
+  // The arrays that it goes through along both axes of the matrix.
+  [[nodiscard]] std::vector<Stream> streams(const std::vector<flowrun_slot>& slots) const {
+    std::vector<Stream> found;
+    for (const flowrun_instruction& instruction : program.instructions) {
+      if (instruction.opcode != FLOWRUN_OP_LOAD) continue;
+      const flowrun_access& access = program.accesses[instruction.immediate];
+      if (access.strides[depth_axis] == 0 || access.strides[edge_axes.back()] == 0) continue;
+      found.push_back({strides_of(program, access), slots[access.slot], true});
+    }
+    return found;
+  }
+
+  [[nodiscard]] bool lies_along_depth(const std::vector<flowrun_slot>& slots) const {
+    std::int64_t votes = 0;
+    for (const Stream& stream : streams(slots)) {
+      votes += std::abs(stream.strides[depth_axis]) < std::abs(stream.strides[edge_axes.back()])
+                   ? 1
+                   : -1;
+    }
+    return votes > 0;
+  }
 };
 
-class Matmul : public Prepared {
- public:
-  Matmul(Context& context, const flowrun_matmul& matmul, flowrun_dtype dtype)
-      : matmul_(matmul), dtype_(dtype) {
-    // CLBlast compiles at its first call, which would otherwise count as running.
-    const Buffer operand = table_of(context, std::vector<double>(1));
-    const Buffer product = table_of(context, std::vector<double>(1));
-    multiply(context, {.batch = 1, .rows = 1, .depth = 1, .columns = 1}, {operand.memory.get()},
-             {operand.memory.get()}, {product.memory.get()});
-  }
-
-  void launch(Context& context, const flowrun_launch& launch) override {
-    const auto matrix = [&](std::uint32_t slot) {
-      return Matrix{memory_of(launch.bindings[slot]), launch.bindings[slot].offset};
-    };
-    // CLBlast adds 0 times what the output held, and a stale NaN would survive that.
-    const Matrix output = matrix(matmul_.output_slot);
-    const std::int64_t bytes = bytes_of(dtype_);
-    OwnedEvent start =
-        context.fill(output.memory, output.offset * bytes,
-                     matmul_.batch * matmul_.rows * matmul_.columns * bytes, 0, bytes);
-    OwnedEvent end =
-        multiply(context, matmul_, matrix(matmul_.left_slot), matrix(matmul_.right_slot), output);
-    context.add_time(std::move(end), launch.seconds, std::move(start));
-  }
-
- private:
-  // Gives the event of the last of CLBlast's kernels.
-  OwnedEvent multiply(Context& context, const flowrun_matmul& shape, Matrix left, Matrix right,
-                      Matrix output) const {
-    cl_command_queue queue = context.queue();
-    cl_event event = nullptr;
-    const auto call = [&](auto gemm) {
-      return gemm(ClBlast::row_major, ClBlast::untransposed, ClBlast::untransposed, shape.rows,
-                  shape.columns, shape.depth, 1, left.memory, left.offset, shape.depth,
-                  shape.left_batch_stride, right.memory, right.offset, shape.columns,
-                  shape.right_batch_stride, 0, output.memory, output.offset, shape.columns,
-                  shape.rows * shape.columns, shape.batch, &queue, &event);
-    };
-    // Its caches do not expect two threads to fill one entry.
-    static std::mutex mutex;
-    const std::scoped_lock lock(mutex);
-    const ClBlast& library = ClBlast::loaded();
-    check(dtype_ == FLOWRUN_FLOAT32 ? call(library.gemm_float) : call(library.gemm_double),
-          "multiply matrices with CLBlast");
-    return OwnedEvent(event);
-  }
-
-  flowrun_matmul matmul_;
-  flowrun_dtype dtype_;
+struct ProductShape {
+  std::int64_t batch, rows, depth, columns;
+  std::int64_t bytes;  // of an element
 };
+
+enum class ProductSkeleton : std::uint8_t { direct, gpu, cpu };
+
+struct ProductPlan {
+  ProductSkeleton skeleton;
+  std::int64_t tile_rows = 1, tile_columns = 1;
+  std::int64_t item_rows = 1, item_columns = 1;  // the sums that a work-item has in registers
+  std::int64_t width = 1;                        // of a vector
+  std::int64_t step = 1;                         // a part is a whole number of so many depths
+  std::int64_t items_per_tile = 1;
+  std::int64_t busy_tiles = 1;  // how many keep the device busy
+
+  [[nodiscard]] std::int64_t tiles(const ProductShape& shape) const {
+    return shape.batch * ceil_div(shape.rows, tile_rows) * ceil_div(shape.columns, tile_columns);
+  }
+};
+
+// The size of equal pieces of at most `most`, in whole units.
+std::int64_t even_piece(std::int64_t extent, std::int64_t most, std::int64_t unit = 1) {
+  return round_up(ceil_div(extent, ceil_div(extent, most)), unit);
+}
+
+ProductPlan plan_direct(const Target& target, const ProductShape& shape) {
+  // Where the results are much of the traffic, neighbouring work-items must write neighbours.
+  const bool may_be_wide = target.is_cpu || shape.depth > 64;
+  return {.skeleton = ProductSkeleton::direct,
+          .tile_rows = even_piece(shape.rows, tune("DR", 4)),
+          .tile_columns = even_piece(
+              shape.columns,
+              tune("DC", may_be_wide ? 4 : std::clamp<std::int64_t>(shape.columns / 4, 1, 4))),
+          .busy_tiles = target.busy_items() / (target.is_cpu ? 1 : 2)};
+}
+
+ProductPlan plan_gpu_tiles(const Target& target, const ProductShape& shape) {
+  const std::int64_t width = 16 / shape.bytes;
+  const auto units = static_cast<std::int64_t>(target.traits.compute_units);
+  ProductPlan plan{.skeleton = ProductSkeleton::gpu,
+                   .item_rows = width,
+                   .item_columns = width,
+                   .width = width,
+                   .step = tune("STEP", 16)};
+  const auto cut_to = [&](std::int64_t edge) {
+    plan.tile_rows = std::clamp(power_of_two_above(shape.rows), width, edge);
+    plan.tile_columns = std::clamp(power_of_two_above(shape.columns), width, edge);
+    return plan.tiles(shape) * plan.tile_rows * plan.tile_columns;
+  };
+  // Large tiles do most with what they load, unless they are mostly padding or leave units idle.
+  const std::int64_t small_area = cut_to(64);
+  const bool pads = cut_to(128) > small_area * 5 / 4;
+  const bool idles = plan.tiles(shape) * ceil_div(shape.depth, 512) < units;
+  if (pads || idles || tune("SMALL", 0) != 0) cut_to(64);
+  while (plan.tile_rows * plan.tile_columns > 64 * target.group) {
+    (plan.tile_rows > plan.tile_columns ? plan.tile_rows : plan.tile_columns) /= 2;
+  }
+  const std::int64_t area = plan.tile_rows * plan.tile_columns;
+  const std::int64_t most_items =
+      std::min<std::int64_t>(target.group, tune("GROUP", area > 64 * 128 ? 256 : 128));
+  while (area / (plan.item_rows * plan.item_columns) > most_items) {
+    const bool grows_down =
+        plan.item_rows < plan.tile_rows && (plan.item_rows < plan.item_columns + tune("TALL", 1) ||
+                                            plan.item_columns == plan.tile_columns);
+    (grows_down ? plan.item_rows : plan.item_columns) *= 2;
+  }
+  plan.items_per_tile = area / (plan.item_rows * plan.item_columns);
+  const std::int64_t depth_bytes =
+      2 * (plan.tile_rows + plan.tile_columns + 2 * width) * shape.bytes;
+  plan.step = std::min(plan.step, power_of_two_below(target.local_bytes / depth_bytes));
+  plan.busy_tiles = units * tune("BUSY", std::clamp<std::int64_t>(2 * 128 * 128 / area, 2, 8));
+  return plan;
+}
+
+ProductPlan plan_cpu_tiles(const Target& target, const ProductShape& shape) {
+  const auto vector_bytes = static_cast<std::int64_t>(target.traits.vector_bytes);
+  const std::int64_t width = vector_bytes / shape.bytes;
+  // The sums take three quarters of the registers, of which AVX-512 has twice as many.
+  ProductPlan plan{.skeleton = ProductSkeleton::cpu,
+                   .item_rows = even_piece(shape.rows, vector_bytes == 64 ? 12 : 6),
+                   .item_columns = shape.columns > width ? 2 * width : width,
+                   .width = width,
+                   .step = product_run,
+                   .busy_tiles = target.busy_items()};
+  plan.tile_columns = even_piece(shape.columns, 1536 / shape.bytes, plan.item_columns);
+  // Each tile packs the right factor anew, so a deep product is better cut along its depth.
+  std::int64_t most_rows = 768;
+  do {
+    plan.tile_rows = even_piece(shape.rows, most_rows, plan.item_rows);
+    most_rows /= 2;
+  } while (most_rows >= 96 && plan.tiles(shape) * ceil_div(shape.depth, 4096) < plan.busy_tiles);
+  return plan;
+}
+
+ProductPlan plan_product(const Target& target, const ProductShape& shape) {
+  const std::int64_t edge = std::max(shape.rows, shape.columns);
+  const bool is_direct = target.is_cpu ? edge <= 8 || (shape.depth <= 8 && shape.columns <= 8)
+                                       : edge <= 16 || shape.depth <= 8;
+  if (tune("DIRECT", is_direct) != 0) return plan_direct(target, shape);
+  return target.is_cpu ? plan_cpu_tiles(target, shape) : plan_gpu_tiles(target, shape);
+}
+
+// Parts keep the device busy where the tiles alone do not, and keep long sums accurate.
+std::int64_t part_depth_of(const ProductPlan& plan, const ProductShape& shape) {
+  const std::int64_t least = plan.skeleton == ProductSkeleton::direct ? 32 : 128;
+  const std::int64_t wanted = std::max<std::int64_t>(plan.busy_tiles / plan.tiles(shape), 1);
+  const std::int64_t most =
+      std::clamp(ceil_div(shape.depth, wanted), least, product_run * most_runs);
+  return even_piece(shape.depth, most, plan.step);
+}
+
+// How many rows of the left factor a CPU packs at a time.
+std::int64_t block_rows(const ProductPlan& plan) {
+  return std::min(plan.tile_rows, 96 / plan.item_rows * plan.item_rows);
+}
+
+// Renders a factor's program, and adds the functions of matmul.cl that read it.
+void add_factor(Module& module, const Factor& factor, const ProductPlan& plan, bool is_left) {
+  const bool along_depth = factor.lies_along_depth(module.slots());
+  Layout layout{factor.program.extents, factor.batch_axes, {factor.depth_axis}, factor.edge_axes};
+  if (along_depth) std::swap(layout.row, layout.column);
+  const std::string side = is_left ? "LEFT" : "RIGHT";
+  const std::string prefix = is_left ? "left_" : "right_";
+  const std::int64_t edge = is_left ? plan.tile_rows : plan.tile_columns;
+  Macros macros{{"NAME(name)", prefix + "##name"},
+                {"ALONG_DEPTH", along_depth},
+                {"EXTENT", is_left ? "M" : "N"},
+                {"VALUE", value_name(factor.value)}};
+  if (plan.skeleton == ProductSkeleton::gpu) {
+    layout.lanes = widest_lanes(layout, factor.streams(module.slots()),
+                                std::gcd(layout.columns(), std::min(plan.width, plan.step)));
+    module.define(
+        {{side + "_LOADS", ceil_div(edge * plan.step, layout.lanes * plan.items_per_tile)}});
+    macros.insert(macros.end(), {{"EDGE", edge}, {"LOADS", side + "_LOADS"}});
+  } else if (plan.skeleton == ProductSkeleton::cpu) {
+    layout.lanes = along_depth ? product_run : is_left ? block_rows(plan) : edge;
+    layout.starts_anywhere = true;
+    const std::int64_t strip = is_left ? plan.item_rows : plan.item_columns;
+    // Left elements are broadcast one by one, so they may stay in their order.
+    module.define({{side + "_PACKED(i, k)",
+                    is_left && along_depth
+                        ? "((i) * (RUN + 16) + (k))"
+                        : fmt::format("(((i) / {0} * RUN + (k)) * {0} + (i) % {0})", strip)}});
+    macros.insert(macros.end(), {{"STRIP", strip}, {"PACKED", side + "_PACKED"}});
+  }
+  module.add(fmt::format("#undef LANES\n#define LANES {}\n", layout.lanes));
+  render_program(module, factor.program, layout, {.sinks = {{factor.value}}, .prefix = prefix});
+  module.include("matmul.cl#operand", macros);
+}
+
+std::unique_ptr<Prepared> prepare_product(const Setting& setting, Factor left, const Factor& right,
+                                          std::uint32_t slot) {
+  // With one right matrix for the whole batch, the left ones are the rows of one product.
+  const auto is_shared = [&](const flowrun_access& access) {
+    return std::ranges::all_of(right.batch_axes,
+                               [&](std::size_t axis) { return access.strides[axis] == 0; });
+  };
+  if (std::ranges::all_of(right.program.accesses, is_shared)) {
+    left.edge_axes = axes_between(0, left.depth_axis);
+    left.batch_axes = {};
+  }
+  const flowrun_dtype dtype = setting.slots[slot].dtype;
+  const Layout whole{left.program.extents};
+  const ProductShape shape{whole.extent(left.batch_axes), whole.extent(left.edge_axes),
+                           left.program.extents.back(), right.program.extents.back(),
+                           bytes_of(dtype)};
+  Target target = setting.target;
+  const ProductPlan plan = plan_product(target, shape);
+  if (plan.skeleton == ProductSkeleton::gpu) target.group = plan.items_per_tile;
+  const std::int64_t part_depth = part_depth_of(plan, shape);
+  const std::int64_t parts = ceil_div(shape.depth, part_depth);
+  const std::int64_t outputs = shape.batch * shape.rows * shape.columns;
+  const std::int64_t items = plan.tiles(shape) * parts * plan.items_per_tile;
+  const std::int64_t mergers = power_of_two_below(
+      std::min({parts / 4, setting.target.busy_items() / outputs, target.group}));
+
+  Module module(target, setting.slots);
+  module.cover(std::max({items, parts * outputs, shape.depth + parts * product_run}));
+  module.define_extent("BATCH", shape.batch, true);
+  module.define_extent("M", shape.rows, shape.batch == 1);
+  module.define_extent("K", shape.depth, false);
+  module.define_extent("N", shape.columns, false);
+  module.define_extent("PART_DEPTH", part_depth, false);
+  module.define(
+      {{"PARTS", parts},
+       {"MERGERS", mergers},
+       {"RUN", tune("RUN", product_run)},
+       {"STEP", plan.step},
+       {"WIDTH", plan.width},
+       {"TILE_ROWS", plan.tile_rows},
+       {"TILE_COLUMNS", plan.tile_columns},
+       {"ITEM_ROWS", plan.item_rows},
+       {"ITEM_COLUMNS", plan.item_columns},
+       {"BLOCK", block_rows(plan)},
+       {"IS_DIRECT", plan.skeleton == ProductSkeleton::direct},
+       {"STORES_VECTORS",
+        std::gcd<std::int64_t>(shape.columns, setting.slots[slot].alignment) % plan.width == 0},
+       {"OUTPUT", module.output(slot)}});
+  // Every dtype's opcodes come first, since they define T for themselves.
+  for (const Factor* factor : {&std::as_const(left), &right}) {
+    for (const flowrun_instruction& instruction : factor->program.instructions)
+      module.require(instruction.dtype);
+  }
+  add_combiner(module, FLOWRUN_SUM, dtype, "");
+  add_exchange(module, "State");
+  module.adopt(dtype);
+  module.include("matmul.cl");
+  add_factor(module, left, plan, true);
+  add_factor(module, right, plan, false);
+  constexpr std::array skeletons{"matmul.cl#direct", "matmul.cl#gpu", "matmul.cl#cpu"};
+  module.include(skeletons.at(static_cast<std::size_t>(plan.skeleton)));
+  return compile(setting, module, [=](Call& call) {
+    cl_mem partial = call.scratch(parts > 1 ? parts * outputs * shape.bytes : 0);
+    call.run("multiply", items, {partial});
+    if (parts > 1) call.run("merge_parts", outputs * mergers, {partial});
+  });
+}
 
 }  // namespace
 
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_matmul& matmul) {
-  return std::make_unique<Matmul>(setting.context, matmul, setting.slots[matmul.output_slot].dtype);
+  const auto dense = [&](std::uint32_t slot, std::int64_t batch_stride, std::int64_t rows,
+                         std::int64_t columns) {
+    sdk::Program program;
+    program.extents = {matmul.batch, rows, columns};
+    program.instructions = {
+        {FLOWRUN_OP_LOAD, 0, setting.slots[slot].dtype, FLOWRUN_NONE, FLOWRUN_NONE, FLOWRUN_NONE}};
+    program.accesses = {{.slot = slot, .span = 1, .strides = {batch_stride, columns, 1}}};
+    return program;
+  };
+  return prepare_product(
+      setting,
+      {dense(matmul.left_slot, matmul.left_batch_stride, matmul.rows, matmul.depth),
+       0,
+       2,
+       {0},
+       {1}},
+      {dense(matmul.right_slot, matmul.right_batch_stride, matmul.depth, matmul.columns),
+       0,
+       1,
+       {0},
+       {2}},
+      matmul.output_slot);
 }
 
 }  // namespace flowrun::opencl

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "primitives/builtins.hpp"
-#include "primitives/clblast.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -72,7 +71,7 @@ class Support {
   }
 
   void operator()(const flowrun_sort& /*sort*/) const {}
-  void operator()(const flowrun_matmul& /*matmul*/) const { ClBlast::loaded(); }
+  void operator()(const flowrun_matmul& /*matmul*/) const {}
 
  private:
   static void require(bool is_known, const char* what) {
@@ -97,6 +96,27 @@ class Compiled : public Prepared {
   Steps steps_;
 };
 
+// Some drivers give every kernel less than the device's limit. Asking once with an empty kernel
+// spares compiling each program twice. NVIDIA's figure is never below our groups.
+std::int64_t largest_usable_group(Context& context, const Target& target) {
+  if (target.traits.is_cpu || target.traits.nvidia_generation != 0 || target.is_cpu)
+    return target.group;
+  Module module(target, {});
+  module.add("kernel void nothing(void) {}\n");
+  try {
+    const Kernels kernels(context, module);
+    return target.group;
+  } catch (const GroupTooLarge& error) {
+    return error.limit;
+  }
+}
+
+Setting setting_for(Context& context, const flowrun_primitive& primitive) {
+  Target target = target_for(context.traits());
+  target.group = largest_usable_group(context, target);
+  return {context, target, sdk::copy_of(primitive.slots, primitive.slot_count)};
+}
+
 }  // namespace
 
 void require_builtin_support(Context& context, const flowrun_primitive& primitive) {
@@ -108,14 +128,31 @@ void require_builtin_support(Context& context, const flowrun_primitive& primitiv
 }
 
 std::unique_ptr<Prepared> prepare_builtin(Context& context, const flowrun_primitive& primitive) {
-  const Setting setting{context, target_for(context.traits()),
-                        sdk::copy_of(primitive.slots, primitive.slot_count)};
-  return with_detail(primitive, [&](const auto& detail) { return prepare(setting, detail); });
+  Setting setting = setting_for(context, primitive);
+  for (;;) {
+    try {
+      return with_detail(primitive, [&](const auto& detail) { return prepare(setting, detail); });
+    } catch (const GroupTooLarge& error) {
+      setting.target.group = error.limit;
+    }
+  }
 }
 
-std::unique_ptr<Prepared> compile(Context& context, const Module& module, Steps steps) {
-  context.expect_arrays(module.magnitude());
-  return std::make_unique<Compiled>(context, module, std::move(steps));
+std::string builtin_source(Context& context, const flowrun_primitive& primitive) {
+  std::string listing;
+  Setting setting = setting_for(context, primitive);
+  setting.listing = &listing;
+  with_detail(primitive, [&](const auto& detail) { return prepare(setting, detail); });
+  return listing;
+}
+
+std::unique_ptr<Prepared> compile(const Setting& setting, const Module& module, Steps steps) {
+  if (setting.listing != nullptr) {
+    *setting.listing += module.text();
+    return nullptr;
+  }
+  setting.context.expect_arrays(module.magnitude());
+  return std::make_unique<Compiled>(setting.context, module, std::move(steps));
 }
 
 }  // namespace flowrun::opencl

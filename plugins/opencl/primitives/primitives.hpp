@@ -10,4 +10,7 @@ void require_builtin_support(Context& context, const flowrun_primitive& primitiv
 
 std::unique_ptr<Prepared> prepare_builtin(Context& context, const flowrun_primitive& primitive);
 
+/// The programs that prepare_builtin would compile.
+std::string builtin_source(Context& context, const flowrun_primitive& primitive);
+
 }  // namespace flowrun::opencl

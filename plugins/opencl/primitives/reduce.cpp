@@ -153,7 +153,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_reduce& 
   add_accumulators(module, program, accumulators);
   module.include("reduce_parts.cl");
   module.include(plan.skeleton);
-  return compile(setting.context, module, [=](Call& call) {
+  return compile(setting, module, [=](Call& call) {
     cl_mem partial = call.scratch(parts > 1 ? plan.outputs * parts * states_bytes : 0);
     call.run("reduce", plan.items_per_part * parts, {partial});
     if (parts > 1) call.run("merge_parts", plan.outputs * mergers, {partial});

@@ -151,7 +151,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scan& sc
 
   const std::int64_t status_bytes = 8 + plan.lines * entries * 2 * total_bytes;
   const std::int64_t carry_bytes = plan.lines * plan.parts * state_bytes(scan.combine, dtype);
-  return compile(setting.context, module, [=](Call& call) {
+  return compile(setting, module, [=](Call& call) {
     cl_mem carries = call.scratch(looks_back ? status_bytes : is_split ? carry_bytes : 0);
     const std::int64_t items = plan.items_per_part * plan.parts;
     if (looks_back) call.clear(carries, status_bytes);

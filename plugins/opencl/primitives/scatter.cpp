@@ -97,7 +97,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scatter&
   }
 
   const std::int64_t table_bytes = tables * pitch * bytes_of(cell);
-  return compile(setting.context, module, [=](Call& call) {
+  return compile(setting, module, [=](Call& call) {
     cl_mem cells = call.scratch(table_bytes);
     if (!target.is_cpu) call.clear(cells, table_bytes, scatter.combine == FLOWRUN_SUM ? 0 : ~0U);
     call.run("scatter", round_up(groups, slices) * target.group, {cells});

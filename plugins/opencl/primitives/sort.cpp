@@ -34,20 +34,22 @@ Module sort_module(const Setting& setting, const flowrun_sort& sort) {
   return module;
 }
 
-std::unique_ptr<Prepared> prepare_network(Context& context, Module module, Segments segments) {
+std::unique_ptr<Prepared> prepare_network(const Setting& setting, Module module,
+                                          Segments segments) {
   const Network network = sorting_network({static_cast<std::size_t>(segments.length)});
   Wires table;
   for (const auto& [low, high] : network.exchanges) table.insert(table.end(), {low, high});
   table.insert(table.end(), network.order.begin(), network.order.end());
-  const auto buffer = std::make_shared<Buffer>(table_of(context, table));
+  const auto buffer = std::make_shared<Buffer>(table_of(setting.context, table));
   module.define_extent("EXCHANGES", std::ssize(network.exchanges), true);
   module.include("sort_network.cl", {{"PADDED", segments.length <= 64 ? 64 : 1024}});
-  return compile(context, module, [=](Call& call) {
+  return compile(setting, module, [=](Call& call) {
     call.run("sort", ceil_div(segments.count, 16), {buffer->memory.get()});
   });
 }
 
-std::unique_ptr<Prepared> prepare_registers(Context& context, Module module, Segments segments) {
+std::unique_ptr<Prepared> prepare_registers(const Setting& setting, Module module,
+                                            Segments segments) {
   const Network network = sorting_network({static_cast<std::size_t>(segments.length)});
   std::string results;
   for (std::int64_t place = 0; place < segments.length; ++place) {
@@ -56,15 +58,15 @@ std::unique_ptr<Prepared> prepare_registers(Context& context, Module module, Seg
   module.include(
       "sort_registers.cl",
       {{"WIRES", segments.length}, each_exchange(network), {"EACH_RESULT(DO)", results}});
-  return compile(context, module, [=](Call& call) { call.run("sort", segments.count); });
+  return compile(setting, module, [=](Call& call) { call.run("sort", segments.count); });
 }
 
-std::unique_ptr<Prepared> prepare_bitonic(Context& context, Module module, Segments segments,
+std::unique_ptr<Prepared> prepare_bitonic(const Setting& setting, Module module, Segments segments,
                                           std::int64_t tile) {
   const std::int64_t padded = power_of_two_above(segments.length);
   const std::int64_t items = ceil_div(segments.count, tile / padded) * module.target().group;
   module.include("sort_bitonic.cl", {{"PADDED", padded}, {"TILE", tile}});
-  return compile(context, module, [=](Call& call) { call.run("sort", items); });
+  return compile(setting, module, [=](Call& call) { call.run("sort", items); });
 }
 
 // How a radix sort cuts each segment, for moving its keys and for counting them.
@@ -107,7 +109,7 @@ RadixPlan add_radix_kernels(Module& module, Segments segments) {
   return plan;
 }
 
-std::unique_ptr<Prepared> prepare_radix(Context& context, Module module, Segments segments) {
+std::unique_ptr<Prepared> prepare_radix(const Setting& setting, Module module, Segments segments) {
   const RadixPlan plan = add_radix_kernels(module, segments);
   const std::int64_t parts = ceil_div(segments.length, plan.part_length);
   module.define_extent("PARTS", parts, true);
@@ -121,7 +123,7 @@ std::unique_ptr<Prepared> prepare_radix(Context& context, Module module, Segment
   const std::int64_t total_bytes = total_rows * digits * index_bytes;
   const std::int64_t count_bytes = (segments.count * parts * digits + 1) * index_bytes;
   const bool has_places = segments.has_positions && passes > 1;
-  return compile(context, module, [=](Call& call) {
+  return compile(setting, module, [=](Call& call) {
     cl_mem counts = call.scratch(count_bytes);
     cl_mem totals = call.scratch(total_bytes);
     std::vector<Call::Extra> extras = {
@@ -156,17 +158,17 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_sort& so
       power_of_two_below(std::min(target.local_bytes * 7 / 8 / cell_bytes, 32 * target.group));
   Module module = sort_module(setting, sort);
   if (sort.length > (target.is_cpu ? 1024 : largest_tile)) {
-    return prepare_radix(setting.context, std::move(module), segments);
+    return prepare_radix(setting, std::move(module), segments);
   }
-  if (target.is_cpu) return prepare_network(setting.context, std::move(module), segments);
+  if (target.is_cpu) return prepare_network(setting, std::move(module), segments);
   // Neighbouring work-items must read neighbouring memory.
   const std::int64_t most_wires = sort.inner < 8 ? 8 : segments.key_bytes == 8 ? 64 : 128;
   if (!segments.has_positions && sort.length <= most_wires) {
-    return prepare_registers(setting.context, std::move(module), segments);
+    return prepare_registers(setting, std::move(module), segments);
   }
   // A tile of interleaved segments takes enough of them to read whole cache lines.
   const std::int64_t wanted = power_of_two_above(sort.length) * (sort.inner > 1 ? 32 : 1);
-  return prepare_bitonic(setting.context, std::move(module), segments,
+  return prepare_bitonic(setting, std::move(module), segments,
                          std::min(std::max(wanted, 8 * target.group), largest_tile));
 }
 

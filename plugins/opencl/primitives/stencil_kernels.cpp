@@ -33,11 +33,11 @@ std::int64_t runs_in(const Layout& layout, std::int64_t run) {
   return layout.outers() * ceil_div(layout.rows(), run) * ceil_div(layout.columns(), layout.lanes);
 }
 
-std::unique_ptr<Prepared> compile_pass(Context& context, const Module& module,
+std::unique_ptr<Prepared> compile_pass(const Setting& setting, const Module& module,
                                        const StencilPass& pass, const Orientation& orientation,
                                        std::int64_t items) {
-  const std::shared_ptr<Buffer> weights = weights_of(context, pass, orientation);
-  return compile(context, module,
+  const std::shared_ptr<Buffer> weights = weights_of(setting.context, pass, orientation);
+  return compile(setting, module,
                  [=](Call& call) { call.run("stencil", items, {weights->memory.get()}); });
 }
 
@@ -84,7 +84,7 @@ std::unique_ptr<Prepared> prepare_ring(const Setting& setting, const StencilPass
   const std::int64_t items = runs_in(layout, band);
   const std::int64_t ring_bytes = std::min(items, most_items) * lines * pitch * bytes;
   const std::shared_ptr<Buffer> weights = weights_of(setting.context, pass, orientation);
-  return compile(setting.context, module, [=](Call& call) {
+  return compile(setting, module, [=](Call& call) {
     call.run("stencil", items, {weights->memory.get(), call.scratch(ring_bytes)});
   });
 }
@@ -105,7 +105,7 @@ std::unique_ptr<Prepared> prepare_down(const Setting& setting, const StencilPass
   Module module = oriented_module(setting.target, setting, pass, orientation, run);
   add_slide_down(module);
   module.include("stencil_down.cl");
-  return compile_pass(setting.context, module, pass, orientation, runs_in(orientation.layout, run));
+  return compile_pass(setting, module, pass, orientation, runs_in(orientation.layout, run));
 }
 
 std::unique_ptr<Prepared> prepare_tile(const Setting& setting, const StencilPass& pass,
@@ -136,7 +136,7 @@ std::unique_ptr<Prepared> prepare_tile(const Setting& setting, const StencilPass
   module.include("stencil_tile.cl", {{"WIDTH", width}});
   const std::int64_t tiles = layout.outers() * ceil_div(layout.rows(), is_folded ? 1 : slide_run) *
                              ceil_div(layout.columns(), is_folded ? slide_run * width : width);
-  return compile_pass(setting.context, module, pass, orientation, tiles * target.group);
+  return compile_pass(setting, module, pass, orientation, tiles * target.group);
 }
 
 std::unique_ptr<Prepared> prepare_window(const Setting& setting, const StencilPass& pass,
@@ -154,7 +154,7 @@ std::unique_ptr<Prepared> prepare_window(const Setting& setting, const StencilPa
   const std::shared_ptr<Buffer> weights = weights_of(setting.context, pass, orientation);
   const std::int64_t items = runs_in(orientation.layout, run);
   // In a loop, each pass begins where the last one ended, which is still in the cache.
-  return compile(setting.context, module, [=, turn = std::int64_t{0}](Call& call) mutable {
+  return compile(setting, module, [=, turn = std::int64_t{0}](Call& call) mutable {
     call.run("stencil", items, {weights->memory.get(), turn++ % 2});
   });
 }
@@ -197,7 +197,7 @@ std::unique_ptr<Prepared> prepare_padded(const Setting& setting, const StencilPa
   const std::shared_ptr<Buffer> weights = weights_of(setting.context, pass, orientation);
   const std::int64_t items = runs_in(layout, run);
   const std::int64_t bytes = size * bytes_of(pass.dtype());
-  return compile(setting.context, module, [=](Call& call) {
+  return compile(setting, module, [=](Call& call) {
     cl_mem array = call.scratch(bytes);
     call.run("pad", size, {array});
     call.run("stencil", items, {weights->memory.get(), array, table->memory.get()});

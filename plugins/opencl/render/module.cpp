@@ -16,8 +16,16 @@ std::string definitions(const Macros& macros) {
   return text;
 }
 
-std::string file_text(std::string_view file) {
-  return fmt::format("#line 1 \"{}\"\n{}#line 1 \"generated\"\n", file, kernel_file(file));
+std::string file_text(std::string_view name) {
+  constexpr std::string_view heading = "\n// ---- ";
+  const std::size_t mark = name.find('#');
+  const std::string_view file = name.substr(0, mark);
+  const std::string_view text = kernel_file(file);
+  const std::size_t start =
+      mark == name.npos ? 0 : text.find(fmt::format("{}{} ----", heading, name.substr(mark + 1)));
+  const std::string_view section = text.substr(start, text.find(heading, start + 1) - start);
+  return fmt::format("#line {} \"{}\"\n{}#line 1 \"generated\"\n",
+                     1 + std::ranges::count(text.substr(0, start), '\n'), file, section);
 }
 
 std::string declared_type(const Argument& argument) {
@@ -56,6 +64,7 @@ std::string Module::text() const {
                       {"HAS_FLOAT64", traits.has_float64},
                       {"HAS_INT64_ATOMICS", traits.has_int64_atomics},
                       {"ROUNDS_DIVIDE_AND_SQRT", traits.rounds_divide_and_sqrt},
+                      {"HAS_DENORMALS", traits.has_denormals},
                       {"Index", is_wide() ? "long" : "int"},
                       {"Unsigned", is_wide() ? "ulong" : "uint"},
                       {"PARAMETERS", parameters},

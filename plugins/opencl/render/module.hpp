@@ -35,7 +35,8 @@ class Module {
   /// Above all text.
   void define(const Macros& macros);
   void add(const std::string& text) { body_ += text; }
-  /// Adds a file of kernels/, with `macros` defined only there.
+  /// Adds a section of a file of kernels/, with `macros` defined only there. "sort.cl" is the text
+  /// before the file's first heading, and "sort.cl#bitonic" that after `// ---- bitonic ----`.
   void include(std::string_view file, const Macros& macros = {});
   /// Defines the dtype's type_macros, and `more`, from here on.
   void adopt(flowrun_dtype dtype, Macros more = {});

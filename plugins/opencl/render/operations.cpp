@@ -16,14 +16,29 @@ std::string typed_call(std::string_view name, const flowrun_instruction& instruc
   return call_of(fmt::format("{}_{}", name, type_name(instruction.dtype)), instruction);
 }
 
+// Whether the integer {0} lies outside another integer dtype. It compares in the operand's own
+// type, since Mesa 22 gets the sign of a widened integer wrong.
+std::string out_of_range(flowrun_dtype from, flowrun_dtype to) {
+  const auto value_bits = [](flowrun_dtype dtype) {
+    return 8 * bytes_of(dtype) - (sdk::is_signed_integer(dtype) ? 1 : 0);
+  };
+  const bool is_narrower = value_bits(to) < value_bits(from);
+  std::string test;
+  if (sdk::is_signed_integer(from) && (is_narrower || !sdk::is_signed_integer(to))) {
+    test = fmt::format("({{0}} < ({}){})", type_name(from), lowest_literal(to));
+  }
+  if (!is_narrower) return test;
+  return fmt::format("{}{}({{0}} > ({}){})", test, test.empty() ? "" : " | ", type_name(from),
+                     highest_literal(to));
+}
+
 Operation cast_between(flowrun_dtype from, flowrun_dtype to) {
-  if (to == FLOWRUN_BOOL) return {"{0} != 0"};
+  if (to == FLOWRUN_BOOL)
+    return {sdk::is_float(from) ? fmt::format("!eq_{}({{0}}, 0)", type_name(from)) : "{0} != 0"};
+  if (from == FLOWRUN_FLOAT32 && to == FLOWRUN_FLOAT64) return {"widen({0})"};
   const std::string plain = fmt::format("({}){{0}}", type_name(to));
   if (sdk::is_float(to) || from == FLOWRUN_BOOL) return {plain};
-  if (!sdk::is_float(from)) {
-    return {plain, fmt::format("(({0}){1} != {{0}}) | (({1} < 0) != ({{0}} < 0))", type_name(from),
-                               plain)};
-  }
+  if (!sdk::is_float(from)) return {plain, out_of_range(from, to)};
   return {fmt::format("({})to_{}_{}({{0}})", type_name(to),
                       bytes_of(to) == 8 ? type_name(to) : "int", type_name(from)),
           fmt::format("!fits_{}({{0}}, {}, {})", type_name(from), lowest_literal(to),
@@ -36,8 +51,8 @@ Operation on_floats(const flowrun_instruction& instruction) {
     case FLOWRUN_OP_ADD: return {"{0} + {1}"};
     case FLOWRUN_OP_SUB: return {"{0} - {1}"};
     case FLOWRUN_OP_MUL: return {"{0} * {1}"};
-    case FLOWRUN_OP_NEG: return {"-{0}"};
-    case FLOWRUN_OP_ABS: return {"fabs({0})"};
+    case FLOWRUN_OP_NEG: return {typed_call("neg", instruction)};
+    case FLOWRUN_OP_ABS: return {typed_call("abs", instruction)};
     case FLOWRUN_OP_FLOOR: return {"floor({0})"};
     case FLOWRUN_OP_CEIL: return {"ceil({0})"};
     case FLOWRUN_OP_TRUNC: return {"trunc({0})"};
@@ -85,18 +100,25 @@ const char* library_function(const flowrun_instruction& instruction) {
 }
 
 Operation operation_of(const sdk::Program& program, const flowrun_instruction& instruction) {
+  const auto comparison = [&](const char* on_floats, const char* symbol) {
+    const flowrun_dtype dtype = program.dtype_of(instruction.a);
+    return Operation{sdk::is_float(dtype)
+                         ? fmt::format("{}_{}({{0}}, {{1}})", on_floats, type_name(dtype))
+                         : fmt::format("{{0}} {} {{1}}", symbol)};
+  };
   switch (instruction.opcode) {
     case FLOWRUN_OP_CAST: return cast_between(program.dtype_of(instruction.a), instruction.dtype);
     case FLOWRUN_OP_BITCAST: return {fmt::format("as_{}({{0}})", type_name(instruction.dtype))};
-    case FLOWRUN_OP_SELECT: return {"{0} != 0 ? {1} : {2}"};
+    case FLOWRUN_OP_SELECT:
+      return {fmt::format("select_{}({{0}} != 0, {{1}}, {{2}})", type_name(instruction.dtype))};
     case FLOWRUN_OP_CHECK: return {"{0}", "{1} == 0"};
     case FLOWRUN_OP_COMMIT: return {"{0}"};
     case FLOWRUN_OP_MIN: return {typed_call("min", instruction)};
     case FLOWRUN_OP_MAX: return {typed_call("max", instruction)};
-    case FLOWRUN_OP_LT: return {"{0} < {1}"};
-    case FLOWRUN_OP_LE: return {"{0} <= {1}"};
-    case FLOWRUN_OP_EQ: return {"{0} == {1}"};
-    case FLOWRUN_OP_NE: return {"{0} != {1}"};
+    case FLOWRUN_OP_LT: return comparison("lt", "<");
+    case FLOWRUN_OP_LE: return comparison("le", "<=");
+    case FLOWRUN_OP_EQ: return comparison("eq", "==");
+    case FLOWRUN_OP_NE: return comparison("!eq", "!=");
     default:
       return sdk::is_float(instruction.dtype) ? on_floats(instruction) : on_integers(instruction);
   }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <flowrun/status.hpp>
 
@@ -17,15 +18,15 @@ constexpr std::size_t most_pending_events = 1024;
 constexpr std::uint64_t least_staged_bytes = 1 << 20;
 constexpr std::size_t huge_page_bytes = 2 << 20;
 
-double seconds_between(cl_event first, cl_event last) {
-  const auto time = [](cl_event event, cl_profiling_info name) {
+double seconds_of(cl_event event) {
+  const auto time = [event](cl_profiling_info name) {
     cl_ulong nanoseconds = 0;
     cl::check(clGetEventProfilingInfo(event, name, sizeof nanoseconds, &nanoseconds, nullptr),
               "time a kernel");
     return nanoseconds;
   };
-  return 1e-9 * static_cast<double>(time(last, CL_PROFILING_COMMAND_END) -
-                                    time(first, CL_PROFILING_COMMAND_START));
+  return 1e-9 *
+         static_cast<double>(time(CL_PROFILING_COMMAND_END) - time(CL_PROFILING_COMMAND_START));
 }
 
 }  // namespace
@@ -43,16 +44,34 @@ flowrun_context::flowrun_context(cl_device_id id, const flowrun_settings& settin
 flowrun_context::~flowrun_context() { clFinish(queue()); }
 
 void flowrun_context::enqueue(cl_kernel kernel, const cl::Range& range, double* seconds) {
-  cl_event event = nullptr;
-  cl::check(clEnqueueNDRangeKernel(queue(), kernel, range.rank, range.offset.data(),
-                                   range.global.data(), range.local.data(), 0, nullptr, &event),
-            "launch a kernel");
-  add_time(cl::OwnedEvent(event), seconds);
+  const auto launch = [&] {
+    cl_event event = nullptr;
+    cl::check(clEnqueueNDRangeKernel(queue(), kernel, range.rank, range.offset.data(),
+                                     range.global.data(), range.local.data(), 0, nullptr, &event),
+              "launch a kernel");
+    return cl::OwnedEvent(event);
+  };
+  run_timed(launch, seconds);
 }
 
-void flowrun_context::add_time(cl::OwnedEvent event, double* seconds, cl::OwnedEvent first) {
-  timed_.push_back({std::move(event), seconds, std::move(first)});
-  if (timed_.size() >= most_pending_events) collect_times(most_pending_events / 2);
+void flowrun_context::clear(cl_mem memory, std::uint64_t bytes, std::uint32_t word,
+                            double* seconds) {
+  run_timed([&] { return fill(memory, 0, bytes, word, sizeof word); }, seconds);
+}
+
+void flowrun_context::run_timed(const std::function<cl::OwnedEvent()>& enqueue_command,
+                                double* seconds) {
+  if (traits().has_timer || seconds == nullptr) {
+    timed_.push_back({enqueue_command(), seconds});
+    if (timed_.size() >= most_pending_events) collect_times(most_pending_events / 2);
+    return;
+  }
+  // The host's clock can time only one command at a time.
+  wait();
+  const auto start = std::chrono::steady_clock::now();
+  timed_.push_back({enqueue_command(), nullptr});
+  wait();
+  *seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 // The oldest `count` leave the list first, so that no failure leaves a stale `seconds` behind.
@@ -65,9 +84,7 @@ void flowrun_context::collect_times(std::size_t count) {
   cl_event last = done.back().event.get();
   cl::check(clWaitForEvents(1, &last), "run a kernel");
   for (const Timed& timed : done) {
-    if (timed.seconds == nullptr) continue;
-    *timed.seconds +=
-        seconds_between((timed.first ? timed.first : timed.event).get(), timed.event.get());
+    if (timed.seconds != nullptr) *timed.seconds += seconds_of(timed.event.get());
   }
 }
 

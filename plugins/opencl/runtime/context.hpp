@@ -5,6 +5,7 @@
 
 #include <array>
 #include <deque>
+#include <functional>
 #include <vector>
 
 #include "runtime/device.hpp"
@@ -56,9 +57,8 @@ struct flowrun_context {
 
   /// Adds the kernel's own time to `seconds`, which may be null, by the next `wait`.
   void enqueue(cl_kernel kernel, const flowrun::opencl::Range& range, double* seconds);
-  /// Likewise for a command that is on the queue, or for all since the start of `first`.
-  void add_time(flowrun::opencl::OwnedEvent event, double* seconds,
-                flowrun::opencl::OwnedEvent first = nullptr);
+  /// Likewise for setting each word of the first `bytes`.
+  void clear(cl_mem memory, std::uint64_t bytes, std::uint32_t word, double* seconds);
   /// Waits for the whole queue.
   void wait();
   /// Waits, and reports the first trap since the last call.
@@ -88,8 +88,9 @@ struct flowrun_context {
   struct Timed {
     flowrun::opencl::OwnedEvent event;
     double* seconds;
-    flowrun::opencl::OwnedEvent first;
   };
+  void run_timed(const std::function<flowrun::opencl::OwnedEvent()>& enqueue_command,
+                 double* seconds);
   flowrun_buffer claim(std::uint64_t bytes, void* host);
   void collect_times(std::size_t count);
   [[nodiscard]] bool is_staged(std::uint64_t bytes, const void* host = nullptr) const;

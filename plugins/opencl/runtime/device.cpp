@@ -6,13 +6,31 @@
 #include <algorithm>
 #include <vector>
 
-#include "discovery/discovery.hpp"
+#include "discovery/drivers.hpp"
 #include "runtime/disk_cache.hpp"
 
 namespace flowrun::opencl {
 namespace {
 
-Traits traits_of(cl_device_id id) {
+// OpenCL lets a driver keep a copy of a buffer's host memory, which is brought up to date only by
+// mapping it. The engine uses that memory directly, so such a driver is treated like a GPU's.
+bool works_in_place(cl_context context, cl_device_id id) {
+  constexpr std::size_t alignment = 128;  // all that the engine promises
+  alignas(2 * alignment) std::array<std::byte, 3 * alignment> block{};
+  std::byte* const host = block.data() + alignment;
+  const OwnedQueue queue(clCreateCommandQueue(context, id, 0, nullptr));
+  const OwnedMemory memory(
+      clCreateBuffer(context, CL_MEM_USE_HOST_PTR, 2 * alignment, host, nullptr));
+  const auto is_seen = [&](std::byte value) {
+    host[0] = value;
+    return clEnqueueCopyBuffer(queue.get(), memory.get(), memory.get(), 0, alignment, alignment, 0,
+                               nullptr, nullptr) == CL_SUCCESS &&
+           clFinish(queue.get()) == CL_SUCCESS && host[alignment] == value;
+  };
+  return queue && memory && is_seen(std::byte{1}) && is_seen(std::byte{2});
+}
+
+Traits traits_of(cl_context context, cl_device_id id) {
   const std::string extensions = device_text(id, CL_DEVICE_EXTENSIONS);
   const auto has = [&](const char* name) { return extensions.find(name) != std::string::npos; };
   std::vector<std::size_t> item_sizes(
@@ -20,22 +38,29 @@ Traits traits_of(cl_device_id id) {
   check(clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, item_sizes.size() * sizeof(std::size_t),
                         item_sizes.data(), nullptr),
         "query a device");
-  const auto type = device_value<cl_device_type>(id, CL_DEVICE_TYPE);
+  const std::string device_name = device_text(id, CL_DEVICE_NAME);
+  const auto timer_nanoseconds =
+      device_value<std::size_t>(id, CL_DEVICE_PROFILING_TIMER_RESOLUTION);
   const auto float_config = device_value<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
   return {
-      .is_cpu = (type & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)) == CL_DEVICE_TYPE_CPU,
-      .is_oclgrind = device_text(id, CL_DEVICE_NAME).starts_with("Oclgrind"),
-      .shares_host_memory = shares_host_memory(id),
+      .is_cpu = is_cpu(id) && !device_name.starts_with("llvmpipe"),
+      .is_oclgrind = device_name.starts_with("Oclgrind"),
+      .shares_host_memory = is_cpu(id) && works_in_place(context, id),
+      .has_timer = timer_nanoseconds > 0 && timer_nanoseconds <= 10'000,
       .has_float64 = has("cl_khr_fp64"),
       .has_int64_atomics = has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),
       .rounds_divide_and_sqrt = (float_config & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+      .has_denormals = (float_config & CL_FP_DENORM) != 0,
       .nvidia_generation = has("cl_nv_device_attribute_query")
                                ? device_value<int>(id, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV)
                                : 0,
       .compute_units = device_value<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS),
       .largest_group =
           std::min(device_value<std::size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), item_sizes.at(0)),
-      .local_bytes = device_value<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE)};
+      .local_bytes = device_value<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE),
+      .vector_bytes =
+          sizeof(float) *
+          std::clamp(device_value<cl_uint>(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 4U, 16U)};
 }
 
 cl_context context_on(cl_device_id id) {
@@ -79,6 +104,11 @@ OwnedProgram load_binary(cl_context context, cl_device_id id, std::string_view b
 
 }  // namespace
 
+bool is_cpu(cl_device_id id) {
+  const auto type = device_value<cl_device_type>(id, CL_DEVICE_TYPE);
+  return (type & ~cl_device_type{CL_DEVICE_TYPE_DEFAULT}) == CL_DEVICE_TYPE_CPU;
+}
+
 Device& Device::of(cl_device_id id) {
   // Never destroyed: at exit, a driver may be gone before its objects are.
   static auto& devices = *new std::map<cl_device_id, std::unique_ptr<Device>>;
@@ -91,11 +121,11 @@ Device& Device::of(cl_device_id id) {
 
 Device::Device(cl_device_id id)
     : id_(id),
-      traits_(traits_of(id)),
+      context_(context_on(id)),
+      traits_(traits_of(context_, id)),
       identity_(fmt::format("{}, {}, {}, {}", device_text(id, CL_DEVICE_NAME),
                             device_text(id, CL_DEVICE_VERSION), device_text(id, CL_DRIVER_VERSION),
-                            compiler_environment())),
-      context_(context_on(id)) {}
+                            compiler_environment())) {}
 
 Build Device::build(const std::string& source, const std::string& options,
                     const std::filesystem::path& cache_folder) {
@@ -129,6 +159,7 @@ Build Device::load_or_compile(const std::string& key, const std::string& source,
 }
 
 Build Device::compile(const std::string& source, const std::string& options) const {
+  prepare_thread();
   const char* text = source.c_str();
   cl_int code = CL_SUCCESS;
   OwnedProgram program(clCreateProgramWithSource(context_, 1, &text, nullptr, &code));

@@ -12,17 +12,23 @@ namespace flowrun::opencl {
 
 /// What kernels are shaped by.
 struct Traits {
-  bool is_cpu = false;  ///< also false for Oclgrind, which claims every type
+  bool is_cpu = false;  ///< false for Oclgrind and Mesa's llvmpipe, which emulate GPUs
   bool is_oclgrind = false;
   bool shares_host_memory = false;
+  bool has_timer = false;  ///< whether its events have times that mean something
   bool has_float64 = false;
   bool has_int64_atomics = false;
   bool rounds_divide_and_sqrt = false;  ///< in float32, on request
+  bool has_denormals = false;           ///< in float32
   int nvidia_generation = 0;            ///< the major compute capability; 0 for other makes
   std::size_t compute_units = 1;
   std::size_t largest_group = 1;
   std::size_t local_bytes = 0;
+  std::size_t vector_bytes = 16;  ///< of a CPU's registers
 };
+
+/// Whether it claims to be a CPU and nothing else.
+bool is_cpu(cl_device_id id);
 
 struct Build {
   std::shared_ptr<std::remove_pointer_t<cl_program>> program;  ///< null where compiling failed
@@ -56,9 +62,9 @@ class Device {
                                       const std::filesystem::path& cache_folder) const;
 
   cl_device_id id_;
+  cl_context context_;
   Traits traits_;
   std::string identity_;
-  cl_context context_;
   Staging staging_{context_};
   std::mutex mutex_;
   std::map<std::string, std::shared_future<Build>> builds_;

@@ -48,17 +48,23 @@ class Matmul : public Routine {
     const HostSlot left(launch, matmul_.left_slot, dtype_);
     const HostSlot right(launch, matmul_.right_slot, dtype_);
     const HostSlot output(launch, matmul_.output_slot, dtype_);
-    for (int64_t at = 0; at < matmul_.batch * matmul_.rows * matmul_.columns; ++at) {
-      const int64_t item = at / matmul_.columns / matmul_.rows;
-      const int64_t row =
-          item * matmul_.left_batch_stride + at / matmul_.columns % matmul_.rows * matmul_.depth;
-      const int64_t column = item * matmul_.right_batch_stride + at % matmul_.columns;
-      double sum = 0;
-      for (int64_t k = 0; k < matmul_.depth; ++k) {
-        sum += real_of(left.get(row + k), dtype_) *
-               real_of(right.get(column + k * matmul_.columns), dtype_);
+    const int64_t columns = matmul_.columns;
+    std::vector<double> matrix(matmul_.depth * columns);
+    for (int64_t item = 0; item < matmul_.batch; ++item) {
+      for (int64_t at = 0; at < matmul_.depth * columns; ++at) {
+        matrix[at] = real_of(right.get(item * matmul_.right_batch_stride + at), dtype_);
       }
-      output.set(at, rounded(sum, dtype_));
+      for (int64_t row = 0; row < matmul_.rows; ++row) {
+        std::vector<double> sums(columns);
+        for (int64_t k = 0; k < matmul_.depth; ++k) {
+          const double factor =
+              real_of(left.get(item * matmul_.left_batch_stride + row * matmul_.depth + k), dtype_);
+          for (int64_t j = 0; j < columns; ++j) sums[j] += factor * matrix[k * columns + j];
+        }
+        for (int64_t j = 0; j < columns; ++j) {
+          output.set((item * matmul_.rows + row) * columns + j, rounded(sums[j], dtype_));
+        }
+      }
     }
     return {};
   }
