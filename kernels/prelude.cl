@@ -119,3 +119,102 @@ INLINE Place place(Index outer, Index row, Index column, int count) {
 #define FILL_VECTOR(values, at) \
   for (int lane = (at).count; lane % 8 != 0; ++lane) (values)[lane] = 1
 #define EACH_VECTOR(vector, at) FOR(vector, ((at).count + 7) / 8)
+
+// ---- traps ----
+// How a poisoned value is reported. See TrapLog for the host's side.
+
+#define NO_POISON UINT_MAX
+
+INLINE uint lower_poison(uint a, uint b) { return LESSER(a, b); }
+
+INLINE void report_trap(PARAMETERS, Index position, uint poison) {
+  const ulong key = (ulong)position * POISONS + poison;
+#if HAS_INT64_ATOMICS
+  atom_min(traps + trap_slot, key);
+#else
+  atomic_min((global uint*)(traps + trap_slot), (uint)key);
+#endif
+}
+
+// Reports the first lane that is poisoned, which some lane is.
+INLINE void report_lanes(PARAMETERS, Place at, const uint* poisons) {
+  int first = LANES;
+  uint poison = NO_POISON;
+  EACH_LANE(lane, at) {
+    if (poison == NO_POISON) first = lane, poison = poisons[lane];
+  }
+  if (first >= at.count) return;
+  report_trap(ARGUMENTS, position_of(at.outer, at.row, at.column + first), poison);
+}
+
+// ---- packs ----
+// Evaluating the program at PACKS places at once, and storing its lanes.
+//
+// RAGGED says that a row may end inside a pack.
+
+// The place with those coordinates. Past the row's end it has no lanes, but can still be evaluated.
+INLINE Place pack_at(PARAMETERS, Index outer, Index row, Index column) {
+  if (column >= COLUMNS) return place(outer, row, 0, 0);
+  if (COLUMNS_FIT_A_PACK) return place(outer, row, 0, COLUMNS);
+  return place(outer, row, column, RAGGED ? (int)LESSER(COLUMNS - column, LANES) : LANES);
+}
+
+// On a GPU all loads start before the first is used, which keeps the memory busy.
+INLINE void evaluate(PARAMETERS, const Place* at, Values* values) {
+  Fetched fetched[PACKS];
+  bool whole = true;
+  if (RAGGED && !CPU) FOR(pack, PACKS) whole &= at[pack].count == LANES;
+  if (whole) {
+    FOR(pack, PACKS) fetch(ARGUMENTS, at[pack], true, &fetched[pack]);
+  } else {
+    FOR(pack, PACKS) fetch(ARGUMENTS, at[pack], false, &fetched[pack]);
+  }
+  END_OF_LOADS;
+  FOR(pack, PACKS) compute(ARGUMENTS, at[pack], &fetched[pack], &values[pack]);
+}
+
+#define STORE_EACH_LANE(Type, output, at, lanes)                                       \
+  {                                                                                    \
+    global Type* const to = (output) + position_of((at).outer, (at).row, (at).column); \
+    EACH_LANE(lane, at) if (lane < (at).count) to[lane] = (lanes)[lane];               \
+  }
+
+#if CPU || LANES == 1
+#define STORE_LANES STORE_EACH_LANE
+#else
+#define STORE_LANES(Type, output, at, lanes)                                            \
+  if ((at).count == LANES) {                                                            \
+    STORE_PACK(Type, (output) + position_of((at).outer, (at).row, (at).column), lanes); \
+  } else if (RAGGED) {                                                                  \
+    STORE_EACH_LANE(Type, output, at, lanes)                                            \
+  }
+#endif
+
+// ---- exchange ----
+// Passes an Exchanged, which is a whole number of words, between the work-items of a group.
+// All of them take part in each call.
+
+// What the work-item `source` holds. With `is_near`, both lie in one run of 32 work-items.
+INLINE Exchanged NAME(from_item)(Exchanged mine, int source, bool is_near,
+                                 local Exchanged* shared) {
+#if NVIDIA
+  if (is_near) {
+    union {
+      Exchanged whole;
+      uint words[sizeof(Exchanged) / 4];
+    } parts;
+    parts.whole = mine;
+    UNROLLED(i, sizeof(Exchanged) / 4) {
+      asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;"
+                   : "+r"(parts.words[i])
+                   : "r"(source));
+    }
+    return parts.whole;
+  }
+#endif
+  shared[LOCAL_ID] = mine;
+  BARRIER;
+  const Exchanged theirs = shared[source];
+  BARRIER;
+  return theirs;
+}

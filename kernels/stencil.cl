@@ -117,3 +117,251 @@ INLINE void finish_run(PARAMETERS, Index outer, Index row, Index column, const T
   }
 }
 #endif
+
+// ---- taps ----
+// Filters a small window whose TAPS values lie in registers.
+//
+// EACH_TAP(DO) gives DO(number, plane, row, column) for each. For a rank, EACH_EXCHANGE(DO) gives a
+// sorting network that leaves the answer at CHOSEN. The compiler drops what does not lead there,
+// and shares what neighbouring windows have in common.
+
+// Where both results of an exchange keep a NaN, it reaches the answer by itself.
+#define KEEPS_NAN (IS_FLOAT && BITS == 32 && NVIDIA >= 8)
+#if KEEPS_NAN
+#define LOWER TYPED(min)
+#define UPPER TYPED(max)
+#elif IS_FLOAT && BITS == 32 && !HAS_DENORMALS
+#define LOWER(a, b) (ordinal(a) < ordinal(b) ? (a) : (b))
+#define UPPER(a, b) (ordinal(a) < ordinal(b) ? (b) : (a))
+#elif IS_FLOAT && !CPU
+#define LOWER fmin
+#define UPPER fmax
+#else
+#define LOWER LESSER
+#define UPPER(a, b) ((b) < (a) ? (a) : (b))
+#endif
+
+INLINE T filter_taps(T* taps, global const T* restrict weights) {
+#if FILTER == FILTER_RANK
+  bool has_nan = false;
+  if (!KEEPS_NAN) UNROLLED(i, TAPS) has_nan |= taps[i] != taps[i];
+#define EXCHANGE(low, high)                            \
+  {                                                    \
+    const T a = taps[low], b = taps[high];             \
+    taps[low] = LOWER(a, b), taps[high] = UPPER(a, b); \
+  }
+  EACH_EXCHANGE(EXCHANGE)
+  return has_nan ? (T)(IS_FLOAT ? NAN : 0) : taps[CHOSEN];
+#else
+  T result = UNBLENDED;
+  UNROLLED(i, TAPS) result = blend(result, taps[i], weights, i);
+  return result;
+#endif
+}
+
+// ---- ring ----
+// A separable filter or a small window, for a CPU. An item goes down a BAND of rows, LANES wide.
+//
+// It evaluates each source row once, borders and all, into a ring of the window's last rows. The
+// rings have lines of PITCH elements: ROW_TAPS for each plane, and two more to work in.
+
+INLINE void load_line(PARAMETERS, Index outer, Index row, Index left, Index count,
+                      global T* restrict line) {
+  for (Index done = 0; done < count;) {
+    const Index column = left + done, found = source_column(ARGUMENTS, column);
+    const Index rest = LESSER(LESSER(count - done, SOURCE_COLUMNS - column), LANES);
+    const Place at = place(outer, row, found, found == column && found >= 0 ? rest : 1);
+    if (HAS_OUTSIDE && (outer | row | found) < 0) {
+      EACH_LANE(lane, at) line[done + lane] = OUTSIDE;
+    } else {
+      source_Fetched fetched;
+      source_Values values;
+      source_fetch(ARGUMENTS, at, true, &fetched);
+      source_compute(ARGUMENTS, at, &fetched, &values);
+      EACH_LANE(lane, at) line[done + lane] = values.SOURCE_VALUE[lane];
+    }
+    done += at.count;
+  }
+}
+
+#if IS_SEPARABLE
+// Tap t reads the line at (turn + t) % taps * gap.
+typedef struct {
+  global const T* lines;
+  global const T* weights;
+  Index taps, turn, gap;
+} Slide;
+
+// The loops count to 8, not to `some`: a compiler may unroll them before it knows that number.
+INLINE void blend_some(Slide slide, Index first, int some, Index count, global T* restrict to) {
+  global const T* lines[8];
+  UNROLLED(t, 8) lines[t] = slide.lines + REMAINDER(slide.turn + first + t, slide.taps) * slide.gap;
+  for (Index x = 0; x < count; ++x) {
+    T result = first == 0 ? UNBLENDED : to[x];
+    UNROLLED(t, 8) if (t < some) result = blend(result, lines[t][x], slide.weights, first + t);
+    to[x] = result;
+  }
+}
+
+INLINE void blend_all(Slide slide, Index count, global T* restrict to) {
+  const int odd = (slide.taps - 1) % 8 + 1;
+  blend_some(slide, 0, odd, count, to);
+  _Pragma("unroll 1") for (Index tap = odd; tap < slide.taps; tap += 8) {
+    blend_some(slide, tap, 8, count, to);
+  }
+}
+
+INLINE void filter_lanes(PARAMETERS, Place at, global T* ring, Index turn,
+                         global const T* restrict weights, T* filtered) {
+  global T* const middle = ring + ROW_TAPS * PITCH;
+  const Slide down = {ring, weights, ROW_TAPS, turn, PITCH};
+  blend_all(down, at.count + HALO, middle);
+  if (COLUMN_BORDER == CONSTANT) {
+    // The constant lies beside what the first filter made, and has not been through it.
+    const Index left = at.column + COLUMN_FIRST * STEP;
+    for (Index x = 0; x < LESSER(-left, at.count + HALO); ++x) middle[x] = OUTSIDE;
+    for (Index x = GREATER(SOURCE_COLUMNS - left, 0); x < at.count + HALO; ++x) middle[x] = OUTSIDE;
+  }
+  const Slide along = {middle, weights + ROW_TAPS, COLUMN_TAPS, 0, STEP};
+  blend_all(along, at.count, middle + PITCH);
+  EACH_LANE(lane, at) filtered[lane] = middle[PITCH + lane];
+}
+#else
+INLINE void filter_lanes(PARAMETERS, Place at, global const T* ring, Index turn,
+                         global const T* restrict weights, T* filtered) {
+  global const T* lines[ROW_TAPS];
+  UNROLLED(y, ROW_TAPS) lines[y] = ring + REMAINDER(turn + y, ROW_TAPS) * PITCH;
+  EACH_LANE(lane, at) {
+    T taps[TAPS];
+#define PICK(number, z, y, x) taps[number] = (lines[y] + z * ROW_TAPS * PITCH + x * STEP)[lane];
+    EACH_TAP(PICK)
+    filtered[lane] = filter_taps(taps, WEIGHTS);
+  }
+}
+#endif
+
+KERNEL stencil(PARAMETERS, global const T* restrict weights, global T* restrict rings) {
+  global T* const ring = rings + get_group_id(0) * (PLANE_TAPS * ROW_TAPS + 2) * PITCH;
+  const Index tiles = CEIL_DIV(COLUMNS, LANES), bands = CEIL_DIV(ROWS, BAND);
+  EACH_ITEM(item) {
+    const Index strip = QUOTIENT(item, tiles), column = (item - strip * tiles) * LANES;
+    const Index outer = QUOTIENT(strip, bands), top = (strip - outer * bands) * BAND;
+    const int count = LESSER(COLUMNS - column, LANES);
+    for (Index line = 0; line < LESSER(BAND, ROWS - top) + ROW_TAPS - 1; ++line) {
+      _Pragma("unroll 1") FOR(z, PLANE_TAPS) {
+        load_line(ARGUMENTS, source_outer(ARGUMENTS, outer, z),
+                  source_row(ARGUMENTS, top + ROW_FIRST + line), column + COLUMN_FIRST * STEP,
+                  count + HALO, ring + (z * ROW_TAPS + REMAINDER(line, ROW_TAPS)) * PITCH);
+      }
+      if (line < ROW_TAPS - 1) continue;
+      const Place at = place(outer, top + line - (ROW_TAPS - 1), column, count);
+      Fetched fetched;
+      filter_lanes(ARGUMENTS, at, ring, line + 1, weights, fetched.filtered);
+      finish_lanes(ARGUMENTS, at, &fetched);
+    }
+  }
+}
+
+// ---- padded ----
+// A window of any size and rank. `pad` evaluates the source with its borders into a dense array, in
+// which each of the TAPS is a fixed offset.
+//
+// EACH_AXIS(DO) gives DO(padded extent, extent, first, border), from the last axis to the first.
+
+KERNEL pad(PARAMETERS, global T* restrict padded) {
+  EACH_ITEM(item) {
+    if (item >= items) return;
+    Index rest = item, position = 0, stride = 1;
+    bool is_outside = false;
+#define ADD_AXIS(padded_extent, extent, first, border)                                         \
+  {                                                                                            \
+    const Index found = inside(REMAINDER(rest, padded_extent) + first, extent, border, false); \
+    is_outside |= found < 0;                                                                   \
+    position += GREATER(found, 0) * stride;                                                    \
+    rest = QUOTIENT(rest, padded_extent), stride *= extent;                                    \
+  }
+    EACH_AXIS(ADD_AXIS)
+    const Place at = place(0, 0, position, 1);
+    source_Fetched fetched;
+    source_Values values;
+    source_fetch(ARGUMENTS, at, true, &fetched);
+    source_compute(ARGUMENTS, at, &fetched, &values);
+    padded[item] = is_outside ? OUTSIDE : values.SOURCE_VALUE[0];
+  }
+}
+
+// An item has `count` results: lanes on a CPU, and a run down one column on a GPU.
+#if CPU
+#define MOST LANES
+#define EACH_RESULT(i) FOR(i, count)
+#define TAP(i) (corner + offsets[tap])[i]
+#else
+#define MOST RUN
+#define EACH_RESULT(i) UNROLLED(i, RUN)
+#define TAP(i) corner[(Index)offsets[tap] + padded_address(0, i < count ? i : 0, 0)]
+#endif
+#define EACH_TAP_OF_EACH_RESULT(i) \
+  for (Index tap = 0; tap < TAPS; ++tap) EACH_RESULT(i)
+
+#if FILTER == FILTER_RANK
+// Halves the range of keys that holds the answer, and each time draws it in to keys that occur.
+INLINE void filter(PARAMETERS, global const T* corner, global const long* offsets,
+                   global const T* weights, int count, T* results) {
+  U low[MOST], high[MOST];
+  EACH_RESULT(i) low[i] = (U)-1, high[i] = 0;
+  EACH_TAP_OF_EACH_RESULT(i) {
+    const U key = TAP(i) != TAP(i) ? (U)-1 : TYPED(key)(TAP(i));
+    low[i] = LESSER(key, low[i]), high[i] = GREATER(high[i], key);
+  }
+  if (IS_FLOAT) EACH_RESULT(i) low[i] = high[i] == (U)-1 ? high[i] : low[i];
+  for (bool is_open = true; is_open;) {
+    U middle[MOST], below[MOST], above[MOST];
+    Index lower[MOST];
+    EACH_RESULT(i) {
+      middle[i] = low[i] + (U)(high[i] - low[i]) / 2;
+      below[i] = low[i], above[i] = high[i], lower[i] = 0;
+    }
+    EACH_TAP_OF_EACH_RESULT(i) {
+      const U key = TYPED(key)(TAP(i));
+      const bool is_lower = key <= middle[i];
+      const U if_lower = is_lower ? key : 0, if_higher = is_lower ? (U)-1 : key;
+      lower[i] += is_lower;
+      below[i] = GREATER(below[i], if_lower), above[i] = LESSER(if_higher, above[i]);
+    }
+    is_open = false;
+    EACH_RESULT(i) {
+      high[i] = lower[i] > ORDER ? below[i] : high[i];
+      low[i] = lower[i] > ORDER ? low[i] : above[i];
+      is_open |= low[i] < high[i];
+    }
+  }
+  EACH_RESULT(i) results[i] = TYPED(from_key)(low[i]);
+}
+#else
+INLINE void filter(PARAMETERS, global const T* corner, global const long* offsets,
+                   global const T* weights, int count, T* results) {
+  EACH_RESULT(i) results[i] = UNBLENDED;
+  EACH_TAP_OF_EACH_RESULT(i) results[i] = blend(results[i], TAP(i), WEIGHTS, tap);
+}
+#endif
+
+KERNEL stencil(PARAMETERS, global const T* restrict weights, global const T* restrict padded,
+               global const long* restrict offsets) {
+  const Index tiles = CEIL_DIV(COLUMNS, LANES), bands = CEIL_DIV(ROWS, RUN);
+  EACH_ITEM(item) {
+    if (item >= items) return;
+    const Index strip = QUOTIENT(item, tiles), column = (item - strip * tiles) * LANES;
+    const Index outer = QUOTIENT(strip, bands), row = (strip - outer * bands) * RUN;
+    global const T* const corner = padded + padded_address(outer, row, column);
+#if CPU
+    const Place at = place(outer, row, column, LESSER(COLUMNS - column, LANES));
+    Fetched fetched;
+    filter(ARGUMENTS, corner, offsets, weights, at.count, fetched.filtered);
+    finish_lanes(ARGUMENTS, at, &fetched);
+#else
+    T results[RUN];
+    filter(ARGUMENTS, corner, offsets, weights, LESSER(ROWS - row, RUN), results);
+    finish_run(ARGUMENTS, outer, row, column, results);
+#endif
+  }
+}

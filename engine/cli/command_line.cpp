@@ -157,7 +157,7 @@ class CommandLine {
         ->required();
     add_command(plugin, "test", "Run the conformance suite",
                 [this] { return plugin_test_command(path_, request_.json); })
-        .add_option("LIBRARY", path_, "A libflowrun-NAME.so")
+        .add_option("LIBRARY", path_, "A libflowrun-NAME.so, or the name of a shipped backend")
         ->required();
   }
 

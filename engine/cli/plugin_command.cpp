@@ -9,7 +9,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/log.hpp"
-#include "conformance/isolation.hpp"
+#include "conformance/suite.hpp"
 #include "core/machine.hpp"
 
 namespace flowrun::cli {
@@ -176,11 +176,15 @@ int plugin_new_command(const std::filesystem::path& folder) {
 }
 
 int plugin_test_command(const std::filesystem::path& library, bool json) {
-  if (!std::filesystem::is_regular_file(library)) {
-    throw invalid("{} is no file; name a plugin's library, such as build/libflowrun-NAME.so",
-                  library.string());
+  const auto shipped =
+      installation_root() / "lib/flowrun" / fmt::format("libflowrun-{}.so", library.string());
+  const auto path = is_regular_file(library) ? absolute(library) : shipped;
+  if (!is_regular_file(path)) {
+    throw invalid(
+        "{} is no file; name a plugin's library, such as build/libflowrun-NAME.so, or a shipped "
+        "backend",
+        library.string());
   }
-  const std::filesystem::path path = std::filesystem::absolute(library);
   const conformance::Identity identity = conformance::identify(path);
   const std::vector<conformance::Case> cases = conformance::all_cases(conformance::Scale::full);
   const auto show_progress = [&](std::size_t done) {

@@ -1,4 +1,4 @@
-// One primitive with its inputs: prepared once, launched for each trial, and compared with the
+// One primitive with its inputs: prepared once, launched for each vector, and compared with the
 // SDK's reference implementation.
 #pragma once
 
@@ -23,21 +23,27 @@ struct Result {
   Tolerance tolerance;
 };
 
-struct Trial {
+struct TestVector {
   std::string label;
-  std::vector<HostArray> inputs;  ///< by ArrayId; of the same types in every trial
+  std::vector<HostArray> inputs;  ///< by ArrayId; of the same types in every vector
   std::vector<std::int64_t> counters;
 };
 
 struct Problem {
   ir::Primitive primitive;
   std::vector<Result> results;
-  std::vector<Trial> trials;
+  std::vector<TestVector> vectors;
   std::int64_t misalignment = 0;  ///< of every array, in elements
 };
 
 /// A map or a reduce that is refused as a whole is tried one result at a time, so that a backend
 /// that lacks one opcode is still tested on the others.
 Finding solve(const Problem& problem, backend::Context& context);
+
+/// The positions at which two arrays of one type disagree. NaN agrees only with NaN.
+std::vector<std::int64_t> disagreements(const HostArray& actual, const HostArray& expected,
+                                        const Tolerance& tolerance);
+
+bool same_bytes(const HostArray& a, const HostArray& b);
 
 }  // namespace flowrun::conformance

@@ -150,9 +150,10 @@ def test_heat(lab):
     assert picture(outcome, "heat.png").shape == (288, 384, 3)
 
 
-@pytest.mark.parametrize(
-    "job", sorted(set(SOURCE.glob("jobs/*/*.yaml")) - set(SOURCE.glob("jobs/pitfalls/*"))), ids=lambda job: job.stem
-)
+EXAMPLES = sorted(job for job in SOURCE.glob("jobs/*/*.yaml") if job.parent.name != "pitfalls")
+
+
+@pytest.mark.parametrize("job", EXAMPLES, ids=lambda job: job.stem)
 def test_no_example_needs_float64(lab, job):
     checked = lab.cli("check", job, "--backend", "opencl-cpu", env=weak_driver("no-fp64"))
     assert "no float64" not in checked.succeeded().stdout + checked.stderr

@@ -1,8 +1,8 @@
 // What holds whatever a backend computes: it refuses the unknown, and its buffers keep their bytes.
 #include <algorithm>
 
-#include "conformance/cases/catalogue.hpp"
-#include "conformance/compare.hpp"
+#include "conformance/cases/builder.hpp"
+#include "conformance/problem.hpp"
 
 namespace flowrun::conformance {
 namespace {
@@ -77,11 +77,11 @@ Finding keeps_bytes(backend::Context& context, std::int64_t bytes) {
 
 }  // namespace
 
-void add_call_cases(Catalogue& catalogue) {
-  catalogue.add({"calls", std::nullopt, "refusing the unknown", refuses_the_unknown});
-  const std::int64_t bytes = catalogue.sized(1'000'003, 4099);
-  catalogue.add({"calls", std::nullopt, "buffers",
-                 [bytes](backend::Context& context) { return keeps_bytes(context, bytes); }});
+void add_call_cases(CaseList& list) {
+  list.add({"calls", std::nullopt, "refusing the unknown", refuses_the_unknown});
+  const std::int64_t bytes = list.sized(1'000'003, 4099);
+  list.add({"calls", std::nullopt, "buffers",
+            [bytes](backend::Context& context) { return keeps_bytes(context, bytes); }});
 }
 
 }  // namespace flowrun::conformance

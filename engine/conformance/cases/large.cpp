@@ -1,73 +1,75 @@
 // Each primitive at the large, round sizes where fast paths begin, on batches of slices of larger
 // arrays. Code that forgets an offset or a stride there is right on small and odd arrays.
-#include "conformance/cases/catalogue.hpp"
+#include "conformance/cases/builder.hpp"
 
 namespace flowrun::conformance {
 namespace {
 
 /// Reads the far corner of a larger array, which has one more item and longer rows.
-ir::ValueId read_corner(Draft& draft, DType dtype,
+ir::ValueId read_corner(ProblemBuilder& builder, DType dtype,
                         const std::function<HostArray(const ArrayType&)>& draw) {
   constexpr std::int64_t gap = 64;
-  Shape whole = draft.extents();
+  Shape whole = builder.extents();
   whole.front() += 1;
   whole.back() += gap;
   const Strides strides = dense_strides(whole);
-  return draft.read(draw({dtype, whole}), strides, strides.front() + gap);
+  return builder.read(draw({dtype, whole}), strides, strides.front() + gap);
 }
 
-ir::ValueId read_corner(Draft& draft, Samples& samples, DType dtype) {
-  return read_corner(draft, dtype, [&](const ArrayType& type) { return samples.few(type); });
+ir::ValueId read_corner(ProblemBuilder& builder, Samples& samples, DType dtype) {
+  return read_corner(builder, dtype, [&](const ArrayType& type) { return samples.few(type); });
 }
 
 /// `strides` are those of the second operand.
 Problem large_map(Samples& samples, const Shape& shape, const Strides& strides) {
-  Draft draft(shape);
-  const ir::ValueId a = read_corner(draft, samples, DType::float32);
+  ProblemBuilder builder(shape);
+  const ir::ValueId a = read_corner(builder, samples, DType::float32);
   const ir::ValueId b =
-      draft.read(samples.few({DType::float32, {element_count(shape) + 256}}), strides, 256);
-  draft.store("SUB", draft.apply(FLOWRUN_OP_SUB, a, b));
-  return draft.map();
+      builder.read(samples.few({DType::float32, {element_count(shape) + 256}}), strides, 256);
+  builder.store("SUB", builder.apply(FLOWRUN_OP_SUB, a, b));
+  return builder.map();
 }
 
 Problem large_reduce(Samples& samples, const Shape& shape, std::uint32_t axes) {
-  Draft draft(shape);
-  const ir::ValueId x = read_corner(draft, samples, DType::float32);
+  ProblemBuilder builder(shape);
+  const ir::ValueId x = read_corner(builder, samples, DType::float32);
   Shape kept = shape;
   for (std::size_t axis = 0; axis < kept.size(); ++axis) {
     if ((axes >> axis & 1) != 0) kept[axis] = 1;
   }
-  return draft.problem(ir::Reduce{draft.program(), axes, {{FLOWRUN_SUM, x}, {FLOWRUN_ARGMAX, x}}},
-                       {{"SUM", {DType::float32, kept}}, {"ARGMAX", {DType::int64, kept}}});
+  return builder.problem(
+      ir::Reduce{builder.program(), axes, {{FLOWRUN_SUM, x}, {FLOWRUN_ARGMAX, x}}},
+      {{"SUM", {DType::float32, kept}}, {"ARGMAX", {DType::int64, kept}}});
 }
 
 Problem large_scan(Samples& samples, const Shape& shape, std::size_t axis) {
-  Draft draft(shape);
-  const ir::ValueId x = read_corner(draft, samples, DType::int32);
-  return draft.problem(ir::Scan{.program = draft.program(), .axis = axis, .value = x},
-                       {{"the running result", {DType::int32, shape}}});
+  ProblemBuilder builder(shape);
+  const ir::ValueId x = read_corner(builder, samples, DType::int32);
+  return builder.problem(ir::Scan{.program = builder.program(), .axis = axis, .value = x},
+                         {{"the running result", {DType::int32, shape}}});
 }
 
 Problem large_scatter(Samples& samples, const Shape& shape, std::int64_t length, bool counts) {
-  Draft draft(shape);
+  ProblemBuilder builder(shape);
   ir::Scatter scatter{.length = length};
-  scatter.key = read_corner(draft, DType::int32, [&](const ArrayType& type) {
+  scatter.key = read_corner(builder, DType::int32, [&](const ArrayType& type) {
     return samples.between(type, -1, static_cast<double>(length + 1));
   });
-  if (!counts) scatter.value = read_corner(draft, samples, DType::float32);
-  scatter.program = draft.program();
-  return draft.problem(scatter, {{"the bins", {counts ? DType::int64 : DType::float32, {length}}}});
+  if (!counts) scatter.value = read_corner(builder, samples, DType::float32);
+  scatter.program = builder.program();
+  return builder.problem(scatter,
+                         {{"the bins", {counts ? DType::int64 : DType::float32, {length}}}});
 }
 
 /// A mean or a median over a centred box.
 Problem large_stencil(Samples& samples, const ArrayType& type, flowrun_filter filter,
                       const Shape& box) {
-  Draft source(type.shape);
+  ProblemBuilder source(type.shape);
   ir::Stencil stencil{.filter = filter, .order = element_count(box) / 2};
   stencil.source_value = read_corner(
       source, type.dtype, [&](const ArrayType& whole) { return samples.between(whole, 0, 4096); });
   stencil.source = source.program();
-  Draft result(type.shape);
+  ProblemBuilder result(type.shape);
   stencil.store = result.add({.opcode = FLOWRUN_OP_FILTERED, .dtype = type.dtype});
   stencil.result = result.program();
   const bool is_mean = filter == FLOWRUN_FILTER_SEPARABLE;
@@ -81,38 +83,38 @@ Problem large_stencil(Samples& samples, const ArrayType& type, flowrun_filter fi
 
 }  // namespace
 
-void add_large_cases(Catalogue& catalogue) {
-  const auto stack = catalogue.sized<Shape>({4, 512, 512}, {2, 16, 32});
+void add_large_cases(CaseList& list) {
+  const auto stack = list.sized<Shape>({4, 512, 512}, {2, 16, 32});
   const std::int64_t plane = stack[1] * stack[2];
-  catalogue.add("map", DType::float32, "a large stack and one frame", [=](Samples& samples) {
+  list.add("map", DType::float32, "a large stack and one frame", [=](Samples& samples) {
     return large_map(samples, stack, {0, stack[2], 1});
   });
-  catalogue.add("map", DType::float32, "a large stack, transposed", [=](Samples& samples) {
+  list.add("map", DType::float32, "a large stack, transposed", [=](Samples& samples) {
     return large_map(samples, stack, {plane, 1, stack[1]});
   });
-  catalogue.add("reduce", DType::float32, "large frames",
-                [=](Samples& samples) { return large_reduce(samples, stack, 0b110); });
-  catalogue.add("reduce", DType::float32, "large columns",
-                [=](Samples& samples) { return large_reduce(samples, stack, 0b010); });
+  list.add("reduce", DType::float32, "large frames",
+           [=](Samples& samples) { return large_reduce(samples, stack, 0b110); });
+  list.add("reduce", DType::float32, "large columns",
+           [=](Samples& samples) { return large_reduce(samples, stack, 0b010); });
   const Shape lines{2, 2 * plane};
-  catalogue.add("scan", DType::int32, "large rows",
-                [=](Samples& samples) { return large_scan(samples, lines, 1); });
-  catalogue.add("scan", DType::int32, "large columns",
-                [=](Samples& samples) { return large_scan(samples, stack, 1); });
-  catalogue.add("scatter", DType::int64, "large counts",
-                [=](Samples& samples) { return large_scatter(samples, stack, plane / 4, true); });
-  catalogue.add("scatter", DType::float32, "large sums",
-                [=](Samples& samples) { return large_scatter(samples, stack, 1024, false); });
+  list.add("scan", DType::int32, "large rows",
+           [=](Samples& samples) { return large_scan(samples, lines, 1); });
+  list.add("scan", DType::int32, "large columns",
+           [=](Samples& samples) { return large_scan(samples, stack, 1); });
+  list.add("scatter", DType::int64, "large counts",
+           [=](Samples& samples) { return large_scatter(samples, stack, plane / 4, true); });
+  list.add("scatter", DType::float32, "large sums",
+           [=](Samples& samples) { return large_scatter(samples, stack, 1024, false); });
 
   const auto add_stencil = [&](const char* title, const ArrayType& type, flowrun_filter filter,
                                const Shape& box) {
-    catalogue.add("stencil", type.dtype, title,
-                  [=](Samples& samples) { return large_stencil(samples, type, filter, box); });
+    list.add("stencil", type.dtype, title,
+             [=](Samples& samples) { return large_stencil(samples, type, filter, box); });
   };
   add_stencil("large frames", {DType::float32, stack}, FLOWRUN_FILTER_SEPARABLE, {1, 9, 9});
-  add_stencil("a large volume", {DType::float32, catalogue.sized<Shape>({64, 64, 128}, {8, 8, 16})},
+  add_stencil("a large volume", {DType::float32, list.sized<Shape>({64, 64, 128}, {8, 8, 16})},
               FLOWRUN_FILTER_SEPARABLE, {5, 5, 5});
-  add_stencil("a large median", {DType::uint16, catalogue.sized<Shape>({2, 64, 256}, {2, 4, 16})},
+  add_stencil("a large median", {DType::uint16, list.sized<Shape>({2, 64, 256}, {2, 4, 16})},
               FLOWRUN_FILTER_RANK, {1, 15, 15});
 }
 

@@ -1,10 +1,13 @@
-// Reduce: every way of combining, over every pattern of kept and reduced axes.
+// The cases of the primitives that combine values.
 #include <cmath>
 #include <flowrun/arithmetic.hpp>
 
-#include "conformance/cases/catalogue.hpp"
+#include "conformance/cases/builder.hpp"
 
 namespace flowrun::conformance {
+
+// Reduce: every way of combining, over every pattern of kept and reduced axes.
+
 namespace {
 
 struct Reduction {
@@ -18,7 +21,7 @@ struct Reduction {
 
 class Accumulators {
  public:
-  Accumulators(Draft& draft, std::uint32_t axes) : draft_(draft), axes_(axes) {}
+  Accumulators(ProblemBuilder& builder, std::uint32_t axes) : builder_(builder), axes_(axes) {}
 
   void add(const std::string& label, const ir::Accumulator& accumulator, Tolerance tolerance = {},
            Tolerance second_tolerance = {}) {
@@ -29,18 +32,18 @@ class Accumulators {
   }
 
   Problem problem() {
-    const ir::Reduce reduce{draft_.program(), axes_, accumulators_};
-    Shape kept = draft_.extents();
+    const ir::Reduce reduce{builder_.program(), axes_, accumulators_};
+    Shape kept = builder_.extents();
     for (std::size_t axis = 0; axis < kept.size(); ++axis) {
       if ((axes_ >> axis & 1) != 0) kept[axis] = 1;
     }
     const std::vector<DType> dtypes = ir::result_dtypes(reduce);
     for (std::size_t i = 0; i < dtypes.size(); ++i) results_[i].type = {dtypes[i], kept};
-    return draft_.problem(reduce, results_);
+    return builder_.problem(reduce, results_);
   }
 
  private:
-  Draft& draft_;
+  ProblemBuilder& builder_;
   std::uint32_t axes_;
   std::vector<ir::Accumulator> accumulators_;
   std::vector<Result> results_;
@@ -48,11 +51,11 @@ class Accumulators {
 
 /// Over the inputs: values, factors, and a mask.
 Problem every_combine(Samples& samples, const ArrayType& type, std::uint32_t axes) {
-  Draft draft(type.shape);
-  const ir::ValueId x = draft.read(samples.few(type));
-  const ir::ValueId factor = draft.read(samples.factors(type));
-  const ir::ValueId mask = draft.read(samples.any({DType::boolean, type.shape}));
-  Accumulators all(draft, axes);
+  ProblemBuilder builder(type.shape);
+  const ir::ValueId x = builder.read(samples.few(type));
+  const ir::ValueId factor = builder.read(samples.factors(type));
+  const ir::ValueId mask = builder.read(samples.any({DType::boolean, type.shape}));
+  Accumulators all(builder, axes);
   all.add("MAX", {FLOWRUN_MAX, x});
   all.add("masked MIN", {FLOWRUN_MIN, x, mask});
   if (type.dtype == DType::boolean) return all.problem();
@@ -62,28 +65,29 @@ Problem every_combine(Samples& samples, const ArrayType& type, std::uint32_t axe
   all.add("masked ARGMAX", {FLOWRUN_ARGMAX, x, mask});
   if (!is_float(type.dtype)) return all.problem();
   // Without infinities, whose mean depends on the method.
-  const ir::ValueId below = draft.apply(FLOWRUN_OP_MIN, x, draft.constant(type.dtype, 2.0));
-  const ir::ValueId finite = draft.apply(FLOWRUN_OP_MAX, below, draft.constant(type.dtype, -2.0));
+  const ir::ValueId below = builder.apply(FLOWRUN_OP_MIN, x, builder.constant(type.dtype, 2.0));
+  const ir::ValueId finite =
+      builder.apply(FLOWRUN_OP_MAX, below, builder.constant(type.dtype, -2.0));
   all.add("masked MOMENTS", {FLOWRUN_MOMENTS, finite, mask, true}, {256, 1}, {64, 1});
   return all.problem();
 }
 
-Problem reduction_trials(Samples& samples, const ArrayType& type, const Reduction& reduction) {
+Problem reduction_with_edges(Samples& samples, const ArrayType& type, const Reduction& reduction) {
   Problem problem = every_combine(samples, type, reduction.axes);
   problem.misalignment = reduction.misalignment;
-  const std::vector<HostArray> usual = problem.trials[0].inputs;
+  const std::vector<HostArray> usual = problem.vectors[0].inputs;
   const auto with_values = [&](const char* label, const HostArray& values) {
-    problem.trials.push_back({label, {values, usual[1], usual[2]}});
+    problem.vectors.push_back({label, {values, usual[1], usual[2]}});
   };
   with_values("only the lowest value",
               filled_with_bits(type, sdk::lowest_of(static_cast<flowrun_dtype>(type.dtype))));
   const HostArray nothing = filled({DType::boolean, type.shape}, false);
   if (is_float(type.dtype)) {
     const HostArray infinite = samples.sprinkle(samples.few(type), HUGE_VAL, 2);
-    problem.trials.push_back({"infinities, and an empty mask", {infinite, usual[1], nothing}});
+    problem.vectors.push_back({"infinities, and an empty mask", {infinite, usual[1], nothing}});
     with_values("NaNs", samples.sprinkle(samples.few(type), std::nan(""), 3));
   } else {
-    problem.trials.push_back({"an empty mask", {samples.any(type), usual[1], nothing}});
+    problem.vectors.push_back({"an empty mask", {samples.any(type), usual[1], nothing}});
     with_values("one peak", samples.sprinkle(filled(type, false), true, 1));
   }
   return problem;
@@ -92,24 +96,24 @@ Problem reduction_trials(Samples& samples, const ArrayType& type, const Reductio
 Problem long_sums(Samples& samples, const ArrayType& type) {
   const bool narrow = type.dtype == DType::float32;
   const double far = narrow ? 1e4 : 1e9;
-  Draft draft(type.shape);
-  Accumulators all(draft, 1);
-  all.add("SUM", {FLOWRUN_SUM, draft.read(filled(type, 0.1))}, long_sum_tolerance);
+  ProblemBuilder builder(type.shape);
+  Accumulators all(builder, 1);
+  all.add("SUM", {FLOWRUN_SUM, builder.read(filled(type, 0.1))}, long_sum_tolerance);
   all.add("MOMENTS far from zero",
-          {FLOWRUN_MOMENTS, draft.read(samples.between(type, far, far + 1)), ir::none, true},
+          {FLOWRUN_MOMENTS, builder.read(samples.between(type, far, far + 1)), ir::none, true},
           {.ulps = narrow ? 1e4 : 1e9}, long_sum_tolerance);
   return all.problem();
 }
 
 /// Positions count in the program's order, not in the order in which a backend visits them.
 Problem reduction_traps(Samples& samples, const Shape& shape) {
-  Draft draft(shape);
-  const ir::ValueId x = draft.read(samples.few({DType::int32, shape}), {1, shape[0]});
+  ProblemBuilder builder(shape);
+  const ir::ValueId x = builder.read(samples.few({DType::int32, shape}), {1, shape[0]});
   const ir::ValueId wanted =
-      draft.apply(FLOWRUN_OP_NE, draft.position(), draft.counter(4, DType::int64));
-  Accumulators all(draft, 1);
-  const ir::ValueId value = draft.poisoned(x, 0);
-  all.add("SUM", {FLOWRUN_SUM, value, draft.poisoned(wanted, 2)});
+      builder.apply(FLOWRUN_OP_NE, builder.position(), builder.counter(4, DType::int64));
+  Accumulators all(builder, 1);
+  const ir::ValueId value = builder.poisoned(x, 0);
+  all.add("SUM", {FLOWRUN_SUM, value, builder.poisoned(wanted, 2)});
   Problem problem = all.problem();
   const std::int64_t row = shape[1];
   const std::int64_t last = element_count(shape) - 1;
@@ -122,7 +126,7 @@ Problem reduction_traps(Samples& samples, const Shape& shape) {
 
 }  // namespace
 
-void add_reduce_cases(Catalogue& catalogue) {
+void add_reduce_cases(CaseList& list) {
   const std::vector<Reduction> reductions{
       {DType::boolean, "all axes", 0b1, {70'001}, {601}},
       {DType::int8, "short rows", 0b10, {9001, 3}, {70, 3}},
@@ -138,19 +142,184 @@ void add_reduce_cases(Catalogue& catalogue) {
       {DType::float32, "columns", 0b01, {300, 128}, {37, 16}},
       {DType::float64, "odd rows", 0b10, {37, 1001}, {3, 259}, 1}};
   for (const Reduction& each : reductions) {
-    const ArrayType type{each.dtype, catalogue.sized(each.full, each.small)};
-    catalogue.add("reduce", each.dtype, each.title,
-                  [=](Samples& samples) { return reduction_trials(samples, type, each); });
+    const ArrayType type{each.dtype, list.sized(each.full, each.small)};
+    list.add("reduce", each.dtype, each.title,
+             [=](Samples& samples) { return reduction_with_edges(samples, type, each); });
   }
-  for (const ArrayType& type : {ArrayType{DType::float32, {catalogue.sized(1 << 21, 1 << 11)}},
-                                ArrayType{DType::float32, {catalogue.sized(1 << 16, 1 << 8), 8}},
-                                ArrayType{DType::float64, {catalogue.sized(1 << 19, 1 << 10)}}}) {
-    catalogue.add("reduce", type.dtype, "accuracy over " + to_text(type.shape),
-                  [=](Samples& samples) { return long_sums(samples, type); });
+  for (const ArrayType& type : {ArrayType{DType::float32, {list.sized(1 << 21, 1 << 11)}},
+                                ArrayType{DType::float32, {list.sized(1 << 16, 1 << 8), 8}},
+                                ArrayType{DType::float64, {list.sized(1 << 19, 1 << 10)}}}) {
+    list.add("reduce", type.dtype, "accuracy over " + to_text(type.shape),
+             [=](Samples& samples) { return long_sums(samples, type); });
   }
-  const auto shape = catalogue.sized<Shape>({257, 301}, {19, 21});
-  catalogue.add("reduce", DType::int32, "traps and masks",
-                [=](Samples& samples) { return reduction_traps(samples, shape); });
+  const auto shape = list.sized<Shape>({257, 301}, {19, 21});
+  list.add("reduce", DType::int32, "traps and masks",
+           [=](Samples& samples) { return reduction_traps(samples, shape); });
+}
+
+// Scan: running sums and products along any axis, and their overflow.
+
+namespace {
+
+struct ScanCase {
+  DType dtype;
+  flowrun_combine combine;
+  std::size_t axis;
+  Shape full;
+  Shape small;
+};
+
+Problem running_result(const ProblemBuilder& builder, ir::Scan scan, Tolerance tolerance = {}) {
+  scan.program = builder.program();
+  return builder.problem(
+      scan, {{"the running result", {builder.dtype_of(scan.value), builder.extents()}, tolerance}});
+}
+
+Problem plain_scan(Samples& samples, const ArrayType& type, const ScanCase& running) {
+  const bool multiplies = running.combine == FLOWRUN_PROD;
+  const auto values = [&] {
+    if (multiplies) return samples.factors(type);
+    return is_float(type.dtype) ? samples.few(type) : samples.any(type);
+  };
+  ProblemBuilder builder(type.shape);
+  Problem problem = running_result(
+      builder, {.axis = running.axis, .combine = running.combine, .value = builder.read(values())});
+  problem.misalignment = static_cast<std::int64_t>(running.axis);
+  if (is_float(type.dtype)) {
+    problem.vectors.push_back({"infinities", {samples.sprinkle(values(), HUGE_VAL, 2)}});
+    problem.vectors.push_back({"NaNs", {samples.sprinkle(values(), std::nan(""), 2)}});
+  }
+  return problem;
+}
+
+Problem long_scan(const ArrayType& type) {
+  ProblemBuilder builder(type.shape);
+  return running_result(builder, {.value = builder.read(filled(type, 0.1))}, long_sum_tolerance);
+}
+
+/// Along the first axis. Only a running result may trap, never the sum or product of a part.
+Problem checked_scan(const ArrayType& type, flowrun_combine combine) {
+  const bool adds = combine == FLOWRUN_SUM;
+  const std::int64_t step = type.count() / type.shape[0];
+  const std::int64_t middle = type.shape[0] / 2 * step;
+  const std::int64_t last = type.count() - 1;
+  const auto dtype = static_cast<flowrun_dtype>(type.dtype);
+  const flowrun_scalar most = sdk::highest_of(dtype);
+  const auto values = [&](const std::vector<std::pair<std::int64_t, flowrun_scalar>>& exceptions) {
+    const HostArray array = filled(type, !adds);
+    for (const auto& [position, bits] : exceptions) set_bits(array, position, bits);
+    return std::vector{array};
+  };
+  ProblemBuilder builder(type.shape);
+  const ir::ValueId value = builder.poisoned(builder.read(HostArray(type)), 0);
+  Problem problem = running_result(builder, {.combine = combine, .value = value, .site = checked});
+  const flowrun_scalar undoing = adds ? sdk::lowest_of(dtype) : 0;
+  problem.vectors = {
+      {"a part that overflows",
+       values({{0, undoing}, {middle, most}, {middle + step, most}}),
+       {-1, -1}},
+      {"an overflow that is undone",
+       values({{0, most}, {middle, 2}, {middle + step, undoing}}),
+       {-1, last}},
+      {"an overflow at the end", values({{step - 1, most}, {last, 2}}), {-1, -1}},
+      {"poison before an overflow", values({{0, most}, {middle, 2}}), {middle - 1, -1}}};
+  return problem;
+}
+
+}  // namespace
+
+void add_scan_cases(CaseList& list) {
+  const std::vector<ScanCase> scans{{DType::int8, FLOWRUN_PROD, 0, {1}, {1}},
+                                    {DType::int32, FLOWRUN_SUM, 0, {300'007}, {4099}},
+                                    {DType::uint8, FLOWRUN_SUM, 1, {5003, 7}, {41, 7}},
+                                    {DType::uint16, FLOWRUN_SUM, 0, {37, 2051}, {9, 67}},
+                                    {DType::uint32, FLOWRUN_PROD, 1, {3, 9001, 3}, {2, 131, 3}},
+                                    {DType::uint64, FLOWRUN_SUM, 1, {3, 30'011}, {2, 1031}},
+                                    {DType::float32, FLOWRUN_SUM, 1, {70, 1000}, {3, 300}},
+                                    {DType::float64, FLOWRUN_SUM, 0, {1001, 40}, {67, 8}},
+                                    {DType::float64, FLOWRUN_PROD, 0, {70'001}, {1031}}};
+  for (const ScanCase& each : scans) {
+    const ArrayType type{each.dtype, list.sized(each.full, each.small)};
+    list.add("scan", each.dtype,
+             fmt::format("{} along axis {} of {}", each.combine == FLOWRUN_SUM ? "SUM" : "PROD",
+                         each.axis, to_text(type.shape)),
+             [=](Samples& samples) { return plain_scan(samples, type, each); });
+  }
+  const ArrayType tenths{DType::float32, {list.sized(1 << 20, 1 << 11)}};
+  list.add("scan", DType::float32, "accuracy", [=](Samples&) { return long_scan(tenths); });
+
+  const ArrayType line{DType::int64, {list.sized(150'001, 2053)}};
+  list.add("scan", DType::int64, "checked SUM",
+           [=](Samples&) { return checked_scan(line, FLOWRUN_SUM); });
+  const ArrayType columns{DType::int16, {list.sized(9001, 131), 5}};
+  list.add("scan", DType::int16, "checked PROD",
+           [=](Samples&) { return checked_scan(columns, FLOWRUN_PROD); });
+}
+
+// Scatter: few bins and many, keys outside them, and all keys in one.
+
+namespace {
+
+struct ScatterCase {
+  DType dtype;
+  const char* title;
+  flowrun_combine combine;
+  std::int64_t length;
+  DType key = DType::int32;
+  bool counts = false;
+};
+
+Problem binned(Samples& samples, const ScatterCase& spec, std::int64_t count) {
+  const ArrayType keys{spec.key, {count}};
+  const ArrayType values{spec.dtype, {count}};
+  const bool exact_sums = spec.combine == FLOWRUN_SUM && is_float(spec.dtype);
+  const auto draw = [&] { return exact_sums ? samples.few(values) : samples.any(values); };
+  const HostArray spread = samples.between(keys, -2, static_cast<double>(spec.length) + 2);
+  if (spec.key == DType::int64) samples.sprinkle(spread, Integer{1} << 32, 5);
+
+  ProblemBuilder builder({count});
+  ir::Scatter scatter{.combine = spec.combine, .length = spec.length};
+  scatter.key = builder.read(spread);
+  if (spec.counts) {
+    scatter.key = builder.poisoned(scatter.key, 0);
+  } else {
+    scatter.value = builder.read(draw());
+  }
+  scatter.program = builder.program();
+  Problem problem = builder.problem(scatter, {{"the bins", {spec.dtype, {spec.length}}}});
+  if (spec.counts) try_counters(problem, {{-1, -1}, {count - 1, count / 3}});
+
+  TestVector crowded = problem.vectors[0];
+  crowded.label = "all keys equal";
+  crowded.inputs[0] = filled(keys, Integer{spec.length - 1});
+  problem.vectors.push_back(crowded);
+  if (is_float(spec.dtype)) {
+    const HostArray infinite = samples.sprinkle(draw(), -HUGE_VAL, 3);
+    problem.vectors.push_back({"NaNs", {spread, samples.sprinkle(infinite, std::nan(""), 3)}});
+  }
+  return problem;
+}
+
+}  // namespace
+
+void add_scatter_cases(CaseList& list) {
+  const std::int64_t many = list.sized(70'001, 1031);
+  const std::int64_t count = list.sized(100'003, 1201);
+  const std::vector<ScatterCase> specs{
+      {DType::int64, "counts in few bins", FLOWRUN_SUM, 256, DType::int32, true},
+      {DType::int64, "counts in many bins", FLOWRUN_SUM, many, DType::int64, true},
+      {DType::int64, "MIN", FLOWRUN_MIN, 100},
+      {DType::int32, "MAX", FLOWRUN_MAX, many},
+      {DType::uint32, "MIN", FLOWRUN_MIN, 1},
+      {DType::uint64, "SUM", FLOWRUN_SUM, 33, DType::int64},
+      {DType::float32, "SUM", FLOWRUN_SUM, 100},
+      {DType::float32, "MIN", FLOWRUN_MIN, many},
+      {DType::float64, "SUM", FLOWRUN_SUM, many},
+      {DType::float64, "MAX", FLOWRUN_MAX, 17, DType::int64}};
+  for (const ScatterCase& each : specs) {
+    list.add("scatter", each.dtype, each.title,
+             [=](Samples& samples) { return binned(samples, each, count); });
+  }
 }
 
 }  // namespace flowrun::conformance

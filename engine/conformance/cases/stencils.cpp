@@ -1,14 +1,14 @@
 // Stencil: each filter, each border, footprints, and windows wider than their axis.
 #include <cmath>
 
-#include "conformance/cases/catalogue.hpp"
+#include "conformance/cases/builder.hpp"
 
 namespace flowrun::conformance {
 namespace {
 
 enum class Box : std::uint8_t { absent, with_holes, in_an_array };
 
-struct Filtering {
+struct StencilCase {
   DType dtype;
   const char* title;
   flowrun_filter filter;
@@ -30,7 +30,7 @@ std::vector<double> uneven_weights(Samples& samples, std::int64_t taps, bool hol
   return weights;
 }
 
-void add_weights(Samples& samples, const Filtering& filtering, Draft& source,
+void add_weights(Samples& samples, const StencilCase& spec, ProblemBuilder& source,
                  ir::Stencil& stencil) {
   std::int64_t taps = 1;
   for (ir::Window& window : stencil.windows) {
@@ -38,60 +38,59 @@ void add_weights(Samples& samples, const Filtering& filtering, Draft& source,
     if (stencil.filter != FLOWRUN_FILTER_SEPARABLE || window.taps == 1) continue;
     window.weights = uneven_weights(samples, window.taps, false);
   }
-  if (filtering.box == Box::absent) return;
+  if (spec.box == Box::absent) return;
   const std::vector<double> weights = uneven_weights(samples, taps, true);
-  if (filtering.box == Box::with_holes) {
+  if (spec.box == Box::with_holes) {
     stencil.box = weights;
     return;
   }
-  const HostArray array({filtering.dtype, {taps}});
+  const HostArray array({spec.dtype, {taps}});
   for (std::int64_t tap = 0; tap < taps; ++tap) array.set(tap, weights[tap]);
   stencil.box_array = source.input(array);
 }
 
-Problem filtered(Samples& samples, const Filtering& filtering, const ArrayType& type) {
+Problem filtered(Samples& samples, const StencilCase& spec, const ArrayType& type) {
   const DType dtype = type.dtype;
   const auto draw = [&] {
     return is_float(dtype) ? samples.between(type, -1, 1) : samples.any(type);
   };
-  ir::Stencil stencil{.filter = filtering.filter,
-                      .windows = filtering.windows,
+  ir::Stencil stencil{.filter = spec.filter,
+                      .windows = spec.windows,
                       .outside = cast_to(is_float(dtype) ? 0.75 : 9.0, dtype),
-                      .order = filtering.order};
-  Draft source(type.shape);
+                      .order = spec.order};
+  ProblemBuilder source(type.shape);
   stencil.source_value = source.apply(FLOWRUN_OP_NEG, source.read(draw()));
   stencil.source = source.program();
 
   // The result sees its own index and the source's array, and may trap.
   Shape extents = type.shape;
-  extents[0] -= filtering.trimmed;
-  Draft result(extents);
+  extents[0] -= spec.trimmed;
+  ProblemBuilder result(extents);
   const ir::ValueId here = result.load(dtype, {0, 0, dense_strides(type.shape)});
   stencil.store = result.apply(FLOWRUN_OP_SUB,
                                result.add({.opcode = FLOWRUN_OP_FILTERED, .dtype = dtype}), here);
   const bool traps = dtype == DType::int32;
   if (traps) stencil.store = result.poisoned(stencil.store, 0);
   stencil.result = result.program();
-  add_weights(samples, filtering, source, stencil);
+  add_weights(samples, spec, source, stencil);
 
   const Tolerance tolerance{
-      filtering.filter == FLOWRUN_FILTER_SEPARABLE || filtering.filter == FLOWRUN_FILTER_WEIGHTED
-          ? 32.0
-          : 0.0,
+      spec.filter == FLOWRUN_FILTER_SEPARABLE || spec.filter == FLOWRUN_FILTER_WEIGHTED ? 32.0
+                                                                                        : 0.0,
       1};
   Problem problem = source.problem(stencil, {{"the filtered array", {dtype, extents}, tolerance}});
   if (traps) try_counters(problem, {{-1, -1}, {type.count() - 1, type.shape.back() - 1}});
   if (is_float(dtype)) {
-    problem.trials.push_back(problem.trials[0]);
-    problem.trials[1].label = "a NaN";
-    problem.trials[1].inputs[0] = samples.sprinkle(draw(), std::nan(""), 1);
+    problem.vectors.push_back(problem.vectors[0]);
+    problem.vectors[1].label = "a NaN";
+    problem.vectors[1].inputs[0] = samples.sprinkle(draw(), std::nan(""), 1);
   }
   return problem;
 }
 
 }  // namespace
 
-void add_stencil_cases(Catalogue& catalogue) {
+void add_stencil_cases(CaseList& list) {
   constexpr flowrun_border reflect = FLOWRUN_BORDER_REFLECT;
   constexpr flowrun_border constant = FLOWRUN_BORDER_CONSTANT;
   constexpr flowrun_border nearest = FLOWRUN_BORDER_NEAREST;
@@ -103,7 +102,7 @@ void add_stencil_cases(Catalogue& catalogue) {
   constexpr flowrun_filter greatest = FLOWRUN_FILTER_MAX;
   constexpr flowrun_filter rank = FLOWRUN_FILTER_RANK;
   // clang-format off
-  const std::vector<Filtering> filterings{
+  const std::vector<StencilCase> specs{
       {DType::float32, "a blur of each image", separable, {2, 131, 263}, {2, 11, 37},
        {{}, {9, -4, reflect}, {9, -4, reflect}}},
       {DType::float32, "a blur of a volume, with a constant outside", separable, {19, 21, 35}, {5, 6, 9},
@@ -136,10 +135,10 @@ void add_stencil_cases(Catalogue& catalogue) {
        {{4, 2, reflect}, {}}},
       {DType::uint64, "a minimum of a line", least, {10'007}, {301}, {{15, -7, nearest}}}};
   // clang-format on
-  for (const Filtering& each : filterings) {
-    const ArrayType type{each.dtype, catalogue.sized(each.full, each.small)};
-    catalogue.add("stencil", each.dtype, each.title,
-                  [=](Samples& samples) { return filtered(samples, each, type); });
+  for (const StencilCase& each : specs) {
+    const ArrayType type{each.dtype, list.sized(each.full, each.small)};
+    list.add("stencil", each.dtype, each.title,
+             [=](Samples& samples) { return filtered(samples, each, type); });
   }
 }
 

@@ -73,6 +73,11 @@ Value filled_with(const Call& call, const Value& fill) {
   return {Array{fit_array(fill, {dtype, to_shape(call["shape"], "'shape'", context)}, context)}};
 }
 
+/// A bool becomes any dtype before the run, where a float would be cast from float64 on the device.
+Value zeros_or_ones(const Call& call, bool is_one) {
+  return filled_with(call, {call.dtype() ? Number{is_one} : Number{is_one ? 1.0 : 0.0}});
+}
+
 }  // namespace
 
 Term integer_ramp(Body& body, const Value& start, Integer step, DType dtype) {
@@ -136,9 +141,9 @@ Family range_family() {
                "`num` evenly spaced numbers; the last is `stop`, unless `endpoint` is False.",
                lower_linspace},
               {"zeros(shape, dtype=None)", "An array of 0.0.",
-               [](const Call& call) { return filled_with(call, {Number{0.0}}); }},
+               [](const Call& call) { return zeros_or_ones(call, false); }},
               {"ones(shape, dtype=None)", "An array of 1.0.",
-               [](const Call& call) { return filled_with(call, {Number{1.0}}); }},
+               [](const Call& call) { return zeros_or_ones(call, true); }},
               {"full(shape, fill_value, dtype=None)",
                "A number or an array, broadcast to the shape and by default in its own type.",
                [](const Call& call) { return filled_with(call, call.operand("fill_value")); }},

@@ -1,7 +1,7 @@
 // The ABI's table for one kind of device.
 #pragma once
 
-#include "discovery/discovery.hpp"
+#include "discovery/devices.hpp"
 
 namespace flowrun::opencl {
 

@@ -1,7 +1,7 @@
 // map: chooses the order in which map.cl goes through the index space.
 #include <algorithm>
 
-#include "primitives/builtins.hpp"
+#include "primitives/primitives.hpp"
 
 namespace flowrun::opencl {
 namespace {

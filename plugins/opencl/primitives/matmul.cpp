@@ -4,15 +4,10 @@
 #include <numeric>
 #include <utility>
 
-#include "primitives/builtins.hpp"
-#include "primitives/combine.hpp"
+#include "primitives/primitives.hpp"
 
 namespace flowrun::opencl {
 namespace {
-
-std::int64_t tune(const char* name, std::int64_t usual) {                      // TUNE
-  return std::getenv(name) != nullptr ? std::atol(std::getenv(name)) : usual;  // TUNE
-}  // TUNE
 
 // How many products are added in sequence, and how many such runs.
 constexpr std::int64_t product_run = 256;
@@ -79,10 +74,9 @@ ProductPlan plan_direct(const Target& target, const ProductShape& shape) {
   // Where the results are much of the traffic, neighbouring work-items must write neighbours.
   const bool may_be_wide = target.is_cpu || shape.depth > 64;
   return {.skeleton = ProductSkeleton::direct,
-          .tile_rows = even_piece(shape.rows, tune("DR", 4)),
+          .tile_rows = even_piece(shape.rows, 4),
           .tile_columns = even_piece(
-              shape.columns,
-              tune("DC", may_be_wide ? 4 : std::clamp<std::int64_t>(shape.columns / 4, 1, 4))),
+              shape.columns, may_be_wide ? 4 : std::clamp<std::int64_t>(shape.columns / 4, 1, 4)),
           .busy_tiles = target.busy_items() / (target.is_cpu ? 1 : 2)};
 }
 
@@ -93,7 +87,7 @@ ProductPlan plan_gpu_tiles(const Target& target, const ProductShape& shape) {
                    .item_rows = width,
                    .item_columns = width,
                    .width = width,
-                   .step = tune("STEP", 16)};
+                   .step = 16};
   const auto cut_to = [&](std::int64_t edge) {
     plan.tile_rows = std::clamp(power_of_two_above(shape.rows), width, edge);
     plan.tile_columns = std::clamp(power_of_two_above(shape.columns), width, edge);
@@ -103,24 +97,23 @@ ProductPlan plan_gpu_tiles(const Target& target, const ProductShape& shape) {
   const std::int64_t small_area = cut_to(64);
   const bool pads = cut_to(128) > small_area * 5 / 4;
   const bool idles = plan.tiles(shape) * ceil_div(shape.depth, 512) < units;
-  if (pads || idles || tune("SMALL", 0) != 0) cut_to(64);
+  if (pads || idles) cut_to(64);
   while (plan.tile_rows * plan.tile_columns > 64 * target.group) {
     (plan.tile_rows > plan.tile_columns ? plan.tile_rows : plan.tile_columns) /= 2;
   }
   const std::int64_t area = plan.tile_rows * plan.tile_columns;
-  const std::int64_t most_items =
-      std::min<std::int64_t>(target.group, tune("GROUP", area > 64 * 128 ? 256 : 128));
+  const std::int64_t most_items = std::min<std::int64_t>(target.group, area > 64 * 128 ? 256 : 128);
   while (area / (plan.item_rows * plan.item_columns) > most_items) {
     const bool grows_down =
-        plan.item_rows < plan.tile_rows && (plan.item_rows < plan.item_columns + tune("TALL", 1) ||
-                                            plan.item_columns == plan.tile_columns);
+        plan.item_rows < plan.tile_rows &&
+        (plan.item_rows <= plan.item_columns || plan.item_columns == plan.tile_columns);
     (grows_down ? plan.item_rows : plan.item_columns) *= 2;
   }
   plan.items_per_tile = area / (plan.item_rows * plan.item_columns);
   const std::int64_t depth_bytes =
       2 * (plan.tile_rows + plan.tile_columns + 2 * width) * shape.bytes;
   plan.step = std::min(plan.step, power_of_two_below(target.local_bytes / depth_bytes));
-  plan.busy_tiles = units * tune("BUSY", std::clamp<std::int64_t>(2 * 128 * 128 / area, 2, 8));
+  plan.busy_tiles = units * std::clamp<std::int64_t>(2 * 128 * 128 / area, 2, 8);
   return plan;
 }
 
@@ -148,7 +141,7 @@ ProductPlan plan_product(const Target& target, const ProductShape& shape) {
   const std::int64_t edge = std::max(shape.rows, shape.columns);
   const bool is_direct = target.is_cpu ? edge <= 8 || (shape.depth <= 8 && shape.columns <= 8)
                                        : edge <= 16 || shape.depth <= 8;
-  if (tune("DIRECT", is_direct) != 0) return plan_direct(target, shape);
+  if (is_direct) return plan_direct(target, shape);
   return target.is_cpu ? plan_cpu_tiles(target, shape) : plan_gpu_tiles(target, shape);
 }
 
@@ -236,7 +229,7 @@ std::unique_ptr<Prepared> prepare_product(const Setting& setting, Factor left, c
   module.define(
       {{"PARTS", parts},
        {"MERGERS", mergers},
-       {"RUN", tune("RUN", product_run)},
+       {"RUN", product_run},
        {"STEP", plan.step},
        {"WIDTH", plan.width},
        {"TILE_ROWS", plan.tile_rows},

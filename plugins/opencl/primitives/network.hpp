@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "render/types.hpp"
+#include "render/module.hpp"
 
 namespace flowrun::opencl {
 

@@ -1,8 +1,7 @@
-// reduce: chooses between reduce_rows.cl and reduce_columns.cl, and cuts the work to the device.
+// reduce: chooses between reduce.cl#rows and reduce.cl#columns, and cuts the work to the device.
 #include <algorithm>
 
-#include "primitives/builtins.hpp"
-#include "primitives/combine.hpp"
+#include "primitives/primitives.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -33,7 +32,7 @@ bool reads_along_reduced(const Layout& layout, const std::vector<Stream>& stream
 
 ReducePlan plan_rows(const Target& target, const sdk::Program& program,
                      const std::vector<Stream>& streams, Axes reduced, const Axes& kept) {
-  ReducePlan plan{"reduce_rows.cl", {.extents = program.extents, .row = kept}};
+  ReducePlan plan{"reduce.cl#rows", {.extents = program.extents, .row = kept}};
   Layout& layout = plan.layout;
   if (target.is_cpu) {
     layout.column = take_inner_axes(program, reduced);
@@ -61,7 +60,7 @@ ReducePlan plan_rows(const Target& target, const sdk::Program& program,
 
 ReducePlan plan_columns(const Target& target, const sdk::Program& program,
                         const std::vector<Stream>& streams, const Axes& reduced, Axes kept) {
-  ReducePlan plan{"reduce_columns.cl", {.extents = program.extents, .row = reduced}};
+  ReducePlan plan{"reduce.cl#columns", {.extents = program.extents, .row = reduced}};
   Layout& layout = plan.layout;
   if (target.is_cpu) {
     layout.column = take_inner_axes(program, kept);
@@ -117,7 +116,7 @@ void add_accumulators(Module& module, const sdk::Program& program,
     results += fmt::format("DO({}, second, {}) ", number, module.output(rule.second_slot));
   }
   module.define({{"EACH_ACCUMULATOR(DO)", each}, {"EACH_RESULT(DO)", results}});
-  module.include("reduce_states.cl");
+  module.include("reduce.cl#states");
   add_exchange(module, "States");
 }
 
@@ -151,7 +150,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_reduce& 
       {{"ACROSS", plan.across}, {"BATCH", plan.batch}, {"SPLIT", parts > 1}, {"MERGERS", mergers}});
   module.define_extent("PARTS", parts, true);
   add_accumulators(module, program, accumulators);
-  module.include("reduce_parts.cl");
+  module.include("reduce.cl#parts");
   module.include(plan.skeleton);
   return compile(setting, module, [=](Call& call) {
     cl_mem partial = call.scratch(parts > 1 ? plan.outputs * parts * states_bytes : 0);

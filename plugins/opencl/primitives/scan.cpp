@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "primitives/builtins.hpp"
-#include "primitives/combine.hpp"
+#include "primitives/primitives.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -57,7 +56,7 @@ void cut_rows_into_tiles(ScanPlan& plan, const Target& target, const sdk::Progra
 ScanPlan plan_along_rows(const Target& target, const sdk::Program& program, std::size_t axis,
                          const std::vector<Stream>& streams, std::int64_t total_bytes) {
   ScanPlan plan{
-      target.is_cpu ? "scan_rows.cl" : "scan_tiles.cl",
+      target.is_cpu ? "scan.cl#rows" : "scan.cl#tiles",
       {.extents = program.extents, .row = axes_between(0, program.rank()), .column = {axis}}};
   std::erase(plan.layout.row, axis);
   plan.lines = plan.layout.rows();
@@ -74,7 +73,7 @@ ScanPlan plan_along_rows(const Target& target, const sdk::Program& program, std:
 ScanPlan plan_down_columns(const Target& target, const sdk::Program& program, std::size_t axis,
                            const std::vector<Stream>& streams) {
   ScanPlan plan{
-      "scan_columns.cl",
+      "scan.cl#columns",
       {program.extents, axes_between(0, axis), {axis}, axes_between(axis + 1, program.rank())}};
   Layout& layout = plan.layout;
   layout.lanes = target.is_cpu ? cpu_lanes : widest_lanes(layout, streams, 4);
@@ -88,7 +87,7 @@ ScanPlan plan_down_columns(const Target& target, const sdk::Program& program, st
   return plan;
 }
 
-// Gives how many entries of scan_look_back.cl a line has.
+// Gives how many entries of scan.cl#look_back a line has.
 std::int64_t add_look_back(Module& module, std::int64_t tiles) {
   const std::int64_t radix = module.target().group / 8;
   std::int64_t levels = 1;
@@ -99,7 +98,7 @@ std::int64_t add_look_back(Module& module, std::int64_t tiles) {
                  {"RADIX_BITS", std::countr_zero(static_cast<std::uint64_t>(radix))},
                  {"LEVELS", levels}});
   add_exchange(module, "Total");
-  module.include("scan_look_back.cl");
+  module.include("scan.cl#look_back");
   return entries;
 }
 

@@ -1,8 +1,7 @@
 // scatter: chooses what a cell holds, and how many private tables there are.
 #include <algorithm>
 
-#include "primitives/builtins.hpp"
-#include "primitives/combine.hpp"
+#include "primitives/primitives.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -39,10 +38,10 @@ std::int64_t add_gpu_scatter(Module& module, std::int64_t length, flowrun_dtype 
                  {"COPIES", is_local ? copies : 0}});
   for (const std::string space : {"local", "global"}) {
     module.include(
-        "scatter_atomic.cl",
+        "scatter.cl#atomic",
         {{"SPACE", space}, {"NAME", "combine_" + space}, {"IS_GLOBAL", space == "global"}});
   }
-  module.include("scatter_gpu.cl");
+  module.include("scatter.cl#gpu");
   return slices;
 }
 
@@ -91,7 +90,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scatter&
   module.include("scatter.cl");
   std::int64_t slices = 1;
   if (target.is_cpu) {
-    module.include("scatter_cpu.cl");
+    module.include("scatter.cl#cpu");
   } else {
     slices = add_gpu_scatter(module, scatter.length, cell);
   }

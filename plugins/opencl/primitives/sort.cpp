@@ -1,9 +1,8 @@
 // sort: networks for short segments, and a radix sort for long ones.
 #include <algorithm>
 
-#include "primitives/builtins.hpp"
-#include "primitives/combine.hpp"
 #include "primitives/network.hpp"
+#include "primitives/primitives.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -42,7 +41,7 @@ std::unique_ptr<Prepared> prepare_network(const Setting& setting, Module module,
   table.insert(table.end(), network.order.begin(), network.order.end());
   const auto buffer = std::make_shared<Buffer>(table_of(setting.context, table));
   module.define_extent("EXCHANGES", std::ssize(network.exchanges), true);
-  module.include("sort_network.cl", {{"PADDED", segments.length <= 64 ? 64 : 1024}});
+  module.include("sort.cl#network", {{"PADDED", segments.length <= 64 ? 64 : 1024}});
   return compile(setting, module, [=](Call& call) {
     call.run("sort", ceil_div(segments.count, 16), {buffer->memory.get()});
   });
@@ -56,7 +55,7 @@ std::unique_ptr<Prepared> prepare_registers(const Setting& setting, Module modul
     results += fmt::format("DO({}, {}) ", place, network.order[place]);
   }
   module.include(
-      "sort_registers.cl",
+      "sort.cl#registers",
       {{"WIRES", segments.length}, each_exchange(network), {"EACH_RESULT(DO)", results}});
   return compile(setting, module, [=](Call& call) { call.run("sort", segments.count); });
 }
@@ -65,7 +64,7 @@ std::unique_ptr<Prepared> prepare_bitonic(const Setting& setting, Module module,
                                           std::int64_t tile) {
   const std::int64_t padded = power_of_two_above(segments.length);
   const std::int64_t items = ceil_div(segments.count, tile / padded) * module.target().group;
-  module.include("sort_bitonic.cl", {{"PADDED", padded}, {"TILE", tile}});
+  module.include("sort.cl#bitonic", {{"PADDED", padded}, {"TILE", tile}});
   return compile(setting, module, [=](Call& call) { call.run("sort", items); });
 }
 
@@ -85,7 +84,7 @@ RadixPlan add_radix_kernels(Module& module, Segments segments) {
     plan.counted = plan.part_length;
     module.define({{"ONE_SWEEP", 0}});
     module.include("sort_radix.cl");
-    module.include("sort_radix_cpu.cl");
+    module.include("sort_radix.cl#cpu");
     return plan;
   }
   const std::int64_t staged_bytes =
@@ -104,8 +103,8 @@ RadixPlan add_radix_kernels(Module& module, Segments segments) {
   module.define_extent("COUNTERS", ceil_div(segments.length, plan.counted), true);
   module.include("sort_radix.cl");
   add_exchange(module, "uint");
-  module.include("sort_rank.cl");
-  module.include("sort_radix_gpu.cl");
+  module.include("sort_radix.cl#rank");
+  module.include("sort_radix.cl#gpu");
   return plan;
 }
 

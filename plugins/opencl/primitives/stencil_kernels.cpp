@@ -1,10 +1,9 @@
-#include "primitives/stencil_kernels.hpp"
-
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
 #include "primitives/network.hpp"
+#include "primitives/stencil.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -59,7 +58,7 @@ void add_taps(Module& module, const StencilPass& pass, const Orientation& orient
     const Network network = sorting_network(row_lengths);
     module.define({each_exchange(network), {"CHOSEN", network.order.at(pass.order)}});
   }
-  module.include("stencil_taps.cl");
+  module.include("stencil.cl#taps");
 }
 
 std::unique_ptr<Prepared> prepare_ring(const Setting& setting, const StencilPass& pass,
@@ -80,7 +79,7 @@ std::unique_ptr<Prepared> prepare_ring(const Setting& setting, const StencilPass
   module.define_extent("BAND", std::min(band, layout.rows()), true);
   module.cover(lines * pitch);
   if (!pass.is_separable()) add_taps(module, pass, orientation);
-  module.include("stencil_ring.cl");
+  module.include("stencil.cl#ring");
   const std::int64_t items = runs_in(layout, band);
   const std::int64_t ring_bytes = std::min(items, most_items) * lines * pitch * bytes;
   const std::shared_ptr<Buffer> weights = weights_of(setting.context, pass, orientation);
@@ -90,9 +89,9 @@ std::unique_ptr<Prepared> prepare_ring(const Setting& setting, const StencilPass
 }
 
 void add_slide_down(Module& module) {
-  module.include("stencil_lines.cl");
+  module.include("stencil_gpu.cl#lines");
   module.include(
-      "stencil_slide.cl",
+      "stencil_gpu.cl#slide",
       {{"NAME", "slide_down"},
        {"TAPS", "ROW_TAPS"},
        {"LINE", "PARAMETERS, Index outer, Index row, Index column"},
@@ -104,7 +103,7 @@ std::unique_ptr<Prepared> prepare_down(const Setting& setting, const StencilPass
   const std::int64_t run = orientation.layout.rows() <= 8 ? 4 : slide_run;
   Module module = oriented_module(setting.target, setting, pass, orientation, run);
   add_slide_down(module);
-  module.include("stencil_down.cl");
+  module.include("stencil_gpu.cl#down");
   return compile_pass(setting, module, pass, orientation, runs_in(orientation.layout, run));
 }
 
@@ -128,12 +127,12 @@ std::unique_ptr<Prepared> prepare_tile(const Setting& setting, const StencilPass
   Module module =
       oriented_module(target, setting, pass, orientation, slide_run, is_folded ? width : 0);
   add_slide_down(module);
-  module.include("stencil_slide.cl",
+  module.include("stencil_gpu.cl#slide",
                  {{"NAME", "slide_along"},
                   {"TAPS", "COLUMN_TAPS"},
                   {"LINE", "local const T* line"},
                   {"LOAD(first, count, to)", "load_tile(line, first, count, to)"}});
-  module.include("stencil_tile.cl", {{"WIDTH", width}});
+  module.include("stencil_gpu.cl#tile", {{"WIDTH", width}});
   const std::int64_t tiles = layout.outers() * ceil_div(layout.rows(), is_folded ? 1 : slide_run) *
                              ceil_div(layout.columns(), is_folded ? slide_run * width : width);
   return compile_pass(setting, module, pass, orientation, tiles * target.group);
@@ -150,7 +149,7 @@ std::unique_ptr<Prepared> prepare_window(const Setting& setting, const StencilPa
   while (run > 1 && (run + row_taps - 1) * row_cost > most_registers) run /= 2;
   Module module = oriented_module(setting.target, setting, pass, orientation, run);
   add_taps(module, pass, orientation);
-  module.include("stencil_window.cl");
+  module.include("stencil_gpu.cl#window");
   const std::shared_ptr<Buffer> weights = weights_of(setting.context, pass, orientation);
   const std::int64_t items = runs_in(orientation.layout, run);
   // In a loop, each pass begins where the last one ended, which is still in the cache.
@@ -187,7 +186,7 @@ std::unique_ptr<Prepared> prepare_padded(const Setting& setting, const StencilPa
   module.define_extent("TAPS", std::ssize(pass.taps), true);
   module.define_extent("ORDER", pass.order, true);
   module.add(layout.address_function("padded_address", strides));
-  module.include("stencil_padded.cl", {{"EACH_AXIS(DO)", axes}});
+  module.include("stencil.cl#padded", {{"EACH_AXIS(DO)", axes}});
 
   std::vector<cl_long> offsets(pass.taps.size());
   std::ranges::transform(pass.taps, offsets.begin(), [&](const Tap& tap) {

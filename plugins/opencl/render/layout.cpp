@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "render/types.hpp"
+#include "render/module.hpp"
 
 namespace flowrun::opencl {
 namespace {

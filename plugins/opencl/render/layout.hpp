@@ -4,7 +4,7 @@
 #include <flowrun/program.hpp>
 #include <optional>
 
-#include "render/target.hpp"
+#include "render/module.hpp"
 
 namespace flowrun::opencl {
 

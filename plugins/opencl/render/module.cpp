@@ -1,11 +1,110 @@
 #include "render/module.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
 #include <flowrun/dtype.hpp>
-
-#include "render/kernel_files.hpp"
+#include <flowrun/status.hpp>
+#include <map>
 
 namespace flowrun::opencl {
+
+Target target_for(const Traits& traits) {
+  const char* setting = std::getenv("FLOWRUN_OPENCL_SKELETONS");
+  const std::string wish = setting != nullptr ? setting : "";
+  if (!wish.empty() && wish != "cpu" && wish != "gpu" && wish != "portable") {
+    throw sdk::Invalid("FLOWRUN_OPENCL_SKELETONS is '" + wish +
+                       "'; set it to cpu, gpu or portable, or unset it");
+  }
+  const bool is_cpu = wish.empty() ? traits.is_cpu : wish == "cpu";
+  const bool is_portable = wish == "portable";
+  const int nvidia =
+      is_cpu || is_portable || traits.nvidia_generation < 6 ? 0 : traits.nvidia_generation;
+  const auto largest_group = static_cast<std::int64_t>(traits.largest_group);
+  return {.traits = traits,
+          .is_cpu = is_cpu,
+          .nvidia = nvidia,
+          .can_wait = nvidia != 0 || (traits.is_cpu && !is_portable),
+          .group = is_cpu ? 1 : power_of_two_below(std::min<std::int64_t>(largest_group, 256)),
+          .local_bytes =
+              static_cast<std::int64_t>(std::min<std::size_t>(traits.local_bytes, 48 << 10))};
+}
+
+std::int64_t power_of_two_above(std::int64_t value) {
+  return static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(value, 1)));
+}
+
+std::int64_t power_of_two_below(std::int64_t value) {
+  return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(value, 1)));
+}
+
+namespace {
+
+struct Spelling {
+  const char* type;
+  const char* bits_type;
+  const char* lowest;
+  const char* highest;
+};
+
+const Spelling& spelling_of(flowrun_dtype dtype) {
+  static constexpr std::array<Spelling, 11> spellings = {{
+      {"uchar", "uchar", "0", "1"},
+      {"char", "uchar", "CHAR_MIN", "CHAR_MAX"},
+      {"short", "ushort", "SHRT_MIN", "SHRT_MAX"},
+      {"int", "uint", "INT_MIN", "INT_MAX"},
+      {"long", "ulong", "LONG_MIN", "LONG_MAX"},
+      {"uchar", "uchar", "0", "UCHAR_MAX"},
+      {"ushort", "ushort", "0", "USHRT_MAX"},
+      {"uint", "uint", "0", "UINT_MAX"},
+      {"ulong", "ulong", "0", "ULONG_MAX"},
+      {"float", "uint", "-INFINITY", "INFINITY"},
+      {"double", "ulong", "-INFINITY", "INFINITY"},
+  }};
+  return spellings.at(dtype);
+}
+
+}  // namespace
+
+const char* type_name(flowrun_dtype dtype) { return spelling_of(dtype).type; }
+
+std::int64_t bytes_of(flowrun_dtype dtype) {
+  return static_cast<std::int64_t>(sdk::size_of(dtype));
+}
+
+std::string literal(flowrun_dtype dtype, flowrun_scalar value) {
+  const Spelling& spelling = spelling_of(dtype);
+  return fmt::format("as_{}(({}){:#x}UL)", spelling.type, spelling.bits_type, value);
+}
+
+std::string lowest_literal(flowrun_dtype dtype) {
+  return fmt::format("(({}){})", type_name(dtype), spelling_of(dtype).lowest);
+}
+
+std::string highest_literal(flowrun_dtype dtype) {
+  return fmt::format("(({}){})", type_name(dtype), spelling_of(dtype).highest);
+}
+
+Macros type_macros(flowrun_dtype dtype, Macros more) {
+  more.insert(more.end(), {{"T", type_name(dtype)},
+                           {"U", spelling_of(dtype).bits_type},
+                           {"W", bytes_of(dtype) == 8 ? "ulong" : "uint"},
+                           {"BITS", 8 * bytes_of(dtype)},
+                           {"IS_SIGNED", sdk::is_signed_integer(dtype)},
+                           {"IS_FLOAT", sdk::is_float(dtype)},
+                           {"LOWEST", lowest_literal(dtype)},
+                           {"HIGHEST", highest_literal(dtype)}});
+  return more;
+}
+
+std::string_view kernel_file(std::string_view name) {
+  static const std::map<std::string_view, std::string_view> files = {
+#include "kernels.inc"
+  };
+  return files.at(name);
+}
+
 namespace {
 
 constexpr std::ptrdiff_t most_constant_arguments = 32;
@@ -92,7 +191,7 @@ void Module::require(const std::string& file) {
 void Module::require(flowrun_dtype dtype) {
   if (dtype == FLOWRUN_BOOL) dtype = FLOWRUN_UINT8;
   if (!required_.insert(type_name(dtype)).second) return;
-  include(sdk::is_float(dtype) ? "float.cl" : "integer.cl", type_macros(dtype));
+  include(sdk::is_float(dtype) ? "opcodes.cl#float" : "opcodes.cl#integer", type_macros(dtype));
 }
 
 std::string Module::take(Argument argument) {

@@ -1,14 +1,66 @@
-// The text of one OpenCL program as it is put together, and the arguments that its kernels share.
-//
-// Whatever stays out of the text lets one compiled program serve more jobs.
+// The text of one OpenCL program as it is put together for a device, and the arguments that its
+// kernels share. Whatever stays out of the text lets one compiled program serve more jobs.
 #pragma once
 
-#include <set>
+#include <flowrun/plugin.h>
+#include <fmt/core.h>
 
-#include "render/target.hpp"
-#include "render/types.hpp"
+#include <cstdint>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/device.hpp"
 
 namespace flowrun::opencl {
+
+/// Which skeletons a device gets, and the limits that they are cut to.
+struct Target {
+  Traits traits;
+  bool is_cpu = false;     ///< takes the CPU skeletons
+  int nvidia = 0;          ///< the generation whose inline PTX may be used
+  bool can_wait = false;   ///< a started group keeps running, so a later one may wait for it
+  std::int64_t group = 1;  ///< a power of two
+  std::int64_t local_bytes = 0;
+
+  /// How many work-items keep the device busy, with some to spare for balance.
+  [[nodiscard]] std::int64_t busy_items() const {
+    return static_cast<std::int64_t>(traits.compute_units) * (is_cpu ? 4 : 8 * group);
+  }
+};
+
+/// Heeds FLOWRUN_OPENCL_SKELETONS.
+Target target_for(const Traits& traits);
+
+constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
+std::int64_t power_of_two_above(std::int64_t value);  ///< or equal; at least 1
+std::int64_t power_of_two_below(std::int64_t value);  ///< likewise
+
+struct Macro {
+  Macro(std::string its_name, std::string its_text)
+      : name(std::move(its_name)), text(std::move(its_text)) {}
+  Macro(std::string its_name, std::int64_t number)
+      : Macro(std::move(its_name), std::to_string(number)) {}
+
+  std::string name;
+  std::string text;
+};
+using Macros = std::vector<Macro>;
+
+/// A bool is a uchar.
+const char* type_name(flowrun_dtype dtype);
+std::int64_t bytes_of(flowrun_dtype dtype);
+std::string literal(flowrun_dtype dtype, flowrun_scalar value);
+std::string lowest_literal(flowrun_dtype dtype);
+std::string highest_literal(flowrun_dtype dtype);
+
+/// `more`, and T, U, W, BITS, IS_SIGNED, IS_FLOAT, LOWEST and HIGHEST. See opcodes.cl#integer.
+Macros type_macros(flowrun_dtype dtype, Macros more = {});
+
+/// A file of kernels/, which are embedded at build time.
+std::string_view kernel_file(std::string_view name);
 
 /// One of the PARAMETERS.
 struct Argument {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "render/types.hpp"
+#include "render/module.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -11,7 +11,7 @@ std::string call_of(std::string_view function, const flowrun_instruction& instru
   return fmt::format("{}({})", function, instruction.b == FLOWRUN_NONE ? "{0}" : "{0}, {1}");
 }
 
-// A function of integer.cl or float.cl.
+// A function of opcodes.cl#integer or opcodes.cl#float.
 std::string typed_call(std::string_view name, const flowrun_instruction& instruction) {
   return call_of(fmt::format("{}_{}", name, type_name(instruction.dtype)), instruction);
 }

@@ -26,7 +26,7 @@ struct Rendering {
 void render_program(Module& module, const sdk::Program& program, const Layout& layout,
                     const Rendering& rendering);
 
-/// Renders the program, and adds packs.cl to evaluate it at `packs` places at once.
+/// Renders the program, and adds prelude.cl#packs to evaluate it at `packs` places at once.
 void render_packs(Module& module, const sdk::Program& program, const Layout& layout,
                   std::int64_t packs, const Rendering& rendering);
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <flowrun/dtype.hpp>
 
-#include "render/kernel_files.hpp"
+#include "render/module.hpp"
 #include "source/launch.hpp"
 
 namespace flowrun::opencl {

@@ -9,7 +9,7 @@
 #include <iomanip>
 #include <sstream>
 
-#include "discovery/description.hpp"
+#include "discovery/devices.hpp"
 #include "source/analysis.hpp"
 #include "source/probe.hpp"
 #include "source/signature.hpp"

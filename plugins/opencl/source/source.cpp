@@ -6,7 +6,7 @@
 #include <flowrun/dtype.hpp>
 #include <flowrun/program.hpp>
 
-#include "discovery/description.hpp"
+#include "discovery/devices.hpp"
 #include "source/launch.hpp"
 #include "source/oclgrind.hpp"
 #include "source/probe.hpp"

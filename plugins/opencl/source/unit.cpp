@@ -16,7 +16,7 @@
 #include <span>
 #include <sstream>
 
-#include "discovery/description.hpp"
+#include "discovery/devices.hpp"
 #include "source/analysis.hpp"
 #include "source/unit.hpp"
 

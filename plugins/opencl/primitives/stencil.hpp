@@ -1,7 +1,8 @@
-// One pass of a stencil over memory, and what its skeletons have in common.
+// One pass of a stencil over memory. stencil.cpp makes the passes, and stencil_kernels.cpp runs
+// one.
 #pragma once
 
-#include "primitives/builtins.hpp"
+#include "primitives/primitives.hpp"
 
 namespace flowrun::opencl {
 
@@ -57,5 +58,15 @@ Module stencil_module(const Target& target, const Setting& setting, const Stenci
 /// The weights of the taps, or of the rows' window and then the columns', in the pass's dtype.
 std::shared_ptr<Buffer> weights_of(Context& context, const StencilPass& pass,
                                    const Orientation& orientation);
+
+/// Whether a separable pass can take its window along the columns, and besides one down the rows.
+struct SeparableFit {
+  bool has_columns;
+  bool has_both;
+};
+SeparableFit separable_fit(const Target& target, const StencilPass& pass);
+
+/// A separable pass has at most the active axes that separable_fit allows, or else one.
+std::unique_ptr<Prepared> prepare_pass(const Setting& setting, const StencilPass& pass);
 
 }  // namespace flowrun::opencl

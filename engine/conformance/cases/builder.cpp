@@ -1,4 +1,4 @@
-#include "conformance/cases/samples.hpp"
+#include "conformance/cases/builder.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -120,6 +120,62 @@ HostArray Samples::edges(const ArrayType& type) {
 HostArray Samples::sprinkle(HostArray array, const Number& value, std::int64_t count) {
   while (count-- > 0) array.set(below(array.type().count()), value);
   return array;
+}
+
+void CaseList::add(const char* primitive, DType dtype, std::string title,
+                   std::function<Problem(Samples&)> make) {
+  add({primitive, dtype, std::move(title), [make = std::move(make)](backend::Context& context) {
+         Samples samples;
+         return solve(make(samples), context);
+       }});
+}
+
+ir::ArrayId ProblemBuilder::input(HostArray array) {
+  inputs_.push_back(std::move(array));
+  return static_cast<ir::ArrayId>(inputs_.size() - 1);
+}
+
+ir::ValueId ProblemBuilder::read(const HostArray& array) {
+  return read(array, dense_strides(extents()));
+}
+
+ir::ValueId ProblemBuilder::read(const HostArray& array, Strides strides, std::int64_t offset) {
+  return load(array.dtype(), {input(array), offset, std::move(strides)});
+}
+
+ir::ValueId ProblemBuilder::counter(std::size_t number, DType dtype) {
+  return param(dtype, std::make_shared<const std::function<Number(ir::Counters)>>(
+                          [number](ir::Counters counters) { return Integer{counters[number]}; }));
+}
+
+ir::ValueId ProblemBuilder::position() {
+  return access(FLOWRUN_OP_INDEX, DType::int64, {.strides = dense_strides(extents())});
+}
+
+ir::ValueId ProblemBuilder::poisoned(ir::ValueId value, std::size_t number) {
+  const ir::ValueId not_first = apply(FLOWRUN_OP_NE, position(), counter(number, DType::int64));
+  const ir::ValueId not_second =
+      apply(FLOWRUN_OP_NE, position(), counter(number + 1, DType::int64));
+  return apply(FLOWRUN_OP_CHECK, value, apply(FLOWRUN_OP_AND, not_first, not_second), checked);
+}
+
+void ProblemBuilder::store(std::string label, ir::ValueId value, Tolerance tolerance) {
+  stores_.push_back(value);
+  results_.push_back({std::move(label), {dtype_of(value), extents()}, tolerance});
+}
+
+Problem ProblemBuilder::map() const { return problem(ir::Map{program(), stores_}, results_); }
+
+Problem ProblemBuilder::problem(ir::Primitive primitive, std::vector<Result> results) const {
+  return {std::move(primitive), std::move(results), {TestVector{.inputs = inputs_}}};
+}
+
+void try_counters(Problem& problem, const std::vector<std::vector<std::int64_t>>& counters) {
+  const std::vector<HostArray> inputs = problem.vectors.at(0).inputs;
+  problem.vectors.clear();
+  for (const std::vector<std::int64_t>& each : counters) {
+    problem.vectors.push_back({"with the params " + to_text(each), inputs, each});
+  }
 }
 
 }  // namespace flowrun::conformance
