@@ -98,7 +98,7 @@ std::vector<std::string> match_part(const std::vector<std::string>& folders,
   }
   // Two `**` reach a folder in several ways.
   std::ranges::sort(paths);
-  paths.erase(std::ranges::unique(paths).begin(), paths.end());
+  paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
   return paths;
 }
 

@@ -41,7 +41,7 @@ bool could_be_header(const std::vector<double>& top, const std::vector<std::vect
   const std::size_t from = top.size() > 2 ? 1 : 0;
   std::vector<double> body;
   for (const auto& row : rows)
-    std::ranges::copy(row | std::views::drop(from), std::back_inserter(body));
+    std::ranges::copy(std::span(row).subspan(std::min(from, row.size())), std::back_inserter(body));
   if (body.empty()) return false;
   const auto range = std::ranges::minmax(body);
   const bool is_far = std::ranges::all_of(std::span(top).subspan(from), [&](double value) {
