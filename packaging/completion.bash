@@ -3,7 +3,7 @@
 
 _flowrun() {
   local current=$2 previous=$3 command=() words=
-  local commands="check devices help new plugin report schema submit"
+  local commands="check devices explain help new plugin report schema submit"
   [[ $COMP_CWORD -gt 1 && " $commands " == *" ${COMP_WORDS[1]} "* ]] && command=("${COMP_WORDS[1]}")
 
   COMPREPLY=()
@@ -16,7 +16,7 @@ _flowrun() {
     *)
       if [[ $current == -* ]]; then
         words=$(flowrun "${command[@]}" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+')
-      elif [[ ${command[0]} =~ ^(check|submit|)$ ]]; then
+      elif [[ ${command[0]} =~ ^(check|explain|submit|)$ ]]; then
         ((COMP_CWORD > 1)) || words=$commands
         compopt -o filenames -o plusdirs
         mapfile -t COMPREPLY < <(compgen -f -- "$current" | grep -E '\.ya?ml$')

@@ -66,9 +66,14 @@ Plugin* Registry::find(std::string_view name) {
   return nullptr;
 }
 
-std::vector<Plugin*> Registry::all() {
+std::vector<Plugin*> Registry::all() { return load_all(true); }
+
+std::vector<Plugin*> Registry::third_parties() { return load_all(false); }
+
+std::vector<Plugin*> Registry::load_all(bool shipped_too) {
   std::vector<Plugin*> plugins;
   for (Candidate& candidate : candidates_) {
+    if (candidate.shipped && !shipped_too) continue;
     load(candidate);
     if (candidate.plugin != nullptr) plugins.push_back(candidate.plugin);
   }

@@ -20,6 +20,9 @@ class Registry {
   /// Every backend, in order of search. Loads them all.
   std::vector<Plugin*> all();
 
+  /// The same without the installation's own, none of which it loads.
+  std::vector<Plugin*> third_parties();
+
   /// Why libflowrun-NAME.so did not load, or nothing.
   [[nodiscard]] std::string load_failure(std::string_view name) const;
 
@@ -36,6 +39,7 @@ class Registry {
   };
 
   void load(Candidate& candidate);
+  std::vector<Plugin*> load_all(bool shipped_too);
 
   std::vector<Candidate> candidates_;
   std::deque<Plugin> plugins_;

@@ -32,7 +32,9 @@ struct JobFile {
 
 enum class Action {
   run,
-  check,    ///< plans and compiles, and writes nothing
+  check,           ///< plans and compiles, and writes nothing
+  explain,         ///< only plans, and tells how in the report's `explanation`
+  explain_source,  ///< the same, with the code that backends generate
   inspect,  ///< only finds the files that a run would read, and whether --resume would skip it
 };
 

@@ -94,6 +94,10 @@ class JobRun {
       if (resume(blueprint)) return;
       if (request_.action == Action::check) check(blueprint);
       if (request_.action == Action::run) run(blueprint);
+      if (request_.action == Action::explain || request_.action == Action::explain_source) {
+        state_.session.explain(blueprint.graph, run_options(),
+                               request_.action == Action::explain_source, monitor_, report_);
+      }
     });
     // An input may have changed between its opening and its first stamp.
     if (report_.status == Status::invalid) state_.shared_inputs.forget();

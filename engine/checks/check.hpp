@@ -60,4 +60,12 @@ void require_comparable(const Ordering& ordering);
 /// One delivery of the sorted array, and then one of the source where there is one.
 std::unique_ptr<Check> in_order(Ordering ordering);
 
+struct NonFinite {
+  std::int64_t nan = 0;
+  std::int64_t infinite = 0;
+};
+
+/// Of a float array's elements from `begin` up to `end`.
+NonFinite count_non_finite(const HostArray& array, std::int64_t begin, std::int64_t end);
+
 }  // namespace flowrun::checks

@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <atomic>
+#include <cmath>
 #include <cstring>
 #include <mutex>
 
@@ -63,7 +66,32 @@ class Everywhere final : public Check, Sink {
   bool ended_ = false;
 };
 
+/// Most arrays have none, so a first look only asks whether there are any.
+template <class Real>
+NonFinite non_finite_among(std::span<const Real> values) {
+  int has_any = 0;
+  for (const Real value : values)
+    has_any |= value - value != 0 ? 1 : 0;  // NOLINT(misc-redundant-expression)
+  if (has_any == 0) return {};
+  return {std::ranges::count_if(values, [](Real value) { return std::isnan(value); }),
+          std::ranges::count_if(values, [](Real value) { return std::isinf(value); })};
+}
+
 }  // namespace
+
+NonFinite count_non_finite(const HostArray& array, std::int64_t begin, std::int64_t end) {
+  std::atomic<std::int64_t> nan = 0;
+  std::atomic<std::int64_t> infinite = 0;
+  in_parallel(end - begin, [&](std::int64_t from, std::int64_t to) {
+    const NonFinite found =
+        array.dtype() == DType::float32
+            ? non_finite_among(array.elements<const float>().subspan(begin + from, to - from))
+            : non_finite_among(array.elements<const double>().subspan(begin + from, to - from));
+    nan += found.nan;
+    infinite += found.infinite;
+  });
+  return {nan, infinite};
+}
 
 std::unique_ptr<Check> everywhere(Condition condition) {
   return std::make_unique<Everywhere>(std::move(condition));

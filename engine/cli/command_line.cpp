@@ -128,6 +128,15 @@ class CommandLine {
                          }))
         ->required();
 
+    CLI::App& explain = add_command(app_, "explain", "Show how jobs become launches", [this] {
+      request_.settings.action =
+          shows_source_ ? batch::Action::explain_source : batch::Action::explain;
+      request_.settings.resume = false;
+      return run_command(request_);
+    });
+    add_jobs(explain)->required();
+    explain.add_flag("--source", shows_source_, "Also show the code that each backend generates");
+
     CLI::App& submit = add_command(app_, "submit", "Run jobs as a Slurm job array",
                                    [this] { return submit_command(request_, submission_); });
     add_jobs(submit)->required();
@@ -239,6 +248,7 @@ class CommandLine {
   std::string name_;
   std::string path_;
   bool bandwidth_ = false;
+  bool shows_source_ = false;
   bool quiet_ = false;
   bool verbose_ = false;
 };

@@ -64,6 +64,7 @@ std::string metrics_line(const report::Report& report) {
   for (const report::Metric& metric : report.metrics) {
     line += fmt::format("  {} = {}", metric.name, report::rounded_text(metric.value));
   }
+  for (const std::string& note : report::non_finite_notes(report)) line += "  " + note;
   return line;
 }
 
@@ -156,6 +157,8 @@ void Console::finished(const batch::Task& task, const report::Report& report) {
   }
   if (json_) {
     print(to_json(report) + '\n');
+  } else if (!report.explanation.empty()) {
+    print(title_of(report) + '\n' + report.explanation);
   } else if (is_shown(Level::note) && !(is_check() && report.resumed && !report.point.empty())) {
     show_outcome(task, report, job);
   }

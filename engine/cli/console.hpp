@@ -73,7 +73,7 @@ class Console : public batch::Listener {
     std::vector<std::string> failures;
   };
 
-  [[nodiscard]] bool is_check() const { return batch_.settings.action == batch::Action::check; }
+  [[nodiscard]] bool is_check() const { return batch_.settings.action != batch::Action::run; }
   void show_outcome(const batch::Task& task, const report::Report& report, JobCounts& job) const;
   [[nodiscard]] std::string heading(const batch::Task& task, const report::Report& report) const;
   [[nodiscard]] std::string closing_line(const batch::Entry& entry, const JobCounts& job) const;

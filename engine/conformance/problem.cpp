@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "ir/descriptor.hpp"
+#include "ir/primitives.hpp"
 
 namespace flowrun::conformance {
 namespace {
@@ -184,7 +184,7 @@ std::vector<flowrun_binding> Launcher::bind(const std::vector<void*>& buffers,
     flowrun_binding binding{nullptr, argument.offset};
     if (argument.array != ir::none) binding = {buffers[argument.array], argument.offset + margin_};
     if (argument.shift) {
-      binding.offset += static_cast<std::int64_t>(std::get<Integer>((*argument.shift)(counters)));
+      binding.offset += static_cast<std::int64_t>(ir::whole_of(argument.shift.at(counters)));
     }
     bindings.push_back(binding);
   }

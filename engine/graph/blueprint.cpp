@@ -8,6 +8,7 @@
 #include "graph/outputs.hpp"
 #include "graph/stages.hpp"
 #include "graph/validations.hpp"
+#include "ir/guards.hpp"
 
 namespace flowrun::graph {
 namespace {
@@ -77,6 +78,7 @@ Blueprint build(const job::Job& job, const job::Params& params, const Options& o
   Blueprint& blueprint = draft.blueprint;
   std::ranges::move(draft.numbering.check(blueprint.graph, draft.known.filtered_without_axes),
                     std::back_inserter(blueprint.warnings));
+  ir::resolve_guards(blueprint.graph);
   blueprint.purposes = std::make_shared<const Purposes>(std::move(draft.purposes));
   return std::move(blueprint);
 } catch (const Error& error) {

@@ -67,35 +67,28 @@ std::vector<ir::Varying> varyings_of(const ops::Value& value, std::string_view w
   const auto* list = value.as<ops::List>();
   std::vector<ir::Varying> numbers;
   for (const ops::Value& item : list != nullptr ? list->items : std::vector{value}) {
-    numbers.push_back(ops::to_varying(item, what, context).compute);
+    numbers.push_back(ops::to_varying(item, what, context));
   }
   return numbers;
 }
 
 /// `local_size` is evaluated as one more counter, whose value comes with the choice of the group.
-std::function<std::int64_t(std::int64_t)> local_elements(const job::Argument& argument,
-                                                         const Frame& frame) {
+ir::Varying local_elements(const job::Argument& argument, const Frame& frame) {
   constexpr std::int64_t largest_group = 1 << 20;
-  const ops::Counter group{frame.graph().counter_count, largest_group + 1};
+  const ir::Counter group{frame.graph().counter_count, largest_group + 1};
   Scope scope(&frame.scope);
-  scope.define({std::string(local_size_name)}, "the group's size", ops::counter_value(group));
-  const ops::VaryingNumber elements =
-      frame.within(scope, frame.block).read(argument.formula, "'local'", ops::to_varying);
-  const Location& where = argument.formula.where;
-  if (std::ranges::count(elements.counters, group) != std::ssize(elements.counters)) {
-    throw invalid("'local' cannot depend on the index of a loop or an 'each'").at(where);
-  }
-  const auto for_group = [compute = elements.compute, group, where](std::int64_t local_size) {
-    std::vector<std::int64_t> counters(group.id + 1, local_size);
-    const Number count = (*compute)(counters);
-    const double real = to_double(count);
-    if (real >= 1 && real <= max_elements && real == std::floor(real)) {
-      return static_cast<std::int64_t>(real);
+  scope.define({std::string(local_size_name)}, "the group's size", {ir::Varying(group)});
+  const auto convert = [&](const ops::Value& value, ops::Context& context) {
+    const ir::Varying count = ops::to_varying(value, "'local'", context);
+    if (std::ranges::count(count.counters(), group) != std::ssize(count.counters())) {
+      throw invalid("'local' cannot depend on the index of a loop or an 'each'");
     }
-    throw invalid("'local' is a positive number of elements, not {}", to_text(count)).at(where);
+    const ir::Varying whole = ir::converted(count, ir::NumberKind::integer);
+    return ir::required(
+        whole, ir::within(count, 1, max_elements) & ir::compute(FLOWRUN_OP_EQ, whole, count),
+        "'local' is a positive number of elements, not {}", {count});
   };
-  if (elements.counters.empty()) for_group(1);
-  return for_group;
+  return frame.within(scope, frame.block).read(argument.formula, convert);
 }
 
 /// Also returns the value that the kernel's equivalent sees under the argument's name.
@@ -105,13 +98,13 @@ std::optional<ops::Value> read_argument(const job::Argument& given, const Frame&
   const std::string what = fmt::format("the argument '{}'", given.name.text);
   if (given.kind == Kind::local) {
     argument.kind = ArgumentKind::local;
-    argument.local_elements = local_elements(given, frame);
+    argument.local = local_elements(given, frame);
     return std::nullopt;
   }
   if (given.kind == Kind::out) {
     argument.kind = ArgumentKind::out;
     argument.type = {frame.dtype(given.dtype), frame.read(given.formula, "'shape'", ops::to_shape)};
-    if (given.fill) argument.fill = frame.read(*given.fill, "'fill'", ops::to_varying).compute;
+    if (given.fill) argument.fill = frame.read(*given.fill, "'fill'", ops::to_varying);
     return std::nullopt;
   }
   return frame.read(given.formula, [&](const ops::Value& value, ops::Context& context) {

@@ -7,21 +7,11 @@
 namespace flowrun::graph {
 namespace {
 
-ops::NumberKind number_kind(DType dtype) {
-  if (is_float(dtype)) return ops::NumberKind::real;
-  return is_integer(dtype) ? ops::NumberKind::integer : ops::NumberKind::boolean;
-}
-
-ops::NumberKind weak_kind(const ops::Value& value) {
-  const auto* number = value.as<Number>();
-  return number != nullptr ? ops::kind_of(*number) : value.as<ops::VaryingNumber>()->kind;
-}
-
 /// A state keeps its type. Only a plain number bends to it, or it to a scalar where it began as a
 /// plain number, and never from float to integer.
 ir::ArrayId next_state(const ops::Value& value, const std::string& name, const ArrayType& type,
                        bool began_weak, ops::Context& context) {
-  if (ops::is_weak(value) && weak_kind(value) <= number_kind(type.dtype)) {
+  if (ops::is_weak(value) && ops::weak_kind(value) <= ops::kind_of(type.dtype)) {
     return ops::fit_array(value, type, context);
   }
   const ir::ArrayId array = ops::to_array(value, context);
@@ -33,7 +23,7 @@ ir::ArrayId next_state(const ops::Value& value, const std::string& name, const A
         "from an array of the final one",
         name, to_text(type), to_text(next));
   }
-  if (began_weak && number_kind(next.dtype) <= number_kind(type.dtype)) {
+  if (began_weak && ops::kind_of(next.dtype) <= ops::kind_of(type.dtype)) {
     return ops::cast_array({ops::Array{array}}, type.dtype, context);
   }
   throw invalid(
@@ -56,9 +46,10 @@ ir::ArrayId stop_condition(const ops::Value& value, ops::Context& context) {
 Lowered lower_loop(const job::Loop& loop, const job::Text& counter, const Frame& frame) {
   ir::Graph& graph = frame.graph();
   ir::Loop node{.passes = frame.read(loop.repeat, "'repeat'", ops::to_count),
-                .counter = graph.counter_count++};
+                .counter = graph.counter_count++,
+                .may_exhaust = loop.may_exhaust};
   Scope scope(&frame.scope);
-  scope.define(counter, "the counter", ops::counter_value({node.counter, node.passes}));
+  scope.define(counter, "the counter", {ir::Varying(ir::Counter{node.counter, node.passes})});
 
   std::vector<bool> began_weak;
   for (const job::Named& state : loop.states) {

@@ -1,6 +1,9 @@
 #include "graph/receivers.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
+#include <mutex>
 
 #include "core/text.hpp"
 #include "graph/purposes.hpp"
@@ -17,6 +20,54 @@ class MetricSink final : public Sink {
 
  private:
   std::optional<Number> value_;
+};
+
+/// Counts the NaNs and infinities on their way to an output, by the item whose file they go to.
+class NonFiniteCounter final : public Sink {
+ public:
+  NonFiniteCounter(Sink& writer, bool is_per_item) : writer_(writer), is_per_item_(is_per_item) {}
+
+  void take(std::int64_t first_row, std::span<const HostArray> rows) override {
+    for (const HostArray& array : is_first_pass_ ? rows : rows.first(0)) {
+      // An array without axes comes again with every slab.
+      if (array.shape().empty() && first_row != 0) continue;
+      if (is_float(array.dtype())) count(first_row, array);
+    }
+    writer_.take(first_row, rows);
+  }
+  [[nodiscard]] bool takes_any_order() const override { return writer_.takes_any_order(); }
+  bool end_pass() override {
+    is_first_pass_ = false;
+    return writer_.end_pass();
+  }
+
+  void add_to(report::File& file, std::int64_t item) const {
+    const auto found = counts_.find(item);
+    if (found == counts_.end()) return;
+    file.nan += found->second.nan;
+    file.infinite += found->second.infinite;
+  }
+
+ private:
+  void count(std::int64_t first_row, const HostArray& array) {
+    const std::int64_t items = is_per_item_ ? whole_slab(array.shape()).count : 1;
+    for (std::int64_t item = 0; item < items; ++item) {
+      const std::int64_t size = array.type().count() / items;
+      const checks::NonFinite found =
+          checks::count_non_finite(array, item * size, (item + 1) * size);
+      if (found.nan == 0 && found.infinite == 0) continue;
+      const std::lock_guard lock(mutex_);
+      checks::NonFinite& total = counts_[is_per_item_ ? first_row + item : 0];
+      total.nan += found.nan;
+      total.infinite += found.infinite;
+    }
+  }
+
+  Sink& writer_;
+  bool is_per_item_;
+  bool is_first_pass_ = true;
+  std::mutex mutex_;
+  std::map<std::int64_t, checks::NonFinite> counts_;
 };
 
 namespace {
@@ -109,6 +160,7 @@ struct Receivers::State {
   std::vector<Judges> judges;
   std::vector<MetricSink> metrics;
   std::vector<std::unique_ptr<formats::OutputWriter>> writers;
+  std::map<std::size_t, NonFiniteCounter> counters;  ///< by delivery
 
   void close_outputs(report::Report& report) const;
   void judge(report::Report& report) const;
@@ -132,7 +184,10 @@ Receivers::Receivers(const Blueprint& blueprint, const std::filesystem::path& st
   for (const OutputPurpose& output : purposes.outputs) {
     auto& writer = *state_->writers.emplace_back(formats::open_output(output.spec, staging));
     for (std::size_t i = 0; i < output.delivery_count; ++i) {
-      all[output.first_delivery + i] = &writer.sink(i);
+      const std::size_t delivery = output.first_delivery + i;
+      const bool is_per_item = output.spec.item_paths.has_value();
+      all[delivery] =
+          &state_->counters.try_emplace(delivery, writer.sink(i), is_per_item).first->second;
     }
   }
 }
@@ -144,7 +199,14 @@ std::span<Sink* const> Receivers::sinks() const { return state_->sinks; }
 void Receivers::finish(report::Report& report) {
   for (std::size_t i = 0; i < state_->metrics.size(); ++i) {
     const auto& value = state_->metrics[i].value();
-    if (value) report.metrics.push_back({state_->purposes.metrics[i].name, *value});
+    if (!value) continue;
+    const std::string& name = state_->purposes.metrics[i].name;
+    report.metrics.push_back({name, *value});
+    if (!std::isfinite(to_double(*value))) {
+      report.warnings.push_back(fmt::format(
+          "the metric '{}' is {}; look for a division by zero, the log of 0, or NaN in the inputs",
+          name, std::isnan(to_double(*value)) ? "NaN" : "infinite"));
+    }
   }
   state_->judge(report);
   state_->close_outputs(report);
@@ -175,8 +237,16 @@ void Receivers::State::judge(report::Report& report) const {
 void Receivers::State::close_outputs(report::Report& report) const {
   for (std::size_t i = 0; i < writers.size(); ++i) {
     try {
+      const OutputPurpose& output = purposes.outputs[i];
+      std::unordered_map<std::string, std::int64_t> items;
+      for (std::string& path : formats::paths_of(output.spec))
+        items.emplace(std::move(path), std::ssize(items));
       for (formats::WrittenFile& file : writers[i]->close()) {
+        const std::int64_t item = items[file.path];
         report.outputs.push_back({std::move(file.path), std::move(file.checksum)});
+        for (std::size_t part = 0; part < output.delivery_count; ++part) {
+          counters.at(output.first_delivery + part).add_to(report.outputs.back(), item);
+        }
       }
     } catch (const Error& error) {
       fail(report, error.at(purposes.outputs[i].where));

@@ -54,7 +54,8 @@ Lowered lower_each(const job::Stage& stage, const Frame& frame) {
     add_item(entry, frame, each);
     scope.define(entry.name, "an item", {ops::Array{each.items.back().current}});
   }
-  scope.define(stage.item_counter, "the counter", ops::counter_value({each.counter, each.count}));
+  scope.define(stage.item_counter, "the counter",
+               {ir::Varying(ir::Counter{each.counter, each.count})});
   const Lowered item = lower_body(stage, frame.within(scope, each.body));
   each.yields = item.arrays;
 

@@ -1,1 +1,1 @@
-flowrun_layer(ir USES flowrun_core)
+flowrun_layer(ir USES flowrun_core PRIVATELY flowrun_sdk)

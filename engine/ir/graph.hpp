@@ -28,7 +28,7 @@ struct Read {
 /// A user's kernel. Its results are the `out` and `inout` arguments, in order.
 struct Kernel {
   std::shared_ptr<const KernelCall> call;
-  /// Takes the node's place on a backend without the language, and makes the very same arrays.
+  /// Makes it a composite: this block makes the very same arrays, where the kernel cannot run.
   std::optional<Block> equivalent;
 };
 
@@ -43,7 +43,8 @@ struct Loop {
   std::uint32_t counter = 0;
   std::vector<State> states;
   Block body;
-  ArrayId until = none;  ///< one bool
+  ArrayId until = none;      ///< one bool
+  bool may_exhaust = false;  ///< otherwise it is a trap if `until` never holds
 };
 
 /// Its results are the yields, stacked along a new first axis.
@@ -63,6 +64,16 @@ struct Node {
   std::variant<Primitive, Literal, Read, Kernel, Loop, Each> operation;
   std::vector<ArrayId> results;
   StageId stage = none;
+  /// Its first result as lowered. It names the node in refusals, whatever rewrites make of it.
+  ArrayId origin = none;
+
+  /// The primitive of that kind, or null.
+  template <class Kind>
+  [[nodiscard]] const Kind* as() const {
+    return std::get_if<Kind>(std::get_if<Primitive>(&operation));
+  }
+  [[nodiscard]] const Primitive* primitive() const { return std::get_if<Primitive>(&operation); }
+  [[nodiscard]] Primitive* primitive() { return std::get_if<Primitive>(&operation); }
 };
 
 enum class Role {
@@ -94,6 +105,7 @@ struct TrapSite {
   StageId stage = none;
   std::string cause;
   std::string remedy;
+  Varying number;  ///< optional: the one that fails there, and tells cause and remedy itself
 };
 
 /// Arrays that go to one Sink. Those that have axes agree in the length of the first.
@@ -121,7 +133,37 @@ std::vector<ArrayId> operands_of(const Node& node);
 Block* body_of(Node& node);
 const Block* body_of(const Node& node);
 
+/// The most passes of a loop, or the items of an `each`.
+std::int64_t turns_of(const Node& node);
+
 /// The arrays that a loop or an `each` takes from its body after each turn.
 std::vector<ArrayId> exits_of(const Node& node);
+
+/// Calls `visit` with each node, and then with those of its body.
+template <class Nodes, class Visit>
+void for_each_node(Nodes& block, const Visit& visit) {
+  for (auto& node : block) {
+    visit(node);
+    if (auto* body = body_of(node)) for_each_node(*body, visit);
+  }
+}
+
+/// Whether the node, or one in its body, may stop the run for the values that it meets.
+bool can_trap(const Node& node);
+
+/// The block that makes a composite's results from simpler primitives, or nothing for other nodes.
+std::optional<Block> decomposition_of(const Node& node, Graph& graph);
+
+// The rules of ir/rules.hpp for cutting, for a node of any kind.
+Domain domain_of(const Node& node, Types arrays);
+std::vector<ArrayType> result_types(const Node& node, Types arrays);
+std::vector<OperandView> cut(Node& node, const Slab& slab, Types arrays);
+
+/// Throws std::logic_error unless each array is made once, before it is read and where its readers
+/// can see it, and every node keeps its own rules.
+void verify(const Graph& graph);
+
+/// The nodes with their programs, and then the deliveries.
+std::string to_text(const Graph& graph);
 
 }  // namespace flowrun::ir

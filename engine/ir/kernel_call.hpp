@@ -27,8 +27,14 @@ struct KernelArgument {
   ArrayId array = none;  ///< array, inout
   ArrayType type;        ///< array, out, inout
   Varying fill;          ///< out; optional
-  /// local: the elements, given the number of work-items in the chosen group.
-  std::function<std::int64_t(std::int64_t local_size)> local_elements;
+  Varying local;  ///< local: the elements; its one counter is the number of work-items in a group
+
+  [[nodiscard]] std::int64_t local_elements(std::int64_t local_size) const try {
+    const std::size_t counters = local.counters().empty() ? 0 : local.counters()[0].id + 1;
+    return static_cast<std::int64_t>(whole_of(local.at(std::vector(counters, local_size))));
+  } catch (const Error& error) {
+    throw Error(Status::invalid, error.what()).at(where);
+  }
 };
 
 enum class RangePolicy { automatic, exact, pad, divisor, tune };

@@ -1,109 +1,71 @@
 // The built-in primitives, as <flowrun/plugin.h> defines them but over the arrays of a graph.
-//
-// A primitive's results are dense, and may have any shape with the right number of elements. One
-// whose results are all empty is never launched; no other may have an empty index space.
 #pragma once
 
-#include <optional>
 #include <variant>
 
-#include "ir/program.hpp"
+#include "ir/primitives/map.hpp"
+#include "ir/primitives/matmul.hpp"
+#include "ir/primitives/reduce.hpp"
+#include "ir/primitives/scan.hpp"
+#include "ir/primitives/scatter.hpp"
+#include "ir/primitives/sort.hpp"
+#include "ir/primitives/stencil.hpp"
 
 namespace flowrun::ir {
 
-/// A result per store.
-struct Map {
-  Program program;
-  std::vector<ValueId> stores;
-};
+template <HasRules... Kinds>
+using OneOf = std::variant<Kinds...>;
 
-struct Accumulator {
-  flowrun_combine combine = FLOWRUN_SUM;
-  ValueId value = none;
-  ValueId mask = none;
-  bool wants_second = false;
-};
+using Primitive = OneOf<Map, Reduce, Scan, Scatter, Stencil, Sort, Matmul>;
 
-/// A result per accumulator, each followed by its second one where that is wanted.
-struct Reduce {
-  Program program;
-  std::uint32_t reduced_axes = 0;  ///< a bit per axis; with none, each element is reduced alone
-  std::vector<Accumulator> accumulators;
-};
-
-struct Scan {
-  Program program;
-  std::size_t axis = 0;
-  flowrun_combine combine = FLOWRUN_SUM;
-  ValueId value = none;
-  SiteId site = none;  ///< makes it checked
-};
-
-struct Scatter {
-  Program program;
-  flowrun_combine combine = FLOWRUN_SUM;
-  std::int64_t length = 0;
-  ValueId key = none;
-  ValueId value = none;  ///< none counts
-};
-
-/// The default leaves its axis alone.
-struct Window {
-  std::int64_t taps = 1;
-  std::int64_t first = 0;
-  flowrun_border border = FLOWRUN_BORDER_REFLECT;
-  std::vector<double> weights;
-};
-
-/// In a graph, both programs have the same extents; only a chunk's differ.
-struct Stencil {
-  flowrun_filter filter = FLOWRUN_FILTER_SEPARABLE;
-  Program source;
-  ValueId source_value = none;
-  Program result;
-  ValueId store = none;
-  std::vector<Window> windows;
-  std::vector<double> box;
-  ArrayId box_array = none;
-  flowrun_scalar outside = 0;
-  std::int64_t order = 0;
-};
-
-struct Sort {
-  ArrayId input = none;
-  Shape shape;  ///< how to see the input and the result
-  std::size_t axis = 0;
-  bool positions = false;
-};
-
-struct Matmul {
-  ArrayId left = none;
-  ArrayId right = none;
-  std::int64_t batch = 1;
-  std::int64_t rows = 0;
-  std::int64_t depth = 0;
-  std::int64_t columns = 0;
-  bool left_is_shared = false;  ///< one matrix serves the whole batch
-  bool right_is_shared = false;
-};
-
-using Primitive = std::variant<Map, Reduce, Scan, Scatter, Stencil, Sort, Matmul>;
-
-/// The dtype of each result, in order.
-std::vector<DType> result_dtypes(const Reduce& reduce);
-
-/// One of a primitive's programs, with every place where the primitive names a value of it.
-struct ProgramUse {
-  Program* program;
-  std::vector<ValueId*> values;
-};
+// The rules of ir/rules.hpp that many callers need, for a primitive of any kind.
+const char* name_of(const Primitive& primitive);
 std::vector<ProgramUse> programs_of(Primitive& primitive);
 std::vector<const Program*> programs_of(const Primitive& primitive);
-
-/// The arrays that it reads whole and dense, rather than through a program.
+std::vector<ArrayId*> dense_operands(Primitive& primitive);
 std::vector<ArrayId> dense_operands(const Primitive& primitive);
+std::vector<ArrayType> result_types(const Primitive& primitive, Types arrays);
+double work_of(const Primitive& primitive);
 
-/// "map", "reduce" and so on.
-const char* name_of(const Primitive& primitive);
+/// Every place where it names an array that it reads.
+std::vector<ArrayId*> operand_places(Primitive& primitive);
+
+bool can_trap(const Primitive& primitive);
+
+/// Throws std::logic_error where the primitive breaks a rule of the ABI.
+void verify(const Primitive& primitive, std::span<const ArrayId> results, Types arrays);
+
+/// A primitive in the ABI's form, with its axes merged where that changes nothing.
+class Descriptor : public Encoder {
+ public:
+  /// Verifies the primitive, so that backends can rely on the ABI's rules.
+  Descriptor(Primitive primitive, std::span<const ArrayId> results, Types arrays);
+
+  /// One per slot.
+  [[nodiscard]] const std::vector<Argument>& arguments() const { return arguments_; }
+  /// What a launch would bind if every array began at the start of its buffer.
+  [[nodiscard]] std::vector<flowrun_binding> nominal_bindings() const;
+
+  /// The primitive for launches whose offsets are as well aligned as these bindings'. Valid until
+  /// the next call.
+  const flowrun_primitive& aligned_like(std::span<const flowrun_binding> bindings);
+
+  /// Equal for descriptors that differ only in what a launch binds.
+  [[nodiscard]] const std::string& identity() const { return identity_; }
+
+  [[nodiscard]] std::vector<flowrun_scalar> params(Counters counters) const;
+
+  /// The site of the instruction that a trap names, or none.
+  [[nodiscard]] SiteId site_of(std::uint32_t instruction) const {
+    return instruction < sites_.size() ? sites_[instruction] : none;
+  }
+
+ private:
+  std::vector<SiteId> sites_;
+  flowrun_primitive encoded_{};
+};
+
+/// The alignment that a descriptor promises for a bound offset. Few values, so few compilations.
+std::uint32_t alignment_of(std::int64_t offset);
 
 }  // namespace flowrun::ir

@@ -31,6 +31,7 @@ struct Named {
 };
 
 inline constexpr std::array<std::string_view, 2> overflow_names{"error", "wrap"};
+inline constexpr std::array<std::string_view, 2> exhausted_names{"error", "ok"};
 
 /// The keys that a stage takes from the loop around it, or from the job, unless it has its own.
 struct Settings {
@@ -125,6 +126,7 @@ struct Loop {
   std::vector<Stage> stages;
   std::vector<Named> updates;  ///< each names a state
   std::optional<Formula> until;
+  bool may_exhaust = false;  ///< `exhausted: ok`
 };
 
 struct Stage {

@@ -55,6 +55,7 @@ Keys loop_keys() {
              {"stages", "stages", "The stages of one pass"},
              {"update", "expressions", "The states' next values, all set at once", needed},
              {"until", "expression", "Ends the loop after a pass in which it is true"},
+             {"exhausted", "exhausted", "Whether it is an error that `until` never holds, or ok"},
          } +
          any_stage_keys();
 }

@@ -124,6 +124,9 @@ Loop read_loop(const Fields& fields, const Range& range) {
             .states = fields.named("state"),
             .stages = read_stages(fields, range),
             .until = fields.formula("until")};
+  if (const auto outcome = fields.choice("exhausted", exhausted_names)) {
+    loop.may_exhaust = exhausted_names.at(*outcome) == "ok";
+  }
   std::vector<std::string> states;
   for (const Named& state : loop.states) states.push_back(state.name.text);
   loop.updates = read_subset(fields, "update", "the loop's states", states);

@@ -58,6 +58,7 @@ Json definitions() {
   all["expressions"] = mapping_of(expression);
   all["dtype"] = {{"type", "string"}, {"examples", dtypes}};
   all["overflow"] = {{"enum", overflow_names}};
+  all["exhausted"] = {{"enum", exhausted_names}};
   all["policy"] = {{"enum", policy_names}};
   all["backends"] = any_of({of_types({"string"}), list_of(of_types({"string"}))});
   all["params"] = mapping_of(expression);

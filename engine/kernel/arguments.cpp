@@ -209,7 +209,7 @@ std::vector<flowrun_span> Argument::spans() const {
 HostArray Argument::numbers_at(ir::Counters counters) const {
   HostArray elements(array_type());
   for (std::int64_t at = 0; at < std::ssize(stated.numbers); ++at) {
-    elements.set(at, checked((*stated.numbers[at])(counters), *this));
+    elements.set(at, checked(stated.numbers[at].at(counters), *this));
   }
   return elements;
 }
@@ -226,7 +226,7 @@ std::vector<std::byte> Argument::value_from(const HostArray& elements) const {
 }
 
 flowrun_scalar Argument::fill_at(ir::Counters counters) const {
-  return cast_to(checked((*stated.fill)(counters), *this), stated.type.dtype);
+  return cast_to(checked(stated.fill.at(counters), *this), stated.type.dtype);
 }
 
 std::int64_t Argument::local_bytes(std::int64_t group_size) const {

@@ -144,7 +144,7 @@ flowrun_range Launcher::range_of(const Launch& launch, ir::Counters counters) co
   std::ranges::copy(launch.launched, range.launched);
   std::ranges::copy(launch.local, range.local);
   std::ranges::transform(range_.offset, range.offset, [&](const ir::Varying& offset) {
-    return offset_from((*offset)(counters));
+    return offset_from(offset.at(counters));
   });
   return range;
 }

@@ -5,7 +5,6 @@
 #include "core/text.hpp"
 #include "ops/function.hpp"
 #include "ops/lowering/promotion.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {

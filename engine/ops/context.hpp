@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/interval.hpp"
 #include "ir/graph.hpp"
@@ -19,6 +20,7 @@ struct KnownArrays {
   std::unordered_map<ir::ArrayId, HostArray> values;
   std::unordered_map<ir::ArrayId, ir::Node> recipes;  ///< worked out only when asked for
   std::unordered_map<ir::ArrayId, Interval> ranges;
+  std::unordered_set<ir::ArrayId> cast_from_integers;
   /// Filtered along the first of several axes only because the call has no `axes`.
   std::vector<ir::ArrayId> filtered_without_axes;
 

@@ -7,7 +7,6 @@
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/known.hpp"
 #include "ops/lowering/promotion.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {
@@ -188,8 +187,8 @@ Shape to_shape(const Value& value, std::string_view what, Context& context) {
   return shape;
 }
 
-VaryingNumber to_varying(const Value& value, std::string_view what, Context& context) {
-  return as_varying(value.is<VaryingNumber>() ? value : Value{to_number(value, what, context)});
+Varying to_varying(const Value& value, std::string_view what, Context& context) {
+  return as_varying(value.is<Varying>() ? value : Value{to_number(value, what, context)});
 }
 
 }  // namespace flowrun::ops

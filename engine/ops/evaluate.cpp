@@ -127,6 +127,20 @@ Value evaluate_chain(const Expression& chain, Context& context) {
   return all;
 }
 
+/// histogram(x)[0] is all the counts in NumPy, and would be the first count here.
+void refuse_choice_of_result(const Expression& indexed, const std::vector<Index>& indices,
+                             const Context& context) {
+  const Function* function = indexed.kind == Syntax::call ? find_function(indexed.text) : nullptr;
+  const auto* single = indices.size() == 1 ? std::get_if<Value>(indices.data()) : nullptr;
+  if (function == nullptr || function->only_result.empty() || single == nullptr) return;
+  if (is_weak(*single) || (single->is<Array>() && type_of(*single, context).shape.empty())) {
+    throw invalid(
+        "{0}() gives only the {1}, so an index on the call would not choose a result as in NumPy; "
+        "leave it out for all the {1}, or make the call a stage and index that for one of them",
+        indexed.text, function->only_result);
+  }
+}
+
 Value evaluate_subscript(const Expression& subscript, Context& context) {
   const Value indexed = evaluate(subscript.operands[0], context);
   std::vector<Index> indices;
@@ -142,6 +156,7 @@ Value evaluate_subscript(const Expression& subscript, Context& context) {
       indices.emplace_back(evaluate(index, context));
     }
   }
+  refuse_choice_of_result(subscript.operands[0], indices, context);
   return apply_indices(indexed, indices, context);
 }
 
@@ -152,7 +167,7 @@ bool is_builtin_name(std::string_view name) { return builtin_values().contains(n
 Value evaluate(const job::Expression& expression, Context& context) {
   switch (expression.kind) {
     case Syntax::none: return {};
-    case Syntax::number: return {expression.number};
+    case Syntax::number: return {Number{expression.number}};
     case Syntax::text: return {expression.text};
     case Syntax::name: return evaluate_name(expression.text, context);
     case Syntax::tuple:

@@ -53,6 +53,6 @@ std::vector<std::int64_t> to_integers(const Value& value, std::string_view what,
 Shape to_shape(const Value& value, std::string_view what, Context& context);
 
 /// A number that is known before each launch: what to_number takes, or one that depends on `index`.
-VaryingNumber to_varying(const Value& value, std::string_view what, Context& context);
+Varying to_varying(const Value& value, std::string_view what, Context& context);
 
 }  // namespace flowrun::ops

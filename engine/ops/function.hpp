@@ -56,6 +56,8 @@ struct Function {
   std::string signature;
   std::string help;
   std::function<Value(const Call&)> lower;
+  /// Where its namesake has several results and it gives only the first: what that one is.
+  std::string_view only_result = {};
 
   [[nodiscard]] std::string_view name() const {
     return std::string_view(signature).substr(0, signature.find('('));

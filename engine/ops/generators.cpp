@@ -9,7 +9,6 @@
 #include "core/text.hpp"
 #include "ops/function.hpp"
 #include "ops/functions/ranges.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {
@@ -36,7 +35,7 @@ Integer whole_setting(const Call& settings, std::string_view name) {
 Term random_key(const Call& settings, Body& body) {
   const Integer seed = whole_setting(settings, "seed");
   if (!fits(seed, DType::uint64)) throw invalid("'seed' must be from 0 to 2**64 - 1, not {}", seed);
-  return body.param(DType::uint64, as_varying(integer_value(seed)).compute);
+  return body.param(DType::uint64, seed);
 }
 
 double real_setting(const Call& settings, std::string_view name, DType dtype) {

@@ -3,12 +3,56 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "core/error.hpp"
+
 namespace flowrun::ops {
 
-Value counter_value(const Counter& counter) {
-  auto read = [id = counter.id](ir::Counters counters) { return Number{Integer{counters[id]}}; };
-  return {VaryingNumber{.compute = std::make_shared<ir::Varying::element_type>(read),
-                        .counters = {counter}}};
+Value weak_value(const Varying& number) {
+  return number.fixed() != nullptr ? Value{*number.fixed()} : Value{number};
+}
+
+Varying as_varying(const Value& weak) {
+  return weak.is<Number>() ? Varying(*weak.as<Number>()) : std::get<Varying>(weak.content);
+}
+
+NumberKind weak_kind(const Value& weak) {
+  return weak.is<Number>() ? kind_of(*weak.as<Number>()) : as_varying(weak).kind();
+}
+
+NumberKind kind_of(DType dtype) {
+  if (dtype == DType::boolean) return NumberKind::boolean;
+  return is_float(dtype) ? NumberKind::real : NumberKind::integer;
+}
+
+bool all_weak(std::span<const Value> values) { return std::ranges::all_of(values, is_weak); }
+
+void require_64_bits(const Number& number) {
+  const auto* whole = std::get_if<Integer>(&number);
+  if (whole != nullptr && !fits(number, DType::int64) && !fits(number, DType::uint64)) {
+    throw invalid("the integer {} is beyond 64 bits; use a float, as in 2.0 ** 64",
+                  to_text(number));
+  }
+}
+
+Run steady_run(const Varying& start, const Varying& length, std::string_view what) {
+  const std::vector<Number> lengths = ir::sample_values(length);
+  if (lengths.empty()) throw invalid("the length of {} cannot be computed in any pass", what);
+  const Integer first = whole_of(lengths[0]);
+  const auto steady = [&](const Varying& now) {
+    return ir::required(
+        start, ir::compute(FLOWRUN_OP_EQ, now, first),
+        fmt::format("{} has {} elements in one pass and {{}} in another; shapes cannot change with "
+                    "a loop's index, so pad the array or make the passes divide it evenly",
+                    what, first),
+        {now});
+  };
+  for (const Number& other : lengths) {
+    if (whole_of(other) != first) steady(other);
+  }
+  if (first > max_elements) throw invalid("{} is too large: it has {} elements", what, first);
+  return {steady(length), static_cast<std::int64_t>(first)};
 }
 
 Value shape_value(const Shape& shape) {
@@ -17,7 +61,7 @@ Value shape_value(const Shape& shape) {
   return {std::move(tuple)};
 }
 
-bool is_weak(const Value& value) { return value.is<Number>() || value.is<VaryingNumber>(); }
+bool is_weak(const Value& value) { return value.is<Number>() || value.is<Varying>(); }
 
 std::size_t weight_of(const Value& value) {
   std::size_t weight = 1;
@@ -35,7 +79,7 @@ std::string describe(const Value& value) {
     const std::size_t count = list->items.size();
     return fmt::format("a list of {} item{}", count, count == 1 ? "" : "s");
   }
-  if (value.is<VaryingNumber>()) return "a number that changes with a loop's index";
+  if (value.is<Varying>()) return "a number that changes with a loop's index";
   return value.is<Array>() ? "an array" : "None";
 }
 

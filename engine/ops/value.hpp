@@ -9,26 +9,11 @@
 
 namespace flowrun::ops {
 
-/// In the order of Number's alternatives.
-enum class NumberKind { boolean, integer, real };
-
-inline NumberKind kind_of(const Number& number) { return static_cast<NumberKind>(number.index()); }
-
-/// The `index` of a loop or an `each`, which runs from 0 to count - 1.
-struct Counter {
-  std::uint32_t id = 0;  ///< ir::Loop::counter or ir::Each::counter
-  std::int64_t count = 0;
-
-  bool operator==(const Counter&) const = default;
-};
-
-/// A weak scalar that depends on `index`.
-struct VaryingNumber {
-  ir::Varying compute;
-  NumberKind kind = NumberKind::integer;  ///< of every result
-  std::vector<Counter> counters;          ///< those that it reads
-  int operations = 1;                     ///< that each result takes
-};
+using ir::is_true;
+using ir::kind_of;
+using ir::NumberKind;
+using ir::Varying;
+using ir::whole_of;
 
 struct None {};
 
@@ -43,9 +28,10 @@ struct List {
   bool is_tuple = false;  ///< `+` joins tuples, as in shape(x) + (3,)
 };
 
-/// A Number is a weak scalar: like Python's, it takes the dtype of the array that it meets.
+/// A Number is a weak scalar: like Python's, it takes the dtype of the array that it meets. So is a
+/// Varying, which here always depends on `index`.
 struct Value {
-  std::variant<None, Number, VaryingNumber, std::string, DType, List, Array> content;
+  std::variant<None, Number, Varying, std::string, DType, List, Array> content;
 
   /// Null where it holds something else.
   template <class Content>
@@ -60,14 +46,30 @@ struct Value {
 
 inline Value integer_value(Integer whole) { return {Number{whole}}; }
 
-/// What `index` stands for.
-Value counter_value(const Counter& counter);
+/// A Number where it is a constant.
+Value weak_value(const Varying& number);
+/// Of a weak scalar.
+Varying as_varying(const Value& weak);
+NumberKind weak_kind(const Value& weak);
+/// The kind of plain number that a dtype holds.
+NumberKind kind_of(DType dtype);
 
 /// A tuple of integers.
 Value shape_value(const Shape& shape);
 
-/// Whether it is a Number or a VaryingNumber.
+/// Whether it is a Number or a Varying.
 bool is_weak(const Value& value);
+bool all_weak(std::span<const Value> values);
+
+/// Throws for an integer that neither int64 nor uint64 holds.
+void require_64_bits(const Number& number);
+
+/// A length that may be written in terms of `index`, but must not change with it.
+struct Run {
+  Varying start;  ///< fails in a pass whose length differs
+  std::int64_t length = 0;
+};
+Run steady_run(const Varying& start, const Varying& length, std::string_view what);
 
 /// One for itself, and one for each item of its lists.
 std::size_t weight_of(const Value& value);

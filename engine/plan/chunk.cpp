@@ -2,12 +2,190 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 
-#include "plan/demand.hpp"
-#include "plan/gathers.hpp"
-#include "plan/halo.hpp"
+#include "core/interval.hpp"
+#include "ir/inlining.hpp"
 
 namespace flowrun::plan {
+
+/// The slab of a streamed array that one access needs.
+struct Demand {
+  ir::Access* access;
+  Shape extents;
+  std::int64_t motion = 0;   ///< how far the address moves from one index of the pass to the next
+  std::optional<Slab> slab;  ///< of the array's layout; nothing means all of it
+};
+
+namespace {
+
+std::optional<Slab> slab_along(const Demand& demand, const Shape& layout, std::size_t axis) {
+  const Shape parts = around_axis(layout, axis);
+  ir::Reach reach = ir::reach_of(*demand.access, demand.extents);
+  if (parts[0] == 1) {
+    reach = {reach.lowest / parts[2], reach.highest / parts[2]};
+  } else if (const auto coordinates = ir::coordinates_of(*demand.access, demand.extents, parts)) {
+    reach = ir::reach_of((*coordinates)[1], demand.extents);
+  } else {
+    return std::nullopt;
+  }
+  return Slab{axis, reach.lowest, reach.highest - reach.lowest + 1};
+}
+
+/// Along the outermost axis, or the one along which the demand moves, where the maker can be cut.
+std::optional<Slab> smallest_slab(const Demand& demand, const Shape& layout,
+                                  const ir::Domain& maker) {
+  const std::vector<std::size_t> axes = maker.result_axes();
+  const Strides strides = dense_strides(layout);
+  const std::int64_t motion = std::abs(demand.motion);
+  std::optional<Slab> smallest;
+  double least_share = 1;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    if (maker.axes[axes[axis]] != ir::Domain::Axis::kept) continue;
+    const bool is_outermost = around_axis(layout, axis)[0] == 1;
+    const bool moves = motion >= strides[axis] && motion < strides[axis] * layout[axis];
+    if (!is_outermost && !moves && smallest) continue;
+    const std::optional<Slab> slab = slab_along(demand, layout, axis);
+    if (!slab) continue;
+    const double share = static_cast<double>(slab->count) / static_cast<double>(layout[axis]);
+    if (share < least_share) {
+      least_share = share;
+      smallest = slab;
+    }
+  }
+  return smallest;
+}
+
+struct Cluster {
+  std::optional<Slab> slab;
+  std::vector<const Demand*> demands;
+};
+
+/// Demands that lie close share a slab. Distant ones, as in `x - x[0]`, each get their own.
+std::vector<Cluster> cluster_demands(std::vector<Demand>& demands) {
+  const bool needs_all =
+      std::ranges::any_of(demands, [](const Demand& each) { return !each.slab; });
+  std::ranges::sort(demands, {}, [](const Demand& each) {
+    const Slab slab = each.slab.value_or(Slab{});
+    return std::pair(slab.axis, slab.start);
+  });
+  std::vector<Cluster> clusters;
+  for (const Demand& demand : demands) {
+    const std::optional<Slab> slab = needs_all ? std::nullopt : demand.slab;
+    if (clusters.empty()) clusters.push_back({slab, {}});
+    if (std::optional<Slab>& shared = clusters.back().slab; shared && slab) {
+      if (shared->axis == slab->axis && slab->start <= shared->start + shared->count) {
+        shared->count = std::max(shared->count, slab->start + slab->count - shared->start);
+      } else {
+        clusters.push_back({slab, {}});
+      }
+    }
+    clusters.back().demands.push_back(&demand);
+  }
+  return clusters;
+}
+
+/// Makes the access address a dense copy of the slab in place of the whole array.
+void address_within(const Demand& demand, const Shape& layout, const Slab& slab) {
+  ir::Access& access = *demand.access;
+  const Shape parts = around_axis(layout, slab.axis);
+  if (parts[0] > 1) {
+    const ir::Access address =
+        ir::address_from(ir::coordinates_of(access, demand.extents, parts).value(),
+                         {slab.count * parts[2], parts[2], 1});
+    access.offset = address.offset;
+    access.strides = address.strides;
+  }
+  access.offset -= slab.start * parts[2];
+}
+
+Interval unwrapped_range(const ir::Program& program, const ir::Instruction& instruction,
+                         const std::vector<Interval>& ranges) {
+  if (!is_integer(instruction.dtype)) return interval_of(instruction.dtype);
+  if (instruction.opcode == FLOWRUN_OP_CONST) {
+    const auto value = std::get<Integer>(number_from(instruction.immediate, instruction.dtype));
+    return {value, value};
+  }
+  if (instruction.opcode == FLOWRUN_OP_INDEX && !program.accesses[instruction.immediate].shift) {
+    const ir::Reach reach = ir::reach_of(program.accesses[instruction.immediate], program.extents);
+    return {reach.lowest, reach.highest};
+  }
+  if (instruction.a == ir::none) return interval_of(instruction.dtype);
+  const Interval& a = ranges[instruction.a];
+  if (instruction.opcode == FLOWRUN_OP_CAST) return a;
+  return exact_interval(instruction.opcode, a,
+                        instruction.b == ir::none ? a : ranges[instruction.b]);
+}
+
+std::vector<Interval> value_ranges(const ir::Program& program) {
+  std::vector<Interval> ranges;
+  for (const ir::Instruction& instruction : program.instructions) {
+    const Interval range = unwrapped_range(program, instruction, ranges);
+    const Interval all = interval_of(instruction.dtype);
+    ranges.push_back(range.within(all) ? range : all);
+  }
+  return ranges;
+}
+
+/// Narrows a gather to the addresses that a slab of its program can reach, so that it can stream.
+void narrow_gathers(const ir::ProgramUse& use) {
+  const ir::Program& program = *use.program;
+  if (std::ranges::count(program.instructions, FLOWRUN_OP_GATHER, &ir::Instruction::opcode) == 0) {
+    return;
+  }
+  const std::vector<Interval> ranges = value_ranges(program);
+  ir::ProgramBuilder builder(program.extents);
+  ir::Copier copied(program, builder);
+  for (const ir::Instruction& instruction : program.instructions) {
+    if (instruction.opcode != FLOWRUN_OP_GATHER) {
+      copied.copy(instruction);
+      continue;
+    }
+    ir::Access access = program.accesses[instruction.immediate];
+    const auto within_span = [&](Integer distance) {
+      return static_cast<std::int64_t>(std::clamp<Integer>(distance, 0, access.span - 1));
+    };
+    const std::int64_t lowest = within_span(ranges[instruction.a].low);
+    access.span = within_span(ranges[instruction.a].high) - lowest + 1;
+    access.offset += lowest;
+    // A param, so that one compiled program serves every chunk.
+    const ir::ValueId further =
+        builder.apply(FLOWRUN_OP_SUB, copied[instruction.a],
+                      builder.param(program.dtype_of(instruction.a), Integer{lowest}));
+    copied.replace(builder.access(FLOWRUN_OP_GATHER, instruction.dtype, access, further));
+  }
+  copied.finish(use);
+}
+
+/// Makes the source of a cut stencil read the two parts of its wrapped halo from arrays.
+void read_wrapped_halo(ir::Stencil& stencil, std::size_t axis, const std::array<Slab, 2>& parts,
+                       const std::array<ir::ArrayId, 2>& arrays) {
+  const DType dtype = stencil.source.dtype_of(stencil.source_value);
+  const Shape whole = stencil.source.extents;
+  ir::ProgramBuilder joined(slab_shape(whole, {axis, 0, parts[0].count + parts[1].count}));
+  const auto number = [&](std::int64_t value) {
+    return joined.constant(DType::int64, Integer{value});
+  };
+  const auto element = [&](std::size_t part, ir::ValueId row) {
+    ir::Access access{.array = arrays[part],
+                      .strides = dense_strides(slab_shape(whole, parts[part]))};
+    const std::int64_t stride = std::exchange(access.strides[axis], 0);
+    access.span = (parts[part].count - 1) * stride + 1;
+    return joined.access(FLOWRUN_OP_GATHER, dtype, access,
+                         joined.apply(FLOWRUN_OP_MUL, row, number(stride)));
+  };
+  const ir::ValueId row = joined.index(axis);
+  const ir::ValueId seam = number(parts[0].count);
+  const ir::ValueId before =
+      element(0, joined.apply(FLOWRUN_OP_MIN, row, number(parts[0].count - 1)));
+  const ir::ValueId after =
+      element(1, joined.apply(FLOWRUN_OP_SUB, joined.apply(FLOWRUN_OP_MAX, row, seam), seam));
+  stencil.source_value = joined.select(joined.apply(FLOWRUN_OP_LT, row, seam), before, after);
+  stencil.source = joined.program();
+  stencil.windows[axis].first = 0;
+}
+
+}  // namespace
 
 /// Adds nodes last to first. Each leaves demands on the nodes before it, whose own copies then
 /// cover those demands and redirect them.
@@ -19,21 +197,21 @@ class Chunker::Builder {
     std::optional<Slab> slab;
     if (target.axis) slab = Slab{*target.axis, start, count};
     if (target.kind != Target::Kind::delivery) {
-      chunk_.products.push_back(add_part(chunker_.nodes_[target.index], slab));
+      chunk_.products.push_back(add_part(graph_.nodes[target.index], slab));
       return;
     }
     std::vector<ir::ArrayId> rows;
     for (const ir::ArrayId array : graph_.deliveries[target.index].arrays) {
-      OperandView view{nullptr,
-                       {array, 0, dense_strides(graph_.arrays[array].shape)},
-                       graph_.arrays[array].shape,
-                       std::nullopt};
+      ir::OperandView view{nullptr,
+                           {array, 0, dense_strides(graph_.arrays[array].shape)},
+                           graph_.arrays[array].shape,
+                           std::nullopt};
       if (slab && !view.extents.empty()) {
         view.access.offset = start * view.access.strides[0];
         view.extents[0] = count;
         view.cut_axis = 0;
       }
-      rows.push_back(add_view(view, chunker_.nodes_[chunker_.maker_of(array).value()].stage));
+      rows.push_back(add_view(view, graph_.nodes[chunker_.maker_of(array).value()].stage));
     }
     chunk_.products.push_back(std::move(rows));
   }
@@ -67,53 +245,59 @@ class Chunker::Builder {
       if (cut_axis) narrow_gathers(use);
       for (ir::Access& access : use.program->accesses) {
         const auto maker = chunker_.maker_of(access.array);
-        if (!maker || !chunker_.streamed_[*maker]) continue;
+        if (!maker || !chunker_.storage_.streamed[*maker]) continue;
         const std::int64_t motion = cut_axis ? access.strides[*cut_axis] : 0;
         demands_[*maker].push_back({&access, use.program->extents, motion});
       }
     }
   }
 
-  ir::ArrayId add_view(const OperandView& view, ir::StageId stage) {
+  ir::ArrayId add_view(const ir::OperandView& view, ir::StageId stage) {
     const DType dtype = graph_.arrays[view.access.array].dtype;
     const ir::ArrayId result = add_array({dtype, view.extents});
     if (element_count(view.extents) == 0) {
       add_node({ir::Literal{HostArray({dtype, view.extents})}, {result}, stage}, {});
       return result;
     }
-    const ir::Program program{view.extents, {{FLOWRUN_OP_LOAD, dtype}}, {view.access}, {}};
-    note_demands(add_node({ir::Map{program, {0}}, {result}, stage}, {}), view.cut_axis);
+    const ir::Map copy = ir::Map::copying(dtype, view.access, view.extents);
+    note_demands(add_node({copy, {result}, stage}, {}), view.cut_axis);
     return result;
   }
 
   /// Returns the part's results.
   std::vector<ir::ArrayId> add_part(const ir::Node& whole, std::optional<Slab> slab) {
     ir::Node& part = add_node(whole, slab);
-    const Domain domain = domain_of(whole, graph_.arrays);
+    const ir::Domain domain = ir::domain_of(whole, graph_.arrays);
     std::optional<std::size_t> cut_axis;
     if (slab) cut_axis = slab->axis;
-    const auto kept = std::ranges::find(domain.axes, Domain::Axis::kept);
+    const auto kept = std::ranges::find(domain.axes, ir::Domain::Axis::kept);
     if (!slab && kept != domain.axes.end()) {
       // Cutting nothing off still gives the views through which dense operands are demanded.
       const auto axis = static_cast<std::size_t>(kept - domain.axes.begin());
       slab = Slab{axis, 0, domain.extents[axis]};
     }
-    const auto views = slab ? cut(part, *slab, graph_.arrays) : std::vector<OperandView>{};
-    part.results = add_results(whole, part, domain, slab);
+    std::vector<ir::OperandView> views;
+    if (slab) views = ir::cut(part, *slab, graph_.arrays);
+    std::vector<ArrayType> types = ir::result_types(part, graph_.arrays);
+    part.results.clear();
+    for (ArrayType& type : types) {
+      if (slab && part.primitive() == nullptr) type.shape = slab_shape(type.shape, *slab);
+      part.results.push_back(add_array(std::move(type)));
+    }
     if (cut_axis) add_wrapped_halo(whole, part, *slab);
     note_demands(part, cut_axis);
-    for (const OperandView& view : views) *view.operand = add_view(view, whole.stage);
+    for (const ir::OperandView& view : views) *view.operand = add_view(view, whole.stage);
     return part.results;
   }
 
   /// Spares a stencil's first and last chunk the whole axis, where they need just its two ends.
   void add_wrapped_halo(const ir::Node& whole, ir::Node& part, const Slab& slab) {
-    const auto* stencil = std::get_if<ir::Stencil>(std::get_if<ir::Primitive>(&whole.operation));
-    const auto ends = stencil == nullptr ? std::nullopt : wrapped_halo(*stencil, slab);
+    const auto* stencil = whole.as<ir::Stencil>();
+    const auto ends = stencil == nullptr ? std::nullopt : stencil->wrapped_halo_of(slab);
     if (!ends) return;
     const auto add_end = [&](const Slab& end) {
       ir::Map map{stencil->source, {stencil->source_value}};
-      cut_program(map.program, end);
+      map.program.cut(end);
       const ir::ArrayId result =
           add_array({map.program.dtype_of(map.stores[0]), map.program.extents});
       note_demands(add_node({std::move(map), {result}, whole.stage}, end), slab.axis);
@@ -123,51 +307,45 @@ class Chunker::Builder {
                       *ends, {add_end((*ends)[0]), add_end((*ends)[1])});
   }
 
-  std::vector<ir::ArrayId> add_results(const ir::Node& whole, const ir::Node& part,
-                                       const Domain& domain, const std::optional<Slab>& slab) {
-    std::vector<ArrayType> types;
-    const auto* primitive = std::get_if<ir::Primitive>(&part.operation);
-    if (const auto* reduce = primitive != nullptr ? std::get_if<ir::Reduce>(primitive) : nullptr) {
-      for (const DType dtype : ir::result_dtypes(*reduce)) types.push_back({dtype, domain.layout});
-    } else {
-      for (const ir::ArrayId array : whole.results) {
-        const ArrayType& type = graph_.arrays[array];
-        types.push_back({type.dtype, layout_of(whole, domain, type)});
-      }
+  void meet(std::size_t index, std::vector<Demand>& demands) {
+    const ir::Node& node = graph_.nodes[index];
+    chunk_.producers.insert(index);
+    if (!chunker_.storage_.spilled.contains(node.results[0])) {
+      meet_by(node, index, demands);
+      return;
     }
-    std::vector<ir::ArrayId> results;
-    for (ArrayType& type : types) {
-      if (const auto within = slab ? in_layout(domain, *slab) : std::nullopt) {
-        type.shape = slab_shape(type.shape, *within);
-      }
-      results.push_back(add_array(std::move(type)));
+    std::map<ir::ArrayId, std::vector<Demand>> by_result;
+    for (Demand& demand : demands) by_result[demand.access->array].push_back(std::move(demand));
+    for (auto& [result, own] : by_result) {
+      meet_by({ir::Read{chunker_.storage_.spilled.at(result)}, {result}, node.stage}, index, own);
     }
-    return results;
   }
 
-  void meet(std::size_t index, std::vector<Demand>& demands) {
-    const ir::Node& node = chunker_.nodes_[index];
-    const Domain domain = domain_of(node, graph_.arrays);
-    const auto layout = [&](const Demand& demand) {
-      return layout_of(node, domain, graph_.arrays[demand.access->array]);
+  void meet_by(const ir::Node& node, std::size_t index, std::vector<Demand>& demands) {
+    const ir::Domain domain = ir::domain_of(node, graph_.arrays);
+    const std::vector<ArrayType> types = ir::result_types(node, graph_.arrays);
+    const auto place_of = [&](const Demand& demand) {
+      return static_cast<std::size_t>(std::ranges::find(node.results, demand.access->array) -
+                                      node.results.begin());
     };
-    for (Demand& demand : demands) demand.slab = smallest_slab(demand, layout(demand), domain);
-    chunk_.producers.insert(index);
+    for (Demand& demand : demands) {
+      demand.slab = smallest_slab(demand, types[place_of(demand)].shape, domain);
+    }
     for (const Cluster& cluster : cluster_demands(demands)) {
       std::optional<Slab> slab = cluster.slab;
-      if (slab && slab->count == domain.layout[slab->axis]) slab.reset();
+      if (slab && slab->count == types[0].shape[slab->axis]) slab.reset();
       if (!slab) chunk_.uncut.insert(index);
       if (slab && std::holds_alternative<ir::Read>(node.operation) &&
-          around_axis(domain.layout, slab->axis)[0] > 1) {
+          around_axis(types[0].shape, slab->axis)[0] > 1) {
         chunk_.crosswise.insert(index);
       }
-      const std::vector<ir::ArrayId> results = add_part(
-          node, slab ? std::optional(Slab{domain.layout_axes[slab->axis], slab->start, slab->count})
-                     : std::nullopt);
+      std::optional<Slab> in_domain = slab;
+      if (slab) in_domain->axis = domain.result_axes()[slab->axis];
+      const std::vector<ir::ArrayId> results = add_part(node, in_domain);
       for (const Demand* demand : cluster.demands) {
-        if (slab) address_within(*demand, layout(*demand), *slab);
-        const auto place = std::ranges::find(node.results, demand->access->array);
-        demand->access->array = results[static_cast<std::size_t>(place - node.results.begin())];
+        const std::size_t place = place_of(*demand);
+        if (slab) address_within(*demand, types[place].shape, *slab);
+        demand->access->array = results[place];
       }
     }
   }
@@ -185,10 +363,10 @@ std::vector<ir::ArrayId> Chunk::all_products() const {
   return all;
 }
 
-Chunker::Chunker(const ir::Graph& graph, const ir::Block& nodes, const std::vector<bool>& streamed)
-    : graph_(graph), nodes_(nodes), streamed_(streamed), makers_(graph.arrays.size()) {
-  for (std::size_t index = 0; index < nodes.size(); ++index) {
-    for (const ir::ArrayId result : nodes[index].results) makers_[result] = index;
+Chunker::Chunker(const ir::Graph& graph, const Storage& storage)
+    : graph_(graph), storage_(storage), makers_(graph.arrays.size()) {
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    for (const ir::ArrayId result : graph.nodes[index].results) makers_[result] = index;
   }
 }
 
@@ -202,7 +380,7 @@ Chunk Chunker::chunk(std::span<const Target> targets, std::int64_t start,
 std::int64_t Chunker::extent_of(const Target& target) const {
   if (!target.axis) return 1;
   if (target.kind != Target::Kind::delivery) {
-    return domain_of(nodes_[target.index], graph_.arrays).extents[*target.axis];
+    return ir::domain_of(graph_.nodes[target.index], graph_.arrays).extents[*target.axis];
   }
   for (const ir::ArrayId array : graph_.deliveries[target.index].arrays) {
     if (!graph_.arrays[array].shape.empty()) return graph_.arrays[array].shape.front();

@@ -4,7 +4,8 @@
 #include <map>
 #include <set>
 
-#include "plan/cut.hpp"
+#include "ir/graph.hpp"
+#include "plan/spill_file.hpp"
 
 namespace flowrun::plan {
 
@@ -12,12 +13,20 @@ namespace flowrun::plan {
 struct Target {
   enum class Kind {
     node,      ///< its results are put together in host memory
+    spill,     ///< its results go to their temporary files
     discard,   ///< a node that is run only for its faults
     delivery,  ///< along its first axis
   };
   Kind kind = Kind::node;
-  std::size_t index = 0;            ///< among the plan's nodes, or the graph's deliveries
+  std::size_t index = 0;            ///< among the graph's nodes, or its deliveries
   std::optional<std::size_t> axis;  ///< of the node's domain; without one it is a single chunk
+};
+
+/// Where the results of the graph's nodes are, if not whole in memory.
+struct Storage {
+  std::vector<bool> streamed;  ///< per node: they are there only a slab at a time
+  /// The results of streamed nodes that one pass computes, and later ones read back.
+  std::map<ir::ArrayId, std::shared_ptr<SpillFile>> spilled;
 };
 
 struct Chunk {
@@ -38,8 +47,7 @@ struct Chunk {
 
 class Chunker {
  public:
-  /// `streamed` says, per node, whether its results exist only a slab at a time.
-  Chunker(const ir::Graph& graph, const ir::Block& nodes, const std::vector<bool>& streamed);
+  Chunker(const ir::Graph& graph, const Storage& storage);
 
   /// For indices `start` to `start + count - 1` of every target's axis. Any thread may call.
   [[nodiscard]] Chunk chunk(std::span<const Target> targets, std::int64_t start,
@@ -55,8 +63,7 @@ class Chunker {
   class Builder;
 
   const ir::Graph& graph_;
-  const ir::Block& nodes_;
-  const std::vector<bool>& streamed_;
+  const Storage& storage_;
   std::vector<std::optional<std::size_t>> makers_;
 };
 

@@ -1,73 +1,61 @@
-#include "plan/fusion.hpp"
-
+// Turns the graph's many small nodes into few launches: a map goes into its readers, and nodes
+// that run over the same indices become one.
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ir/merge_axes.hpp"
-#include "plan/coordinates.hpp"
-#include "plan/cost.hpp"
-#include "plan/selection.hpp"
+#include "ir/inlining.hpp"
+#include "plan/rewrites.hpp"
 #include "plan/stage_facts.hpp"
-#include "plan/substitute.hpp"
 
 namespace flowrun::plan {
 namespace {
 
-struct ProgramSize {
-  std::size_t instructions;
-  std::size_t accesses;
-};
-constexpr ProgramSize largest_for_speed{200, 28};
-/// A trap that `where` may discard has to be in one program with it, so there the limit is only
-/// what backends can bind and compile.
-constexpr ProgramSize largest_for_meaning{4000, 56};
+/// Beyond this, registers run out and compiling takes long.
+constexpr ir::ProgramSize largest_fused{200, 28};
 
-bool is_within(const ir::Primitive& primitive, ProgramSize limit) {
-  ProgramSize size{0, 0};
-  for (const ir::Program* program : ir::programs_of(primitive)) {
-    size.instructions += program->instructions.size();
-    size.accesses += program->accesses.size();
-  }
-  return size.instructions <= limit.instructions && size.accesses <= limit.accesses;
-}
+// ---- fuse
 
 /// How the programs of some nodes read one array.
 struct Reading {
   double elements = 0;
-  bool in_step = true;  ///< each access takes every element once, at its own position
-  bool by_stencil_source = false;
+  bool in_step = true;   ///< each access takes every element once, at its own position
+  bool may_trap = true;  ///< each of those programs may have checks
 };
+
+/// Whether a fault can reach the value without passing a COMMIT, which has trapped already.
+bool is_poisonable(const ir::Program& program, ir::ValueId value) {
+  std::vector<bool> poisonable;
+  for (const ir::Instruction& each : program.instructions) {
+    const auto of = [&](ir::ValueId operand) { return operand != ir::none && poisonable[operand]; };
+    poisonable.push_back(each.opcode != FLOWRUN_OP_COMMIT &&
+                         (each.site != ir::none || of(each.a) || of(each.b) || of(each.c)));
+  }
+  return poisonable[value];
+}
 
 class Fuser {
  public:
-  Fuser(const ir::Graph& graph, const std::vector<Placement>& placements)
-      : carriers(graph.stages.size(), ir::none),
-        graph_(graph),
-        placements_(placements),
-        facts_(stage_facts(graph)) {
-    for (const ir::Stage& stage : graph.stages)
-      named_.insert(stage.results.begin(), stage.results.end());
-  }
+  /// With `recomputes`, a map may also go into readers that together want it several times over.
+  Fuser(Rewriting& rewriting, bool recomputes)
+      : rewriting_(rewriting),
+        graph_(rewriting.graph),
+        facts_(stage_facts(graph_)),
+        recomputes_(recomputes) {}
 
   /// Goes from the last node to the first, so that each finds its readers in their final form.
   void fuse_block(ir::Block& block, const std::vector<ir::ArrayId>& exits) {
     const std::unordered_set<ir::ArrayId> needed(exits.begin(), exits.end());
     std::unordered_map<ir::ArrayId, Readers> readers;
     std::vector<ir::Node*> kept;
-    for (const ir::Node& node : block) note_traps(node);
     for (auto node = block.rbegin(); node != block.rend(); ++node) {
-      const auto is_needed = [&](ir::ArrayId array) { return needed.contains(array); };
-      const auto is_read = [&](ir::ArrayId array) { return readers.contains(array); };
-      const bool must_exist = std::ranges::any_of(node->results, is_needed);
-      const bool has_readers = std::ranges::any_of(node->results, is_read);
-      if (!must_exist && !has_readers && !always_runs(*node)) continue;
       if (ir::Block* body = ir::body_of(*node)) fuse_block(*body, ir::exits_of(*node));
-
+      const ir::ArrayId result = node->results[0];
       Readers hosts{&*node};
-      if (!must_exist && has_readers && node->results.size() == 1 &&
-          absorb(*node, readers[node->results[0]])) {
-        hosts = readers[node->results[0]];
+      if (node->results.size() == 1 && !needed.contains(result) && readers.contains(result) &&
+          absorb(*node, readers[result])) {
+        hosts = readers[result];
       } else {
         kept.push_back(&*node);
       }
@@ -77,19 +65,6 @@ class Fuser {
     for (auto node = kept.rbegin(); node != kept.rend(); ++node) fused.push_back(std::move(**node));
     block = std::move(fused);
   }
-
-  /// What remains of a fused stage counts as its carrier's.
-  void hand_over_leftovers(ir::Block& block) const {
-    for (ir::Node& node : block) {
-      if (ir::Block* body = ir::body_of(node)) hand_over_leftovers(*body);
-      if (carriers[node.stage] != ir::none &&
-          std::holds_alternative<ir::Primitive>(node.operation)) {
-        node.stage = carriers[node.stage];
-      }
-    }
-  }
-
-  std::vector<ir::StageId> carriers;
 
  private:
   using Readers = std::vector<ir::Node*>;
@@ -104,93 +79,77 @@ class Fuser {
     }
   }
 
-  [[nodiscard]] bool is_named(const ir::Node& node) const {
-    return std::ranges::any_of(node.results, [&](ir::ArrayId id) { return named_.contains(id); });
-  }
-
-  void note_traps(const ir::Node& node) {
-    const auto* map = std::get_if<ir::Map>(std::get_if<ir::Primitive>(&node.operation));
-    if (map == nullptr || is_named(node)) return;
-    const auto carries = [&](const ir::Access& read) { return carry_traps_.contains(read.array); };
-    if (map->program.can_trap() || std::ranges::any_of(map->program.accesses, carries)) {
-      carry_traps_.insert(node.results[0]);
-    }
-  }
-
-  [[nodiscard]] bool always_runs(const ir::Node& node) const {
-    const ir::Role role = graph_.stages[node.stage].role;
-    return (role == ir::Role::stage || role == ir::Role::replica) &&
-           (is_named(node) || ir::body_of(node) != nullptr);
-  }
-
-  [[nodiscard]] ir::StageId carrier_or_self(ir::StageId stage) const {
-    return carriers[stage] == ir::none ? stage : carriers[stage];
-  }
-
   [[nodiscard]] bool may_join(const ir::Node& node, const ir::Node& reader) const {
-    if (!std::holds_alternative<ir::Primitive>(reader.operation)) return false;
-    const Placement& there = placements_[reader.stage];
-    if (!placements_[node.stage].same_devices(there)) return false;
-    if (!is_named(node) || node.stage == reader.stage) return true;
-
+    if (reader.primitive() == nullptr) return false;
+    if (node.stage == reader.stage) return true;
+    const Placement& there = rewriting_.placements[reader.stage];
+    if (!rewriting_.placements[node.stage].same_devices(there)) return false;
     const ir::Stage& from = graph_.stages[node.stage];
     const ir::Stage& to = graph_.stages[reader.stage];
+    const bool is_input = from.role == ir::Role::input;
+    if (there.constraint.stands_alone || (from.timeout != to.timeout && !is_input)) return false;
+    if (!rewriting_.is_named(node)) return true;
     // Checks, metrics and outputs see a stage as it came out.
-    const bool roles_allow =
-        from.role == to.role || (from.role == ir::Role::input && to.role != ir::Role::reference);
-    return from.fuse && facts_[node.stage].is_local && from.results.size() == 1 && roles_allow &&
-           there.absorbs && (from.timeout == to.timeout || from.role == ir::Role::input);
+    const bool roles_allow = from.role == to.role || (is_input && to.role != ir::Role::reference);
+    return roles_allow && from.fuse && facts_[node.stage].is_local && from.results.size() == 1;
   }
 
   [[nodiscard]] Reading reading_of(ir::ArrayId array, const Readers& readers) const {
     Reading reading;
-    for (const ir::Node* reader : readers) {
-      const auto& primitive = std::get<ir::Primitive>(reader->operation);
-      const auto* stencil = std::get_if<ir::Stencil>(&primitive);
-      for (const ir::Program* program : ir::programs_of(primitive)) {
-        const std::int64_t count = element_count(program->extents);
-        for (const ir::Access& access : program->accesses) {
+    for (ir::Node* reader : readers) {
+      for (const ir::ProgramUse& use : ir::programs_of(*reader->primitive())) {
+        const Shape& extents = use.program->extents;
+        for (const ir::Access& access : use.program->accesses) {
           if (access.array != array) continue;
-          reading.elements += static_cast<double>(count);
-          reading.in_step &=
-              program->extents == graph_.arrays[array].shape && is_dense(access, program->extents);
-          reading.by_stencil_source |= stencil != nullptr && program == &stencil->source;
+          reading.elements += static_cast<double>(element_count(extents));
+          reading.in_step &= extents == graph_.arrays[array].shape && ir::is_dense(access, extents);
+          reading.may_trap &= use.may_trap;
         }
       }
     }
     return reading;
   }
 
-  [[nodiscard]] bool is_worth_inlining(const ir::Program& program, const Reading& reading,
-                                       std::size_t readers) const {
-    const int arithmetic = arithmetic_of(program);
+  /// Compares, in bytes moved, computing each element `times` over with storing it once.
+  [[nodiscard]] bool is_cheaper_to_recompute(const ir::Node& node, const ir::Program& program,
+                                             double times) const {
+    const double additions_per_byte = rewriting_.placements[node.stage].is_on_cpu() ? 1 : 4;
+    const ArrayType& result = graph_.arrays[node.results[0]];
+    double computing = program.arithmetic() / additions_per_byte;
+    for (const ir::ArrayId operand : ir::operands_of(node)) {
+      const ArrayType& type = graph_.arrays[operand];
+      computing +=
+          static_cast<double>(std::min(type.count(), result.count()) * size_of(type.dtype)) /
+          static_cast<double>(result.count());
+    }
+    const auto element = static_cast<double>(size_of(result.dtype));
+    return times * computing <= computing + element + times * element;
+  }
+
+  [[nodiscard]] bool is_worth_inlining(const ir::Node& node, const ir::Program& program,
+                                       const Reading& reading, std::size_t readers) const {
+    const int arithmetic = program.arithmetic();
     const bool is_view = arithmetic <= 1 && program.accesses.size() <= 1;
     const bool is_cheap = arithmetic <= 4 && program.accesses.size() <= 2 && readers == 1;
-    return is_view || is_cheap ||
-           reading.elements <= static_cast<double>(element_count(program.extents));
+    const double times = reading.elements / static_cast<double>(element_count(program.extents));
+    return is_view || is_cheap || times <= 1 ||
+           (recomputes_ && is_cheaper_to_recompute(node, program, times));
   }
 
   /// Each reader with the map worked into it, or nothing.
   [[nodiscard]] std::vector<ir::Primitive> inlined(const ir::Node& node, const ir::Map& map,
                                                    const Readers& readers) const {
-    const ir::ArrayId array = node.results[0];
-    const Reading reading = reading_of(array, readers);
-    const bool commits = is_named(node) && facts_[node.stage].can_trap;
-    const bool traps_discardably = !is_named(node) && facts_[node.stage].can_trap;
-    if ((commits && !reading.in_step) ||
-        ((commits || map.program.can_trap()) && reading.by_stencil_source) ||
-        !(traps_discardably || is_worth_inlining(map.program, reading, readers.size()))) {
+    const Reading reading = reading_of(node.results[0], readers);
+    if ((map.program.can_trap() && !(reading.in_step && reading.may_trap)) ||
+        !is_worth_inlining(node, map.program, reading, readers.size())) {
       return {};
     }
-    Definition definition{array, map.program, map.stores[0], commits, carry_traps_.contains(array)};
-    ir::merge_axes(definition.program);
+    ir::Definition definition(node.results[0], map.program, map.stores[0]);
+    definition.commits = is_poisonable(map.program, map.stores[0]);
     std::vector<ir::Primitive> rewritten;
     for (const ir::Node* reader : readers) {
-      auto joined = substitute(std::get<ir::Primitive>(reader->operation), definition);
-      if (!joined ||
-          !is_within(*joined, traps_discardably ? largest_for_meaning : largest_for_speed)) {
-        return {};
-      }
+      auto joined = ir::substitute(*reader->primitive(), definition);
+      if (!joined || !ir::is_within(*joined, largest_fused)) return {};
       rewritten.push_back(std::move(*joined));
     }
     return rewritten;
@@ -199,55 +158,235 @@ class Fuser {
   [[nodiscard]] static std::vector<ir::Primitive> appended(const ir::Node& node,
                                                            const ir::Stencil& stencil,
                                                            const Readers& readers) {
-    const auto* map = std::get_if<ir::Map>(&std::get<ir::Primitive>(readers[0]->operation));
+    const auto* map = readers[0]->as<ir::Map>();
     if (readers.size() != 1 || map == nullptr || stencil.result.can_trap()) return {};
-    auto joined = append_map(stencil, node.results[0], *map);
-    if (!joined || !is_within(*joined, largest_for_speed)) return {};
+    auto joined = ir::append_map(stencil, node.results[0], *map);
+    if (!joined || !ir::is_within(*joined, largest_fused)) return {};
     return {std::move(*joined)};
   }
 
   /// Moves a node's work into all of its readers, or changes nothing.
   bool absorb(const ir::Node& node, const Readers& readers) {
-    const auto* primitive = std::get_if<ir::Primitive>(&node.operation);
     const auto allows = [&](const ir::Node* reader) { return may_join(node, *reader); };
-    if (primitive == nullptr || graph_.arrays[node.results[0]].count() == 0 ||
-        readers.size() > most_readers || !std::ranges::all_of(readers, allows)) {
+    if (readers.size() > most_readers || rewriting_.must_stay(node) ||
+        !std::ranges::all_of(readers, allows)) {
       return false;
     }
     std::vector<ir::Primitive> rewritten;
-    if (const auto* map = std::get_if<ir::Map>(primitive)) {
+    if (const auto* map = node.as<ir::Map>()) {
       rewritten = inlined(node, *map, readers);
-    } else if (const auto* stencil = std::get_if<ir::Stencil>(primitive)) {
+    } else if (const auto* stencil = node.as<ir::Stencil>()) {
       rewritten = appended(node, *stencil, readers);
     }
     if (rewritten.empty()) return false;
     for (std::size_t i = 0; i < readers.size(); ++i)
       readers[i]->operation = std::move(rewritten[i]);
-    const ir::StageId carrier = carrier_or_self(readers.back()->stage);
-    if (is_named(node) && carrier != node.stage) carriers[node.stage] = carrier;
+    const ir::StageId host = rewriting_.host_of(readers.back()->stage);
+    if (rewriting_.is_named(node) && rewriting_.fused_into[node.stage] == ir::none &&
+        host != node.stage) {
+      rewriting_.fused_into[node.stage] = host;
+    }
     return true;
   }
 
+  Rewriting& rewriting_;
   const ir::Graph& graph_;
-  const std::vector<Placement>& placements_;
   std::vector<StageFacts> facts_;
-  std::unordered_set<ir::ArrayId> named_;
-  std::unordered_set<ir::ArrayId> carry_traps_;  ///< unnamed maps with a check in or before them
+  bool recomputes_;
+};
+
+// ---- merge
+
+/// Copies a program to the end of `builder`. Its loads of `arrays` become the values in `stores`,
+/// which takes dense ones; false for any other.
+bool append_program(ir::Copier& copier, const ir::Program& program,
+                    const std::vector<ir::ArrayId>& arrays,
+                    const std::vector<ir::ValueId>& stores) {
+  for (const ir::Instruction& instruction : program.instructions) {
+    const ir::Access* access =
+        ir::has_access(instruction) ? &program.accesses[instruction.immediate] : nullptr;
+    const auto made = access == nullptr ? arrays.end() : std::ranges::find(arrays, access->array);
+    if (made == arrays.end()) {
+      copier.copy(instruction);
+    } else if (!stores.empty() && instruction.opcode == FLOWRUN_OP_LOAD && !access->shift &&
+               access->offset == 0 && ir::is_dense(*access, program.extents)) {
+      copier.replace(stores[static_cast<std::size_t>(made - arrays.begin())]);
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// One primitive with the results of both, or nothing.
+std::optional<ir::Primitive> merged(const ir::Node& first, const ir::Node& second) {
+  const auto* map = first.as<ir::Map>();
+  const auto* other_map = second.as<ir::Map>();
+  if (map != nullptr && other_map != nullptr) {
+    ir::ProgramBuilder builder(map->program);
+    ir::Copier copier(other_map->program, builder);
+    if (!append_program(copier, other_map->program, first.results, map->stores)) return {};
+    ir::Map both{builder.program(), map->stores};
+    for (const ir::ValueId store : other_map->stores) both.stores.push_back(copier[store]);
+    return both;
+  }
+  const auto* reduce = first.as<ir::Reduce>();
+  const auto* other = second.as<ir::Reduce>();
+  if (reduce == nullptr || other == nullptr || reduce->reduced_axes != other->reduced_axes) {
+    return {};
+  }
+  ir::ProgramBuilder builder(reduce->program);
+  ir::Copier copier(other->program, builder);
+  if (!append_program(copier, other->program, first.results, {})) return {};
+  ir::Reduce both{builder.program(), reduce->reduced_axes, reduce->accumulators};
+  for (const ir::Accumulator& each : other->accumulators) {
+    both.accumulators.push_back(
+        {each.combine, copier[each.value], copier[each.mask], each.wants_second});
+  }
+  return both;
+}
+
+class Merger {
+ public:
+  explicit Merger(Rewriting& rewriting) : rewriting_(rewriting), graph_(rewriting.graph) {
+    ir::for_each_node(graph_.nodes, [&](const ir::Node& node) {
+      const bool has_time_of_its_own =
+          ir::body_of(node) != nullptr || std::holds_alternative<ir::Kernel>(node.operation);
+      if (has_time_of_its_own) never_guests_.insert(node.stage);
+    });
+  }
+
+  void merge_block(ir::Block& block) {
+    std::unordered_map<ir::StageId, double> work;
+    for (ir::Node& node : block) {
+      if (ir::Block* body = ir::body_of(node)) merge_block(*body);
+      work[rewriting_.host_of(node.stage)] +=
+          node.primitive() != nullptr ? ir::work_of(*node.primitive()) : 0;
+    }
+    work_ = std::move(work);
+    kept_.clear();
+    for (ir::Node& node : block) {
+      Entry entry{std::move(node)};
+      entry.operands = ir::operands_of(entry.node);
+      if (!merge_with_earlier(entry)) kept_.push_back(std::move(entry));
+    }
+    block.clear();
+    for (Entry& entry : kept_) block.push_back(std::move(entry.node));
+  }
+
+ private:
+  struct Entry {
+    ir::Node node;
+    std::vector<ir::ArrayId> operands;
+
+    [[nodiscard]] bool reads_any(const std::vector<ir::ArrayId>& arrays) const {
+      return std::ranges::find_first_of(operands, arrays) != operands.end();
+    }
+  };
+
+  /// Null for a node that cannot be merged, or that is better left alone.
+  [[nodiscard]] const Shape* extents_of(const ir::Node& node) const {
+    if (rewriting_.must_stay(node)) return nullptr;
+    if (const auto* reduce = node.as<ir::Reduce>()) return &reduce->program.extents;
+    const auto* map = node.as<ir::Map>();
+    return map != nullptr && map->view() == nullptr ? &map->program.extents : nullptr;
+  }
+
+  /// Whether the report may charge all of the node's stage to another.
+  [[nodiscard]] bool is_most_of_its_stage(const ir::Node& node, ir::StageId stage) const {
+    const auto own = work_.find(stage);
+    return own != work_.end() && 4 * ir::work_of(*node.primitive()) >= 3 * own->second &&
+           !never_guests_.contains(stage);
+  }
+
+  /// Whether one launch saves a pass over memory: the second reads what the first makes or reads.
+  [[nodiscard]] bool saves(const Entry& first, const Entry& second, const Shape& extents) const {
+    const auto is_shared = [&](ir::ArrayId array) {
+      return 4 * graph_.arrays[array].count() >= element_count(extents) &&
+             std::ranges::binary_search(first.operands, array);
+    };
+    return second.reads_any(first.node.results) || std::ranges::any_of(second.operands, is_shared);
+  }
+
+  /// The merged node stands where the first one stood if the second needs nothing made since, and
+  /// else where the second does, if nothing has read the first one since.
+  bool merge_with_earlier(Entry& second) {
+    constexpr std::size_t furthest = 32;
+    const Shape* extents = extents_of(second.node);
+    if (extents == nullptr) return false;
+    bool can_rise = true;
+    for (std::size_t place = kept_.size(); place-- > 0 && kept_.size() - place <= furthest;) {
+      Entry& first = kept_[place];
+      const auto reads_first = [&](const Entry& each) {
+        return each.reads_any(first.node.results);
+      };
+      const Shape* other = extents_of(first.node);
+      if (other != nullptr && *other == *extents && saves(first, second, *extents) &&
+          (can_rise || std::ranges::none_of(std::span(kept_).subspan(place + 1), reads_first)) &&
+          merge_into(first, second)) {
+        const auto from = kept_.begin() + static_cast<std::ptrdiff_t>(place);
+        if (!can_rise) std::rotate(from, from + 1, kept_.end());
+        return true;
+      }
+      can_rise &= !reads_first(second);
+    }
+    return false;
+  }
+
+  bool merge_into(Entry& first, const Entry& second) {
+    constexpr std::size_t most_results = 8;
+    ir::StageId guest = rewriting_.host_of(first.node.stage);
+    ir::StageId host = rewriting_.host_of(second.node.stage);
+    if (!rewriting_.may_combine(guest, host) ||
+        graph_.stages[guest].role != graph_.stages[host].role ||
+        first.node.results.size() + second.node.results.size() > most_results) {
+      return false;
+    }
+    if (guest != host && !is_most_of_its_stage(first.node, guest)) {
+      if (!is_most_of_its_stage(second.node, host)) return false;
+      std::swap(guest, host);
+    }
+    std::optional<ir::Primitive> both = merged(first.node, second.node);
+    if (!both || !ir::is_within(*both, largest_fused)) return false;
+
+    if (guest != host) {
+      rewriting_.fused_into[guest] = host;
+      work_[host] += work_[guest];
+    }
+    work_[host] += ir::work_of(*both) - ir::work_of(*first.node.primitive()) -
+                   ir::work_of(*second.node.primitive());
+    first.node.operation = std::move(*both);
+    first.node.stage = host;
+    std::ranges::copy(second.node.results, std::back_inserter(first.node.results));
+    first.operands = ir::operands_of(first.node);
+    return true;
+  }
+
+  Rewriting& rewriting_;
+  const ir::Graph& graph_;
+  std::unordered_map<ir::StageId, double> work_;  ///< in the block at hand
+  std::set<ir::StageId> never_guests_;
+  std::vector<Entry> kept_;
 };
 
 }  // namespace
 
-Fused fuse(const ir::Graph& graph, const std::vector<Placement>& placements) {
-  ir::Block nodes = nodes_to_run(graph, placements);
-  std::vector<ir::ArrayId> delivered;
-  for (const ir::Delivery& delivery : graph.deliveries) {
-    if (is_dropped(delivery, placements)) continue;
-    delivered.insert(delivered.end(), delivery.arrays.begin(), delivery.arrays.end());
+/// Computes a map inside the launches that read it, and a map after a filter inside the filter's. A
+/// map that can trap goes only where each element is read, and traps there whatever becomes of it.
+///
+///   t = a * b; y = reduce(t)
+///   y = reduce(a * b)
+void fuse(Rewriting& rewriting) {
+  // Chains come first, so that the choice between recomputing and storing sees their whole cost.
+  for (const bool recomputes : {false, true}) {
+    Fuser(rewriting, recomputes).fuse_block(rewriting.graph.nodes, rewriting.delivered());
   }
-  Fuser fuser(graph, placements);
-  fuser.fuse_block(nodes, delivered);
-  fuser.hand_over_leftovers(nodes);
-  return {std::move(nodes), std::move(fuser.carriers)};
 }
+
+/// Gives one launch several results, where maps or reductions run over the same indices.
+///
+///   low = reduce(min f); high = reduce(max f)
+///   low, high = reduce(min f, max f)
+void merge_siblings(Rewriting& rewriting) { Merger(rewriting).merge_block(rewriting.graph.nodes); }
 
 }  // namespace flowrun::plan

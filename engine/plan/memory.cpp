@@ -15,27 +15,6 @@ std::int64_t share_of(std::int64_t bytes) {
   return static_cast<std::int64_t>(static_cast<double>(bytes) * share_for_arrays);
 }
 
-std::int64_t bytes_of(const std::vector<ir::ArrayId>& ids, std::span<const ArrayType> arrays) {
-  std::int64_t bytes = 0;
-  for (const ir::ArrayId id : ids) bytes += arrays[id].bytes();
-  return bytes;
-}
-
-/// What backends need beside a primitive's operands and results.
-std::int64_t scratch_of(const ir::Primitive& primitive, const ir::Node& node,
-                        std::span<const ArrayType> arrays, bool on_device) {
-  if (const auto* sort = std::get_if<ir::Sort>(&primitive)) {
-    return bytes_of(node.results, arrays) + (sort->positions ? 2 * arrays[sort->input].bytes() : 0);
-  }
-  const auto* stencil = std::get_if<ir::Stencil>(&primitive);
-  const bool has_passes = stencil != nullptr && stencil->box.empty() &&
-                          stencil->box_array == ir::none && stencil->filter != FLOWRUN_FILTER_RANK;
-  // A GPU also keeps a costly source, which its tiles would compute several times over.
-  if (stencil == nullptr || !(has_passes || on_device)) return 0;
-  return element_count(stencil->source.extents) *
-         size_of(stencil->source.dtype_of(stencil->source_value));
-}
-
 }  // namespace
 
 void raise_to(Usage& peak, const Usage& usage) {
@@ -68,20 +47,19 @@ std::vector<std::vector<ir::ArrayId>> last_uses(const ir::Block& block,
 Memories::Memories(const std::vector<Placement>& placements, const Budgets& budgets) {
   const std::int64_t host = budgets.host ? *budgets.host : share_of(usable_memory());
   std::vector<std::int64_t> limits{host};
-  std::vector<const backend::Plugin*> owners{nullptr};
+  std::vector<std::string_view> owners{""};
   for (const Placement& placement : placements) {
     std::size_t memory = 0;
-    for (const std::size_t index : placement.devices) {
-      const backend::DeviceInfo& device = placement.plugin->devices().devices[index];
+    for (const auto& [index, device] : placement.devices()) {
       if (device.largest_allocation > 0) {
         largest_array_ = std::min(largest_array_, device.largest_allocation);
       }
       if (device.shares_host_memory) continue;
       memory =
-          static_cast<std::size_t>(std::ranges::find(owners, placement.plugin) - owners.begin());
+          static_cast<std::size_t>(std::ranges::find(owners, placement.backend) - owners.begin());
       const std::int64_t own = device.memory_bytes > 0 ? share_of(device.memory_bytes) : host;
       if (memory == owners.size()) {
-        owners.push_back(placement.plugin);
+        owners.push_back(placement.backend);
         limits.push_back(budgets.device.value_or(own));
       }
       limits[memory] = std::min(limits[memory], own);
@@ -96,7 +74,9 @@ Event Memories::event_of(const ir::Node& node, std::span<const ArrayType> arrays
                        std::holds_alternative<ir::Literal>(node.operation);
   Event event{node.results, ir::operands_of(node), on_host ? 0 : of_stage(node.stage), nothing()};
   if (const auto* primitive = std::get_if<ir::Primitive>(&node.operation)) {
-    event.extra[event.memory] = scratch_of(*primitive, node, arrays, event.memory != 0);
+    const ir::ScratchFor backend{arrays, event.memory != 0, usable_cores()};
+    event.extra[event.memory] =
+        std::visit([&](const auto& kind) { return kind.scratch_bytes(backend); }, *primitive);
   } else if (const ir::Block* body = ir::body_of(node)) {
     event.extra = peak_of(*body, {.used = ir::exits_of(node), .memory = event.memory}, arrays);
   }

@@ -1,22 +1,102 @@
 #include "plan/placement.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <set>
 
+#include "core/machine.hpp"
 #include "core/text.hpp"
 #include "kernel/range_policy.hpp"
-#include "plan/cost.hpp"
-#include "plan/devices.hpp"
 #include "plan/stage_facts.hpp"
 
 namespace flowrun::plan {
 namespace {
 
-constexpr const char* gpu_backend = "opencl-gpu";
+// The shipped backends are the only ones known by name, so that a small job loads none but one.
+constexpr const char* opencl_gpu_backend = "opencl-gpu";
 constexpr const char* opencl_cpu_backend = "opencl-cpu";
 
 constexpr double seconds_to_wake_gpu = 0.4;
 constexpr double seconds_to_use_awake_gpu = 0.02;
+constexpr double seconds_per_addition = 0.15e-9;
+constexpr double transfer_bytes_per_second = 10e9;
+constexpr unsigned cores_that_fill_memory_bandwidth = 8;
+
+bool is_gpu(const backend::DeviceInfo& device) {
+  return device.mode == FLOWRUN_MODE_GPU || device.mode == FLOWRUN_MODE_ACCELERATOR;
+}
+
+/// About how long the job's files would take to cross to a GPU and back.
+double transfer_seconds(const ir::Graph& graph) {
+  double bytes = 0;
+  const auto add = [&](const std::vector<ir::ArrayId>& arrays) {
+    for (const ir::ArrayId array : arrays)
+      bytes += static_cast<double>(graph.arrays[array].bytes());
+  };
+  for (const ir::Node& node : graph.nodes) {
+    if (std::holds_alternative<ir::Read>(node.operation)) add(node.results);
+  }
+  for (const ir::Delivery& delivery : graph.deliveries) add(delivery.arrays);
+  return bytes / transfer_bytes_per_second;
+}
+
+struct DeviceChoice {
+  std::shared_ptr<const std::vector<Device>> devices;  ///< null where there is none to be had
+  std::string why_none;
+  bool is_broken = false;  ///< something is installed, and fails
+};
+
+DeviceChoice missing_backend(backend::Registry& registry, const std::string& name) {
+  if (std::string failure = registry.load_failure(name); !failure.empty()) {
+    const bool lacks_loader = failure.find("libOpenCL.so") != std::string::npos;
+    return {.why_none = std::move(failure), .is_broken = !lacks_loader};
+  }
+  std::vector<std::string> names;
+  for (const backend::Plugin* plugin : registry.all()) names.push_back(plugin->name());
+  return {.why_none = fmt::format("no backend has this name (there are: {}; FLOWRUN_PLUGIN_PATH "
+                                  "adds others){}",
+                                  joined(names), did_you_mean(name, names))};
+}
+
+std::vector<std::size_t> matching_devices(const std::vector<backend::DeviceInfo>& devices,
+                                          const std::string& wanted) {
+  std::vector<std::size_t> chosen;
+  for (std::size_t index = 0; index < devices.size(); ++index) {
+    if (wanted == "all" || wanted == std::to_string(index)) chosen.push_back(index);
+  }
+  // "1" is never part of a name, but "4090" is.
+  const bool is_index = wanted.size() <= 2 && !wanted.empty() &&
+                        wanted.find_first_not_of("0123456789") == std::string::npos;
+  for (std::size_t index = 0; index < devices.size() && chosen.empty() && !is_index; ++index) {
+    if (lowercase(devices[index].name).find(lowercase(wanted)) != std::string::npos) {
+      chosen.push_back(index);
+    }
+  }
+  return chosen;
+}
+
+/// `wanted` is `all`, an index, or part of a name in any letter case. Where it is empty, the first
+/// device serves, or the first GPU if one is preferred.
+DeviceChoice choose_devices(backend::Registry& registry, const std::string& name,
+                            const std::string& wanted, bool prefers_gpu) {
+  backend::Plugin* plugin = registry.find(name);
+  if (plugin == nullptr) return missing_backend(registry, name);
+  const backend::DeviceList& list = plugin->devices();
+  if (list.devices.empty()) return {.why_none = list.remark, .is_broken = list.driver_failed};
+
+  const auto gpu = std::ranges::find_if(list.devices, is_gpu);
+  const bool takes_gpu = wanted.empty() && prefers_gpu && gpu != list.devices.end();
+  std::vector<Device> chosen;
+  for (const std::size_t index : matching_devices(
+           list.devices, takes_gpu ? std::to_string(gpu - list.devices.begin()) : wanted)) {
+    chosen.push_back({index, list.devices[index]});
+  }
+  if (!chosen.empty()) return {std::make_shared<const std::vector<Device>>(std::move(chosen))};
+  std::vector<std::string> names;
+  for (const backend::DeviceInfo& device : list.devices) {
+    names.push_back(fmt::format("{}: {}", names.size(), device.name));
+  }
+  return {.why_none = fmt::format("it has no device '{}' (it has {})", wanted, joined(names))};
+}
 
 class Placer {
  public:
@@ -52,7 +132,7 @@ class Placer {
   template <class Condition>
   void place_where(Condition condition) {
     for (ir::StageId id = 0; id < graph_.stages.size(); ++id) {
-      if (placements_[id].plugin == nullptr && condition(id)) place_stage(id);
+      if (placements_[id].backend.empty() && condition(id)) place_stage(id);
     }
   }
 
@@ -61,24 +141,28 @@ class Placer {
                const std::string& reason) {
     Placement& placement = placements_[id];
     if (std::ranges::count(placement.skipped, name, &Skipped::backend) != 0) return false;
+    const auto known = constraints_.find({id, name});
+    const Constraint constraint = known == constraints_.end() ? Constraint{} : known->second;
     const bool was_asked_for = std::ranges::count(stage(id).backends, name) != 0;
-    if (const auto found = constraints_.refused.find({id, name});
-        found != constraints_.refused.end()) {
-      const bool warns = was_asked_for || !found->second.is_foreign_language;
-      placement.skipped.push_back({name, found->second.reason, warns});
+    if (constraint.refusal) {
+      placement.skipped.push_back(*constraint.refusal);
+      placement.skipped.back().warns |= was_asked_for;
       return false;
     }
-    DeviceChoice choice = choose_devices(registry_, name, device);
-    if (choice.devices.empty()) {
+    const auto [entry, is_new] = choices_.try_emplace({name, device, !was_asked_for});
+    if (is_new) entry->second = choose_devices(registry_, name, device, !was_asked_for);
+    const DeviceChoice& choice = entry->second;
+    if (!choice.devices) {
       placement.skipped.push_back({name, choice.why_none, was_asked_for || choice.is_broken});
       return false;
     }
-    placement.plugin = choice.plugin;
-    placement.devices = std::move(choice.devices);
+    placement.backend = name;
+    placement.chosen = choice.devices;
     placement.reason = reason;
-    placement.uses_equivalent = constraints_.needs_equivalent.contains({id, name});
-    placement.absorbs = !constraints_.must_stand_alone.contains({id, name});
-    if (name == gpu_backend) loops_on_gpu_.insert(facts_[id].outermost);
+    placement.constraint = constraint;
+    placement.uses_equivalent =
+        has_kernel(id) && constraint.decomposed.contains(facts_[id].kernel_result);
+    if (is_gpu(choice.devices->front().info)) gpu_of_loop_.emplace(facts_[id].outermost, name);
     return true;
   }
 
@@ -89,11 +173,22 @@ class Placer {
     });
   }
 
-  bool attempt_third_parties(ir::StageId id, const std::string& reason) {
+  /// Asking wakes their drivers, so it is for work that is worth a GPU or has nowhere else to go.
+  bool attempt_third_parties(ir::StageId id, const std::string& reason, bool gpus_only) {
     std::vector<std::string> names;
-    for (const backend::Plugin* plugin : registry_.all()) names.push_back(plugin->name());
+    for (backend::Plugin* plugin : registry_.third_parties()) {
+      if (!gpus_only || std::ranges::any_of(plugin->devices().devices, is_gpu)) {
+        names.push_back(plugin->name());
+      }
+    }
     std::erase(names, native_backend);
     return attempt_each(id, names, reason);
+  }
+
+  /// As in the search for plugins, those that a user has added come first.
+  bool attempt_gpus(ir::StageId id, const std::string& reason) {
+    return attempt_third_parties(id, reason, true) ||
+           attempt_each(id, {opencl_gpu_backend}, reason);
   }
 
   void place_stage(ir::StageId id) {
@@ -128,7 +223,8 @@ class Placer {
     }
     // A backend that runs the stages need not also make their inputs and work out their metrics.
     const bool was_refused = std::ranges::any_of(names, [&](const std::string& name) {
-      return constraints_.refused.contains({id, name});
+      const auto known = constraints_.find({id, name});
+      return known != constraints_.end() && known->second.refusal;
     });
     return role(id) != ir::Role::stage && was_refused &&
            attempt(id, native_backend, "", "not a stage, and the allowed backends refuse it");
@@ -138,46 +234,48 @@ class Placer {
     const std::string reason = "auto: the first backend that can run the kernel";
     const bool is_opencl = facts_[id].kernel->language == "opencl-c";
     // An equivalent is the last resort, so a foreign kernel must meet its own backend first.
-    return (is_opencl && attempt_each(id, {gpu_backend, opencl_cpu_backend}, reason)) ||
-           attempt_third_parties(id, reason) ||
+    return (is_opencl &&
+            (attempt_gpus(id, reason) || attempt_each(id, {opencl_cpu_backend}, reason))) ||
+           attempt_third_parties(id, reason, false) ||
            attempt_each(id, {native_backend}, "auto: no backend can run the kernel itself");
   }
 
   bool place_expression(ir::StageId id) {
     const ir::StageId reader = facts_[id].first_reader;
     if (role(id) == ir::Role::input && reader != ir::none && !has_kernel(reader) &&
-        placements_[reader].plugin != nullptr &&
-        attempt(id, placements_[reader].plugin->name(), stage(reader).device,
+        !placements_[reader].backend.empty() &&
+        attempt(id, placements_[reader].backend, stage(reader).device,
                 fmt::format("auto: where {} reads it", stage(reader).name))) {
       return true;
     }
     const std::string& device = stage(id).device;
     const bool names_device = !device.empty() && device != "all" && device != "0";
     const bool shares_loop = stage(id).parent != ir::none || facts_[id].is_loop;
-    if (shares_loop && loops_on_gpu_.contains(facts_[id].outermost)) {
-      if (attempt_each(id, {gpu_backend}, "auto: the loop's state stays on the GPU")) return true;
+    if (const auto gpu = gpu_of_loop_.find(facts_[id].outermost);
+        shares_loop && gpu != gpu_of_loop_.end()) {
+      if (attempt_each(id, {gpu->second}, "auto: the loop's state stays on the GPU")) return true;
     } else if (names_device || worth_a_gpu_) {
       const char* reason =
           names_device ? "auto: it has that device" : "auto: enough work for a GPU";
-      if (attempt_each(id, {gpu_backend}, reason)) return true;
+      if (attempt_gpus(id, reason)) return true;
     } else {
-      placements_[id].skipped.push_back({gpu_backend, too_little_work_});
+      placements_[id].skipped.push_back({opencl_gpu_backend, too_little_work_});
     }
     const std::string reason = "auto: " + placements_[id].skipped.back().reason;
     return attempt_each(id, {native_backend, opencl_cpu_backend}, reason) ||
-           attempt_third_parties(id, reason);
+           attempt_third_parties(id, reason, false);
   }
 
   void weigh_expressions() {
-    const std::vector<double> seconds = native_seconds(graph_);
+    const unsigned cores = std::min(usable_cores(), cores_that_fill_memory_bandwidth);
     double total = 0;
-    for (ir::StageId id = 0; id < seconds.size(); ++id) {
-      if (placements_[id].plugin == nullptr && role(id) != ir::Role::reference &&
+    for (ir::StageId id = 0; id < facts_.size(); ++id) {
+      if (placements_[id].backend.empty() && role(id) != ir::Role::reference &&
           role(id) != ir::Role::replica) {
-        total += seconds[id];
+        total += facts_[id].work * seconds_per_addition / cores;
       }
     }
-    const bool awake = !loops_on_gpu_.empty();
+    const bool awake = !gpu_of_loop_.empty();
     worth_a_gpu_ =
         total > (awake ? seconds_to_use_awake_gpu : seconds_to_wake_gpu + transfer_seconds(graph_));
     too_little_work_ =
@@ -199,7 +297,7 @@ class Placer {
         if (placements_[id].dropped) skipped = placements_[id].skipped;
         const ir::StageId original = stage(id).original;
         const bool counts = original != ir::none && (facts_[id].launches || group.size() == 1);
-        differs |= counts && placements_[original].plugin != placements_[id].plugin;
+        differs |= counts && placements_[original].backend != placements_[id].backend;
       }
       if (skipped.empty() && differs) continue;
       if (skipped.empty()) skipped = {{stage(root).backends.at(0), "the stage itself runs there"}};
@@ -226,12 +324,21 @@ class Placer {
   backend::Registry& registry_;
   std::vector<Placement>& placements_;
   std::vector<StageFacts> facts_;
-  std::set<ir::StageId> loops_on_gpu_;  ///< the outermost stage around each one on the GPU
+  std::map<std::tuple<std::string, std::string, bool>, DeviceChoice> choices_;
+  /// For each stage on a GPU: the outermost stage around it, and the backend.
+  std::map<ir::StageId, std::string> gpu_of_loop_;
   bool worth_a_gpu_ = false;
   std::string too_little_work_;
 };
 
 }  // namespace
+
+bool Placement::same_devices(const Placement& other) const {
+  return backend == other.backend &&
+         std::ranges::equal(devices(), other.devices(), {}, &Device::index, &Device::index);
+}
+
+bool Placement::is_on_cpu() const { return devices().empty() || !is_gpu(devices().front().info); }
 
 void place(const ir::Graph& graph, const Constraints& constraints, backend::Registry& registry,
            std::vector<Placement>& placements) {
@@ -245,8 +352,8 @@ std::vector<std::string> fallback_warnings(const ir::Graph& graph,
   std::map<std::string, std::vector<std::string>> stages_by_event;
   for (ir::StageId id = 0; id < placements.size(); ++id) {
     const Placement& placement = placements[id];
-    if (placement.plugin == nullptr || graph.stages[id].role == ir::Role::replica) continue;
-    const std::string backend = placement.plugin->name();
+    if (placement.backend.empty() || graph.stages[id].role == ir::Role::replica) continue;
+    const std::string& backend = placement.backend;
     std::vector<std::string> events;
     for (const Skipped& skipped : placement.skipped) {
       if (!skipped.warns) continue;

@@ -2,14 +2,19 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "backend/registry.hpp"
 #include "ir/graph.hpp"
 
 namespace flowrun::plan {
 
+/// The backend that needs no driver, and that expected values come from.
 inline constexpr const char* native_backend = "eigen";
+
+struct Device {
+  std::size_t index = 0;  ///< within its backend
+  backend::DeviceInfo info;
+};
 
 struct Skipped {
   std::string backend;
@@ -17,33 +22,34 @@ struct Skipped {
   bool warns = false;
 };
 
-struct Placement {
-  backend::Plugin* plugin = nullptr;  ///< null where there is nothing to launch
-  std::vector<std::size_t> devices;   ///< several under `device: all`
-  std::string reason;
-  std::vector<Skipped> skipped;
-  bool uses_equivalent = false;
-  bool absorbs = true;   ///< whether other stages may be fused into this one
-  bool dropped = false;  ///< a replica that does not run
-
-  [[nodiscard]] const backend::DeviceInfo& first_device() const {
-    return plugin->devices().devices[devices.front()];
-  }
-  [[nodiscard]] bool same_devices(const Placement& other) const {
-    return plugin == other.plugin && devices == other.devices;
-  }
+/// What a backend's refusals have taught about a stage on it.
+struct Constraint {
+  /// No other stage's work joins it, and its own nodes are neither batched nor merged.
+  bool stands_alone = false;
+  /// The composites that run as simpler primitives, by ir::Node::origin, with the reason.
+  std::map<ir::ArrayId, std::string> decomposed;
+  std::optional<Skipped> refusal;  ///< of the whole stage
 };
 
-/// What earlier attempts at a plan have taught about a stage on a backend.
-struct Constraints {
-  using StageOnBackend = std::pair<ir::StageId, std::string>;
-  struct Refused {
-    std::string reason;
-    bool is_foreign_language = false;
-  };
-  std::map<StageOnBackend, Refused> refused;
-  std::set<StageOnBackend> needs_equivalent;
-  std::set<StageOnBackend> must_stand_alone;
+/// By stage and backend.
+using Constraints = std::map<std::pair<ir::StageId, std::string>, Constraint>;
+
+struct Placement {
+  std::string backend;  ///< empty where there is nothing to launch
+  std::shared_ptr<const std::vector<Device>> chosen;
+  std::string reason;
+  std::vector<Skipped> skipped;
+  Constraint constraint;
+  bool uses_equivalent = false;
+  bool dropped = false;  ///< a replica that does not run
+
+  /// Several under `device: all`.
+  [[nodiscard]] std::span<const Device> devices() const {
+    return chosen ? std::span(*chosen) : std::span<const Device>();
+  }
+  [[nodiscard]] bool same_devices(const Placement& other) const;
+  /// Whether it runs on the host's own cores.
+  [[nodiscard]] bool is_on_cpu() const;
 };
 
 /// Fills in one placement per stage. Throws an Error for a stage that no allowed backend can run.

@@ -2,11 +2,108 @@
 
 #include <algorithm>
 
-#include "plan/pass_size.hpp"
+#include "core/machine.hpp"
 #include "plan/streaming.hpp"
 
 namespace flowrun::plan {
 namespace {
+
+/// Large enough to hide the cost of a launch or a transfer, and no larger.
+constexpr std::int64_t good_host_chunk = std::int64_t{32} << 20;
+constexpr std::int64_t good_device_chunk = std::int64_t{192} << 20;
+/// A halo or a partial result should be a small part of each chunk.
+constexpr std::int64_t chunk_per_overhead = 8;
+constexpr std::size_t most_lanes = 8;
+/// One each to read, move, compute and write. Every further one would pin more memory.
+constexpr std::size_t most_device_lanes = 4;
+constexpr std::int64_t least_uses_of_pinned = 4;
+constexpr std::int64_t chunks_per_shared_device = 8;
+constexpr std::int64_t aligned_rows = 16;
+
+bool uses_device(const Footprint& footprint) { return footprint.usage.sum() > footprint.usage[0]; }
+
+/// Each lane has its own copy of the whole operands on a device.
+Usage held_by_lanes(const Pass& pass, const Usage& chunk, std::size_t lanes, const Work& work) {
+  Usage each = chunk;
+  for (std::size_t memory = 1; memory < each.size(); ++memory) {
+    if (each[memory] == 0) continue;
+    for (const ir::ArrayId operand : pass.operands)
+      each[memory] += work.graph.arrays[operand].bytes();
+  }
+  return each * static_cast<std::int64_t>(lanes);
+}
+
+std::int64_t wanted_chunk_bytes(const Pass& pass, const Footprint& one, Estimator& estimator) {
+  if (!one.crosswise.empty()) return max_elements;
+  const std::int64_t two =
+      estimator.footprint(pass.targets, std::min<std::int64_t>(2, pass.extent)).usage.max();
+  const std::int64_t overhead = 2 * one.usage.max() - two;
+  return std::max(uses_device(one) ? good_device_chunk : good_host_chunk,
+                  chunk_per_overhead * overhead);
+}
+
+/// A little less, where that spares compiling for a short last chunk or for odd offsets.
+std::int64_t tidy_chunk(std::int64_t most, std::int64_t extent) {
+  const std::int64_t step = most < extent && most > 4 * aligned_rows ? aligned_rows : 1;
+  const std::int64_t aligned = most - most % step;
+  for (std::int64_t chunk = aligned; 4 * chunk >= 3 * most; chunk -= step) {
+    if (extent % chunk == 0) return chunk;
+  }
+  return aligned;
+}
+
+/// Chooses how long the chunks are and how many are under way at once, and returns what all lanes
+/// hold together. That is within `available` unless even one index in one lane is not.
+Usage size_pass(Pass& pass, const Usage& available, const Work& work, Estimator& estimator) {
+  const auto fits = [&](const Usage& chunk, std::size_t lanes) {
+    const Usage left = available - held_by_lanes(pass, chunk, lanes, work);
+    return left.min() >= 0;
+  };
+  std::size_t devices = 1;
+  for (const ir::StageId stage : pass.stages) {
+    devices = std::max(devices, work.placements[stage].devices().size());
+  }
+  const Footprint one = estimator.footprint(pass.targets, 1);
+  const std::int64_t wanted =
+      std::min(wanted_chunk_bytes(pass, one, estimator), work.memories.largest_array());
+
+  const auto roomy_lanes =
+      static_cast<std::size_t>(std::max<std::int64_t>(available.min() / wanted, 2));
+  std::size_t lanes = std::min({roomy_lanes, std::size_t{usable_cores()} + 1, most_lanes});
+  if (uses_device(one)) lanes = std::min(lanes, most_device_lanes);
+  // Each chunk of a crosswise pass visits every file, so it gets all the room.
+  if (!one.crosswise.empty()) lanes = 1;
+  lanes = one.producers.empty() ? devices : (lanes + devices - 1) / devices * devices;
+  while (lanes > 1 && !fits(one.usage, lanes)) --lanes;
+
+  std::int64_t longest = pass.extent;
+  if (devices > 1) longest /= chunks_per_shared_device * static_cast<std::int64_t>(devices);
+  std::int64_t chunk = 1;
+  while (chunk < longest) {
+    const std::int64_t middle = (chunk + longest + 1) / 2;
+    const Usage usage = estimator.footprint(pass.targets, middle).usage;
+    if (usage.max() <= wanted && fits(usage, lanes)) {
+      chunk = middle;
+    } else {
+      longest = middle - 1;
+    }
+  }
+  chunk = tidy_chunk(chunk, pass.extent);
+
+  pass.chunk = chunk;
+  pass.lanes = std::min(lanes, static_cast<std::size_t>((pass.extent + chunk - 1) / chunk));
+  const Usage usage = estimator.footprint(pass.targets, chunk).usage;
+  pass.lane_usage = held_by_lanes(pass, usage, 1, work);
+  Usage held = held_by_lanes(pass, usage, pass.lanes, work);
+  pass.host_room = std::min(available[0], 2 * held[0]);
+  // Pinning costs as much as many transfers, so it is for memory that is used again.
+  if (pass.extent / chunk >= least_uses_of_pinned * static_cast<std::int64_t>(pass.lanes)) {
+    for (const ir::StageId stage : pass.stages) {
+      if (work.memories.of_stage(stage) != 0) pass.pins_for = stage;
+    }
+  }
+  return held;
+}
 
 /// A pass puts its results together on the host, those that it merges in wide accumulators.
 Event event_of(const Pass& pass, const Work& work) {
@@ -14,10 +111,10 @@ Event event_of(const Pass& pass, const Work& work) {
   Event event{.used = pass.operands, .extra = work.memories.nothing()};
   for (const Target& target : pass.targets) {
     if (target.kind != Target::Kind::node) continue;
-    const ir::Node& node = work.nodes[target.index];
+    const ir::Node& node = work.graph.nodes[target.index];
     event.made.insert(event.made.end(), node.results.begin(), node.results.end());
     if (target.axis &&
-        domain_of(node, work.graph.arrays).axes[*target.axis] == Domain::Axis::merged) {
+        ir::domain_of(node, work.graph.arrays).axes[*target.axis] == ir::Domain::Axis::merged) {
       for (const ir::ArrayId result : node.results) {
         event.extra[0] += work.graph.arrays[result].count() * accumulator_bytes;
       }
@@ -28,7 +125,7 @@ Event event_of(const Pass& pass, const Work& work) {
 
 Event event_of(const Step& step, const Work& work) {
   if (const auto* node = std::get_if<NodeStep>(&step.work)) {
-    return work.memories.event_of(work.nodes[node->index], work.graph.arrays);
+    return work.memories.event_of(work.graph.nodes[node->index], work.graph.arrays);
   }
   if (const auto* delivery = std::get_if<DeliveryStep>(&step.work)) {
     return {.used = work.graph.deliveries[delivery->index].arrays};
@@ -38,7 +135,8 @@ Event event_of(const Step& step, const Work& work) {
 
 /// The stage to name for what a step needs in a memory.
 ir::StageId stage_of(const Step& step, std::size_t memory, const Work& work) {
-  if (const auto* node = std::get_if<NodeStep>(&step.work)) return work.nodes[node->index].stage;
+  if (const auto* node = std::get_if<NodeStep>(&step.work))
+    return work.graph.nodes[node->index].stage;
   if (const auto* delivery = std::get_if<DeliveryStep>(&step.work)) {
     return work.graph.deliveries[delivery->index].stage;
   }
@@ -49,21 +147,36 @@ ir::StageId stage_of(const Step& step, std::size_t memory, const Work& work) {
   return named;
 }
 
-std::optional<Misfit> oversized_array(const Step& step, const Event& event, const Work& work) {
+std::optional<Shortfall> oversized_array(const Step& step, const Event& event, const Work& work) {
   const auto* node = std::get_if<NodeStep>(&step.work);
-  if (node == nullptr || std::holds_alternative<ir::Read>(work.nodes[node->index].operation))
+  if (node == nullptr || std::holds_alternative<ir::Read>(work.graph.nodes[node->index].operation))
     return {};
-  const ir::StageId stage = work.nodes[node->index].stage;
+  const ir::StageId stage = work.graph.nodes[node->index].stage;
   const Placement& placement = work.placements[stage];
   const std::int64_t limit =
-      placement.plugin == nullptr ? 0 : placement.first_device().largest_allocation;
+      placement.devices().empty() ? 0 : placement.devices().front().info.largest_allocation;
   for (const auto* touched : {&event.made, &event.used}) {
     for (const ir::ArrayId array : *touched) {
       const std::int64_t bytes = work.graph.arrays[array].bytes();
-      if (limit > 0 && bytes > limit) return Misfit{stage, event.memory, bytes, limit, true};
+      if (limit > 0 && bytes > limit) return Shortfall{stage, event.memory, bytes, limit, true};
     }
   }
   return {};
+}
+
+/// A temporary file goes after the last pass that reads it.
+void release_spilled(Schedule& schedule, const ir::Graph& graph) {
+  std::map<ir::ArrayId, Step*> last_reader;
+  for (Step& step : schedule.steps) {
+    const auto* pass = std::get_if<Pass>(&step.work);
+    if (pass == nullptr) continue;
+    for (const std::size_t producer : pass->producers) {
+      for (const ir::ArrayId array : graph.nodes[producer].results) {
+        if (schedule.storage.spilled.contains(array)) last_reader[array] = &step;
+      }
+    }
+  }
+  for (const auto& [array, step] : last_reader) step->released.push_back(array);
 }
 
 Schedule schedule_under(const Work& work, const StreamingPolicy& policy) {
@@ -74,24 +187,25 @@ Schedule schedule_under(const Work& work, const StreamingPolicy& policy) {
   std::vector<Usage> usages = work.memories.usage_during(events, work.graph.arrays);
 
   const Usage& limits = work.memories.limits();
-  Surveyor surveyor(work, schedule.streamed);
+  Estimator estimator(work, schedule.storage);
   schedule.peak = work.memories.nothing();
   for (std::size_t index = 0; index < events.size(); ++index) {
     Step& step = schedule.steps[index];
     step.released = std::move(released[index]);
     Usage& usage = usages[index];
     if (auto* pass = std::get_if<Pass>(&step.work))
-      usage += size_pass(*pass, limits - usage, work, surveyor);
+      usage += size_pass(*pass, limits - usage, work, estimator);
     raise_to(schedule.peak, usage);
-    if (!schedule.misfit) schedule.misfit = oversized_array(step, events[index], work);
+    if (!schedule.shortfall) schedule.shortfall = oversized_array(step, events[index], work);
     for (std::size_t memory = 0; memory < limits.size(); ++memory) {
-      const bool is_worst = !schedule.misfit || usage[memory] > schedule.misfit->need;
+      const bool is_worst = !schedule.shortfall || usage[memory] > schedule.shortfall->need;
       if (usage[memory] > limits[memory] && is_worst) {
-        schedule.misfit =
-            Misfit{stage_of(step, memory, work), memory, usage[memory], limits[memory]};
+        schedule.shortfall =
+            Shortfall{stage_of(step, memory, work), memory, usage[memory], limits[memory]};
       }
     }
   }
+  release_spilled(schedule, work.graph);
   return schedule;
 }
 
@@ -108,9 +222,9 @@ Schedule schedule(const Work& work) {
     policies.push_back({Kind::large, std::max(bytes, smallest_streamed)});
   }
   for (const StreamingPolicy& policy : policies) {
-    if (!best.misfit) break;
+    if (!best.shortfall) break;
     Schedule next = schedule_under(work, policy);
-    if (!next.misfit || next.misfit->need < best.misfit->need) best = std::move(next);
+    if (!next.shortfall || next.shortfall->need < best.shortfall->need) best = std::move(next);
   }
   return best;
 }

@@ -10,30 +10,33 @@ namespace flowrun::plan {
 struct Pass {
   std::vector<Target> targets;
   std::int64_t extent = 1;
+  std::vector<ir::ArrayId> operands;  ///< the whole arrays that it reads
+  std::set<ir::StageId> stages;
+  std::set<std::size_t> producers;  ///< the streamed nodes that it computes or reads back
+
   std::int64_t chunk = 1;
   /// Chunks under way at once, so that reading, computing and writing overlap.
   std::size_t lanes = 1;
   Usage lane_usage;
-  std::int64_t host_room = 0;         ///< for its chunks, with those that wait to be used again
-  ir::StageId pins_for = ir::none;    ///< a stage whose device takes the chunks from pinned memory
-  std::vector<ir::ArrayId> operands;  ///< the whole arrays that it reads
-  std::set<ir::StageId> stages;
+  std::int64_t host_room = 0;       ///< for its chunks, with those that wait to be used again
+  ir::StageId pins_for = ir::none;  ///< a stage whose device takes the chunks from pinned memory
 };
 
 struct NodeStep {
   std::size_t index;
 };
+
 struct DeliveryStep {
   std::size_t index;
 };
 
 struct Step {
   std::variant<NodeStep, DeliveryStep, Pass> work;
-  std::vector<ir::ArrayId> released;  ///< afterwards
+  std::vector<ir::ArrayId> released;  ///< afterwards, from memory or from their temporary files
 };
 
 /// Why a schedule cannot run.
-struct Misfit {
+struct Shortfall {
   ir::StageId stage = ir::none;
   std::size_t memory = 0;
   std::int64_t need = 0;
@@ -42,18 +45,19 @@ struct Misfit {
 };
 
 struct Schedule {
-  std::vector<bool> streamed;  ///< per node
+  Storage storage;
   std::vector<Step> steps;
   Usage peak;
-  std::optional<Misfit> misfit;
+  std::optional<Shortfall> shortfall;
 };
 
 /// What there is to schedule.
 struct Work {
   const ir::Graph& graph;
-  const ir::Block& nodes;
   const std::vector<Placement>& placements;
   const Memories& memories;
+  /// Each node that can trap is finished before the next one begins.
+  bool keeps_traps_in_order = false;
 };
 
 /// The simplest schedule that fits, or else the one that comes closest. Stacks of frames stream

@@ -10,10 +10,11 @@ class FactFinder {
   explicit FactFinder(const ir::Graph& graph)
       : facts(graph.stages.size()), graph_(graph), makers_(graph.arrays.size(), ir::none) {}
 
-  void visit(const ir::Block& block) {
+  void visit(const ir::Block& block, double times) {
     for (const ir::Node& node : block) {
-      note_operation(node, facts[node.stage]);
-      if (const ir::Block* body = ir::body_of(node)) visit(*body);
+      note_operation(node, times, facts[node.stage]);
+      if (const ir::Block* body = ir::body_of(node))
+        visit(*body, times * static_cast<double>(ir::turns_of(node)));
       for (const ir::ArrayId operand : ir::operands_of(node))
         note_read(node.stage, makers_[operand]);
       for (const ir::ArrayId result : node.results) makers_[result] = node.stage;
@@ -30,17 +31,16 @@ class FactFinder {
                                  graph_.arrays[named[0]].count();
   }
 
-  void note_operation(const ir::Node& node, StageFacts& stage) const {
+  void note_operation(const ir::Node& node, double times, StageFacts& stage) const {
     if (const auto* primitive = std::get_if<ir::Primitive>(&node.operation)) {
       stage.launches = true;
       stage.is_local &= std::holds_alternative<ir::Map>(*primitive) ||
                         std::holds_alternative<ir::Stencil>(*primitive) || is_small_summary(node);
-      for (const ir::Program* program : ir::programs_of(*primitive)) {
-        stage.can_trap |= program->can_trap();
-      }
+      stage.work += times * ir::work_of(*primitive);
     } else if (const auto* kernel = std::get_if<ir::Kernel>(&node.operation)) {
       stage.launches = true;
       stage.kernel = kernel->call.get();
+      stage.kernel_result = node.results[0];
       stage.is_local = false;
     } else if (ir::body_of(node) != nullptr) {
       stage.is_loop |= std::holds_alternative<ir::Loop>(node.operation);
@@ -64,7 +64,7 @@ class FactFinder {
 
 std::vector<StageFacts> stage_facts(const ir::Graph& graph) {
   FactFinder finder(graph);
-  finder.visit(graph.nodes);
+  finder.visit(graph.nodes, 1);
   for (ir::StageId id = 0; id < graph.stages.size(); ++id) {
     ir::StageId outermost = id;
     while (graph.stages[outermost].parent != ir::none) outermost = graph.stages[outermost].parent;

@@ -85,6 +85,7 @@ void fields(auto& field, Of<Stage> auto& stage) {
   field("skipped", stage.skipped);
   field("range", stage.range);
   field("fused_into", or_null(stage.fused_into));
+  field("batching", or_null(stage.batching));
   field("uses", stage.uses);
   field("results", stage.results);
   field("launches", stage.launches);
@@ -120,6 +121,8 @@ void fields(auto& field, Of<Validation> auto& validation) {
 void fields(auto& field, Of<File> auto& file) {
   field("path", file.path);
   field("checksum", file.checksum);
+  field("nan", file.nan);
+  field("infinite", file.infinite);
 }
 
 void fields(auto& field, Of<Source> auto& source) {
@@ -164,6 +167,7 @@ void fields(auto& field, Of<Report> auto& report) {
   field("warnings", report.warnings);
   field("resumed", report.resumed);
   field("rerun_reason", or_null(report.rerun_reason));
+  field("explanation", or_null(report.explanation));
   field("seconds", report.seconds);
   field("params", report.params);
   field("metrics", report.metrics);

@@ -49,6 +49,7 @@ struct Stage {
   std::vector<Skipped> skipped;
   std::optional<Range> range;
   std::string fused_into;         ///< empty where it is not fused
+  std::string batching;           ///< of an `each`: whether its items run together, or why not
   std::vector<std::string> uses;  ///< the inputs and stages that it reads
   std::vector<ArrayType> results;
   std::int64_t launches = 0;
@@ -91,6 +92,8 @@ struct Metric {
 struct File {
   std::string path;
   std::string checksum;  ///< "xxh3:9a1f03c2d4e5b677"
+  std::int64_t nan = 0;  ///< how many of its values are NaN
+  std::int64_t infinite = 0;
 };
 
 struct Value {
@@ -150,6 +153,7 @@ struct Report {
   std::vector<std::string> warnings;
   bool resumed = false;
   std::string rerun_reason;  ///< why --resume does not skip it
+  std::string explanation;   ///< for `flowrun explain`: the graph after each rewrite, and the plan
   std::vector<Metric> metrics;
   std::vector<Stage> inputs;
   std::vector<Stage> stages;

@@ -223,6 +223,7 @@ std::unordered_map<std::string, double> loop_totals(const Report& report) {
 std::string remarks_on(const Stage& stage, const std::unordered_map<std::string, double>& totals) {
   std::vector<std::string> remarks;
   if (!stage.fused_into.empty()) remarks.push_back("fused into " + stage.fused_into);
+  if (!stage.batching.empty()) remarks.push_back(stage.batching);
   if (const auto total = totals.find(stage.name); total != totals.end() && total->second > 0) {
     remarks.push_back(fmt::format("{}, {} in all", counted(stage.iterations.value_or(0), "pass"),
                                   duration_text(total->second)));
@@ -291,6 +292,31 @@ std::string aligned(const Table& table) {
   return text;
 }
 
+std::vector<std::string> non_finite_notes(const Report& report) {
+  constexpr std::size_t most_files = 5;
+  const auto holding = [](const std::string& what, const File& file) {
+    std::vector<std::string> counts;
+    if (file.nan > 0) counts.push_back(fmt::format("{} NaN", file.nan));
+    if (file.infinite > 0) counts.push_back(fmt::format("{} infinite", file.infinite));
+    return fmt::format("{}: {}", what, joined(counts));
+  };
+  std::vector<std::string> notes;
+  File rest;
+  std::size_t files = 0;
+  for (const File& file : report.outputs) {
+    if (file.nan == 0 && file.infinite == 0) continue;
+    if (++files <= most_files) {
+      notes.push_back(holding(file.path, file));
+    } else {
+      rest.nan += file.nan;
+      rest.infinite += file.infinite;
+    }
+  }
+  if (files > most_files)
+    notes.push_back(holding(fmt::format("{} more files", files - most_files), rest));
+  return notes;
+}
+
 std::string terminal_text(const Report& report) {
   const Table stages = stage_table(report);
   std::string text = stages.size() > 1 ? aligned(stages) + '\n' : "";
@@ -302,6 +328,7 @@ std::string terminal_text(const Report& report) {
   for (const Metric& metric : report.metrics) {
     text += fmt::format("  {} = {}\n", metric.name, to_text(metric.value));
   }
+  for (const std::string& line : non_finite_notes(report)) text += fmt::format("  {}\n", line);
   return text;
 }
 

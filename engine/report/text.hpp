@@ -68,4 +68,7 @@ std::string aligned(const Table& table);
 /// For a terminal: the stages, why they run as they do, memory, checks and metrics.
 std::string terminal_text(const Report& report);
 
+/// "y.npy: 3 NaN, 1 infinite", for the outputs that hold any.
+std::vector<std::string> non_finite_notes(const Report& report);
+
 }  // namespace flowrun::report

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "plan/chunk.hpp"
+#include "ir/graph.hpp"
 
 namespace flowrun::run {
 

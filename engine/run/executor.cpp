@@ -1,11 +1,69 @@
 #include "run/executor.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "backend/pinned_arrays.hpp"
+#include "core/text.hpp"
 
 namespace flowrun::run {
 namespace {
+
+/// Each result written once, and each operand read once, or as far as a program gets through it.
+std::int64_t least_traffic(const ir::Node& node, std::span<const ArrayType> arrays) {
+  const auto* primitive = std::get_if<ir::Primitive>(&node.operation);
+  std::int64_t indices = max_elements;
+  if (primitive != nullptr && !ir::programs_of(*primitive).empty()) {
+    indices = element_count(ir::programs_of(*primitive).front()->extents);
+  }
+  std::int64_t bytes = 0;
+  for (const ir::ArrayId result : node.results) bytes += arrays[result].bytes();
+  for (const ir::ArrayId operand : ir::operands_of(node)) {
+    bytes += std::min(arrays[operand].count(), indices) * size_of(arrays[operand].dtype);
+  }
+  return bytes;
+}
+
+/// Such as "pass 7 of item 2".
+std::string turn_text(std::span<const Repetition> within) {
+  std::vector<std::string> parts;
+  for (auto turn = within.rbegin(); turn != within.rend(); ++turn) {
+    parts.push_back(fmt::format("{} {}", turn->is_pass ? "pass" : "item", turn->index));
+  }
+  return joined(parts, " of ");
+}
+
+/// `within` has the outermost first.
+Error trap_error(const flowrun_trap& trap, const Task& task, std::span<const Repetition> within,
+                 const ir::Graph& graph, Shape& position) {
+  const ir::SiteId id = task.descriptor->site_of(trap.instruction);
+  if (id == ir::none) throw cannot_run("the backend reports a trap where nothing is checked");
+  position = unravel(trap.position, ir::programs_of(*task.node.primitive()).back()->extents);
+  if (task.slab) position[task.slab->axis] += task.slab->start;
+
+  const ir::TrapSite& site = graph.sites[id];
+  std::string message = fmt::format("{}; {}", site.cause, site.remedy);
+  std::size_t cause_ends = site.cause.size();
+  std::vector<std::int64_t> counters(graph.counter_count);
+  for (const Repetition& turn : within) counters[turn.counter] = turn.index;
+  try {
+    if (site.number) static_cast<void>(site.number.at(counters));
+  } catch (const Error& failure) {
+    message = failure.what();
+    cause_ends = std::min(message.find("; "), message.size());
+  }
+  if (!within.empty()) message.insert(cause_ends, " in " + turn_text(within));
+  if (!position.empty()) message.insert(cause_ends, " at position " + to_text(position));
+  const ir::Stage& stage = graph.stages[site.stage];
+  return Error(Status::wrong, message).at(stage.where).in_stage(stage.name);
+}
+
+/// Adds the pass and the item to a fault that a kernel's guards found.
+Error kernel_error(const Error& error, std::span<const Repetition> within) {
+  if (within.empty() || error.status() == Status::error) return error;
+  const std::string message = fmt::format("in {}, {}", turn_text(within), error.what());
+  return Error(error.status(), message).at(error.where());
+}
 
 /// Gives an error that passes by the place of the stage at work.
 template <class Action>
@@ -13,6 +71,8 @@ void as_stage(const ir::Stage& stage, Action action) {
   const std::string_view name = stage.role == ir::Role::input ? std::string_view() : stage.name;
   try {
     action();
+  } catch (const Trap&) {
+    throw;
   } catch (const Error& error) {
     throw error.at(stage.where).in_stage(name);
   } catch (const backend::Refusal& refusal) {
@@ -24,17 +84,35 @@ void as_stage(const ir::Stage& stage, Action action) {
 
 }  // namespace
 
+Task::Task(const ir::Node& to_run, const std::optional<Slab>& origin, const ir::Graph& graph,
+           std::span<const ArrayType> arrays)
+    : node(to_run), slab(origin), view(plan::viewed_by(to_run, graph)) {
+  if (const ir::Block* block = ir::body_of(node)) {
+    auto last_uses = plan::last_uses(*block, ir::exits_of(node));
+    body.reserve(block->size());
+    for (const ir::Node& inner : *block) {
+      auto& its_last_uses = last_uses[body.size()];
+      body.emplace_back(inner, std::nullopt, graph, arrays).released = std::move(its_last_uses);
+    }
+  } else if (view == nullptr) {
+    bytes_touched = least_traffic(node, arrays);
+    if (const auto* primitive = std::get_if<ir::Primitive>(&node.operation)) {
+      descriptor = std::make_unique<ir::Descriptor>(*primitive, node.results, arrays);
+    }
+  }
+}
+
 Executor::Executor(const Setting& setting, DeviceTurns& turns, Lane& lane)
     : setting_(setting),
       device_turns_(turns),
       lane_(lane),
-      arrays_(setting.graph.arrays),
+      arrays_(setting.plan.graph.arrays),
       values_(arrays_.size()),
-      counters_(setting.graph.counter_count),
-      tallies_(setting.graph.stages.size()) {}
+      devices_(setting.plan.graph.stages.size()),
+      counters_(setting.plan.graph.counter_count),
+      stats_(setting.plan.graph.stages.size()) {}
 
 std::vector<std::vector<HostArray>> Executor::run_chunk(const plan::Chunk& chunk) {
-  const std::size_t whole_arrays = arrays_.size();
   arrays_.insert(arrays_.end(), chunk.arrays.begin(), chunk.arrays.end());
   values_.resize(arrays_.size());
   in_chunk_ = true;
@@ -48,14 +126,24 @@ std::vector<std::vector<HostArray>> Executor::run_chunk(const plan::Chunk& chunk
     std::vector<HostArray>& fetched = products.emplace_back();
     for (const ir::ArrayId array : arrays) fetched.push_back(fetch(array));
   }
-  in_chunk_ = false;
-  arrays_.resize(whole_arrays);
-  values_.resize(whole_arrays);
+  end_chunk();
   return products;
 }
 
+void Executor::end_chunk() {
+  in_chunk_ = false;
+  arrays_.resize(setting_.plan.graph.arrays.size());
+  values_.resize(arrays_.size());
+}
+
+void Executor::abandon_chunk() {
+  lane_.abandon();
+  launched_.clear();
+  end_chunk();
+}
+
 void Executor::run_to_end(const ir::Node& node, const std::optional<Slab>& origin) {
-  Task task(node, origin, setting_.graph, arrays_);
+  Task task(node, origin, setting_.plan.graph, arrays_);
   as_stage(stage(node.stage), [&] {
     if (task.view != nullptr || std::holds_alternative<ir::Literal>(node.operation) ||
         std::holds_alternative<ir::Read>(node.operation)) {
@@ -78,7 +166,7 @@ void Executor::run_to_end(const ir::Node& node, const std::optional<Slab>& origi
 // A kernel's guards read their counts only now and then, when the pass at fault is long gone. The
 // task then runs again, and the kernel looks closely at that pass.
 bool Executor::try_to_finish(Task& task) {
-  const Tallies before = task.body.empty() ? Tallies() : tallies_;
+  const RunStats before = task.body.empty() ? RunStats() : stats_;
   try {
     dispatch(task);
     wait();
@@ -89,7 +177,7 @@ bool Executor::try_to_finish(Task& task) {
     launched_.clear();
     repetitions_.clear();
     for (const auto& [id, kernel] : unsettled_) kernel->rewind();
-    std::ranges::copy(before, tallies_.begin());
+    std::ranges::copy(before, stats_.begin());
     return false;
   }
 }
@@ -102,8 +190,7 @@ void Executor::run(Task& task) {
     const std::int64_t offset = task.view->offset + shift_by(task.view->shift);
     values_[result] = values_[task.view->array].view(arrays_[result], offset);
   } else if (const auto* literal = std::get_if<ir::Literal>(&task.node.operation)) {
-    const ir::ArrayId result = task.node.results[0];
-    if (!values_[result].host) provide(result, literal->value);
+    provide(task.node.results[0], literal->value);
   } else {
     const StageAtWork at_work(setting_.observer, stage(task.node.stage));
     as_stage(stage(task.node.stage), [&] { dispatch(task); });
@@ -128,7 +215,7 @@ void Executor::dispatch(Task& task) {
 void Executor::read(const Task& task, const ir::Read& read) {
   const ir::StageId id = task.node.stage;
   const Stopwatch watch(setting_.observer, Activity::reading, stage(id).name,
-                        &tallies_[id].read_seconds);
+                        &stats_[id].read_seconds);
   const ArrayType& type = arrays_[task.node.results[0]];
   const HostArray elements =
       in_chunk_ && pinning_ != nullptr ? pinning_->pinned().allocate(type) : HostArray(type);
@@ -151,16 +238,15 @@ void Executor::launch_primitive(Task& task) {
   const std::vector<flowrun_scalar> params = task.descriptor->params(counters_);
 
   const Clock::time_point start = Clock::now();
-  const backend::Prepared& prepared =
-      lane_.prepared(setting_.plan.placements[id], *task.descriptor, bindings);
-  tallies_[id].compile_seconds += std::chrono::duration<double>(Clock::now() - start).count();
+  const backend::Prepared& prepared = device_of(id).prepared(*task.descriptor, bindings);
+  stats_[id].compile_seconds += std::chrono::duration<double>(Clock::now() - start).count();
 
   const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
   launched_.push_back({&task, repetitions_});
   context.launch(prepared, {.tag = launched_.size() - 1,
                             .bindings = bindings.data(),
                             .params = params.data(),
-                            .seconds = &tallies_[id].run_seconds});
+                            .seconds = &stats_[id].run_seconds});
   count_launch(task, context);
 }
 
@@ -172,15 +258,15 @@ void Executor::launch_kernel(Task& task, const ir::Kernel& kernel) {
   }
   kernel::PreparedKernel*& prepared = unsettled_[id];
   if (prepared == nullptr) {
-    prepared = &lane_.kernel(setting_.plan.placements[id], kernel, setting_.kernel_options);
+    prepared = &device_of(id).kernel(kernel, setting_.kernel_options);
   }
   std::int64_t planned = 1;
   for (const Repetition& around : repetitions_) planned = std::max(planned, around.planned);
   const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
-  if (task.turns == 0) tallies_[id].note(*prepared);
+  if (task.turns == 0) stats_[id].note(*prepared);
   std::vector<backend::DeviceArray> results;
   try {
-    results = prepared->run(arguments, counters_, planned, &tallies_[id].run_seconds);
+    results = prepared->run(arguments, counters_, planned, &stats_[id].run_seconds);
   } catch (const Error& error) {
     throw kernel_error(error, repetitions_);
   }
@@ -190,13 +276,14 @@ void Executor::launch_kernel(Task& task, const ir::Kernel& kernel) {
 }
 
 void Executor::count_launch(Task& task, const backend::Context& context) {
-  const ir::Stage& own = stage(task.node.stage);
-  Tally& tally = tallies_[task.node.stage];
-  ++tally.launches;
-  tally.bytes_touched += task.bytes_touched;
-  tally.rows_by_device.try_emplace(context.device_index(), 0);
+  const ir::Stage& launched = stage(task.node.stage);
+  StageStats& own = stats_[task.node.stage];
+  ++own.launches;
+  own.bytes_touched += task.bytes_touched;
+  own.rows_by_device.try_emplace(context.device_index(), 0);
   // Launches run ahead of the host, except where a crash or a timeout must find its own stage.
-  const bool has_own_timeout = own.parent != ir::none && own.timeout != stage(own.parent).timeout;
+  const bool has_own_timeout =
+      launched.parent != ir::none && launched.timeout != stage(launched.parent).timeout;
   if (task.turns++ == 0 || has_own_timeout || setting_.observer.traces()) wait();
 }
 
@@ -205,7 +292,12 @@ void Executor::wait() {
   if (trap) {
     settle_kernels();  // an unwritten element may be what has overflowed
     const Launched& launch = launched_.at(trap->tag);
-    throw trap_error(*trap, *launch.task, launch.within, setting_.graph);
+    const Task& task = *launch.task;
+    Shape position;
+    const Error error = trap_error(*trap, task, launch.within, setting_.plan.graph, position);
+    const bool is_cut_inside =
+        task.slab && around_axis(ir::domain_of(task.node, arrays_).extents, task.slab->axis)[0] > 1;
+    throw Trap(error, std::move(position), !is_cut_inside);
   }
   launched_.clear();
 }
@@ -214,13 +306,15 @@ void Executor::settle_kernels() {
   for (const auto& [id, kernel] : unsettled_) {
     kernel::PreparedKernel& prepared = *kernel;
     as_stage(stage(id), [&] { prepared.settle(); });
-    tallies_[id].note(prepared);
+    stats_[id].note(prepared);
   }
   unsettled_.clear();
 }
 
-backend::Context& Executor::context_of(ir::StageId stage) {
-  return lane_.context(setting_.plan.placements[stage]);
+Lane::Device& Executor::device_of(ir::StageId stage) {
+  Lane::Device*& device = devices_[stage];
+  if (device == nullptr) device = &lane_.device(setting_.plan.placements[stage], setting_.registry);
+  return *device;
 }
 
 const backend::DeviceArray& Executor::on_device(ir::ArrayId array, ir::StageId stage) {
@@ -235,8 +329,8 @@ const backend::DeviceArray& Executor::on_device(ir::ArrayId array, ir::StageId s
   if (!context.device().shares_host_memory) {
     turn = device_turns_.take(context, DeviceTurns::Use::transfer);
     watch.emplace(setting_.observer, Activity::transfer, this->stage(stage).name,
-                  &tallies_[stage].transfer_seconds);
-    tallies_[stage].bytes_transferred += elements.type().bytes();
+                  &stats_[stage].transfer_seconds);
+    stats_[stage].bytes_transferred += elements.type().bytes();
   }
   return value.copies.emplace_back(&context, context.from_host(elements)).second;
 }
@@ -255,10 +349,10 @@ HostArray Executor::fetch(ir::ArrayId array) {
     }
     const HostArray downloaded = context.pinned().allocate(elements.type);
     const auto turn = device_turns_.take(context, DeviceTurns::Use::transfer);
-    Tally& tally = tallies_[value.maker];
+    StageStats& own = stats_[value.maker];
     const Stopwatch watch(setting_.observer, Activity::transfer, stage(value.maker).name,
-                          &tally.transfer_seconds);
-    tally.bytes_transferred += elements.type.bytes();
+                          &own.transfer_seconds);
+    own.bytes_transferred += elements.type.bytes();
     context.download(downloaded, elements);
     value.host = downloaded;
   });
@@ -280,12 +374,90 @@ void Executor::pin_chunks(ir::StageId stage, std::int64_t bytes) {
 
 void Executor::count_rows(const std::set<ir::StageId>& stages, std::int64_t rows) {
   for (const ir::StageId id : stages) {
-    for (auto& [device, taken] : tallies_[id].rows_by_device) taken += rows;
+    for (auto& [device, taken] : stats_[id].rows_by_device) taken += rows;
   }
 }
 
 std::int64_t Executor::shift_by(const ir::Varying& shift) const {
-  return shift ? static_cast<std::int64_t>(std::get<Integer>((*shift)(counters_))) : 0;
+  return shift ? static_cast<std::int64_t>(ir::whole_of(shift.at(counters_))) : 0;
+}
+
+void Executor::run_turn(Task& task, const Repetition& turn, std::int64_t total) {
+  // Often enough to stop soon after a trap, and seldom enough to keep the device's queue full.
+  constexpr std::int64_t turns_between_waits = 128;
+  if (repetitions_.empty() && !in_chunk_) {
+    setting_.observer.progress(stage(task.node.stage).name, turn.index, total);
+  }
+  counters_[turn.counter] = turn.index;
+  repetitions_.push_back(turn);
+  for (Task& inner : task.body) {
+    run(inner);
+    release(inner.released);
+  }
+  repetitions_.pop_back();
+  if (++task.turns % turns_between_waits == 0) wait();
+}
+
+void Executor::release_body(const Task& task) {
+  for (const Task& inner : task.body) release(inner.node.results);
+  if (repetitions_.empty() && !in_chunk_)
+    setting_.observer.progress(stage(task.node.stage).name, 1, 1);
+}
+
+void Executor::run_loop(Task& task, const ir::Loop& loop) {
+  for (const ir::Loop::State& state : loop.states) values_[state.current] = values_[state.initial];
+  StageStats& own = stats_[task.node.stage];
+  std::vector<Value> next(loop.states.size());
+  const std::int64_t planned = loop.until == ir::none ? loop.passes : 1;
+  bool settled = false;
+  for (std::int64_t pass = 0; pass < loop.passes && !settled; ++pass) {
+    run_turn(task, {loop.counter, pass, true, planned}, loop.passes);
+    ++own.iterations;
+    settled = loop.until != ir::none && std::get<bool>(fetch(loop.until).at(0));
+    for (std::size_t i = 0; i < next.size(); ++i) next[i] = values_[loop.states[i].next];
+    for (std::size_t i = 0; i < next.size(); ++i)
+      values_[loop.states[i].current] = std::exchange(next[i], {});
+  }
+  if (loop.until != ir::none && !settled && !loop.may_exhaust) {
+    settle_kernels();
+    const Error error = wrong(
+        "`until` never held in {} passes{}; raise `repeat`, or add `exhausted: ok` to accept the "
+        "last state",
+        loop.passes, repetitions_.empty() ? "" : ", in " + turn_text(repetitions_));
+    throw Trap(error.at(stage(task.node.stage).where).in_stage(stage(task.node.stage).name), {},
+               true);
+  }
+  for (std::size_t i = 0; i < next.size(); ++i) {
+    values_[task.node.results[i]] = std::exchange(values_[loop.states[i].current], {});
+  }
+  release_body(task);
+}
+
+void Executor::run_each(Task& task, const ir::Each& each) {
+  const ir::StageId id = task.node.stage;
+  backend::Context& context = context_of(id);
+  for (const ir::Each::Item& item : each.items) on_device(item.whole, id);
+  std::vector<backend::DeviceArray> stacks;
+  for (const ir::ArrayId result : task.node.results)
+    stacks.push_back(context.allocate(arrays_[result]));
+
+  const std::int64_t first = task.slab ? task.slab->start : 0;
+  for (std::int64_t row = 0; row < each.count; ++row) {
+    for (const ir::Each::Item& item : each.items) {
+      const ArrayType& type = arrays_[item.current];
+      values_[item.current] = values_[item.whole].view(type, row * type.count());
+    }
+    run_turn(task, {each.counter, first + row, false, each.count}, each.count);
+    for (std::size_t i = 0; i < stacks.size(); ++i) {
+      const backend::DeviceArray& yield = on_device(each.yields[i], id);
+      context.copy({yield.type, stacks[i].buffer, row * yield.type.count()}, yield);
+    }
+  }
+  stats_[id].rows_by_device.try_emplace(context.device_index(), 0);
+  for (const ir::Each::Item& item : each.items) values_[item.current] = {};
+  for (std::size_t i = 0; i < stacks.size(); ++i)
+    store(task.node.results[i], std::move(stacks[i]), id);
+  release_body(task);
 }
 
 }  // namespace flowrun::run

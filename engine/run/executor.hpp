@@ -1,15 +1,103 @@
 // Runs nodes on one lane, and holds their results.
 #pragma once
 
-#include <set>
+#include <mutex>
 
 #include "run/lane.hpp"
-#include "run/setting.hpp"
-#include "run/tally.hpp"
-#include "run/task.hpp"
-#include "run/value.hpp"
+#include "run/measurements.hpp"
 
 namespace flowrun::run {
+
+struct Setting {
+  const plan::Plan& plan;
+  backend::Registry& registry;
+  Observer& observer;
+  kernel::Options kernel_options;
+  bool keeps_traps_in_order = false;
+};
+
+/// The run has met a value that stops it. Another plan might have met another one first.
+class Trap : public Error {
+ public:
+  Trap(const Error& error, Shape at, bool is_lowest)
+      : Error(error), position(std::move(at)), is_lowest_of_pass(is_lowest) {}
+
+  Shape position;
+  bool is_lowest_of_pass;  ///< no later chunk can trap at a lower position
+};
+
+/// Lets one lane at a time compute on a device, and one transfer. Each can fill the device or its
+/// bus alone, and its time would mean nothing if it shared them.
+class DeviceTurns {
+ public:
+  enum class Use : std::uint8_t { computing, transfer };
+
+  std::unique_lock<std::mutex> take(const backend::Context& context, Use use = Use::computing) {
+    std::unique_lock lookup(mutex_);
+    std::mutex& device = devices_[{&context.plugin(), context.device_index(), use}];
+    lookup.unlock();
+    return std::unique_lock(device);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::tuple<const backend::Plugin*, std::size_t, Use>, std::mutex> devices_;
+};
+
+/// Tells the observer that a stage is at work for as long as it lives.
+class StageAtWork {
+ public:
+  StageAtWork(Observer& observer, const ir::Stage& stage) : observer_(observer), name_(stage.name) {
+    observer.stage_begins(name_, stage.timeout);
+  }
+  ~StageAtWork() { observer_.stage_ends(name_); }
+  StageAtWork(const StageAtWork&) = delete;
+  StageAtWork& operator=(const StageAtWork&) = delete;
+
+ private:
+  Observer& observer_;
+  std::string_view name_;
+};
+
+struct Value {
+  std::optional<HostArray> host;
+  std::vector<std::pair<backend::Context*, backend::DeviceArray>> copies;
+  ir::StageId maker = ir::none;  ///< pays for the download
+
+  /// Consecutive elements from `offset` on, without copying.
+  [[nodiscard]] Value view(const ArrayType& type, std::int64_t offset) const {
+    Value part{.maker = maker};
+    if (host) part.host = HostArray(type, host->block(), host->offset() + offset);
+    for (const auto& [context, array] : copies) {
+      part.copies.emplace_back(context,
+                               backend::DeviceArray{type, array.buffer, array.offset + offset});
+    }
+    return part;
+  }
+};
+
+struct Task {
+  /// `origin` is where the node lies in the one that it was cut from.
+  Task(const ir::Node& to_run, const std::optional<Slab>& origin, const ir::Graph& graph,
+       std::span<const ArrayType> arrays);
+
+  const ir::Node& node;
+  std::optional<Slab> slab;
+  const ir::Access* view = nullptr;
+  std::unique_ptr<ir::Descriptor> descriptor;  ///< for a primitive that is no view
+  std::int64_t bytes_touched = 0;
+  std::vector<Task> body;
+  std::vector<ir::ArrayId> released;  ///< after it, in a body
+  std::int64_t turns = 0;
+};
+
+/// Where a launch stood among the passes and items around it.
+struct Repetition {
+  std::uint32_t counter = 0;
+  std::int64_t index = 0;
+  bool is_pass = false;
+  std::int64_t planned = 1;  ///< the turns that are certain to run
+};
 
 class Executor {
  public:
@@ -23,6 +111,9 @@ class Executor {
   /// Runs a chunk, and returns each target's products.
   std::vector<std::vector<HostArray>> run_chunk(const plan::Chunk& chunk);
 
+  /// Forgets a chunk that has failed, so that another can run.
+  void abandon_chunk();
+
   HostArray fetch(ir::ArrayId array);
   void provide(ir::ArrayId array, const HostArray& elements) {
     values_[array] = {.host = elements};
@@ -35,7 +126,7 @@ class Executor {
   void count_rows(const std::set<ir::StageId>& stages, std::int64_t rows);
 
   [[nodiscard]] Lane& lane() const { return lane_; }
-  [[nodiscard]] const Tallies& tallies() const { return tallies_; }
+  [[nodiscard]] const RunStats& stats() const { return stats_; }
 
  private:
   struct Launched {
@@ -44,6 +135,7 @@ class Executor {
   };
 
   void run_to_end(const ir::Node& node, const std::optional<Slab>& origin);
+  void end_chunk();
   bool try_to_finish(Task& task);
   void run(Task& task);
   void dispatch(Task& task);
@@ -57,13 +149,16 @@ class Executor {
 
   void run_loop(Task& task, const ir::Loop& loop);
   void run_each(Task& task, const ir::Each& each);
-  void run_turn(Task& task, std::uint32_t counter, const Repetition& turn, std::int64_t total);
+  void run_turn(Task& task, const Repetition& turn, std::int64_t total);
   void release_body(const Task& task);
 
-  backend::Context& context_of(ir::StageId stage);
+  Lane::Device& device_of(ir::StageId stage);
+  backend::Context& context_of(ir::StageId stage) { return device_of(stage).context; }
   const backend::DeviceArray& on_device(ir::ArrayId array, ir::StageId stage);
   void store(ir::ArrayId array, backend::DeviceArray elements, ir::StageId stage);
-  [[nodiscard]] const ir::Stage& stage(ir::StageId id) const { return setting_.graph.stages[id]; }
+  [[nodiscard]] const ir::Stage& stage(ir::StageId id) const {
+    return setting_.plan.graph.stages[id];
+  }
   [[nodiscard]] std::int64_t shift_by(const ir::Varying& shift) const;
 
   const Setting& setting_;
@@ -71,13 +166,14 @@ class Executor {
   Lane& lane_;
   std::vector<ArrayType> arrays_;
   std::vector<Value> values_;
+  std::vector<Lane::Device*> devices_;  ///< per stage, once it is open
   std::vector<std::int64_t> counters_;
   std::vector<Repetition> repetitions_;  ///< around the task at hand, outermost first
   std::vector<Launched> launched_;       ///< since the last wait, by tag
   std::map<ir::StageId, kernel::PreparedKernel*> unsettled_;
   backend::Context* pinning_ = nullptr;
   bool in_chunk_ = false;
-  Tallies tallies_;
+  RunStats stats_;
 };
 
 }  // namespace flowrun::run

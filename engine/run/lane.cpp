@@ -2,37 +2,30 @@
 
 namespace flowrun::run {
 
-Lane::Device& Lane::device(const plan::Placement& placement) {
-  const std::size_t index = placement.devices[number_ % placement.devices.size()];
-  const auto [entry, opened] =
-      devices_.try_emplace({placement.plugin, index}, *placement.plugin, index);
+Lane::Device& Lane::device(const plan::Placement& placement, backend::Registry& registry) {
+  backend::Plugin* plugin = registry.find(placement.backend);
+  const std::size_t index = placement.devices()[number_ % placement.devices().size()].index;
+  const auto [entry, opened] = devices_.try_emplace({plugin, index}, *plugin, index);
   if (opened) entry->second.context.keep_within(reuse_limit_);
   return entry->second;
 }
 
-backend::Context& Lane::context(const plan::Placement& placement) {
-  return device(placement).context;
-}
-
-const backend::Prepared& Lane::prepared(const plan::Placement& placement,
-                                        ir::Descriptor& descriptor,
-                                        std::span<const flowrun_binding> bindings) {
-  Device& there = device(placement);
+const backend::Prepared& Lane::Device::prepared(ir::Descriptor& descriptor,
+                                                std::span<const flowrun_binding> bindings) {
   std::string key = descriptor.identity();
-  for (const flowrun_binding& binding : bindings)
+  for (const flowrun_binding& binding : bindings) {
     key += static_cast<char>(ir::alignment_of(binding.offset));
-  if (const auto found = there.primitives.find(key); found != there.primitives.end())
-    return found->second;
+  }
+  if (const auto found = primitives.find(key); found != primitives.end()) return found->second;
   const flowrun_primitive& primitive = descriptor.aligned_like(bindings);
-  there.context.require_support(primitive);
-  return there.primitives.emplace(std::move(key), there.context.prepare(primitive)).first->second;
+  context.require_support(primitive);
+  return primitives.emplace(std::move(key), context.prepare(primitive)).first->second;
 }
 
-kernel::PreparedKernel& Lane::kernel(const plan::Placement& placement, const ir::Kernel& node,
-                                     const kernel::Options& options) {
-  Device& there = device(placement);
-  auto& prepared = there.kernels[node.call];
-  if (!prepared) prepared = kernel::prepare(node.call, there.context, options);
+kernel::PreparedKernel& Lane::Device::kernel(const ir::Kernel& node,
+                                             const kernel::Options& options) {
+  auto& prepared = kernels[node.call];
+  if (!prepared) prepared = kernel::prepare(node.call, context, options);
   return *prepared;
 }
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "ir/descriptor.hpp"
+#include "ir/primitives.hpp"
 #include "kernel/prepared_kernel.hpp"
 #include "plan/placement.hpp"
 
@@ -12,16 +12,26 @@ namespace flowrun::run {
 
 class Lane {
  public:
+  /// An open device, with what has been compiled for it.
+  struct Device {
+    Device(backend::Plugin& plugin, std::size_t index) : context(plugin, index) {}
+
+    /// Compiles only what it has not seen.
+    const backend::Prepared& prepared(ir::Descriptor& descriptor,
+                                      std::span<const flowrun_binding> bindings);
+    kernel::PreparedKernel& kernel(const ir::Kernel& node, const kernel::Options& options);
+
+    backend::Context context;
+    std::unordered_map<std::string, backend::Prepared> primitives;
+    std::map<std::shared_ptr<const ir::KernelCall>, std::unique_ptr<kernel::PreparedKernel>>
+        kernels;
+  };
+
   /// Under `device: all`, lanes take the devices in turn by their numbers.
   explicit Lane(std::size_t number) : number_(number) {}
 
-  backend::Context& context(const plan::Placement& placement);
-
-  /// Compiles only what it has not seen.
-  const backend::Prepared& prepared(const plan::Placement& placement, ir::Descriptor& descriptor,
-                                    std::span<const flowrun_binding> bindings);
-  kernel::PreparedKernel& kernel(const plan::Placement& placement, const ir::Kernel& node,
-                                 const kernel::Options& options);
+  /// Opens it at the first call. The reference lives as long as the lane.
+  Device& device(const plan::Placement& placement, backend::Registry& registry);
 
   /// Waits for every device, and returns the trap with the lowest tag.
   std::optional<flowrun_trap> finish();
@@ -36,17 +46,6 @@ class Lane {
   void end_job();
 
  private:
-  struct Device {
-    Device(backend::Plugin& plugin, std::size_t index) : context(plugin, index) {}
-
-    backend::Context context;
-    std::unordered_map<std::string, backend::Prepared> primitives;
-    std::map<std::shared_ptr<const ir::KernelCall>, std::unique_ptr<kernel::PreparedKernel>>
-        kernels;
-  };
-
-  Device& device(const plan::Placement& placement);
-
   std::size_t number_;
   std::int64_t reuse_limit_ = 0;
   std::map<std::pair<backend::Plugin*, std::size_t>, Device> devices_;

@@ -1,12 +1,21 @@
-// One run of a plan, step by step.
+// One run of a plan, step by step. In a pass each lane reads, computes and delivers whole chunks,
+// so that all three overlap.
 #pragma once
 
 #include <atomic>
 #include <deque>
 
-#include "run/pass_runner.hpp"
+#include "run/assembly.hpp"
+#include "run/executor.hpp"
 
 namespace flowrun::run {
+
+/// What becomes of one target's products.
+struct Outlet {
+  plan::Target target;
+  bool is_ordered = false;
+  std::function<void(std::int64_t start, std::int64_t count, std::span<const HostArray>)> take;
+};
 
 class PlanRunner {
  public:
@@ -16,7 +25,7 @@ class PlanRunner {
   void run();
 
   /// So far, also after a failure.
-  [[nodiscard]] Tallies tallies() const;
+  [[nodiscard]] RunStats stats() const;
   /// Whether a sink has been given anything, so that the run cannot begin again.
   [[nodiscard]] bool has_delivered() const { return has_delivered_; }
 

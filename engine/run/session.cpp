@@ -2,9 +2,9 @@
 
 #include "core/machine.hpp"
 #include "core/text.hpp"
-#include "run/describe.hpp"
+#include "run/measurements.hpp"
 #include "run/plan_runner.hpp"
-#include "run/sweep_memory.hpp"
+#include "run/sweep_cache.hpp"
 
 namespace flowrun::run {
 namespace {
@@ -12,14 +12,15 @@ namespace {
 /// One plan of one graph. Whatever happens, the report ends up saying how far it got.
 class Attempt {
  public:
-  Attempt(const ir::Graph& graph, const Options& options, Observer& observer,
-          std::deque<Lane>& lanes)
-      : setting_{graph,
-                 plan_,
+  Attempt(const ir::Graph& graph, const Options& options, backend::Registry& registry,
+          Observer& observer, std::deque<Lane>& lanes)
+      : graph_(graph),
+        setting_{plan_,
+                 registry,
                  observer,
                  {.sanitize = options.sanitize, .counter_count = graph.counter_count}},
         lanes_(lanes),
-        runs_{Tallies(graph.stages.size())} {}
+        runs_{RunStats(graph.stages.size())} {}
   ~Attempt() {
     for (Lane& lane : lanes_) lane.end_job();
   }
@@ -27,26 +28,29 @@ class Attempt {
   Attempt& operator=(const Attempt&) = delete;
 
   /// Without `compiles`, built-in primitives are only offered to their backends.
-  void make_plan(const plan::Budgets& budgets, backend::Registry& registry, bool compiles) {
+  void make_plan(const plan::Options& options, bool compiles) {
+    setting_.keeps_traps_in_order = options.keeps_traps_in_order;
     const auto probe = [&](const ir::Node& node, std::span<const ArrayType> arrays,
                            const plan::Placement& placement) {
       prepare(node, arrays, placement, compiles);
     };
-    plan::make_plan(setting_.graph, budgets, registry, probe, plan_);
+    plan::make_plan(graph_, options, setting_.registry, probe, plan_);
     if (setting_.kernel_options.sanitize) require_simulated();
   }
 
+  [[nodiscard]] const plan::Plan& plan() const { return plan_; }
+
   void run(std::span<Sink* const> sinks, int runs) {
-    const Tallies planning = runs_.front();
+    const RunStats planning = runs_.front();
     runs_.clear();
     for (int number = 1; number <= runs; ++number) {
       setting_.observer.run_begins();
       PlanRunner runner(setting_, lanes_, number == runs ? sinks : std::span<Sink* const>());
       const auto record = [&] {
         has_delivered_ = runner.has_delivered();
-        Tallies& tallies = runs_.emplace_back(runner.tallies());
-        for (std::size_t stage = 0; stage < tallies.size(); ++stage) {
-          if (number == 1) tallies[stage].add(planning[stage]);
+        RunStats& stats = runs_.emplace_back(runner.stats());
+        for (std::size_t stage = 0; stage < stats.size(); ++stage) {
+          if (number == 1) stats[stage].add(planning[stage]);
         }
       };
       try {
@@ -60,7 +64,30 @@ class Attempt {
   }
 
   void describe_in(report::Report& report) const {
-    describe(setting_.graph, plan_, median_of(runs_), report);
+    describe(graph_, plan_, median_of(runs_), report);
+  }
+
+  /// What each launch compiles, under a heading. Launches of the same program share one.
+  [[nodiscard]] std::string sources() const {
+    std::string text;
+    std::set<std::string> shown;
+    plan::for_each_launch(plan_, [&](const ir::Node& node, ir::Types arrays) {
+      const plan::Placement& placement = plan_.placements[node.stage];
+      std::string source;
+      if (const ir::Primitive* primitive = node.primitive()) {
+        ir::Descriptor descriptor(*primitive, node.results, arrays);
+        if (!shown.insert(placement.backend + descriptor.identity()).second) return;
+        backend::Context& context = lanes_.front().device(placement, setting_.registry).context;
+        source = context.generated_source(descriptor.aligned_like(descriptor.nominal_bindings()));
+      } else {
+        source = std::get<ir::Kernel>(node.operation).call->text;
+      }
+      text += fmt::format(
+          "\nthe source of a{} in {}, on {}:\n{}\n", node.origin, graph_.stages[node.stage].name,
+          placement.backend,
+          source.empty() ? "  none: this backend runs the program above as it is" : source);
+    });
+    return text;
   }
 
   /// Halves the budget of the memory that ran out. False where the run cannot begin again.
@@ -78,7 +105,7 @@ class Attempt {
  private:
   void require_simulated() const {
     for (ir::StageId id = 0; id < plan_.placements.size(); ++id) {
-      const ir::Stage& stage = setting_.graph.stages[id];
+      const ir::Stage& stage = graph_.stages[id];
       const plan::Placement& placement = plan_.placements[id];
       if (!placement.uses_equivalent || stage.role == ir::Role::replica) continue;
       std::string reasons;
@@ -88,7 +115,7 @@ class Attempt {
       throw cannot_run(
           "--sanitize cannot simulate the kernel, since only its `equivalent` would run, on {}; "
           "allow an OpenCL backend that can run it{}",
-          placement.plugin->name(), reasons)
+          placement.backend, reasons)
           .at(stage.where)
           .in_stage(stage.name);
     }
@@ -96,52 +123,89 @@ class Attempt {
 
   void prepare(const ir::Node& node, std::span<const ArrayType> arrays,
                const plan::Placement& placement, bool compiles) {
-    ir::Stage stage = setting_.graph.stages[node.stage];
+    ir::Stage stage = graph_.stages[node.stage];
     // Or a short timeout would pass or fail by what happens to be in the cache.
     constexpr double least_seconds_to_compile = 60;
     if (stage.timeout) stage.timeout = std::max(*stage.timeout, least_seconds_to_compile);
     const StageAtWork at_work(setting_.observer, stage);
-    Lane& lane = lanes_.front();
-    backend::Context& context = lane.context(placement);
-    Tally& tally = runs_.front()[node.stage];
-    const Stopwatch watch(setting_.observer, Activity::compiling, stage.name,
-                          &tally.compile_seconds);
+    Lane::Device& device = lanes_.front().device(placement, setting_.registry);
+    StageStats& own = runs_.front()[node.stage];
+    const Stopwatch watch(setting_.observer, Activity::compiling, stage.name, &own.compile_seconds);
     if (const auto* kernel = std::get_if<ir::Kernel>(&node.operation)) {
-      tally.kernel.reset();
-      tally.note(lane.kernel(placement, *kernel, setting_.kernel_options));
+      own.kernel.reset();
+      own.note(device.kernel(*kernel, setting_.kernel_options));
       return;
     }
     ir::Descriptor descriptor(std::get<ir::Primitive>(node.operation), node.results, arrays);
-    const auto bindings = nominal_bindings(descriptor);
+    const auto bindings = descriptor.nominal_bindings();
     if (compiles) {
-      lane.prepared(placement, descriptor, bindings);
+      device.prepared(descriptor, bindings);
     } else {
-      context.require_support(descriptor.aligned_like(bindings));
+      device.context.require_support(descriptor.aligned_like(bindings));
     }
   }
 
+  const ir::Graph& graph_;
   plan::Plan plan_;
   Setting setting_;
   std::deque<Lane>& lanes_;
-  std::vector<Tallies> runs_;  ///< before the first run, what planning measured
+  std::vector<RunStats> runs_;  ///< before the first run, what planning measured
   bool has_delivered_ = false;
 };
+
+/// The nodes that can trap, in the order in which they run. Nothing where passes mix that order.
+std::optional<std::vector<std::vector<ir::ArrayId>>> order_of_traps(const plan::Plan& plan) {
+  for (const plan::Step& step : plan.schedule.steps) {
+    if (std::holds_alternative<plan::Pass>(step.work)) return std::nullopt;
+  }
+  std::vector<std::vector<ir::ArrayId>> order;
+  ir::for_each_node(plan.graph.nodes, [&](const ir::Node& node) {
+    if (ir::can_trap(node)) order.push_back(node.results);
+  });
+  return order;
+}
+
+plan::Options planning_for(const Options& options) {
+  plan::Options planning = plan::Options::from_environment();
+  planning.budgets = {options.memory, options.memory};
+  return planning;
+}
 
 }  // namespace
 
 struct Session::State {
   explicit State(backend::Registry& plugins) : registry(plugins) { lanes.emplace_back(0); }
 
+  /// Rewrites and chunks change which of several faults is met first, and lose its item and its
+  /// position. So the job runs again with each node that can trap as it was lowered, and in order.
+  Error first_trap(const Trap& met, const plan::Plan& plan, const ir::Graph& graph,
+                   plan::Options planning, const Options& options, Observer& observer) try {
+    for (Lane& lane : lanes) {
+      lane.end_job();
+      lane.trim();
+    }
+    planning.keeps_traps_in_order = true;
+    Attempt replay(graph, options, registry, observer, lanes);
+    replay.make_plan(planning, true);
+    const auto order = order_of_traps(plan);
+    if (!order || order != order_of_traps(replay.plan())) replay.run({}, 1);
+    return met;
+  } catch (const Trap& first) {
+    return first;
+  } catch (const std::exception&) {
+    return met;  // it is a true fault all the same
+  }
+
   /// Plans again with less memory after a failed allocation, as long as that can be done.
-  void run(const ir::Graph& graph, std::span<Sink* const> sinks, plan::Budgets budgets,
+  void run(const ir::Graph& graph, std::span<Sink* const> sinks, plan::Options planning,
            const Options& options, Observer& observer, report::Report& report) {
     constexpr int most_attempts = 4;
     for (int number = 1;; ++number) {
-      Attempt attempt(graph, options, observer, lanes);
+      Attempt attempt(graph, options, registry, observer, lanes);
       std::string shortage;
       bool on_device = false;
       try {
-        attempt.make_plan(budgets, registry, true);
+        attempt.make_plan(planning, true);
         attempt.describe_in(report);
         attempt.run(sinks, options.runs);
       } catch (const backend::OutOfMemory& failure) {
@@ -149,13 +213,16 @@ struct Session::State {
         on_device = true;
       } catch (const std::bad_alloc&) {
         shortage = "the host has no memory left";
+      } catch (const Trap& trap) {
+        attempt.describe_in(report);
+        throw first_trap(trap, attempt.plan(), graph, planning, options, observer);
       } catch (...) {
         attempt.describe_in(report);
         throw;
       }
       attempt.describe_in(report);
       if (shortage.empty()) return;
-      if (number == most_attempts || !attempt.lower(budgets, on_device)) {
+      if (number == most_attempts || !attempt.lower(planning.budgets, on_device)) {
         throw cannot_run("out of memory: {}; a --memory below the {} planned makes the job stream",
                          shortage, bytes_text(report.memory.planned_peak_bytes));
       }
@@ -166,7 +233,7 @@ struct Session::State {
 
   backend::Registry& registry;
   std::deque<Lane> lanes;
-  SweepMemory sweep_memory;
+  SweepCache sweep_cache;
 };
 
 Session::Session(backend::Registry& registry) : state_(std::make_unique<State>(registry)) {}
@@ -175,9 +242,9 @@ Session::~Session() = default;
 
 void Session::check(const ir::Graph& graph, const Options& options, Observer& observer,
                     report::Report& report) {
-  Attempt attempt(graph, options, observer, state_->lanes);
+  Attempt attempt(graph, options, state_->registry, observer, state_->lanes);
   try {
-    attempt.make_plan({options.memory, options.memory}, state_->registry, false);
+    attempt.make_plan(planning_for(options), false);
   } catch (...) {
     attempt.describe_in(report);
     throw;
@@ -185,20 +252,38 @@ void Session::check(const ir::Graph& graph, const Options& options, Observer& ob
   attempt.describe_in(report);
 }
 
+void Session::explain(const ir::Graph& graph, const Options& options, bool with_source,
+                      Observer& observer, report::Report& report) {
+  plan::Options planning = planning_for(options);
+  std::string last;
+  planning.watch = [&](std::string_view rewrite, const ir::Graph& now) {
+    // Only the attempt that is accepted is shown.
+    if (rewrite == "lower") report.explanation = last = "";
+    std::string text = ir::to_text(now);
+    if (text != last) report.explanation += fmt::format("\nafter {}:\n{}", rewrite, text);
+    last = std::move(text);
+  };
+  Attempt attempt(graph, options, state_->registry, observer, state_->lanes);
+  attempt.make_plan(planning, false);
+  attempt.describe_in(report);
+  report.explanation += "\nthe plan:\n" + plan::to_text(attempt.plan());
+  if (with_source) report.explanation += attempt.sources();
+}
+
 void Session::run(const ir::Graph& graph, std::span<Sink* const> sinks, const Options& options,
                   Observer& observer, report::Report& report) {
   constexpr std::int64_t budget_per_kept_byte = 4;
-  plan::Budgets budgets{options.memory, options.memory};
+  plan::Options planning = planning_for(options);
   const std::int64_t room =
       options.sweep.empty() ? 0 : options.memory.value_or(usable_memory()) / budget_per_kept_byte;
-  const auto point = state_->sweep_memory.begin(options.sweep, graph, sinks, room);
+  const auto point = state_->sweep_cache.begin(options.sweep, graph, sinks, room);
   if (!point) {
-    state_->run(graph, sinks, budgets, options, observer, report);
+    state_->run(graph, sinks, planning, options, observer, report);
     return;
   }
-  if (budgets.host) *budgets.host -= point->collected_bytes;
-  state_->run(point->graph, point->sinks, budgets, options, observer, report);
-  state_->sweep_memory.end(report);
+  if (planning.budgets.host) *planning.budgets.host -= point->collected_bytes;
+  state_->run(point->graph, point->sinks, planning, options, observer, report);
+  state_->sweep_cache.end(report);
 }
 
 }  // namespace flowrun::run

@@ -33,7 +33,12 @@ class Session {
   void check(const ir::Graph& graph, const Options& options, Observer& observer,
              report::Report& report);
 
-  /// The same, and runs it. `sinks` has one entry per delivery; a dropped one's is never called.
+  /// The same, and fills the report's `explanation`.
+  void explain(const ir::Graph& graph, const Options& options, bool with_source, Observer& observer,
+               report::Report& report);
+
+  /// The same as `check`, and runs it. `sinks` has one entry per delivery; a dropped one's is never
+  /// called.
   void run(const ir::Graph& graph, std::span<Sink* const> sinks, const Options& options,
            Observer& observer, report::Report& report);
 

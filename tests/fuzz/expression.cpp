@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "../unit/ops/bench.hpp"
-#include "ir/descriptor.hpp"
+#include "ir/primitives.hpp"
 #include "ops/evaluate.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -72,6 +72,7 @@ class Lab:
         self.out = folder / "out"
         # One cache for all tests, flowrun's and PoCL's, so that each kernel is compiled once.
         self.env = {**os.environ, "XDG_CACHE_HOME": str(BUILD / "test-cache")}
+        self.env["FLOWRUN_VERIFY"] = "1"
 
     def write(self, name, content):
         """Writes bytes as they are, a dict as JSON (which is YAML), and text dedented."""

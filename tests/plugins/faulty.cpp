@@ -44,8 +44,22 @@ constexpr auto unreliable = [](auto... arguments) -> flowrun_status {
 template <auto Field>
 constexpr auto sound = [](auto... arguments) { return (sound_plugin()->*Field)(arguments...); };
 
+bool is_composite(const flowrun_primitive& primitive) {
+  if (!sdk::is_named(primitive, "reduce")) return sdk::is_named(primitive, "matmul");
+  const auto& reduce = sdk::detail_of<flowrun_reduce>(primitive);
+  return reduce.accumulators[0].combine == FLOWRUN_SCALED_MOMENTS;
+}
+
+flowrun_status list_devices(const flowrun_device_list* list, const flowrun_text* why) {
+  if (!has_fault("is-a-gpu")) return sound_plugin()->list_devices(list, why);
+  const flowrun_device gpu{sizeof gpu, FLOWRUN_MODE_GPU, "a GPU", "faulty", uint64_t{1} << 40};
+  list->add(list->self, &gpu);
+  return FLOWRUN_OK;
+}
+
 flowrun_status supports(flowrun_context* context, const flowrun_primitive* primitive,
                         const flowrun_text* why) {
+  if (has_fault("no-composites") && is_composite(*primitive)) return refuse(why, "it is simple");
   if (has_fault("refuses-all")) return refuse(why, "it is on strike");
   if (has_fault("no-reduce") && sdk::is_named(*primitive, "reduce")) {
     return refuse(why, "it cannot reduce yet");
@@ -127,7 +141,7 @@ const flowrun_plugin* flowrun_get_plugin() {
   static flowrun_plugin table = *sound_plugin();
   table.name = "faulty";
   table.abi_version = FLOWRUN_ABI_VERSION + (has_fault("too-new") ? 1 : 0);
-  table.list_devices = unreliable<sound<&flowrun_plugin::list_devices>>;
+  table.list_devices = unreliable<list_devices>;
   table.open = unreliable<sound<&flowrun_plugin::open>>;
   table.supports = unreliable<supports>;
   table.prepare = unreliable<prepare>;

@@ -144,8 +144,7 @@ ir::ValueId ProblemBuilder::read(const HostArray& array, Strides strides, std::i
 }
 
 ir::ValueId ProblemBuilder::counter(std::size_t number, DType dtype) {
-  return param(dtype, std::make_shared<const std::function<Number(ir::Counters)>>(
-                          [number](ir::Counters counters) { return Integer{counters[number]}; }));
+  return param(dtype, ir::Varying(ir::Counter{static_cast<std::uint32_t>(number), max_elements}));
 }
 
 ir::ValueId ProblemBuilder::position() {

@@ -24,15 +24,15 @@ Problem sorted(Samples& samples, const ArrayType& type, bool positions) {
 
 Problem multiplied(Samples& samples, DType dtype, const ir::Matmul& matmul) {
   const ArrayType left{dtype,
-                       {matmul.left_is_shared ? 1 : matmul.batch, matmul.rows, matmul.depth}};
-  const ArrayType right{dtype,
-                        {matmul.right_is_shared ? 1 : matmul.batch, matmul.depth, matmul.columns}};
+                       {matmul.left_is_shared ? 1 : matmul.batch_size, matmul.rows, matmul.depth}};
+  const ArrayType right{
+      dtype, {matmul.right_is_shared ? 1 : matmul.batch_size, matmul.depth, matmul.columns}};
   const Tolerance tolerance{32, std::sqrt(static_cast<double>(matmul.depth))};
   Problem problem{
       matmul,
-      {{"the product", {dtype, {matmul.batch, matmul.rows, matmul.columns}}, tolerance}},
+      {{"the product", {dtype, {matmul.batch_size, matmul.rows, matmul.columns}}, tolerance}},
       {{"", {samples.between(left, -1, 1), samples.between(right, -1, 1)}}},
-      matmul.batch % 2 != 0 && matmul.batch > 1 ? 1 : 0};
+      matmul.batch_size % 2 != 0 && matmul.batch_size > 1 ? 1 : 0};
   // The reference takes a second for the largest.
   if (left.count() * matmul.columns < 1 << 26) {
     const HostArray holed =

@@ -37,8 +37,8 @@ class Accumulators {
     for (std::size_t axis = 0; axis < kept.size(); ++axis) {
       if ((axes_ >> axis & 1) != 0) kept[axis] = 1;
     }
-    const std::vector<DType> dtypes = ir::result_dtypes(reduce);
-    for (std::size_t i = 0; i < dtypes.size(); ++i) results_[i].type = {dtypes[i], kept};
+    const std::vector<ArrayType> types = reduce.result_types();
+    for (std::size_t i = 0; i < types.size(); ++i) results_[i].type = {types[i].dtype, kept};
     return builder_.problem(reduce, results_);
   }
 

@@ -5,21 +5,12 @@
 #include "ops/functions/operators.hpp"
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/promotion.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {
 
 bool numbers_compare(flowrun_opcode opcode, const Number& left, const Number& right) {
-  const auto exact = [](const Number& number) {
-    return std::visit([](auto value) { return static_cast<long double>(value); }, number);
-  };
-  switch (opcode) {
-    case FLOWRUN_OP_LT: return exact(left) < exact(right);
-    case FLOWRUN_OP_LE: return exact(left) <= exact(right);
-    case FLOWRUN_OP_EQ: return exact(left) == exact(right);
-    default: return exact(left) != exact(right);
-  }
+  return is_true(*ir::compute(opcode, left, right).fixed());
 }
 
 /// Python's equality for the things that are not numbers: texts, None, and shapes.
@@ -57,7 +48,7 @@ Term compare_with_number(flowrun_opcode opcode, Term array, const Number& number
   const bool is_whole = real == std::floor(real);
   const bool inside = numbers_compare(FLOWRUN_OP_LE, range.low, number) &&
                       numbers_compare(FLOWRUN_OP_LE, number, range.high);
-  if (!inside || (!is_whole && opcode >= FLOWRUN_OP_EQ)) {
+  if (!inside || (!is_whole && (opcode == FLOWRUN_OP_EQ || opcode == FLOWRUN_OP_NE))) {
     return outcome(range.low) ? equal(array, array) : unequal(array, array);
   }
   const Term bound = array.like(is_whole ? number : Number{std::floor(real)});
@@ -89,14 +80,20 @@ Term lower_comparison(flowrun_opcode opcode, const std::vector<Value>& sides, Bo
     }
   }
   const bool integers = !is_float(dtypes[0]) && !is_float(dtypes[1]);
-  const DType common = integers ? promote(dtypes[0], dtypes[1]) : common_dtype(sides, context);
-  const bool mixed = integers && is_float(common);
-  const Term left = body.operand(sides[0], mixed ? dtypes[0] : common);
-  const Term right = body.operand(sides[1], mixed ? dtypes[1] : common);
-  return mixed ? compare_mixed_signs(opcode, left, right) : apply(opcode, left, right);
+  const DType common = common_dtype(sides, context);
+  const Term left = body.operand(sides[0], integers ? dtypes[0] : common);
+  return compare_terms(opcode, left, body.operand(sides[1], integers ? dtypes[1] : common));
 }
 
 }  // namespace
+
+Term compare_terms(flowrun_opcode opcode, Term left, Term right) {
+  const DType common = promote(left.dtype(), right.dtype());
+  if (is_float(common) && !is_float(left.dtype()) && !is_float(right.dtype())) {
+    return compare_mixed_signs(opcode, left, right);
+  }
+  return apply(opcode, left.as(common), right.as(common));
+}
 
 Value compare(std::string_view symbol, const Value& left, const Value& right, Context& context) {
   flowrun_opcode opcode = symbol.size() == 1 ? FLOWRUN_OP_LT : FLOWRUN_OP_LE;
@@ -110,9 +107,7 @@ Value compare(std::string_view symbol, const Value& left, const Value& right, Co
   const Shape shape = common_shape(sides, context);
   if (symbol.starts_with('>')) std::swap(sides[0], sides[1]);
   if (all_weak(sides)) {
-    return fold_weak(sides, [opcode](Numbers numbers) {
-      return Number{numbers_compare(opcode, numbers[0], numbers[1])};
-    });
+    return weak_value(ir::compute(opcode, as_varying(sides[0]), as_varying(sides[1])));
   }
   Body body(context, shape);
   return body.result(lower_comparison(opcode, sides, body));

@@ -61,7 +61,7 @@ Family counting_family() {
            "The int64 counts alone, of `bins` equal bins over `range=(low, high)`, or between a "
            "list of edges. The last bin includes its top edge; NaN and values outside are left "
            "out. Without `range`, the bins span the data.",
-           lower_histogram},
+           lower_histogram, "counts"},
           {"bincount(keys, length, weights=None)",
            "How often each key occurs, as int64; with `weights`, their float64 sum for each key.",
            lower_bincount},

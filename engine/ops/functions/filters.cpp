@@ -7,7 +7,6 @@
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/known.hpp"
 #include "ops/lowering/promotion.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {
@@ -48,7 +47,7 @@ class Filter {
 
   /// The type that the filter computes in.
   [[nodiscard]] DType dtype() const {
-    if (stencil_.filter <= FLOWRUN_FILTER_WEIGHTED) return float_for(input_.dtype);
+    if (stencil_.is_weighted()) return float_for(input_.dtype);
     return input_.dtype == DType::boolean ? DType::uint8 : input_.dtype;
   }
 
@@ -102,7 +101,8 @@ class Filter {
     stencil_.source_value = source.load(input_).as(computed).id;
     stencil_.source = source.program();
     Body after(context, input_.shape);
-    stencil_.store = after.add({.opcode = FLOWRUN_OP_FILTERED, .dtype = computed}).as(result).id;
+    const Term filtered_value = after.add({.opcode = FLOWRUN_OP_FILTERED, .dtype = computed});
+    stencil_.store = keeping_flat_areas(filtered_value).as(result).id;
     stencil_.result = after.program();
     stencil_.outside = outside();
     const bool spans_items =
@@ -114,6 +114,27 @@ class Filter {
   }
 
  private:
+  /// Whether the weights add up to 1, as far as they are known.
+  [[nodiscard]] bool smooths() const {
+    const auto is_unit = [](const std::vector<double>& weights) {
+      return weights.empty() || std::abs(std::reduce(weights.begin(), weights.end()) - 1) < 2e-7;
+    };
+    return stencil_.is_weighted() && is_unit(stencil_.box) &&
+           std::ranges::all_of(stencil_.windows, is_unit, &ir::Window::weights);
+  }
+
+  /// Rounding would take a flat 255 to 254.99998, which a cast makes 254. So in an image of whole
+  /// numbers, a result that is its own pixel but for the rounding of the sums is that pixel.
+  [[nodiscard]] Term keeping_flat_areas(Term filtered) const {
+    const bool is_whole =
+        !is_float(input_.dtype) || call_.context().known.cast_from_integers.contains(input_.array);
+    if (!is_whole || !smooths()) return filtered;
+    const double roundoff = filtered.dtype() == DType::float32 ? 0x1p-24 : 0x1p-53;
+    const Term own = filtered.body->load(input_).as(filtered.dtype());
+    const Term slack = magnitude(own) * (roundoff * (stencil_.taps() / 2 + 6));
+    return select(magnitude(filtered - own) <= slack, own, filtered);
+  }
+
   void centre() {
     const std::vector<Value> origins = per_axis("origin");
     for (std::size_t place = 0; place < origins.size(); ++place) {
@@ -265,7 +286,7 @@ Family filter_family() {
       "`origin` and `mode` are one value, or one for each of those axes. Before `a b c d`, the "
       "mode 'reflect' puts `b a`, 'mirror' `c b`, 'nearest' `a a`, 'wrap' `c d` and 'constant' "
       "`cval`. A NaN in the window gives NaN. Unlike SciPy's, the weighted filters turn integers "
-      "into floats, as `sqrt` does.",
+      "into floats, as `sqrt` does; smoothing leaves a flat area of them at exactly its level.",
       {
           {"gaussian_filter(input, sigma, order=0, *, mode='reflect', cval=0.0, truncate=4.0, "
            "radius=None, axes=None)",

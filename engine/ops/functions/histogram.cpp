@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/functions/operators.hpp"
 #include "ops/functions/order.hpp"
 #include "ops/functions/ranges.hpp"
 #include "ops/lowering/known.hpp"
@@ -118,9 +119,9 @@ Term edge_at(const View& edges, std::int64_t place, Term like) {
 
 Term key_among_edges(const View& edges, Term element) {
   const std::int64_t bins = edges.count() - 1;
-  const Term x = element.as(promote(element.dtype(), edges.dtype));
-  const Term key = rank_in(edges.sliced(0, 0, bins), x, true) - 1;
-  return select(x <= edge_at(edges, bins, x), key, -1);
+  const Term key = rank_in(edges.sliced(0, 0, bins), element, true) - 1;
+  const Term top = element.body->load(edges.sliced(0, bins, 1).without_axis(0));
+  return select(compare_terms(FLOWRUN_OP_LE, element, top), key, -1);
 }
 
 /// As NumPy does it: an estimate is one bin off at most, and the two edges beside it settle that.
@@ -144,7 +145,9 @@ View given_edges(const Call& call) {
   if (edges.count() < 2) throw invalid("'bins' needs at least two edges");
   const auto known = known_numbers(Value{Array{edges.array}}, call.context());
   if (known && !std::ranges::is_sorted(*known)) throw invalid("the edges in 'bins' must rise");
-  return edges;
+  return checked_rising(edges, false,
+                        {"the edges in 'bins' do not rise", "sort them, and leave out NaN"},
+                        call.context());
 }
 
 /// The two ends of the range, as operands.

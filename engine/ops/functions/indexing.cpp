@@ -5,38 +5,38 @@
 #include <cmath>
 
 #include "ops/evaluate.hpp"
+#include "ops/functions/ranges.hpp"
 #include "ops/lowering/promotion.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {
 
 /// A weak whole number, which may vary.
-Value whole_weak(const Value& value, std::string_view what, Context& context) {
-  const Value weak = is_weak(value) ? value : Value{to_number(value, what, context)};
-  return fold_weak({weak}, [name = std::string(what)](Numbers number) -> Number {
-    const double real = to_double(number[0]);
-    if (real != std::floor(real) || std::abs(real) > 0x1p64) {
-      throw invalid("{} must be a whole number, not {}; // divides without a fraction", name,
-                    to_text(number[0]));
-    }
-    return whole_of(number[0]);
-  });
+Varying whole_weak(const Value& value, std::string_view what, Context& context) {
+  const Varying number = is_weak(value) ? as_varying(value) : to_number(value, what, context);
+  const Varying whole = ir::converted(number, NumberKind::integer);
+  if (number.kind() != NumberKind::real) return whole;
+  return ir::required(
+      whole, ir::compute(FLOWRUN_OP_EQ, whole, number),
+      fmt::format("{} must be a whole number, not {{}}; // divides without a fraction", what),
+      {number});
+}
+
+Varying from_the_front(const Varying& place, std::int64_t extent) {
+  return ir::choose(place < Integer{0}, place + Integer{extent}, place);
 }
 
 /// From 0 to extent - 1.
-Value place_in(std::int64_t extent, const Value& index, Context& context) {
+Varying place_in(std::int64_t extent, const Value& index, Context& context) {
   if (is_weak(index) && weak_kind(index) == NumberKind::boolean) {
     throw invalid("a bool cannot be an index; write where(flag, 1, 0)");
   }
-  return fold_weak({whole_weak(index, "an index", context)}, [extent](Numbers given) {
-    const Integer place = whole_of(given[0]);
-    if (place < -extent || place >= extent) {
-      throw invalid("the index {} is out of range for an axis of length {}; indices count from 0",
-                    place, extent);
-    }
-    return Number{place < 0 ? place + extent : place};
-  });
+  const Varying place = whole_weak(index, "an index", context);
+  return ir::required(
+      from_the_front(place, extent), ir::within(place, -extent, extent - 1),
+      fmt::format("the index {{}} is out of range for an axis of length {}; indices count from 0",
+                  extent),
+      {place});
 }
 
 struct ResolvedSlice {
@@ -49,18 +49,13 @@ ResolvedSlice resolve_slice(const Slice& slice, std::int64_t extent, Context& co
       slice.step.is<None>() ? 1 : to_integer(slice.step, "a slice's step", context);
   if (step == 0) throw invalid("a slice's step cannot be 0");
   const Interval limits = step > 0 ? Interval{0, extent} : Interval{-1, extent - 1};
-  const auto bound = [&](const Value& given, bool at_low_end) {
-    if (given.is<None>()) return integer_value(at_low_end ? limits.low : limits.high);
-    return fold_weak({whole_weak(given, "a slice's bound", context)}, [=](Numbers number) {
-      const Integer place = whole_of(number[0]);
-      return Number{std::clamp(place < 0 ? place + extent : place, limits.low, limits.high)};
-    });
+  const auto bound = [&](const Value& given, bool at_low_end) -> Varying {
+    if (given.is<None>()) return at_low_end ? limits.low : limits.high;
+    const Varying place = from_the_front(whole_weak(given, "a slice's bound", context), extent);
+    return ir::compute(FLOWRUN_OP_MIN, ir::compute(FLOWRUN_OP_MAX, place, limits.low), limits.high);
   };
-  const Value start = bound(slice.start, step > 0);
-  const Value length = fold_weak({start, bound(slice.stop, step < 0)}, [step](Numbers ends) {
-    const Integer steps = -floor_quotient(whole_of(ends[0]) - whole_of(ends[1]), step);
-    return Number{std::max<Integer>(steps, 0)};
-  });
+  const Varying start = bound(slice.start, step > 0);
+  const Varying length = steps_between(start, bound(slice.stop, step < 0), step);
   return {steady_run(start, length, "the slice"), step};
 }
 
@@ -69,7 +64,7 @@ std::optional<Value> index_list(const List& list, const Index& index, Context& c
   const std::int64_t length = std::ssize(list.items);
   if (const auto* slice = std::get_if<Slice>(&index)) {
     const ResolvedSlice resolved = resolve_slice(*slice, length, context);
-    const auto* start = resolved.run.start.as<Number>();
+    const auto* start = resolved.run.start.fixed();
     if (start == nullptr) return std::nullopt;
     List part{.is_tuple = list.is_tuple};
     for (std::int64_t taken = 0; taken < resolved.run.length; ++taken) {
@@ -79,13 +74,13 @@ std::optional<Value> index_list(const List& list, const Index& index, Context& c
   }
   const auto* single = std::get_if<Value>(&index);
   if (single == nullptr || !is_weak(*single)) return std::nullopt;
-  const Value place = place_in(length, *single, context);
-  if (const auto* fixed = place.as<Number>()) return list.items[whole_of(*fixed)];
+  const Varying place = place_in(length, *single, context);
+  if (const Number* fixed = place.fixed()) return list.items[whole_of(*fixed)];
   if (!std::ranges::all_of(list.items, &Value::is<Number>)) return std::nullopt;
-  const HostArray table = literal_from(Value{list});
-  return fold_weak({place}, [table](Numbers now) {
-    return table.at(static_cast<std::int64_t>(whole_of(now[0])));
-  });
+  const HostArray elements = literal_from(Value{list});
+  std::vector<Number> table;
+  for (std::int64_t at = 0; at < length; ++at) table.push_back(elements.at(at));
+  return weak_value(ir::look_up(std::move(table), place));
 }
 
 bool is_new_axis(const Index& index) {
@@ -133,11 +128,8 @@ class Indexer {
   }
 
   Value finish() {
-    Guarded guard;
-    if (const auto* shift = shift_.as<VaryingNumber>()) {
-      guard = guarded(*shift);
-      view_.shift = guard.value;
-    }
+    const Guarded guard = shift_ ? Guarded(shift_) : Guarded();
+    view_.shift = guard.value;
     const std::size_t first = first_single_.value_or(0);
     const std::size_t trailing = view_.rank() - first;
     for (std::size_t added = 0; added < picked_shape_.size(); ++added) {
@@ -188,21 +180,19 @@ class Indexer {
     return wrapped(valid.as(index_dtype(extent)), extent);
   }
 
-  void move_by(const Value& steps) {
-    const std::int64_t stride = view_.strides[axis_];
-    if (const auto* fixed = steps.as<Number>()) {
-      view_.offset += static_cast<std::int64_t>(whole_of(*fixed)) * stride;
-      return;
+  void move_by(const Varying& steps) {
+    const Varying distance = steps * Integer{view_.strides[axis_]};
+    if (const Number* fixed = distance.fixed()) {
+      view_.offset += static_cast<std::int64_t>(whole_of(*fixed));
+    } else {
+      shift_ = shift_ ? shift_ + distance : distance;
     }
-    shift_ = fold_weak({shift_, steps}, [stride](Numbers now) {
-      return Number{whole_of(now[0]) + whole_of(now[1]) * stride};
-    });
   }
 
   View view_;
   Context& context_;
   std::size_t axis_ = 0;
-  Value shift_ = integer_value(0);
+  Varying shift_;
   std::vector<PickedAxis> picked_;
   Shape picked_shape_;
   std::optional<std::size_t> first_single_;  ///< where the picked axes go

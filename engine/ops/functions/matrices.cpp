@@ -47,7 +47,7 @@ ir::ArrayId product_by_matmul(const Factors& factors, Context& context) {
   };
   const ir::Matmul matmul{.left = dense(factors.left, {factors.rows, factors.depth}),
                           .right = dense(factors.right, {factors.depth, factors.columns}),
-                          .batch = element_count(factors.batch),
+                          .batch_size = element_count(factors.batch),
                           .rows = factors.rows,
                           .depth = factors.depth,
                           .columns = factors.columns,

@@ -6,7 +6,6 @@
 
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/promotion.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {
@@ -32,7 +31,7 @@ constexpr std::array<Operator, 12> arithmetic_operators{{
     {">>", FLOWRUN_OP_SHR, ""},
 }};
 
-bool is_bitwise(flowrun_opcode opcode) { return opcode >= FLOWRUN_OP_AND; }
+bool is_bitwise(flowrun_opcode opcode) { return sdk::is_a(opcode, sdk::OpcodeKind::bitwise); }
 
 DType operator_dtype(const Operator& operation, DType common) {
   const flowrun_opcode opcode = operation.opcode;
@@ -48,8 +47,8 @@ DType operator_dtype(const Operator& operation, DType common) {
   if (opcode == FLOWRUN_OP_SUB) {
     throw invalid("'-' does not take two bools; use ^, or cast one as in int8(x)");
   }
-  const bool needs_integers =
-      is_bitwise(opcode) ? opcode >= FLOWRUN_OP_SHL : opcode > FLOWRUN_OP_MUL;
+  const bool needs_integers = sdk::opcode_traits(opcode).takes == sdk::Takes::integers ||
+                              sdk::is_a(opcode, sdk::OpcodeKind::division);
   return needs_integers ? DType::int8 : common;
 }
 
@@ -131,23 +130,17 @@ std::optional<Value> tuple_operation(std::string_view symbol, const Value& left,
   return Value{std::move(result)};
 }
 
-Number signed_number(std::string_view symbol, const Number& number) {
-  const auto* flag = std::get_if<bool>(&number);
-  if (symbol == "~") {
-    return flag != nullptr ? Number{!*flag} : compute_numbers(FLOWRUN_OP_XOR, number, Integer{-1});
-  }
-  return compute_numbers(FLOWRUN_OP_MUL, number, Integer{symbol == "-" ? -1 : 1});
+Varying signed_number(std::string_view symbol, const Varying& number) {
+  if (symbol != "~") return number * Integer{symbol == "-" ? -1 : 1};
+  const bool is_flag = number.kind() == NumberKind::boolean;
+  return ir::compute(FLOWRUN_OP_XOR, number, is_flag ? Number{true} : Number{Integer{-1}});
 }
 
 }  // namespace
 
 Value apply_operator(std::string_view symbol, const Value& operand, Context& context) {
   const std::vector operands{operand_from(operand, context)};
-  if (all_weak(operands)) {
-    return fold_weak(operands, [sign = std::string(symbol)](Numbers number) {
-      return signed_number(sign, number[0]);
-    });
-  }
+  if (all_weak(operands)) return weak_value(signed_number(symbol, as_varying(operands[0])));
   const DType dtype = common_dtype(operands, context);
   if (symbol == "~" ? is_float(dtype) : dtype == DType::boolean) {
     throw invalid("'{}' does not take {}; ~ inverts a bool and - negates a number", symbol,
@@ -167,9 +160,8 @@ Value apply_operator(std::string_view symbol, const Value& left, const Value& ri
   if (std::optional<Value> tuple = tuple_operation(symbol, left, right)) return std::move(*tuple);
   const std::vector operands{operand_from(left, context), operand_from(right, context)};
   if (all_weak(operands)) {
-    return fold_weak(operands, [opcode = operation->opcode](Numbers numbers) {
-      return compute_numbers(opcode, numbers[0], numbers[1]);
-    });
+    return weak_value(
+        ir::compute(operation->opcode, as_varying(operands[0]), as_varying(operands[1])));
   }
   return map_operands(operands, operator_dtype(*operation, common_dtype(operands, context)),
                       context, [&](Terms x) { return lower_operator(*operation, x[0], x[1]); });

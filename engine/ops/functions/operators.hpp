@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/context.hpp"
+#include "ops/lowering/term.hpp"
 
 namespace flowrun::ops {
 
@@ -15,7 +16,7 @@ Value compare(std::string_view symbol, const Value& left, const Value& right, Co
 /// `@`
 Value matrix_product(const Value& left, const Value& right, Context& context);
 
-/// What Python makes of an arithmetic operator on two numbers.
-Number compute_numbers(flowrun_opcode opcode, const Number& left, const Number& right);
+/// LT, LE, EQ or NE. Integers compare as numbers, whatever their dtypes.
+Term compare_terms(flowrun_opcode opcode, Term left, Term right);
 
 }  // namespace flowrun::ops

@@ -51,8 +51,9 @@ Value lower_searchsorted(const Call& call) {
   const View values = call.view("v");
   const bool right = call.choice("side", {"left", "right"}) == "right";
   Body body(call.context(), values.shape);
-  const Term value = body.load(values).as(promote(table.dtype, values.dtype));
-  return body.result(rank_in(table, value, right).as(DType::int64));
+  table = checked_rising(table, true, {"'a' is not sorted", "sort it, or give sorter=argsort(a)"},
+                         call.context());
+  return body.result(rank_in(table, body.load(values), right).as(DType::int64));
 }
 
 /// Brings all three into the first period, and adds the nearest point of each neighbouring one.
@@ -78,6 +79,13 @@ void wrap_into_period(const Call& call, View& points, View& xp, View& fp) {
   fp = joined({fp.sliced(0, last, 1), fp, fp.sliced(0, 0, 1)});
 }
 
+View reversed_where_falling(const View& values, const View& xp, Context& context) {
+  Body body(context, values.shape);
+  const Term falls = body.load(xp.sliced(0, xp.count() - 1, 1)) < body.load(xp.sliced(0, 0, 1));
+  return view_of(body.store(select(falls, body.load(values.flipped(0)), body.load(values))),
+                 context);
+}
+
 Value lower_interp(const Call& call) {
   View points = call.view("x");
   View xp = one_axis(call.view("xp"), "xp");
@@ -87,6 +95,11 @@ Value lower_interp(const Call& call) {
                   xp.count(), fp.count());
   }
   if (call.has("period")) wrap_into_period(call, points, xp, fp);
+  fp = reversed_where_falling(fp, xp, call.context());
+  xp = checked_rising(reversed_where_falling(xp, xp, call.context()), false,
+                      {"'xp' has a NaN, or neither rises nor falls throughout",
+                       "put both in order first, as in xp[argsort(xp)] and fp[argsort(xp)]"},
+                      call.context());
   Body body(call.context(), points.shape);
   const auto real_at = [&](const View& table, Term place) {
     return body.look_up(table, place).as(DType::float64);
@@ -127,8 +140,8 @@ View sorted_along(const View& whole, std::size_t axis, bool positions, Context& 
 Term rank_in(const View& table, Term value, bool past_equals) {
   Body& body = *value.body;
   const auto comes_before = [&](Term place) {
-    const Term element = body.look_up(table, place).as(value.dtype());
-    const Term ordered = past_equals ? element <= value : element < value;
+    const Term element = body.look_up(table, place);
+    const Term ordered = compare_terms(past_equals ? FLOWRUN_OP_LE : FLOWRUN_OP_LT, element, value);
     if (!is_float(value.dtype())) return ordered;
     return ordered | (past_equals ? is_nan(value) : is_nan(value) & ~is_nan(element));
   };
@@ -139,6 +152,17 @@ Term rank_in(const View& table, Term value, bool past_equals) {
     rank = select(comes_before(rank + (stride - 1)), rank + stride, rank);
   }
   return rank;
+}
+
+View checked_rising(const View& table, bool nan_comes_last, const Complaint& complaint,
+                    Context& context) {
+  if (table.count() == 0) return table;
+  Body body(context, table.shape);
+  const Term own = body.load(table);
+  const Term before = body.look_up(table, clamped(body.index(0, 0) - 1, {0, table.count() - 1}));
+  Term rises = before <= own;
+  if (nan_comes_last && is_float(table.dtype)) rises = rises | is_nan(own);
+  return view_of(body.store(body.commit(body.require(own, rises, complaint))), context);
 }
 
 View one_axis(View view, std::string_view name) {
@@ -166,14 +190,15 @@ Family order_family() {
            "The int64 indices that would put the elements in order.",
            [](const Call& call) { return lower_sort(call, true); }},
           {"searchsorted(a, v, side='left', sorter=None)",
-           "Where each `v` would go in the sorted `a`: before its equals, or after them with "
+           "Where each `v` would go in `a`, which must be sorted: before its equals, or after them "
+           "with "
            "`side='right'`. `sorter` is the `argsort` of an `a` that is not sorted.",
            lower_searchsorted},
           {"interp(x, xp, fp, left=None, right=None, period=None)",
-           "Linear interpolation in float64 between the points (`xp`, `fp`), with `xp` ascending. "
-           "Outside them: `left` and `right`, or else the nearest `fp`. With a `period`, `x` and "
-           "`xp` "
-           "are angles, and `xp` may have any order.",
+           "Linear interpolation in float64 between the points (`xp`, `fp`); `xp` must rise or "
+           "fall "
+           "throughout. Below and above them: `left` and `right`, or else the nearest `fp`. With a "
+           "`period`, `x` and `xp` are angles, and `xp` may have any order.",
            lower_interp},
       }};
 }

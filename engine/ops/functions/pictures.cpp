@@ -34,12 +34,17 @@ Value colour_levels_of(const Call& call) {
   const Value values{Array{call.view("x").array}};
   const auto limit = [&](std::string_view name, std::string_view otherwise) {
     if (call.has(name)) return call.operand(name);
-    return call_function(function_named(otherwise), {values}, {}, context);
+    if (!is_float(type_of(values, context).dtype)) {
+      return call_function(function_named(otherwise), {values}, {}, context);
+    }
+    const Value finite = call_function(function_named("isfinite"), {values}, {}, context);
+    return call_function(function_named(otherwise), {values, finite}, {"where"}, context);
   };
-  const std::vector operands{values, limit("low", "nanmin"), limit("high", "nanmax")};
+  const std::vector operands{values, limit("low", "min"), limit("high", "max")};
   const DType dtype = float_for(type_of(values, context).dtype);
   return map_operands(operands, dtype, context, [](Terms x) {
-    const Term share = (x[0] - x[1]) / (x[2] - x[1]);
+    // In halves, the differences of any finite values are finite.
+    const Term share = (x[0] * 0.5 - x[1] * 0.5) / (x[2] * 0.5 - x[1] * 0.5);
     const Term level = select(unequal(x[1], x[2]) & (share > 0), share * colour_levels, 0);
     const Term row =
         select(is_nan(x[0]), level.like(Integer{colour_levels}), least(level, colour_levels - 1));
@@ -68,7 +73,7 @@ Family picture_family() {
           {{"colormap(x, name='viridis', low=None, high=None)",
             "uint8 RGB along a new last axis, ready for a PNG. `name` is 'viridis', 'magma' or "
             "'gray'. `low` and `high` get the end colours, and default to the least and greatest "
-            "value. NaN is black.",
+            "finite value. NaN is black.",
             lower_colormap}}};
 }
 

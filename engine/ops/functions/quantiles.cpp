@@ -7,7 +7,6 @@
 #include "ops/lowering/known.hpp"
 #include "ops/lowering/promotion.hpp"
 #include "ops/lowering/reduction.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {
@@ -69,7 +68,9 @@ Value lower_median(const Call& call) {
   if (samples.length == 0) return body.result(body.constant(dtype, std::nan("")));
   Term middle = samples.at(body, samples.length / 2).as(dtype);
   if (samples.length % 2 == 0) {
-    middle = (samples.at(body, samples.length / 2 - 1).as(dtype) + middle) * 0.5;
+    const Term lower = samples.at(body, samples.length / 2 - 1).as(dtype);
+    const Term sum = lower + middle;
+    middle = select(magnitude(sum) < HUGE_VAL, sum * 0.5, lower * 0.5 + middle * 0.5);
   }
   return body.result(samples.unless_nan(middle));
 }
@@ -142,7 +143,10 @@ Value lower_percentile(const Call& call) {
   const Term low = sample(0).as(dtype);
   const Term high = sample(1).as(dtype);
   const Term between = select(share < 0.5, low + (high - low) * share, high - (high - low) * rest);
-  return body.result(samples.unless_nan(between));
+  // Beside an infinity, or across most of the dtype's range, the difference is of no use.
+  const Term weighted = select(share > 0, low * rest + high * share, low);
+  return body.result(
+      samples.unless_nan(select(magnitude(high - low) < HUGE_VAL, between, weighted)));
 }
 
 }  // namespace

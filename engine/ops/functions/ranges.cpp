@@ -8,24 +8,25 @@
 #include "ops/functions/operators.hpp"
 #include "ops/lowering/known.hpp"
 #include "ops/lowering/promotion.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {
 
-Number arange_length(Numbers given) {
-  const Number distance = compute_numbers(FLOWRUN_OP_SUB, given[1], given[0]);
-  if (std::max(kind_of(distance), kind_of(given[2])) != NumberKind::real) {
-    return std::max<Integer>(-floor_quotient(-whole_of(distance), whole_of(given[2])), 0);
+Varying arange_length(const Varying& start, const Varying& stop, const Number& step) {
+  if (std::max({start.kind(), stop.kind(), kind_of(step)}) != NumberKind::real) {
+    return steps_between(start, stop, whole_of(step));
   }
-  const double steps = std::ceil(to_double(distance) / to_double(given[2]));
-  if (!std::isfinite(steps)) throw invalid("the start, the stop and the step must be finite");
-  return static_cast<Integer>(std::clamp(steps, 0.0, 0x1p62));
+  const Varying steps =
+      ir::compute(FLOWRUN_OP_CEIL, ir::compute(FLOWRUN_OP_DIV, stop - start, step));
+  return ir::required(
+      ir::compute(FLOWRUN_OP_MAX, ir::converted(steps, NumberKind::integer), Integer{0}),
+      ir::compute(FLOWRUN_OP_ABS, steps) < Number{HUGE_VAL},
+      "the start, the stop and the step must be finite");
 }
 
 /// NumPy steps by the difference of the first two elements, as they come out in the dtype.
-Number effective_step(const Value& start, const Number& step, DType dtype) {
-  const auto* first = start.as<Number>();
+Number effective_step(const Varying& start, const Number& step, DType dtype) {
+  const Number* first = start.fixed();
   if (first == nullptr ||
       (kind_of(*first) != NumberKind::real && kind_of(step) != NumberKind::real)) {
     return step;
@@ -40,23 +41,30 @@ Number effective_step(const Value& start, const Number& step, DType dtype) {
 Value lower_arange(const Call& call) {
   Context& context = call.context();
   const auto weak = [&](std::string_view name) {
-    return call[name].is<VaryingNumber>() ? call[name] : Value{call.number(name)};
+    return call[name].is<Varying>() ? call[name] : Value{call.number(name)};
   };
   const Number step = call.number("step");
   if (!is_true(step)) throw invalid("'step' cannot be 0");
   const std::vector given{call.has("stop") ? weak("start") : integer_value(0),
                           weak(call.has("stop") ? "stop" : "start"), Value{step}};
-  const Run run = steady_run(given[0], fold_weak(given, arange_length), "the range");
+  const Varying start = as_varying(given[0]);
+  const Run run = steady_run(start, arange_length(start, as_varying(given[1]), step), "the range");
   const DType natural = is_float(common_dtype(given, context)) ? DType::float64 : DType::int64;
   const DType dtype = call.dtype().value_or(natural);
   const Number spacing = effective_step(run.start, step, dtype);
   Body body(context, {run.length});
   if (is_float(dtype)) {
     const Term offset = body.position().as(dtype) * to_double(spacing);
-    return body.result(offset + body.operand(run.start, dtype));
+    return body.result(offset + body.operand(weak_value(run.start), dtype));
   }
   if (std::abs(to_double(spacing)) > 0x1p64) throw invalid("'step' is beyond 64 bits");
-  return body.result(integer_ramp(body, run.start, whole_of(spacing), dtype));
+  if (to_double(spacing) != to_double(step) || to_double(step) != std::floor(to_double(step))) {
+    throw invalid(
+        "{} cannot count in a step of {} from this start; write {}(arange(...)) to drop "
+        "each element's fraction",
+        name_of(dtype), to_text(step), name_of(dtype));
+  }
+  return body.result(integer_ramp(body, weak_value(run.start), whole_of(spacing), dtype));
 }
 
 Value lower_linspace(const Call& call) {
@@ -80,25 +88,38 @@ Value zeros_or_ones(const Call& call, bool is_one) {
 
 }  // namespace
 
+Varying steps_between(const Varying& start, const Varying& stop, Integer step) {
+  const Varying steps = ir::compute(FLOWRUN_OP_FLOORDIV, start - stop, step) * Integer{-1};
+  return ir::compute(FLOWRUN_OP_MAX, steps, Integer{0});
+}
+
 Term integer_ramp(Body& body, const Value& start, Integer step, DType dtype) {
   if (dtype == DType::boolean) throw invalid("a range of numbers cannot have the type bool");
   const std::int64_t count = element_count(body.extents());
   if (count == 0) return body.constant(dtype, Integer{0});
   const bool wraps = body.context().overflow == Overflow::wrap;
-  const Value first = fold_weak({start}, [=](Numbers given) {
-    if (!(std::abs(to_double(given[0])) <= 0x1p64)) throw invalid("the start is beyond 64 bits");
-    const Integer whole = whole_of(given[0]);
-    const Integer last = whole + step * (count - 1);
-    if (!wraps && (!fits(whole, dtype) || !fits(last, dtype))) {
-      throw invalid("overflow: the range {} to {} does not fit in {}; choose a wider type", whole,
-                    last, name_of(dtype));
-    }
-    return number_from(cast_to(whole, dtype), dtype);
-  });
+  const Varying whole = ir::converted(as_varying(start), NumberKind::integer);
+  Varying checked = ir::required(whole, ir::within(whole, -(Integer{1} << 64), Integer{1} << 64),
+                                 "the start is beyond 64 bits");
+  const Interval range = interval_of(dtype);
+  const Integer reach = step * (count - 1);
+  if (wraps) {
+    const Varying bits = checked & (range.high - range.low);
+    checked = ir::choose(bits <= range.high, bits, bits - (range.high - range.low + 1));
+  } else {
+    checked = ir::required(checked,
+                           ir::within(checked, range.low - std::min<Integer>(reach, 0),
+                                      range.high - std::max<Integer>(reach, 0)),
+                           fmt::format("overflow: the range of {} steps of {} from {{}} does not "
+                                       "fit in {}; choose a wider type",
+                                       count - 1, step, name_of(dtype)),
+                           {checked});
+  }
+  const Value first = weak_value(checked);
   const Term ramp = body.position().as(dtype) * step + body.operand(first, dtype);
   const auto* fixed = first.as<Number>();
   if (fixed == nullptr || wraps) return ramp;
-  const Integer last = whole_of(*fixed) + step * (count - 1);
+  const Integer last = whole_of(*fixed) + reach;
   return body.assume(ramp, hull({whole_of(*fixed), whole_of(*fixed)}, {last, last}));
 }
 

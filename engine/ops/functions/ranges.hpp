@@ -15,4 +15,7 @@ ir::ArrayId spaced_evenly(const Value& start, const Value& stop, std::int64_t co
 /// The cast of such numbers. A small one is done before the run, so no device needs float64.
 ir::ArrayId narrowed(ir::ArrayId wide, DType dtype, Context& context);
 
+/// The length of Python's range(start, stop, step).
+Varying steps_between(const Varying& start, const Varying& stop, Integer step);
+
 }  // namespace flowrun::ops

@@ -4,7 +4,6 @@
 #include "ops/functions/families.hpp"
 #include "ops/lowering/promotion.hpp"
 #include "ops/lowering/reduction.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {
@@ -74,6 +73,13 @@ Recipe extreme_by(flowrun_combine combine, Nans nans = Nans::count) {
             .as(dtype);
       };
     }
+    if (!is_float(dtype) && reduction.is_masked()) {
+      return [=, count = reduction.count()](Body& after) {
+        return after.require(extreme(after), count(after) > 0,
+                             {"`where` selects no element, and integers have no infinity",
+                              "give `initial`, the value to take then"});
+      };
+    }
     if (nans == Nans::count || !is_float(dtype)) return extreme;
     return [=, count = reduction.count()](Body& after) {
       return select(count(after) > 0, extreme(after), std::nan(""));
@@ -100,7 +106,14 @@ Recipe spread_by(bool root, Nans nans = Nans::count) {
     if (!is_float(dtype)) throw invalid("'dtype' must be a float, not {}", name_of(dtype));
     const double ddof = to_double(call.number("ddof"));
     const bool undefined_is_nan = nans == Nans::skip && is_float(element.dtype());
-    const Outcome squares = reduction.accumulate(FLOWRUN_MOMENTS, element.as(dtype));
+    // The squares of float32 values leave its range long before their deviation does.
+    Outcome squares;
+    Outcome scale;
+    if (dtype == DType::float32 && is_float(element.dtype())) {
+      std::tie(squares, scale) = reduction.scaled_moments(element.as(dtype));
+    } else {
+      squares = reduction.accumulate(FLOWRUN_MOMENTS, element.as(dtype));
+    }
     return [=, count = reduction.count()](Body& after) {
       const Term items = count(after).as(dtype);
       const Term freedom = items.fixed()
@@ -108,7 +121,9 @@ Recipe spread_by(bool root, Nans nans = Nans::count) {
                                : greatest(items - ddof, 0);
       Term variance = squares(after) / freedom;
       if (undefined_is_nan) variance = select(freedom > 0, variance, std::nan(""));
-      return root ? apply(FLOWRUN_OP_SQRT, variance) : variance;
+      const Term spread = root ? apply(FLOWRUN_OP_SQRT, variance) : variance;
+      if (!scale) return spread;
+      return root ? spread / scale(after) : spread / scale(after) / scale(after);
     };
   };
 }
@@ -171,12 +186,12 @@ Family reduction_family() {
                    total_by(FLOWRUN_OP_MUL)),
           minding_pairs(reducing(bounding("min"),
                                  "The least element; NaN if any is. Where `where` selects none, "
-                                 "the type's highest value.",
+                                 "floats give inf, and integers need `initial`.",
                                  extreme_by(FLOWRUN_MIN)),
                         "minimum"),
           minding_pairs(reducing(bounding("max"),
                                  "The greatest element; NaN if any is. Where `where` selects none, "
-                                 "the type's lowest value.",
+                                 "floats give -inf, and integers need `initial`.",
                                  extreme_by(FLOWRUN_MAX)),
                         "maximum"),
           reducing(averaging("mean"), "The mean; float64 for integers, and NaN of no elements.",

@@ -6,7 +6,6 @@
 #include "ops/functions/joining.hpp"
 #include "ops/functions/operators.hpp"
 #include "ops/lowering/promotion.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {

@@ -5,17 +5,18 @@
 
 #include "ops/lowering/known.hpp"
 #include "ops/lowering/promotion.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
 namespace {
 
+std::string too_narrow(std::string_view number, DType dtype) {
+  return fmt::format("overflow: {} does not fit in {}; cast the array to a wider type, as in {}(x)",
+                     number, name_of(dtype), size_of(dtype) < 8 ? "int64" : "float64");
+}
+
 Number fitted_weak(const Number& number, DType dtype) {
   require_64_bits(number);
-  if (!fits(number, dtype)) {
-    throw invalid("overflow: {} does not fit in {}; cast the array to a wider type, as in {}(x)",
-                  to_text(number), name_of(dtype), size_of(dtype) < 8 ? "int64" : "float64");
-  }
+  if (!fits(number, dtype)) throw Error(Status::invalid, too_narrow(to_text(number), dtype));
   return number;
 }
 
@@ -49,6 +50,7 @@ Interval Body::derived_range(const ir::Instruction& instruction) const {
   const Interval a = ranges_[instruction.a];
   switch (instruction.opcode) {
     case FLOWRUN_OP_CAST:
+    case FLOWRUN_OP_COMMIT:
     case FLOWRUN_OP_CHECK: return a;
     case FLOWRUN_OP_SELECT: return hull(ranges_[instruction.b], ranges_[instruction.c]);
     default:
@@ -135,8 +137,14 @@ Term Body::look_up(const View& table, Term index) {
 Term Body::operand(const Value& value, DType dtype) {
   if (const auto* array = value.as<Array>()) return load(array->id).as(dtype);
   if (const auto* number = value.as<Number>()) return constant(dtype, fitted_weak(*number, dtype));
-  const Guarded guard = guarded(as_varying(
-      fold_weak({value}, [dtype](Numbers number) { return fitted_weak(number[0], dtype); })));
+  Varying number = as_varying(value);
+  if (is_integer(dtype)) {
+    const Interval range = interval_of(dtype);
+    number = ir::required(
+        number, ir::within(ir::converted(number, NumberKind::integer), range.low, range.high),
+        too_narrow("{}", dtype), {number});
+  }
+  const Guarded guard(number);
   return require(param(dtype, guard.value), guard);
 }
 
@@ -170,11 +178,14 @@ Term Body::require(Term value, Term holds, const Complaint& complaint) {
 }
 
 Term Body::require(Term value, const Guarded& guard) {
-  if (!guard.succeeds) return value;
-  const std::size_t split = std::min(guard.failure.find("; "), guard.failure.size());
-  const std::string remedy = guard.failure.substr(std::min(split + 2, guard.failure.size()));
-  return require(value, param(DType::boolean, guard.succeeds),
-                 {guard.failure.substr(0, split), remedy});
+  if (!guard.failing) return value;
+  const Term checked = require(value, param(DType::boolean, ir::succeeds(guard.failing)), {});
+  context_.graph.sites.back().number = guard.failing;
+  return checked;
+}
+
+Term Body::commit(Term value) {
+  return add({.opcode = FLOWRUN_OP_COMMIT, .dtype = value.dtype(), .a = value.id});
 }
 
 Term Body::assume(Term value, const Interval& range) {
@@ -198,6 +209,10 @@ ir::ArrayId Body::store_anew(Term value) {
   const ir::ArrayId array =
       emit(ir::Map{program(), {value.id}}, ArrayType{value.dtype(), extents()}, context_);
   if (is_integer(value.dtype())) context_.known.ranges[array] = value.range();
+  const ir::Instruction made = instruction(value);
+  if (made.opcode == FLOWRUN_OP_CAST && !is_float(program().dtype_of(made.a))) {
+    context_.known.cast_from_integers.insert(array);
+  }
   return array;
 }
 

@@ -6,7 +6,16 @@
 
 namespace flowrun::ops {
 
-struct Guarded;
+/// A varying number that may fail in some passes, which matters only where its value is used.
+struct Guarded {
+  Guarded() = default;
+  explicit Guarded(const Varying& number)
+      : failing(number.can_fail() ? number : Varying()),
+        value(failing ? ir::or_zero(number) : number) {}
+
+  Varying failing;  ///< none where it cannot fail
+  Varying value;    ///< 0 where it fails
+};
 
 /// What a trap will say.
 struct Complaint {
@@ -61,6 +70,8 @@ class Body {
   /// The value, poisoned where `holds` is false.
   Term require(Term value, Term holds, const Complaint& complaint);
   Term require(Term value, const Guarded& guard);
+  /// Makes the value's faults count once it is stored, whoever reads it.
+  Term commit(Term value);
   /// Narrows the bounds to what the caller has proved.
   Term assume(Term value, const Interval& range);
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <flowrun/reference.hpp>
 
-#include "ir/descriptor.hpp"
+#include "ir/primitives.hpp"
 #include "ops/evaluate.hpp"
 
 namespace flowrun::ops {
@@ -15,10 +15,11 @@ constexpr std::int64_t max_known_elements = 1 << 16;
 bool is_small_and_fixed(const ir::Primitive& primitive) {
   if (std::holds_alternative<ir::Stencil>(primitive)) return false;
   if (const auto* product = std::get_if<ir::Matmul>(&primitive)) {
-    return product->batch * product->rows * product->columns <= max_known_elements / product->depth;
+    return product->batch_size * product->rows * product->columns <=
+           max_known_elements / product->depth;
   }
   return std::ranges::all_of(ir::programs_of(primitive), [](const ir::Program* program) {
-    const auto varies = [](const ir::Access& access) { return access.shift != nullptr; };
+    const auto varies = [](const ir::Access& access) { return static_cast<bool>(access.shift); };
     return element_count(program->extents) <= max_known_elements && program->params.empty() &&
            std::ranges::none_of(program->accesses, varies);
   });

@@ -4,20 +4,12 @@
 #include <algorithm>
 
 #include "ops/evaluate.hpp"
-#include "ops/lowering/weak.hpp"
 
 namespace flowrun::ops {
-namespace {
-
-NumberKind kind_of_dtype(DType dtype) {
-  if (dtype == DType::boolean) return NumberKind::boolean;
-  return is_float(dtype) ? NumberKind::real : NumberKind::integer;
-}
-
-}  // namespace
 
 DType promote(DType a, DType b) {
-  if (is_float(a) || is_float(b)) return std::max(float_for(a), float_for(b));
+  if (is_float(a) || is_float(b))
+    return size_of(float_for(a)) >= size_of(float_for(b)) ? float_for(a) : float_for(b);
   const Interval both = hull(interval_of(a), interval_of(b));
   DType smallest = DType::float64;
   for (const DType dtype : all_dtypes) {
@@ -60,12 +52,13 @@ DType common_dtype(std::span<const Value> operands, const Context& context) {
   for (const Value& operand : operands) {
     const DType dtype = type_of(operand, context).dtype;
     if (is_weak(operand)) {
-      weak = std::max(weak, dtype);
+      if (kind_of(dtype) > kind_of(weak) || (dtype == DType::uint64 && !is_float(weak)))
+        weak = dtype;
     } else {
       strong = promote(strong, dtype);
     }
   }
-  return kind_of_dtype(weak) > kind_of_dtype(strong) ? weak : strong;
+  return kind_of(weak) > kind_of(strong) ? weak : strong;
 }
 
 DType common_float(std::span<const Value> operands, const Context& context) {

@@ -16,7 +16,7 @@ Reduction::Reduction(Context& context, const Shape& extents, const std::vector<s
 }
 
 Outcome Reduction::accumulate(flowrun_combine combine, Term value) {
-  const bool finds = combine == FLOWRUN_ARGMIN || combine == FLOWRUN_ARGMAX;
+  const bool finds = sdk::combine_traits(combine).gives_position;
   const DType dtype = finds ? DType::int64 : value.dtype();
   if (element_count(body_.extents()) == 0) {
     return [=](Body& after) { return after.constant(dtype, identity_of(combine, dtype)); };
@@ -26,6 +26,17 @@ Outcome Reduction::accumulate(flowrun_combine combine, Term value) {
   reduce_.accumulators.push_back({combine, value.id, mask_ ? mask_->id : ir::none});
   results_.push_back(result);
   return [result](Body& after) { return after.load(result); };
+}
+
+std::pair<Outcome, Outcome> Reduction::scaled_moments(Term value) {
+  const Outcome squares = accumulate(FLOWRUN_SCALED_MOMENTS, value);
+  if (element_count(body_.extents()) == 0) {
+    return {squares, [](Body& after) { return after.constant(DType::float32, 1.0); }};
+  }
+  reduce_.accumulators.back().wants_second = true;
+  const ir::ArrayId scales = body_.context().graph.add_array({DType::float32, result_shape_});
+  results_.push_back(scales);
+  return {squares, [scales](Body& after) { return after.load(scales); }};
 }
 
 Outcome Reduction::sum(Term value) {

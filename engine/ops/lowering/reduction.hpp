@@ -17,10 +17,14 @@ class Reduction {
   /// The elements behind each result, masked ones included.
   [[nodiscard]] std::int64_t length() const { return length_; }
 
-  /// Accumulators that are added from now on skip the elements where this is false.
-  void keep_only(Term mask) { mask_ = mask_ ? *mask_ & mask : mask; }
+  /// Accumulators that are added from now on skip the elements where this is false. A
+  /// fault in it does not count where an earlier mask is false.
+  void keep_only(Term mask) { mask_ = mask_ ? select(*mask_, mask, Integer{0}) : mask; }
+  [[nodiscard]] bool is_masked() const { return mask_.has_value(); }
 
   Outcome accumulate(flowrun_combine combine, Term value);
+  /// SCALED_MOMENTS of float32 values: the scaled sum of squared deviations, and the scale.
+  std::pair<Outcome, Outcome> scaled_moments(Term value);
   /// In the value's dtype. An integer result traps exactly where the true one does not fit, in
   /// whatever order a backend combines the values.
   Outcome sum(Term value);

@@ -58,7 +58,7 @@ Term apply(flowrun_opcode opcode, Term a) {
 Term apply(flowrun_opcode opcode, Term a, const Side& b) {
   const Term right = beside(a, b);
   if (is_neutral(opcode, right)) return a;
-  const bool compares = opcode >= FLOWRUN_OP_LT && opcode <= FLOWRUN_OP_NE;
+  const bool compares = sdk::is_a(opcode, sdk::OpcodeKind::comparison);
   return a.body->add(
       {.opcode = opcode, .dtype = compares ? DType::boolean : a.dtype(), .a = a.id, .b = right.id});
 }

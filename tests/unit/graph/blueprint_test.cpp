@@ -15,32 +15,11 @@ const std::string given =
     "params: {n: 4, run: 007, real: Float32}\n"
     "inputs: {x: {generate: uniform, shape: [n, 3]}}\n";
 
-/// Every array is made once, by a node of the stage that names it, before anything reads it.
-void check_sound(const ir::Graph& graph) {
-  std::vector<ir::StageId> makers(graph.arrays.size(), ir::none);
-  bool is_sound = true;
-  for (const ir::Node& node : graph.nodes) {
-    for (const ir::ArrayId array : ir::operands_of(node)) is_sound &= makers[array] != ir::none;
-    for (const ir::ArrayId array : node.results) {
-      is_sound &= makers[array] == ir::none && node.stage < graph.stages.size();
-      makers[array] = node.stage;
-    }
-  }
-  for (ir::StageId id = 0; id < graph.stages.size(); ++id) {
-    if (graph.stages[id].parent != ir::none) continue;
-    for (const ir::ArrayId array : graph.stages[id].results) is_sound &= makers[array] == id;
-  }
-  for (const ir::Delivery& delivery : graph.deliveries) {
-    for (const ir::ArrayId array : delivery.arrays) is_sound &= makers[array] != ir::none;
-  }
-  CHECK(is_sound);
-}
-
 graph::Blueprint built(const std::string& text, graph::Options options = {}) {
   const job::Job job = job::parse_job(given + text, "job.yaml");
   options.all_backends = [] { return std::vector<std::string>{"fast", "eigen"}; };
   graph::Blueprint blueprint = graph::build(job, job::params_at(job, 0), options);
-  check_sound(blueprint.graph);
+  CHECK_NOTHROW(ir::verify(blueprint.graph));
   return blueprint;
 }
 

@@ -1,6 +1,4 @@
-#include "ir/descriptor.hpp"
-#include "ir/merge_axes.hpp"
-#include "ir/verify.hpp"
+#include "ir/primitives.hpp"
 #include "support/catch.hpp"
 
 namespace flowrun::ir {
@@ -40,10 +38,10 @@ TEST_CASE("the verifier refuses operands of two types") {
 
 TEST_CASE("axes merge only where every access runs on through them") {
   Program dense = copy_of_rows(0).program;
-  merge_axes(dense);
+  join_axes(dense);
   CHECK(dense.extents == Shape{60});
   Program every_other = copy_of_rows(0, {60, 6, 1}).program;
-  merge_axes(every_other);
+  join_axes(every_other);
   CHECK(every_other.extents == Shape{2, 30});
   CHECK(every_other.accesses[0].strides == Strides{60, 1});
 }

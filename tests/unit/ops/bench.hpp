@@ -18,7 +18,7 @@ class Bench {
         {"u16", DType::uint16},  {"u32", DType::uint32}, {"u64", DType::uint64},
         {"f32", DType::float32}, {"f64", DType::float64}};
     for (const auto& [name, dtype] : dtypes) declare(name, {dtype, {4, 6}});
-    names_["index"] = counter_value({0, 4});
+    names_["index"] = {ir::Varying(ir::Counter{0, 4})};
     context_.lookup = [this](const std::string& name) {
       return names_.contains(name) ? std::optional(names_.at(name)) : std::nullopt;
     };

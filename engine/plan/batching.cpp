@@ -1,0 +1,292 @@
+// Runs the body of an `each` for all items at once.
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "ir/inlining.hpp"
+#include "plan/rewrites.hpp"
+
+namespace flowrun::plan {
+namespace {
+
+/// Why an `each` runs item by item.
+struct CannotBatch {
+  std::string reason;
+};
+
+/// Rewrites one body. It may add arrays to the graph, and changes nothing else in it.
+class ItemBatcher final : public ir::Batcher {
+ public:
+  ItemBatcher(const ir::Node& node, ir::Graph& graph)
+      : node_(node), each_(std::get<ir::Each>(node.operation)), graph_(graph) {}
+
+  /// The nodes that take the place of the `each`.
+  ir::Block batch() {
+    for (const ir::Each::Item& item : each_.items) stacks_[item.current] = item.whole;
+    for (std::size_t i = 0; i < each_.yields.size(); ++i) {
+      results_.emplace(each_.yields[i], node_.results[i]);
+    }
+    ir::Block nodes;
+    batch_block(each_.body, nodes);
+    block_ = &nodes;
+    stage_ = node_.stage;
+    for (std::size_t i = 0; i < each_.yields.size(); ++i) {
+      const ir::ArrayId yield = each_.yields[i];
+      if (!differs(yield) || stacks_[yield] != node_.results[i]) copy(yield, node_.results[i]);
+    }
+    return nodes;
+  }
+
+  /// What has become of an array of the body.
+  [[nodiscard]] ir::ArrayId renamed(ir::ArrayId array) const {
+    return differs(array) ? stacks_.at(array) : array;
+  }
+
+  [[nodiscard]] std::int64_t count() const override { return each_.count; }
+  [[nodiscard]] bool differs(ir::ArrayId array) const override { return stacks_.contains(array); }
+
+  ir::ArrayId stacked(ir::ArrayId array) override {
+    return differs(array) ? stacks_[array] : copy(array, add_stack(array));
+  }
+
+  void add_axis(const ir::ProgramUse& use) override {
+    ir::Program program = *use.program;
+    if (program.extents.size() == FLOWRUN_MAX_RANK - 1) throw CannotBatch{"it has too many axes"};
+    program.extents.insert(program.extents.begin(), count());
+    for (ir::Access& access : program.accesses) {
+      const std::int64_t stride = differs(access.array) ? graph_.arrays[access.array].count() : 0;
+      access.strides.insert(access.strides.begin(), stride);
+      access.array = renamed(access.array);
+    }
+    ir::ProgramBuilder builder(program.extents);
+    ir::Copier copier(program, builder);
+    for (const ir::Instruction& each : program.instructions) {
+      if (each.opcode == FLOWRUN_OP_PARAM && program.params[each.immediate].reads(each_.counter)) {
+        copier.replace(load_table(program.params[each.immediate], each.dtype, builder));
+      } else if (ir::has_access(each) &&
+                 program.accesses[each.immediate].shift.reads(each_.counter)) {
+        copier.replace(
+            read_shifted(each, program.accesses[each.immediate], copier[each.a], builder));
+      } else {
+        copier.copy(each);
+      }
+    }
+    copier.finish(use);
+  }
+
+ private:
+  ir::ArrayId add_stack(ir::ArrayId item) {
+    ArrayType type = graph_.arrays[item];
+    type.shape.insert(type.shape.begin(), count());
+    if (type.shape.size() > max_rank ||
+        Integer{count()} * graph_.arrays[item].count() > max_elements) {
+      throw CannotBatch{"its arrays would be beyond the limits"};
+    }
+    return graph_.add_array(std::move(type));
+  }
+
+  ir::ArrayId copy(ir::ArrayId item, ir::ArrayId stack) {
+    const ArrayType type = graph_.arrays[item];
+    ir::Map map = ir::Map::copying(type.dtype, {item, 0, dense_strides(type.shape)}, type.shape);
+    map.batch(*this);
+    block_->push_back({std::move(map), {stack}, stage_});
+    return stack;
+  }
+
+  /// The number for every value of the counters that it reads. The host computes them as it would
+  /// have before each launch, so they are exact on any device.
+  static std::vector<Number> all_values(const ir::Varying& number, const Shape& counts) {
+    constexpr std::int64_t most_values = 1 << 22;
+    Integer total = 1;
+    std::vector<std::int64_t> counters;
+    for (const ir::Counter& counter : number.counters()) {
+      if ((total *= counter.count) > most_values)
+        throw CannotBatch{"`index` takes too many values"};
+      counters.resize(std::max<std::size_t>(counters.size(), counter.id + std::size_t{1}));
+    }
+    if (total == 0) throw CannotBatch{"a loop in it has no passes"};
+    std::vector<Number> values;
+    for (std::int64_t position = 0; position < total; ++position) {
+      const Shape index = unravel(position, counts);
+      for (std::size_t i = 0; i < index.size(); ++i) counters[number.counters()[i].id] = index[i];
+      values.push_back(number.at(counters));
+    }
+    return values;
+  }
+
+  static Shape counts_of(const ir::Varying& number) {
+    Shape counts;
+    for (const ir::Counter& counter : number.counters()) counts.push_back(counter.count);
+    return counts;
+  }
+
+  ir::ValueId load_table(const ir::Varying& number, DType dtype, ir::ProgramBuilder& builder) {
+    const HostArray table({dtype, counts_of(number)});
+    std::int64_t position = 0;
+    for (const Number& value : all_values(number, table.shape())) table.set(position++, value);
+    ir::Access access{graph_.add_array(table.type()), 0, Strides(builder.extents().size())};
+    block_->push_back({ir::Literal{table}, {access.array}, stage_});
+
+    const Strides strides = dense_strides(table.shape());
+    for (std::size_t i = 0; i < strides.size(); ++i) {
+      const ir::Counter& counter = number.counters()[i];
+      if (counter.id == each_.counter) {
+        access.strides[0] = strides[i];
+      } else {
+        const ir::Varying step = ir::Varying(counter) * Integer{strides[i]};
+        access.shift = access.shift ? access.shift + step : step;
+      }
+    }
+    return builder.load(dtype, std::move(access));
+  }
+
+  /// `x[2 * index]` is a stride, and `x[index ** 2]` a gather.
+  ir::ValueId read_shifted(const ir::Instruction& read, ir::Access access, ir::ValueId further,
+                           ir::ProgramBuilder& builder) {
+    const ir::Varying shift = std::exchange(access.shift, {});
+    if (const std::optional<Integer> slope = shift.slope(each_.counter)) {
+      access.strides[0] += static_cast<std::int64_t>(*slope);
+      const ir::Varying rest = shift.with(each_.counter, Integer{0});
+      if (rest.fixed() == nullptr) access.shift = rest;
+      if (rest.fixed() != nullptr)
+        access.offset += static_cast<std::int64_t>(ir::whole_of(*rest.fixed()));
+      return builder.access(read.opcode, read.dtype, std::move(access), further);
+    }
+    const auto [least, greatest] =
+        std::ranges::minmax(all_values(shift, counts_of(shift)), {}, ir::whole_of);
+    const Integer lowest = ir::whole_of(least);
+    access.offset += static_cast<std::int64_t>(lowest);
+    access.span += static_cast<std::int64_t>(ir::whole_of(greatest) - lowest);
+    ir::ValueId distance = load_table(shift - lowest, DType::int64, builder);
+    if (further != ir::none) {
+      distance = builder.apply(FLOWRUN_OP_ADD, distance, builder.cast(further, DType::int64));
+    }
+    return builder.access(FLOWRUN_OP_GATHER, read.dtype, std::move(access), distance);
+  }
+
+  [[nodiscard]] bool depends_on_item(const ir::Node& node) const {
+    const auto reads_index = [&](const ir::Program* program) {
+      return program->reads_counter(each_.counter);
+    };
+    return std::ranges::any_of(ir::operands_of(node), [&](auto array) { return differs(array); }) ||
+           (node.primitive() != nullptr &&
+            std::ranges::any_of(ir::programs_of(*node.primitive()), reads_index));
+  }
+
+  void batch_block(const ir::Block& body, ir::Block& into) {
+    for (ir::Node node : body) {
+      block_ = &into;
+      stage_ = node.stage;
+      if (auto* loop = std::get_if<ir::Loop>(&node.operation)) {
+        batch_loop(*loop);
+      } else if (std::holds_alternative<ir::Kernel>(node.operation)) {
+        throw CannotBatch{"it runs a kernel"};
+      } else if (ir::body_of(node) != nullptr) {
+        throw CannotBatch{"an `each` inside it is not batched"};
+      } else if (!depends_on_item(node)) {
+        into.push_back(std::move(node));
+        continue;
+      } else if (!std::visit([this](auto& kind) { return kind.batch(*this); }, *node.primitive())) {
+        throw CannotBatch{
+            fmt::format("its {} has no form for many items", name_of(*node.primitive()))};
+      }
+      for (ir::ArrayId& result : node.results) {
+        result = stacks_[result] = results_.contains(result) ? results_[result] : add_stack(result);
+      }
+      into.push_back(std::move(node));
+    }
+  }
+
+  /// All items make their passes together.
+  void batch_loop(ir::Loop& loop) {
+    if (loop.until != ir::none) throw CannotBatch{"each item's loop ends by its own `until`"};
+    for (ir::Loop::State& state : loop.states) {
+      state.initial = stacked(state.initial);
+      state.current = stacks_[state.current] = add_stack(state.current);
+    }
+    const ir::StageId stage = stage_;
+    ir::Block body;
+    batch_block(loop.body, body);
+    block_ = &body;
+    stage_ = stage;
+    for (ir::Loop::State& state : loop.states) state.next = stacked(state.next);
+    loop.body = std::move(body);
+  }
+
+  const ir::Node& node_;
+  const ir::Each& each_;
+  ir::Graph& graph_;
+  std::unordered_map<ir::ArrayId, ir::ArrayId> stacks_;   ///< of the arrays that differ by item
+  std::unordered_map<ir::ArrayId, ir::ArrayId> results_;  ///< of the `each`, by its yields
+  ir::Block* block_ = nullptr;                            ///< where new nodes go
+  ir::StageId stage_ = ir::none;
+};
+
+void require_worth_batching(const ir::Node& node, const Rewriting& rewriting) {
+  // An item this large keeps a device busy by itself, and on the CPU stays in the cache alone.
+  constexpr std::int64_t largest_on_cpu = 1 << 15;
+  constexpr std::int64_t largest_on_gpu = 1 << 21;
+  const Placement& placement = rewriting.placements[node.stage];
+  if (ir::turns_of(node) < 2) throw CannotBatch{"it has no second item"};
+  if (placement.devices().size() > 1) throw CannotBatch{"its items are shared among devices"};
+  if (!rewriting.graph.stages[node.stage].fuse) throw CannotBatch{"it has `fuse: false`"};
+  const auto require_small = [&](const std::vector<ir::ArrayId>& arrays) {
+    for (const ir::ArrayId array : arrays) {
+      const std::int64_t count = rewriting.graph.arrays[array].count();
+      if (count == 0) throw CannotBatch{"it has an empty array"};
+      if (count > (placement.is_on_cpu() ? largest_on_cpu : largest_on_gpu)) {
+        throw CannotBatch{"each item is enough work by itself"};
+      }
+    }
+  };
+  for (const ir::Each::Item& item : std::get<ir::Each>(node.operation).items) {
+    require_small({item.current});
+  }
+  require_small(ir::exits_of(node));
+  ir::for_each_node(*ir::body_of(node), [&](const ir::Node& inner) {
+    if (std::holds_alternative<ir::Kernel>(inner.operation)) throw CannotBatch{"it runs a kernel"};
+    if (rewriting.placements[inner.stage].constraint.stands_alone) {
+      throw CannotBatch{"its backend has refused a launch"};
+    }
+    require_small(inner.results);
+  });
+}
+
+void batch_in(ir::Block& block, Rewriting& rewriting) {
+  ir::Graph& graph = rewriting.graph;
+  ir::Block all;
+  for (ir::Node& node : block) {
+    if (ir::Block* body = ir::body_of(node)) batch_in(*body, rewriting);
+    if (!std::holds_alternative<ir::Each>(node.operation) || rewriting.must_stay(node)) {
+      all.push_back(std::move(node));
+      continue;
+    }
+    try {
+      require_worth_batching(node, rewriting);
+      ItemBatcher batcher(node, graph);
+      std::ranges::move(batcher.batch(), std::back_inserter(all));
+      std::set<ir::StageId> inner_stages;
+      ir::for_each_node(*ir::body_of(node),
+                        [&](const auto& inner) { inner_stages.insert(inner.stage); });
+      for (const ir::StageId stage : inner_stages) {
+        for (ir::ArrayId& result : graph.stages[stage].results) result = batcher.renamed(result);
+      }
+      rewriting.batching[node.stage] = "all items run together";
+    } catch (const CannotBatch& obstacle) {
+      rewriting.batching[node.stage] = "item by item: " + obstacle.reason;
+      all.push_back(std::move(node));
+    }
+  }
+  block = std::move(all);
+}
+
+}  // namespace
+
+/// Gives every node of the body a first axis over the items. No item's values reach another's.
+///
+///   y = each f in a { m = reduce(max f); yield f / m }
+///   m = reduce(max a, along the inner axes); y = a / m[:, None]
+void batch_items(Rewriting& rewriting) { batch_in(rewriting.graph.nodes, rewriting); }
+
+}  // namespace flowrun::plan
