@@ -293,6 +293,7 @@ INLINE NAME(State) NAME(merge)(NAME(State) a, NAME(State) b) {
 #if COMBINE == SCALED_MOMENTS
 // The exponent of the second result.
 INLINE int NAME(shift)(NAME(State) state) {
+  if (state.squares != state.squares) return 0;
   const int magnitude = (as_int(state.squares) >> 23) - 127 + 2 * (state.exponent - 127);
   return state.squares == 0 || magnitude < -60 ? 90 : magnitude >= 120 ? -90 : 0;
 }

@@ -55,6 +55,16 @@ KERNEL merge_parts(PARAMETERS, global const T* restrict partial) {
 }
 #endif
 
+#if MIRRORS
+// The product is symmetric, and `multiply` has left out most of what is below the diagonal.
+KERNEL mirror(PARAMETERS) {
+  EACH_ITEM(item) {
+    const Index line = QUOTIENT(item, N), column = item - line * N, row = REMAINDER(line, N);
+    if (item < items && column < row) OUTPUT[item] = OUTPUT[(line - row + column) * N + row];
+  }
+}
+#endif
+
 // ---- operand ----
 // Reads one operand, under NAME(...). An element is named by its depth and its place `i` among the
 // operand's EXTENT rows or columns. Lanes lie ALONG_DEPTH or else along `i`, as memory does.
@@ -219,6 +229,7 @@ KERNEL multiply(PARAMETERS, global T* partial) {
   local T rights[2][STEP][TILE_COLUMNS + WIDTH] __attribute__((aligned(16)));
   const Task task = task_of(ARGUMENTS, GROUP_ID, partial);
   const Index top = task.down * TILE_ROWS, side = task.across * TILE_COLUMNS;
+  if (MIRRORS && top >= side + TILE_COLUMNS) return;
   // NVIDIA serves a vector from local memory in half the time where pairs of neighbours share it.
   const uint id = LOCAL_ID, pair = LESSER(DOWN, 2);
   const int y0 = (id / (pair * ACROSS) * pair + id % pair) * WIDTH, x0 = id / pair % ACROSS * WIDTH;
@@ -295,10 +306,10 @@ KERNEL multiply(PARAMETERS, global T* partial) {
   Vector right[TILE_COLUMNS / WIDTH * RUN];
   EACH_ITEM(item) {
     const Task task = task_of(ARGUMENTS, item, partial);
-    const Index top = task.down * TILE_ROWS, bottom = LESSER(top + TILE_ROWS, M);
-    const Index side = task.across * TILE_COLUMNS;
+    const Index top = task.down * TILE_ROWS, side = task.across * TILE_COLUMNS;
     const int columns = LESSER(N - side, TILE_COLUMNS);
-    for (Index run = task.begin; run < task.end; run += RUN) {
+    const Index bottom = LESSER(top + TILE_ROWS, MIRRORS ? side + columns : M);
+    for (Index run = task.begin; run < task.end && top < bottom; run += RUN) {
       const int depths = LESSER(task.end - run, RUN);
       right_pack(ARGUMENTS, task.batch, side, columns, run, depths, (T*)right);
       for (Index row = top; row < bottom; row += BLOCK) {
@@ -306,6 +317,7 @@ KERNEL multiply(PARAMETERS, global T* partial) {
         left_pack(ARGUMENTS, task.batch, row, rows, run, depths, left);
         for (int y = 0; y < rows; y += ITEM_ROWS) {
           for (int x = 0; x < columns; x += ITEM_COLUMNS) {
+            if (MIRRORS && row + y >= side + x + ITEM_COLUMNS) continue;
             multiply_strips(ARGUMENTS, left + LEFT_PACKED(y, 0), right + x / WIDTH * RUN, depths,
                             rows - y, columns - x, run == task.begin,
                             task.results + (row + y) * N + side + x);

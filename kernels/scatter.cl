@@ -1,5 +1,5 @@
-// What the scatter skeletons share. They combine values in TABLES tables of LENGTH cells, which
-// `gather_tables` turns into the output.
+// What the scatter skeletons share. For each of the batch's OUTERS they combine values in TABLES
+// tables of LENGTH cells, which `gather_tables` turns into the output.
 //
 // A Cell of a SUM holds the sum, and starts as 0. One of MIN or MAX holds a key of
 // combine.cl#extreme, and starts with all bits set.
@@ -24,17 +24,20 @@ INLINE bool is_counted(PARAMETERS, const Values* values, int lane) {
 }
 
 KERNEL gather_tables(PARAMETERS, global const Cell* restrict tables) {
-  EACH_ITEM(key) {
-    if (key >= items) return;
-    Cell cell = tables[key];
+  EACH_ITEM(item) {
+    if (item >= items) return;
+    const Index outer = OUTERS == 1 ? 0 : QUOTIENT(item, LENGTH);
+    global const Cell* const cells =
+        tables + outer * TABLES * TABLE_PITCH + (item - outer * LENGTH);
+    Cell cell = cells[0];
     for (Index table = 1; table < TABLES; ++table) {
-      cell = combine_cells(cell, tables[table * TABLE_PITCH + key]);
+      cell = combine_cells(cell, cells[table * TABLE_PITCH]);
     }
 #if COMBINE == SUM
-    OUTPUT[key] = (T)cell;
+    OUTPUT[item] = (T)cell;
 #else
     const State state = {cell};
-    OUTPUT[key] = first(merge(state, nothing()));
+    OUTPUT[item] = first(merge(state, nothing()));
 #endif
   }
 }
@@ -48,9 +51,10 @@ KERNEL scatter(PARAMETERS, global Cell* restrict tables) {
   EACH_ITEM(item) {
     global Cell* const table = tables + item * TABLE_PITCH;
     for (Index key = 0; key < LENGTH; ++key) table[key] = EMPTY;
-    for (Index pack = item * length; pack < LESSER((item + 1) * length, packs); ++pack) {
+    const Index outer = QUOTIENT(item, TABLES), start = (item - outer * TABLES) * length;
+    for (Index pack = start; pack < LESSER(start + length, packs); ++pack) {
       const Index row = ROWS == 1 ? 0 : QUOTIENT(pack, row_packs);
-      const Place at = pack_at(ARGUMENTS, 0, row, (pack - row * row_packs) * LANES);
+      const Place at = pack_at(ARGUMENTS, outer, row, (pack - row * row_packs) * LANES);
       Values values;
       evaluate(ARGUMENTS, &at, &values);
       _Pragma("unroll 4") EACH_LANE(lane, at) {
@@ -102,21 +106,48 @@ INLINE void NAME(SPACE Cell* to, Cell cell) {
 // collide.
 
 #define TILE (GROUP * PACKS * LANES)
+#define FIELD_BITS (32 / FIELDS)
+#define FULL (~0u >> (32 - FIELD_BITS))
 
-KERNEL scatter(PARAMETERS, global Cell* restrict table) {
-  const Index first = REMAINDER(GROUP_ID, SLICES) * CAPACITY;
+#if FIELDS > 1
+// Short counts share a cell, so that fewer slices hold them. One that was full has carried into the
+// next field, and the global table makes up for both.
+INLINE void count_in_field(local Cell* cells, global Cell* table, uint key) {
+  const uint old = atomic_add(&cells[key / FIELDS], 1u << key % FIELDS * FIELD_BITS);
+  while ((old >> key % FIELDS * FIELD_BITS & FULL) == FULL) {
+    atomic_add(&table[key], FULL + 1);
+    if (++key % FIELDS == 0) break;
+    atomic_dec(&table[key]);
+  }
+}
+#endif
+
+#if COPIES
+#define PUT(key, cell) combine_local(&copies[(key)*COPIES + LOCAL_ID % COPIES], cell)
+#else
+#define PUT(key, cell) combine_global(&table[key], cell)
+#endif
+
+KERNEL scatter(PARAMETERS, global Cell* restrict tables) {
+  // Groups that read the same values or keys are neighbours, and find them in the cache.
+  const Index set = QUOTIENT(GROUP_ID, SLICES), outer = REMAINDER(set, OUTERS);
+  const Index first = (GROUP_ID - set * SLICES) * CAPACITY;
   const Index length = SLICES == 1 ? LENGTH : LESSER(LENGTH - first, CAPACITY);
+  global Cell* const table = tables + outer * TABLE_PITCH + first;
 #if COPIES
   // Skipped values are counted in one more cell, which spares a branch.
-  local Cell copies[(CAPACITY + 1) * COPIES];
-  SHARED(i, (length + 1) * COPIES) copies[i] = EMPTY;
+  local Cell copies[(CAPACITY / FIELDS + 1) * COPIES];
+  SHARED(i, (length / FIELDS + 1) * COPIES) copies[i] = EMPTY;
   BARRIER;
 #endif
-  const Index tiles = CEIL_DIV(COLUMNS, TILE), leap = QUOTIENT(get_num_groups(0), SLICES);
-  for (Index tile = QUOTIENT(GROUP_ID, SLICES); tile < tiles; tile += leap) {
+  // Values wait here while their key stays the same, as it does across a region of an image.
+  Unsigned waiting_key = 0;
+  Cell waiting = EMPTY;
+  const Index tiles = CEIL_DIV(COLUMNS, TILE), leap = QUOTIENT(get_num_groups(0), SLICES * OUTERS);
+  for (Index tile = QUOTIENT(set, OUTERS); tile < tiles; tile += leap) {
     Place at[PACKS];
     FOR(pack, PACKS) {
-      at[pack] = pack_at(ARGUMENTS, 0, 0, tile * TILE + (pack * GROUP + LOCAL_ID) * LANES);
+      at[pack] = pack_at(ARGUMENTS, outer, 0, tile * TILE + (pack * GROUP + LOCAL_ID) * LANES);
     }
     Values values[PACKS];
     evaluate(ARGUMENTS, at, values);
@@ -125,21 +156,29 @@ KERNEL scatter(PARAMETERS, global Cell* restrict table) {
       const bool is_kept = (lane < at[pack].count) & is_counted(ARGUMENTS, &values[pack], lane) &
                            (SLICES == 1 || key < length);
       const Cell cell = cell_of(&values[pack], lane);
-#if COPIES
-      if (COUNTS || is_kept) {
-        combine_local(&copies[(is_kept ? key : length) * COPIES + LOCAL_ID % COPIES], cell);
-      }
+#if FIELDS > 1
+      if (is_kept) count_in_field(copies, table, key);
+#elif COUNTS && COPIES
+      PUT(is_kept ? key : length, cell);
 #else
-      if (is_kept) combine_global(&table[key], cell);
+      if (!is_kept) continue;
+      if (key != waiting_key && waiting != EMPTY) PUT(waiting_key, waiting);
+      waiting = key == waiting_key ? combine_cells(waiting, cell) : cell;
+      waiting_key = key;
 #endif
     }
   }
+  if (waiting != EMPTY) PUT(waiting_key, waiting);
 #if COPIES
   BARRIER;
   SHARED(key, length) {
+#if FIELDS > 1
+    const Cell cell = copies[key / FIELDS] >> key % FIELDS * FIELD_BITS & FULL;
+#else
     Cell cell = EMPTY;
     FOR(copy, COPIES) cell = combine_cells(cell, copies[key * COPIES + (copy + key) % COPIES]);
-    if (cell != EMPTY) combine_global(&table[first + key], cell);
+#endif
+    if (cell != EMPTY) combine_global(&table[key], cell);
   }
 #endif
 }

@@ -158,13 +158,16 @@ using FindCells = void (*)(std::uint16_t* cells, const void* keys, Count count, 
 
 // ---- Matrices ----
 
-/// Parts of three row-major matrices. A pitch is the length of a whole row.
+/// A batch of blocks to multiply. Strides count elements.
 struct Product {
   const void* left;
+  /// Strips of Loops::strip_bytes, the last perhaps narrower, each a dense matrix. Overruns.
   const void* right;
   void* out;
-  Count rows, depth, columns;
-  Count left_pitch, right_pitch, out_pitch;
+  Count batch, rows, depth, columns;
+  Count left_row_stride, left_depth_stride, out_pitch;
+  bool adds;       ///< to what `out` holds
+  Count diagonal;  ///< in row r, the columns before r + diagonal may be left as they are
 };
 
 /// Each function gives null for what it has no loop for.
@@ -179,6 +182,7 @@ struct Loops {
   KeyLoops (*keys)(flowrun_dtype dtype);
   FindCells (*find_cells)(Count key_bytes);
   void (*multiply)(flowrun_dtype dtype, const Product& product);
+  Count strip_bytes;
 };
 
 /// The loops of the highest level that this processor runs. Refuses if it runs none.

@@ -14,13 +14,15 @@ struct KnownPrimitive {
   RoutinePointer (*prepare)(const flowrun_primitive&, Workers&);
 };
 
-constexpr std::array<KnownPrimitive, 7> known_primitives = {{{"map", prepare_map},
+constexpr std::array<KnownPrimitive, 9> known_primitives = {{{"map", prepare_map},
                                                              {"reduce", prepare_reduce},
                                                              {"scan", prepare_scan},
                                                              {"scatter", prepare_scatter},
                                                              {"stencil", prepare_stencil},
                                                              {"sort", prepare_sort},
-                                                             {"matmul", prepare_matmul}}};
+                                                             {"matmul", prepare_matmul},
+                                                             {"product", prepare_matmul},
+                                                             {"batched_scatter", prepare_scatter}}};
 
 std::string processor_name() {
   std::ifstream info("/proc/cpuinfo");

@@ -1,4 +1,5 @@
 // The cases of the primitives that combine values.
+#include <array>
 #include <cmath>
 #include <flowrun/arithmetic.hpp>
 
@@ -105,6 +106,27 @@ Problem long_sums(Samples& samples, const ArrayType& type) {
   return all.problem();
 }
 
+/// Each row or column has another magnitude, up to where float32 cannot hold its squares.
+Problem scaled_moments(Samples& samples, const Shape& shape, std::size_t axis) {
+  constexpr std::array sizes{1.0, 1e30, 1e-30, 1e19, 1e-15, 1e37, 1e10, 0.0};
+  const HostArray scales({DType::float32, {shape[1 - axis]}});
+  for (std::int64_t i = 0; i < shape[1 - axis]; ++i) scales.set(i, sizes.at(i % std::ssize(sizes)));
+  ProblemBuilder builder(shape);
+  const ArrayType type{DType::float32, shape};
+  const ir::ValueId near_one = builder.read(samples.between(type, 1, 3));
+  const ir::ValueId x = builder.apply(
+      FLOWRUN_OP_MUL, near_one, builder.read(scales, axis == 0 ? Strides{0, 1} : Strides{1, 0}));
+  const ir::ValueId mask = builder.read(samples.any({DType::boolean, shape}));
+  Accumulators all(builder, 1U << axis);
+  all.add("SCALED_MOMENTS", {FLOWRUN_SCALED_MOMENTS, x, ir::none, true}, {256});
+  all.add("masked SCALED_MOMENTS", {FLOWRUN_SCALED_MOMENTS, x, mask, true}, {256});
+  Problem problem = all.problem();
+  problem.vectors.push_back(problem.vectors[0]);
+  problem.vectors[1].label = "a NaN";
+  problem.vectors[1].inputs[0] = samples.sprinkle(samples.between(type, -3, 3), std::nan(""), 1);
+  return problem;
+}
+
 /// Positions count in the program's order, not in the order in which a backend visits them.
 Problem reduction_traps(Samples& samples, const Shape& shape) {
   ProblemBuilder builder(shape);
@@ -152,6 +174,13 @@ void add_reduce_cases(CaseList& list) {
     list.add("reduce", type.dtype, "accuracy over " + to_text(type.shape),
              [=](Samples& samples) { return long_sums(samples, type); });
   }
+  const auto add_scaled = [&](const char* title, const Shape& shape, std::size_t axis) {
+    list.add("reduce", DType::float32, title,
+             [=](Samples& samples) { return scaled_moments(samples, shape, axis); });
+  };
+  add_scaled("scaled moments of short rows", {list.sized(200, 9), 37}, 1);
+  add_scaled("scaled moments of long rows", {8, list.sized(1 << 15, 600)}, 1);
+  add_scaled("scaled moments of columns", {list.sized(4096, 70), 16}, 0);
   const auto shape = list.sized<Shape>({257, 301}, {19, 21});
   list.add("reduce", DType::int32, "traps and masks",
            [=](Samples& samples) { return reduction_traps(samples, shape); });
@@ -308,6 +337,7 @@ void add_scatter_cases(CaseList& list) {
   const std::vector<ScatterCase> specs{
       {DType::int64, "counts in few bins", FLOWRUN_SUM, 256, DType::int32, true},
       {DType::int64, "counts in many bins", FLOWRUN_SUM, many, DType::int64, true},
+      {DType::int64, "counts in 20001 bins", FLOWRUN_SUM, 20'001, DType::int32, true},
       {DType::int64, "MIN", FLOWRUN_MIN, 100},
       {DType::int32, "MAX", FLOWRUN_MAX, many},
       {DType::uint32, "MIN", FLOWRUN_MIN, 1},

@@ -1,31 +1,10 @@
 // Loops over the taps of a window, and comparator networks.
 #include <algorithm>
 
-#include "loops/level.hpp"
-
-#ifdef __FMA__
-#include <immintrin.h>
-#endif
+#include "loops/multiply_add.hpp"
 
 namespace flowrun::eigen::LEVEL {
 namespace {
-
-template <class T>
-Vector<T> multiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof(T) == 4)
-    return _mm512_fmadd_ps(a, b, c);
-  else
-    return _mm512_fmadd_pd(a, b, c);
-#elif defined(__FMA__)
-  if constexpr (sizeof(T) == 4)
-    return _mm256_fmadd_ps(a, b, c);
-  else
-    return _mm256_fmadd_pd(a, b, c);
-#else
-  return a * b + c;
-#endif
-}
 
 /// The sums are parameters, since a compiler keeps those in registers more surely than an array.
 template <class T, class... Sum>

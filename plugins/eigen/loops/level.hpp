@@ -84,6 +84,9 @@ inline constexpr int vector_bytes = 32;
 inline constexpr int vector_bytes = 16;
 #endif
 
+/// The sums of six such rows of a matrix product take three quarters of the registers.
+inline constexpr int strip_vectors = vector_bytes == 64 ? 4 : 2;
+
 template <class T, int Bytes>
 struct VectorOf {
   using Type [[gnu::vector_size(Bytes)]] = T;

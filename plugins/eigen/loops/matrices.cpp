@@ -1,52 +1,95 @@
-// Eigen's matrix product, on one thread.
+// The product of two blocks that lie in the cache. A few rows of sums stay in registers.
 #include <algorithm>
+#include <array>
 
-#include "loops/eigen.hpp"
-#include "loops/level.hpp"
+#include "loops/multiply_add.hpp"
 
 namespace flowrun::eigen::LEVEL {
 namespace {
 
-constexpr Count narrow_depth = 8;
+constexpr int rows_in_registers = 6;
 
-/// For colours and coordinates, where packing the operands would take longer than multiplying them.
-template <class T, int Columns>
-void multiply_narrow(const Product& product) {
-  const auto* right = static_cast<const T*>(product.right);
-  for (Count row = 0; row < product.rows; ++row) {
-    const T* left = static_cast<const T*>(product.left) + row * product.left_pitch;
-    T sums[Columns] = {};
-    for (Count k = 0; k < std::min(product.depth, narrow_depth); ++k) {
-      for (int column = 0; column < Columns; ++column) {
-        sums[column] += left[k] * right[k * product.right_pitch + column];
-      }
-    }
-    T* out = static_cast<T*>(product.out) + row * product.out_pitch;
-    for (int column = 0; column < Columns; ++column) out[column] = sums[column];
+/// Stores the first `count` lanes, or adds them to what is there.
+template <class T>
+[[gnu::always_inline]] inline void put_lanes(T* to, Vector<T> sums, Count count, bool adds) {
+#if defined(__AVX512F__)
+  const auto mask = static_cast<__mmask16>((1U << count * sizeof(T) / 4) - 1);
+  if (adds) sums += Vector<T>(_mm512_maskz_loadu_epi32(mask, to));
+  _mm512_mask_storeu_epi32(to, mask, __m512i(sums));
+#elif defined(__AVX2__)
+  const auto mask = __m256i(lane_numbers<T>() < static_cast<T>(count));
+  if (adds) sums += Vector<T>(_mm256_maskload_epi32(reinterpret_cast<const int*>(to), mask));
+  _mm256_maskstore_epi32(reinterpret_cast<int*>(to), mask, __m256i(sums));
+#else
+  for (Count lane = 0; lane < lanes_of<T>; ++lane) {
+    if (lane < count) to[lane] = adds ? to[lane] + sums[lane] : sums[lane];
   }
+#endif
+}
+
+/// Some rows times `columns` of a strip whose rows are `pitch` long.
+template <class T, int Rows, int Vectors>
+void multiply_strip(const Product& product, const T* left, const T* right, T* out, Count pitch,
+                    Count columns) {
+  constexpr Count lanes = lanes_of<T>;
+  const Count down = product.left_row_stride;
+  const Count along = product.left_depth_stride;
+  const Count out_pitch = product.out_pitch;
+  const bool adds = product.adds;
+  Vector<T> sums[Rows][Vectors];
+#pragma GCC unroll 24
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    sums[i / Vectors][i % Vectors] = Vector<T>{};
+    if (Vectors > 1) __builtin_prefetch(out + i / Vectors * out_pitch + i % Vectors * lanes, 1, 2);
+  }
+  for (Count k = product.depth; k > 0; --k, left += along, right += pitch) {
+#pragma GCC unroll 24
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      Vector<T>& sum = sums[i / Vectors][i % Vectors];
+      sum = multiply_add<T>(splat(left[i / Vectors * down]), load<T>(right + i % Vectors * lanes),
+                            sum);
+    }
+  }
+#pragma GCC unroll 24
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    const Count column = i % Vectors * lanes;
+    put_lanes(out + i / Vectors * out_pitch + column, sums[i / Vectors][i % Vectors],
+              i % Vectors + 1 < Vectors ? lanes : columns - column, adds);
+  }
+}
+
+template <class T, std::size_t... Number>
+constexpr auto strip_loops(std::index_sequence<Number...> /*numbers*/) {
+  return std::array{multiply_strip<T, Number / strip_vectors + 1, Number % strip_vectors + 1>...};
 }
 
 template <class T>
 void multiply_as(const Product& product) {
-  if (product.depth <= narrow_depth) {
-    switch (product.columns) {
-      case 1: return multiply_narrow<T, 1>(product);
-      case 2: return multiply_narrow<T, 2>(product);
-      case 3: return multiply_narrow<T, 3>(product);
-      case 4: return multiply_narrow<T, 4>(product);
-      default: break;
+  constexpr Count lanes = lanes_of<T>;
+  constexpr Count strip = strip_vectors * lanes;
+  static constexpr auto by_size =
+      strip_loops<T>(std::make_index_sequence<std::size_t{rows_in_registers} * strip_vectors>{});
+  const auto* left = static_cast<const T*>(product.left);
+  const auto* right = static_cast<const T*>(product.right);
+  auto* out = static_cast<T*>(product.out);
+  for (Count item = 0; item < product.batch; ++item) {
+    for (Count row = 0; row < product.rows; row += rows_in_registers) {
+      const Count rows = std::min<Count>(rows_in_registers, product.rows - row);
+      Count column = std::max<Count>(0, row + product.diagonal) / lanes * lanes;
+      while (column < product.columns) {
+        const Count start = column / strip * strip;
+        const Count end = std::min(start + strip, product.columns);
+        by_size[(rows - 1) * strip_vectors + (end - column - 1) / lanes](
+            product, left + row * product.left_row_stride,
+            right + start * product.depth + column - start, out + row * product.out_pitch + column,
+            end - start, end - column);
+        column = end;
+      }
     }
+    left += product.rows * product.depth;
+    right += product.depth * product.columns;
+    out += product.rows * product.out_pitch;
   }
-  using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-  using Pitch = Eigen::OuterStride<>;
-  using Operand = Eigen::Map<const Matrix, Eigen::Unaligned, Pitch>;
-  const Operand left(static_cast<const T*>(product.left), product.rows, product.depth,
-                     Pitch(product.left_pitch));
-  const Operand right(static_cast<const T*>(product.right), product.depth, product.columns,
-                      Pitch(product.right_pitch));
-  Eigen::Map<Matrix, Eigen::Unaligned, Pitch> out(static_cast<T*>(product.out), product.rows,
-                                                  product.columns, Pitch(product.out_pitch));
-  out.noalias() = left * right;
 }
 
 }  // namespace

@@ -36,6 +36,7 @@ extern const Loops table = {.level = NAME_OF(LEVEL),
                             .order = order_loops,
                             .keys = key_loops,
                             .find_cells = cell_loop,
-                            .multiply = multiply};
+                            .multiply = multiply,
+                            .strip_bytes = Count{strip_vectors} * vector_bytes};
 
 }  // namespace flowrun::eigen::LEVEL

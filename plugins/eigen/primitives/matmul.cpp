@@ -1,133 +1,334 @@
-// matmul: Eigen's product on tiles, whose sizes do not depend on the number of threads.
-#include <algorithm>
+// product and matmul: a task is a tile of results. For each run of depths it evaluates the right
+// factor into the second cache, and then the left one a block of rows at a time.
+//
+// The order of each sum follows from the shapes alone, so results do not depend on the threads.
+#include <unistd.h>
 
+#include <algorithm>
+#include <flowrun/product.hpp>
+#include <numeric>
+
+#include "interpreter/machine.hpp"
 #include "primitives/routines.hpp"
 #include "primitives/tally.hpp"
+#include "stencil/box.hpp"
 
 namespace flowrun::eigen {
 namespace {
 
-constexpr Count widest_product_tile = 384;
-/// Longer sums are made in panels and added up with care, so their error does not grow.
+/// Products are added up from zero in runs, runs in panels, and panels with care, so the error of a
+/// sum does not grow with its depth.
+constexpr Count longest_run = 256;
 constexpr Count deepest_panel = 4096;
-constexpr Count product_task_operations = 1 << 18;
-constexpr Count enough_product_tasks = 32;
 
-/// Equal parts of at most `most`, in whole vectors.
-Count even_part(Count extent, Count most) {
-  return std::min(extent, divide_up(divide_up(extent, divide_up(extent, most)), 16) * 16);
+/// About how many elements of a factor are evaluated at a time.
+constexpr Count factor_block = 12288;
+
+/// The size of equal parts of at most about `most`, in whole units.
+Count even_part(Count extent, Count most, Count unit) {
+  return std::min(extent, divide_up(divide_up(extent, divide_up(extent, most)), unit) * unit);
 }
+
+struct Range {
+  Count start = 0;
+  Count count = 0;
+
+  static Range part(Count number, Count size, Count extent) {
+    return {number * size, std::min(size, extent - number * size)};
+  }
+};
+
+/// A factor, which is evaluated in lines along its depth or else along its edge.
+struct FactorScript {
+  FactorScript(const sdk::Factor& factor, bool lines_along_depth)
+      : along_depth(lines_along_depth),
+        script(factor.program, {{factor.value}}, {.axis_order = order_of(factor, along_depth)}),
+        edge(factor.edge()),
+        depth(factor.program.extents[factor.depth_axis]) {}
+
+  static std::vector<std::size_t> order_of(const sdk::Factor& factor, bool along_depth) {
+    std::vector<std::size_t> order(factor.program.rank());
+    std::iota(order.begin(), order.end(), 0);
+    if (along_depth != (factor.depth_axis > factor.edge_axis))
+      std::swap(order[factor.depth_axis], order[factor.edge_axis]);
+    return order;
+  }
+
+  /// Calls visit(position, count) for the stretches of a block.
+  template <class Visit>
+  void walk(Range items, Range places, Range depths, const Visit& visit) const {
+    const Range lines = along_depth ? places : depths;
+    const Range line = along_depth ? depths : places;
+    const std::array space{script.size / edge / depth, along_depth ? edge : depth,
+                           along_depth ? depth : edge};
+    Box{space, {items.start, lines.start, line.start}, {items.count, lines.count, line.count}}.walk(
+        visit);
+  }
+
+  /// Leaves a block in `room`, dense.
+  void store(Machine& machine, Range items, Range places, Range depths, std::byte* room) const {
+    walk(items, places, depths, [&](Count position, Count count) {
+      machine.store(position, count, room);
+      room += count * script.result_widths[0];
+    });
+  }
+
+  /// The same, unless an array holds it so.
+  const std::byte* view(Machine& machine, Range items, Range places, Range depths,
+                        std::byte* room) const {
+    const std::byte* values = room;
+    walk(items, places, depths, [&](Count position, Count count) {
+      if (count == items.count * places.count * depths.count) {
+        values = machine.view(position, count, room);
+      } else {
+        machine.store(position, count, room);
+        room += count * script.result_widths[0];
+      }
+    });
+    return values;
+  }
+
+  bool along_depth;
+  Script script;
+  Count edge;
+  Count depth;
+};
 
 class Matmul : public sdk::Routine {
  public:
-  Matmul(const flowrun_matmul& matmul, flowrun_dtype dtype, Workers& workers)
-      : shape_(matmul),
-        dtype_(dtype),
-        width_(width_of(dtype)),
-        sum_(combiner_for(FLOWRUN_SUM, dtype)),
+  Matmul(const sdk::Product& product, Workers& workers)
+      : dtype_(product.dtype()),
+        width_(width_of(dtype_)),
+        strip_(loops().strip_bytes / width_),
+        left_(product.left, product.left.lies_along_depth()),
+        right_(product.right, product.right.edge() > strip_ && product.right.lies_along_depth()),
+        batch_(product.batch()),
+        slot_(product.slot),
+        is_symmetric_(product.is_symmetric && rows() > 16),
+        sum_(combiner_for(FLOWRUN_SUM, dtype_)),
+        load_(loops().fetch(FLOWRUN_OP_LOAD, dtype_)),
         workers_(workers) {
-    if (!sdk::is_float(dtype)) throw sdk::Refused("eigen multiplies only matrices of floats");
-    if (shape_.right_batch_stride == 0 && shape_.left_batch_stride == shape_.rows * shape_.depth) {
-      shape_.rows *= std::exchange(shape_.batch, 1);
-    }
-    tile_columns_ = even_part(shape_.columns, widest_product_tile);
-    const Count per_row = std::max<Count>(1, shape_.depth) * tile_columns_;
-    const bool few_tiles = shape_.batch * shape_.columns <= widest_product_tile;
-    const Count usual_rows = few_tiles ? widest_product_tile / 4 : widest_product_tile;
-    tile_rows_ = even_part(shape_.rows, std::max(usual_rows, product_task_operations / per_row));
-    tiles_ = shape_.batch * divide_up(shape_.rows, tile_rows_) *
-             divide_up(shape_.columns, tile_columns_);
-    tiles_per_task_ = std::max<Count>(1, product_task_operations / (per_row * tile_rows_));
+    // With one right matrix for the whole batch, the left ones are the rows of one product.
+    if (product.right.is_shared() && left_.along_depth && !is_symmetric_)
+      left_.edge *= std::exchange(batch_, 1);
+    choose_tiles();
   }
 
   sdk::Trap run(const flowrun_launch& launch) override {
-    const Count cost = shape_.batch * shape_.rows * shape_.columns * (shape_.depth / 2 + 1);
-    const bool few_and_deep = shape_.depth > deepest_panel && tiles_ < enough_product_tasks;
-    if (few_and_deep) {
-      for (Count tile = 0; tile < tiles_; ++tile)
-        multiply_deep(tile_of(launch, tile), cost / tiles_);
-      return {};
-    }
-    workers_.each(divide_up(tiles_, tiles_per_task_), cost, [&](Count task) {
-      for (Count tile = task * tiles_per_task_;
-           tile < std::min(tiles_, (task + 1) * tiles_per_task_); ++tile) {
-        if (shape_.depth <= deepest_panel) {
-          loops().multiply(dtype_, tile_of(launch, tile));
+    std::byte* out = bound(launch, slot_, width_);
+    const Count area = panels() > 1 ? tile_rows_ * tile_columns_ : 0;
+    const Tally shared(sum_, shares_ > 1 ? shares_ * tiles() * area : 0);
+    workers_.share(shares_ * tiles(), cost(), [&](Tasks& tasks) {
+      Desk desk{Machine(left_.script, launch), Machine(right_.script, launch)};
+      const Tally own(sum_, shares_ > 1 ? 0 : area);
+      while (const auto task = tasks.next()) {
+        const Tile tile = tile_of(*task % tiles());
+        if (is_mirrored(tile)) {
+          if (shares_ > 1) sum_.clear(shared.lanes(*task * area), area);
+        } else if (panels() == 1) {
+          multiply(desk, tile, {0, left_.depth}, corner_of(out, tile), columns());
+        } else if (shares_ > 1) {
+          add_panels(desk, tile, *task / tiles(), shared.lanes(*task * area));
         } else {
-          multiply_deep(tile_of(launch, tile), 0);
+          add_panels(desk, tile, 0, own.lanes());
+          finish(own.lanes(), tile, out);
         }
       }
+      return sdk::Trap{};
     });
+    if (shares_ > 1) {
+      shared.fold_rows(shares_, tiles() * area, 0);
+      for (Count tile = 0; tile < tiles(); ++tile)
+        finish(shared.lanes(tile * area), tile_of(tile), out);
+    }
+    if (is_symmetric_) {
+      width_ == 4 ? mirror(reinterpret_cast<float*>(out)) : mirror(reinterpret_cast<double*>(out));
+    }
     return {};
   }
 
  private:
-  [[nodiscard]] Product tile_of(const flowrun_launch& launch, Count tile) const {
-    const Count across = divide_up(shape_.columns, tile_columns_);
-    const Count down = divide_up(shape_.rows, tile_rows_);
-    const Count item = tile / across / down;
-    const Count row = tile / across % down * tile_rows_;
-    const Count column = tile % across * tile_columns_;
-    const auto at = [&](std::uint32_t slot, Count offset) {
-      return bound(launch, slot, width_) + offset * width_;
-    };
-    return {.left = at(shape_.left_slot, item * shape_.left_batch_stride + row * shape_.depth),
-            .right = at(shape_.right_slot, item * shape_.right_batch_stride + column),
-            .out = at(shape_.output_slot, (item * shape_.rows + row) * shape_.columns + column),
-            .rows = std::min(tile_rows_, shape_.rows - row),
-            .depth = shape_.depth,
-            .columns = std::min(tile_columns_, shape_.columns - column),
-            .left_pitch = shape_.depth,
-            .right_pitch = shape_.columns,
-            .out_pitch = shape_.columns};
+  struct Tile {
+    Range items, rows, columns;
+  };
+
+  /// What one thread works with.
+  struct Desk {
+    Machine left;
+    Machine right;
+    Scratch block;
+    Scratch strips;
+    Scratch panel;
+  };
+
+  [[nodiscard]] Count rows() const { return left_.edge; }
+  [[nodiscard]] Count columns() const { return right_.edge; }
+  [[nodiscard]] Count panels() const { return divide_up(left_.depth, deepest_panel); }
+  [[nodiscard]] Count cost() const {
+    return batch_ * rows() * (columns() / 8 + 2) * (left_.depth + 8);
+  }
+  [[nodiscard]] Count tiles() const {
+    return divide_up(batch_, tile_items_) * divide_up(rows(), tile_rows_) *
+           divide_up(columns(), tile_columns_);
   }
 
-  /// Threads share the depth where `cost` is worth it.
-  void multiply_deep(const Product& tile, Count cost) const {
-    const Count size = tile.rows * tile.columns;
-    const Count panels = divide_up(tile.depth, deepest_panel);
-    const Count shares =
-        cost == 0 ? 1 : std::min({panels, enough_product_tasks, divide_up(1 << 20, size)});
-    const Tally sums(sum_, shares * size);
-    workers_.each(shares, cost, [&](Count share) {
-      const Scratch part(size * width_);
-      sum_.clear(sums.lanes(share * size), size);
-      for (Count panel = panels * share / shares; panel < panels * (share + 1) / shares; ++panel) {
-        const Count start = panel * deepest_panel;
-        Product product = tile;
-        product.left = static_cast<const std::byte*>(tile.left) + start * width_;
-        product.right =
-            static_cast<const std::byte*>(tile.right) + start * tile.right_pitch * width_;
-        product.depth = std::min(deepest_panel, tile.depth - start);
-        product.out = part.data();
-        product.out_pitch = tile.columns;
-        loops().multiply(dtype_, product);
-        sum_.add_columns(sums.lanes(share * size), {part.data()}, size);
+  void choose_tiles() {
+    const Count run = std::min(left_.depth, longest_run);
+    const Count cache = std::clamp<Count>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
+    tile_columns_ = even_part(columns(), cache / 2 / longest_run / width_, strip_);
+    tile_rows_ = even_part(rows(), std::max<Count>(768, (1 << 18) / (run * tile_columns_)), 6);
+    if (columns() <= strip_ && tile_rows_ == rows() && panels() == 1) {
+      tile_items_ = std::max<Count>(1, factor_block / (run * (rows() + columns())));
+    }
+    // Threads share the depth of few results, and else smaller tiles.
+    shares_ = std::clamp<Count>((1 << 20) / (batch_ * rows() * columns()), 1,
+                                std::min<Count>(panels(), 32));
+    const Count threads = workers_.threads_for(cost());
+    while (threads > 1 && shares_ * tiles() < (is_symmetric_ && shares_ == 1 ? 8 : 4) * threads) {
+      if (tile_columns_ > std::max(tile_rows_, 2 * strip_)) {
+        tile_columns_ = even_part(columns(), divide_up(tile_columns_ / 2, strip_) * strip_, strip_);
+      } else if (tile_rows_ > 64 && tile_items_ == 1) {
+        tile_rows_ = even_part(rows(), divide_up(tile_rows_, 2), 6);
+      } else {
+        break;
       }
-    });
-    sums.fold_rows(shares, size, 0);
-    for (Count row = 0; row < tile.rows; ++row) {
-      sum_.finish(sums.lanes(row * tile.columns), tile.columns,
-                  static_cast<std::byte*>(tile.out) + row * tile.out_pitch * width_, nullptr);
     }
   }
 
-  flowrun_matmul shape_;
+  [[nodiscard]] Tile tile_of(Count number) const {
+    const Count across = divide_up(columns(), tile_columns_);
+    const Count down = divide_up(rows(), tile_rows_);
+    return {Range::part(number / across / down, tile_items_, batch_),
+            Range::part(number / across % down, tile_rows_, rows()),
+            Range::part(number % across, tile_columns_, columns())};
+  }
+
+  [[nodiscard]] bool is_mirrored(const Tile& tile) const {
+    return is_symmetric_ && tile.rows.start >= tile.columns.start + tile.columns.count;
+  }
+
+  std::byte* corner_of(std::byte* out, const Tile& tile) const {
+    const Count row = tile.items.start * rows() + tile.rows.start;
+    return out + (row * columns() + tile.columns.start) * width_;
+  }
+
+  /// Evaluates the tile's part of the right factor into the strips that Product describes.
+  const std::byte* pack_right(Desk& desk, const Tile& tile, Range depths) const {
+    const Count wide = tile.columns.count;
+    std::byte* strips = desk.strips.reserve(tile.items.count * depths.count * wide * width_);
+    const auto strip_at = [&](Count column) { return strips + column * depths.count * width_; };
+    if (right_.along_depth) {
+      std::byte* room = desk.block.reserve(strip_ * depths.count * width_);
+      for (Count column = 0; column < wide; column += strip_) {
+        const Range strip{tile.columns.start + column, std::min(strip_, wide - column)};
+        load_(strip_at(column), right_.view(desk.right, tile.items, strip, depths, room),
+              {0, depths.count, 1, strip.count, depths.count});
+      }
+    } else if (wide <= strip_) {
+      right_.store(desk.right, tile.items, tile.columns, depths, strips);
+    } else {
+      const Count most = std::max<Count>(1, factor_block / 3 / wide);
+      std::byte* room = desk.block.reserve(most * wide * width_);
+      for (Count done = 0; done < depths.count; done += most) {
+        const Range some{depths.start + done, std::min(most, depths.count - done)};
+        const std::byte* lines = right_.view(desk.right, tile.items, tile.columns, some, room);
+        for (Count column = 0; column < wide; column += strip_) {
+          const Count pitch = std::min(strip_, wide - column);
+          load_(strip_at(column) + done * pitch * width_, lines, {column, some.count, wide, pitch});
+        }
+      }
+    }
+    return strips;
+  }
+
+  /// Writes the tile's sums over one panel.
+  void multiply(Desk& desk, const Tile& tile, Range panel, std::byte* out, Count pitch) const {
+    const Count run = even_part(panel.count, longest_run, 1);
+    // Lines along the edge must be long enough to evaluate quickly.
+    const Count most_rows = std::max<Count>(left_.along_depth ? 6 : 144, factor_block / run);
+    const Count block = even_part(tile.rows.count, most_rows, 6);
+    for (Count done = 0; done < panel.count; done += run) {
+      const Range depths{panel.start + done, std::min(run, panel.count - done)};
+      const std::byte* strips = pack_right(desk, tile, depths);
+      std::byte* room = desk.block.reserve(tile.items.count * block * run * width_);
+      for (Count row = 0; row < tile.rows.count; row += block) {
+        const Range some{tile.rows.start + row, std::min(block, tile.rows.count - row)};
+        loops().multiply(dtype_,
+                         {.left = left_.view(desk.left, tile.items, some, depths, room),
+                          .right = strips,
+                          .out = out + row * pitch * width_,
+                          .batch = tile.items.count,
+                          .rows = some.count,
+                          .depth = depths.count,
+                          .columns = tile.columns.count,
+                          .left_row_stride = left_.along_depth ? depths.count : 1,
+                          .left_depth_stride = left_.along_depth ? 1 : some.count,
+                          .out_pitch = pitch,
+                          .adds = done > 0,
+                          .diagonal = is_symmetric_ ? some.start - tile.columns.start : -rows()});
+      }
+    }
+  }
+
+  void add_panels(Desk& desk, const Tile& tile, Count share, Lanes sums) const {
+    const Count size = tile.rows.count * tile.columns.count;
+    std::byte* part = desk.panel.reserve(size * width_);
+    if (is_symmetric_) std::fill_n(part, size * width_, std::byte{});
+    sum_.clear(sums, tile_rows_ * tile_columns_);
+    for (Count panel = panels() * share / shares_; panel < panels() * (share + 1) / shares_;
+         ++panel) {
+      multiply(desk, tile, Range::part(panel, deepest_panel, left_.depth), part,
+               tile.columns.count);
+      sum_.add_columns(sums, {part}, size);
+    }
+  }
+
+  void finish(Lanes sums, const Tile& tile, std::byte* out) const {
+    for (Count row = 0; row < tile.rows.count; ++row) {
+      sum_.finish(sums.from(row * tile.columns.count), tile.columns.count,
+                  corner_of(out, tile) + row * columns() * width_, nullptr);
+    }
+  }
+
+  /// Copies the results above the diagonal to those below it, in bands that write whole cache
+  /// lines.
+  template <class T>
+  void mirror(T* out) const {
+    constexpr Count band = 8;
+    const Count edge = rows();
+    const Count bands = divide_up(edge, band);
+    workers_.each(batch_ * bands, batch_ * edge * edge, [&](Count task) {
+      T* matrix = out + task / bands * edge * edge;
+      const Range some = Range::part(task % bands, band, edge);
+      const Count end = some.start + some.count;
+      for (Count column = 0; column < end; ++column) {
+        for (Count row = std::max(some.start, column + 1); row < end; ++row)
+          matrix[row * edge + column] = matrix[column * edge + row];
+      }
+    });
+  }
+
   flowrun_dtype dtype_;
   Count width_;
+  Count strip_;
+  FactorScript left_;
+  FactorScript right_;
+  Count batch_;
+  std::uint32_t slot_;
+  bool is_symmetric_;
   Combiner sum_;
+  Fetch load_;
+  Workers& workers_;
+  Count tile_items_ = 1;
   Count tile_rows_ = 0;
   Count tile_columns_ = 0;
-  Count tiles_ = 0;
-  Count tiles_per_task_ = 0;
-  Workers& workers_;
+  Count shares_ = 1;  ///< of the depth
 };
 
 }  // namespace
 
 RoutinePointer prepare_matmul(const flowrun_primitive& primitive, Workers& workers) {
-  const auto& matmul = sdk::detail_of<flowrun_matmul>(primitive);
-  return std::make_unique<Matmul>(matmul, primitive.slots[matmul.output_slot].dtype, workers);
+  return std::make_unique<Matmul>(sdk::product_of(primitive), workers);
 }
 
 }  // namespace flowrun::eigen

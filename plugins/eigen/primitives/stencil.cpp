@@ -20,27 +20,44 @@ std::vector<Window> windows_of(const flowrun_stencil& stencil) {
   return windows;
 }
 
-/// Halves the axis where that adds the least work, until a tile is small enough.
+Count box_size_of(std::span<const Window> windows) {
+  Count size = 1;
+  for (const Window& window : windows) size *= window.taps;
+  return size;
+}
+
+bool goes_axis_by_axis(const flowrun_stencil& stencil) {
+  if (stencil.filter != FLOWRUN_FILTER_MIN && stencil.filter != FLOWRUN_FILTER_MAX)
+    return stencil.filter == FLOWRUN_FILTER_SEPARABLE;
+  const std::span box(stencil.box, stencil.box == nullptr ? 0 : box_size_of(windows_of(stencil)));
+  return std::ranges::count(box, 0.0) == 0;
+}
+
+/// Halves the axis where that adds the least work, until a tile is small enough. It stays longer
+/// than its halo, unless the filter has a limit that this would break.
 std::vector<Count> choose_tile(std::vector<Count> tile, std::span<const Window> windows,
-                               Count most_elements, Count width) {
+                               const Filter& filter, Count width) {
   for (;;) {
     Count padded_size = 1;
+    for (std::size_t axis = 0; axis < tile.size(); ++axis)
+      padded_size *= tile[axis] + windows[axis].taps - 1;
+    if (padded_size * width <= filter.tile_bytes()) return tile;
+    const bool must_split = padded_size > filter.largest_tile();
     Count row_bytes = width;
     std::size_t best = tile.size();
     double least_waste = 0;
     for (std::size_t axis = tile.size(); axis-- > 0;) {
       const Count halo = windows[axis].taps - 1;
-      padded_size *= tile[axis] + halo;
       row_bytes *= tile[axis];
       // Besides the halo, each stretch of memory costs as much to begin as to read 2 KiB.
       const double waste = static_cast<double>(halo) / tile[axis] + 2048.0 / row_bytes;
-      const bool can_split = tile[axis] >= std::max<Count>(2, 2 * halo);
+      const bool can_split = tile[axis] >= std::max<Count>(2, must_split ? 0 : 2 * halo);
       if (can_split && (best == tile.size() || waste < least_waste)) {
         best = axis;
         least_waste = waste;
       }
     }
-    if (padded_size <= most_elements || best == tile.size()) return tile;
+    if (best == tile.size()) return tile;
     tile[best] = divide_up(tile[best], 2);
   }
 }
@@ -61,10 +78,8 @@ class Stencil : public sdk::Routine {
       throw sdk::Refused("filter " + std::to_string(stencil.filter) + " is not defined for " +
                          sdk::name_of(dtype_));
     }
-    const std::span box(stencil.box, stencil.box == nullptr ? 0 : box_size());
-    const bool is_extreme = !is_weighted && stencil.filter != FLOWRUN_FILTER_RANK;
-    if (stencil.filter == FLOWRUN_FILTER_SEPARABLE ||
-        (is_extreme && std::find(box.begin(), box.end(), 0.0) == box.end())) {
+    const std::span box(stencil.box, stencil.box == nullptr ? 0 : box_size_of(windows_));
+    if (goes_axis_by_axis(stencil)) {
       filter_ = make_axis_filter(stencil, dtype_);
     } else if (is_weighted && box.empty() && stencil.box_slot != none) {
       box_slot_ = stencil.box_slot;
@@ -77,8 +92,7 @@ class Stencil : public sdk::Routine {
     if (box_slot_ != none) filter_ = filter_with_bound_weights(launch);
     const std::vector<Count>& extents = result_.program.extents;
     const Count width = width_of(dtype_);
-    const std::vector<Count> tile =
-        choose_tile(extents, windows_, filter_->tile_bytes() / width, width);
+    const std::vector<Count> tile = choose_tile(extents, windows_, *filter_, width);
     Count tile_count = 1;
     for (std::size_t axis = 0; axis < tile.size(); ++axis)
       tile_count *= divide_up(extents[axis], tile[axis]);
@@ -119,17 +133,11 @@ class Stencil : public sdk::Routine {
     std::vector<Reach> reaches;
   };
 
-  [[nodiscard]] Count box_size() const {
-    Count size = 1;
-    for (const Window& window : windows_) size *= window.taps;
-    return size;
-  }
-
   [[nodiscard]] std::unique_ptr<Filter> filter_with_bound_weights(
       const flowrun_launch& launch) const {
-    std::vector<double> box(box_size());
+    std::vector<double> box(box_size_of(windows_));
     loops().elementwise({FLOWRUN_OP_CAST, FLOWRUN_FLOAT64, dtype_}, Form::arrays)(
-        box.data(), bound(launch, box_slot_, width_of(dtype_)), nullptr, nullptr, box_size());
+        box.data(), bound(launch, box_slot_, width_of(dtype_)), nullptr, nullptr, std::ssize(box));
     return make_box_filter(FLOWRUN_FILTER_WEIGHTED, dtype_, windows_, box, 0, result_.size);
   }
 
@@ -205,10 +213,69 @@ class Stencil : public sdk::Routine {
   Workers& workers_;
 };
 
+/// With long windows on three axes, a tile that fits the cache would be mostly halo. So the first
+/// of them gets a pass of its own, into an array that is bound after the launch's slots.
+class TwoPasses : public sdk::Routine {
+ public:
+  TwoPasses(const flowrun_stencil& stencil, std::size_t axis, std::uint32_t slot, Workers& workers)
+      : slot_(slot) {
+    std::vector<Count> extents = sdk::copy_of(stencil.source->extents, stencil.source->rank);
+    std::copy_n(stencil.result->extents, axis + 1, extents.begin());
+    const flowrun_dtype dtype = stencil.source->instructions[stencil.source_value].dtype;
+    bytes_ = product_of(extents) * width_of(dtype);
+    flowrun_access access{.slot = slot, .span = 1};
+    std::ranges::copy(dense_strides(extents), access.strides);
+    flowrun_instruction only{FLOWRUN_OP_FILTERED, 0, dtype, none, none, none};
+    flowrun_program between{
+        sizeof between, stencil.source->rank, extents.data(), &only, &access, 1};
+
+    std::vector<flowrun_window> early(extents.size(), {.taps = 1});
+    std::vector<flowrun_window> late = sdk::copy_of(stencil.windows, extents.size());
+    for (std::size_t each = 0; each <= axis; ++each) std::swap(early[each], late[each]);
+    flowrun_stencil first = stencil;
+    first.result = &between;
+    first.windows = early.data();
+    first.box = nullptr;
+    first.store = {0, slot};
+    first_ = std::make_unique<Stencil>(first, workers);
+
+    only.opcode = FLOWRUN_OP_LOAD;
+    between.access_count = 1;
+    flowrun_stencil second = stencil;
+    second.source = &between;
+    second.source_value = 0;
+    second.windows = late.data();
+    second.box = nullptr;
+    second_ = std::make_unique<Stencil>(second, workers);
+  }
+
+  sdk::Trap run(const flowrun_launch& launch) override {
+    const Scratch between(bytes_);
+    std::vector<flowrun_binding> bindings = sdk::copy_of(launch.bindings, slot_);
+    bindings.push_back({between.data(), 0});
+    flowrun_launch extended = launch;
+    extended.bindings = bindings.data();
+    first_->run(extended);
+    return second_->run(extended);
+  }
+
+ private:
+  std::uint32_t slot_;
+  Count bytes_;
+  RoutinePointer first_;
+  RoutinePointer second_;
+};
+
 }  // namespace
 
 RoutinePointer prepare_stencil(const flowrun_primitive& primitive, Workers& workers) {
-  return std::make_unique<Stencil>(sdk::detail_of<flowrun_stencil>(primitive), workers);
+  const auto& stencil = sdk::detail_of<flowrun_stencil>(primitive);
+  const std::vector<Window> windows = windows_of(stencil);
+  const auto is_long = [](const Window& window) { return window.taps >= 7; };
+  if (!goes_axis_by_axis(stencil) || std::ranges::count_if(windows, is_long) < 3)
+    return std::make_unique<Stencil>(stencil, workers);
+  const std::size_t axis = std::ranges::find_if(windows, is_long) - windows.begin();
+  return std::make_unique<TwoPasses>(stencil, axis, primitive.slot_count, workers);
 }
 
 }  // namespace flowrun::eigen

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 
 #include "interpreter/layout.hpp"
 #include "sorting/line_sorter.hpp"
@@ -85,6 +86,7 @@ class BoxFilter : public Filter {
 
  protected:
   [[nodiscard]] Count tap_count() const { return static_cast<Count>(taps_.size()); }
+  [[nodiscard]] Count box_size() const { return product_of(box_extents_); }
 
  private:
   virtual void filter(const Runs& runs, FilterRoom& room) const = 0;
@@ -207,6 +209,18 @@ class RankSet {
   Count nans_ = 0;
 };
 
+/// The taps of a window that have no neighbour at some distance before them, and after them.
+struct Edges {
+  Edges(const std::vector<Count>& offsets, Count distance) {
+    const auto further = [distance](Count offset) { return offset + distance; };
+    std::ranges::set_difference(offsets, offsets, std::back_inserter(back), {}, {}, further);
+    std::ranges::set_difference(offsets, offsets, std::back_inserter(front), {}, further, {});
+  }
+
+  std::vector<Count> back;
+  std::vector<Count> front;
+};
+
 /// Sorts the tile once; each window then differs from the last only by the ranks at its edges.
 class SlidingRankFilter : public BoxFilter {
  public:
@@ -216,6 +230,9 @@ class SlidingRankFilter : public BoxFilter {
 
   [[nodiscard]] Count cost() const override { return 256; }
   [[nodiscard]] Count tile_bytes() const override { return 16384 * sorter_.value_width(); }
+  [[nodiscard]] Count largest_tile() const override {
+    return std::max<Count>(32768, 2 * box_size());
+  }
 
  private:
   void filter(const Runs& runs, FilterRoom& room) const override {
@@ -233,31 +250,34 @@ class SlidingRankFilter : public BoxFilter {
     const auto is_number = [values](Count place) { return !std::isnan(values[place]); };
     RankSet window(runs.in_size,
                    std::partition_point(places.begin(), places.end(), is_number) - places.begin());
-    const std::vector<Count> leaving = edge(runs.offsets, -runs.step);
-    const std::vector<Count> entering = edge(runs.offsets, runs.step);
+    // The window goes to and fro, so that it never has to be filled again.
+    std::map<Count, Edges> edges_by_distance;
+    const auto edges_of = [&](Count distance) -> const Edges& {
+      return edges_by_distance.try_emplace(distance, runs.offsets, distance).first->second;
+    };
+    Count corner = 0;
+    const auto move = [&](const Edges& edges, Count distance) {
+      window.change(ranks + corner, distance > 0 ? edges.back : edges.front, -1);
+      corner += distance;
+      window.change(ranks + corner, distance > 0 ? edges.front : edges.back, 1);
+    };
+    window.change(ranks, runs.offsets, 1);
+    const Edges& along = edges_of(runs.step);
+    const Count last = runs.length - runs.step;
     for (Count line = 0; line < runs.count * runs.step; ++line) {
-      const std::uint32_t* run = ranks + runs.starts.address(line / runs.step);
-      T* out = reinterpret_cast<T*>(runs.out) + line / runs.step * runs.pitch;
-      Count at = line % runs.step;
-      window.change(run + at, runs.offsets, 1);
-      for (;; at += runs.step) {
+      const Count channel = line / runs.count;
+      const Count run = channel % 2 == 0 ? line % runs.count : runs.count - 1 - line % runs.count;
+      const Count step = line % 2 == 0 ? runs.step : -runs.step;
+      T* out = reinterpret_cast<T*>(runs.out) + run * runs.pitch + channel;
+      Count at = step > 0 ? 0 : last;
+      const Count distance = runs.starts.address(run) + channel + at - corner;
+      move(edges_of(std::abs(distance)), distance);
+      for (;; at += step) {
         out[at] = values[places[window.select(order_)]];
-        if (at + runs.step >= runs.length) break;
-        window.change(run + at, leaving, -1);
-        window.change(run + at + runs.step, entering, 1);
+        if (at == (step > 0 ? last : 0)) break;
+        move(along, step);
       }
-      window.change(run + at, runs.offsets, -1);
     }
-  }
-
-  /// The taps that have no neighbour at that distance.
-  static std::vector<Count> edge(const std::vector<Count>& offsets, Count distance) {
-    std::vector<Count> found;
-    for (const Count offset : offsets) {
-      if (!std::binary_search(offsets.begin(), offsets.end(), offset + distance))
-        found.push_back(offset);
-    }
-    return found;
   }
 
   flowrun_dtype dtype_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <limits>
 #include <memory>
 #include <span>
 
@@ -42,6 +43,9 @@ class Filter {
 
   /// The size of tile that suits it.
   [[nodiscard]] virtual Count tile_bytes() const { return 192 << 10; }
+
+  /// The elements of a padded tile, beyond which it would take more memory than the engine allows.
+  [[nodiscard]] virtual Count largest_tile() const { return std::numeric_limits<Count>::max(); }
 };
 
 /// SEPARABLE; or MIN or MAX over every tap of the box.

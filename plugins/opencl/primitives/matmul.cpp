@@ -1,4 +1,5 @@
-// matmul: chooses a skeleton of matmul.cl by the product's shape, and cuts it into tiles and parts.
+// product and matmul: chooses a skeleton of matmul.cl by the product's shape, and cuts it into
+// tiles and parts.
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -13,36 +14,17 @@ namespace {
 constexpr std::int64_t product_run = 256;
 constexpr std::int64_t most_runs = 128;
 
-// A program whose last two axes are a matrix, and whose others are the batch.
-struct Factor {
-  sdk::Program program;
-  std::uint32_t value;
-  std::size_t depth_axis;
-  Axes batch_axes;
-  Axes edge_axes;  // its rows if it is the left factor, else its columns
-
-  // The arrays that it goes through along both axes of the matrix.
-  [[nodiscard]] std::vector<Stream> streams(const std::vector<flowrun_slot>& slots) const {
-    std::vector<Stream> found;
-    for (const flowrun_instruction& instruction : program.instructions) {
-      if (instruction.opcode != FLOWRUN_OP_LOAD) continue;
-      const flowrun_access& access = program.accesses[instruction.immediate];
-      if (access.strides[depth_axis] == 0 || access.strides[edge_axes.back()] == 0) continue;
-      found.push_back({strides_of(program, access), slots[access.slot], true});
-    }
-    return found;
+// The arrays that a factor goes through along both axes of its matrix.
+std::vector<Stream> streams_of(const sdk::Factor& factor, const std::vector<flowrun_slot>& slots) {
+  std::vector<Stream> found;
+  for (const flowrun_instruction& instruction : factor.program.instructions) {
+    if (instruction.opcode != FLOWRUN_OP_LOAD) continue;
+    const flowrun_access& access = factor.program.accesses[instruction.immediate];
+    if (access.strides[factor.depth_axis] == 0 || access.strides[factor.edge_axis] == 0) continue;
+    found.push_back({strides_of(factor.program, access), slots[access.slot], true});
   }
-
-  [[nodiscard]] bool lies_along_depth(const std::vector<flowrun_slot>& slots) const {
-    std::int64_t votes = 0;
-    for (const Stream& stream : streams(slots)) {
-      votes += std::abs(stream.strides[depth_axis]) < std::abs(stream.strides[edge_axes.back()])
-                   ? 1
-                   : -1;
-    }
-    return votes > 0;
-  }
-};
+  return found;
+}
 
 struct ProductShape {
   std::int64_t batch, rows, depth, columns;
@@ -146,9 +128,11 @@ ProductPlan plan_product(const Target& target, const ProductShape& shape) {
 }
 
 // Parts keep the device busy where the tiles alone do not, and keep long sums accurate.
-std::int64_t part_depth_of(const ProductPlan& plan, const ProductShape& shape) {
+std::int64_t part_depth_of(const ProductPlan& plan, const ProductShape& shape, bool mirrors) {
   const std::int64_t least = plan.skeleton == ProductSkeleton::direct ? 32 : 128;
-  const std::int64_t wanted = std::max<std::int64_t>(plan.busy_tiles / plan.tiles(shape), 1);
+  const std::int64_t diagonal = shape.batch * ceil_div(shape.rows, plan.tile_rows);
+  const std::int64_t tiles = mirrors ? (plan.tiles(shape) + diagonal) / 2 : plan.tiles(shape);
+  const std::int64_t wanted = std::max<std::int64_t>(plan.busy_tiles / tiles, 1);
   const std::int64_t most =
       std::clamp(ceil_div(shape.depth, wanted), least, product_run * most_runs);
   return even_piece(shape.depth, most, plan.step);
@@ -160,9 +144,15 @@ std::int64_t block_rows(const ProductPlan& plan) {
 }
 
 // Renders a factor's program, and adds the functions of matmul.cl that read it.
-void add_factor(Module& module, const Factor& factor, const ProductPlan& plan, bool is_left) {
-  const bool along_depth = factor.lies_along_depth(module.slots());
-  Layout layout{factor.program.extents, factor.batch_axes, {factor.depth_axis}, factor.edge_axes};
+// The axes before `batch_rank` are the batch, and any others but the depth are the edge.
+void add_factor(Module& module, const sdk::Factor& factor, std::size_t batch_rank,
+                const ProductPlan& plan) {
+  const bool is_left = factor.edge_axis < factor.depth_axis;
+  const bool along_depth = factor.lies_along_depth();
+  Layout layout{factor.program.extents,
+                axes_between(0, batch_rank),
+                {factor.depth_axis},
+                is_left ? axes_between(batch_rank, factor.depth_axis) : Axes{factor.edge_axis}};
   if (along_depth) std::swap(layout.row, layout.column);
   const std::string side = is_left ? "LEFT" : "RIGHT";
   const std::string prefix = is_left ? "left_" : "right_";
@@ -172,7 +162,7 @@ void add_factor(Module& module, const Factor& factor, const ProductPlan& plan, b
                 {"EXTENT", is_left ? "M" : "N"},
                 {"VALUE", value_name(factor.value)}};
   if (plan.skeleton == ProductSkeleton::gpu) {
-    layout.lanes = widest_lanes(layout, factor.streams(module.slots()),
+    layout.lanes = widest_lanes(layout, streams_of(factor, module.slots()),
                                 std::gcd(layout.columns(), std::min(plan.width, plan.step)));
     module.define(
         {{side + "_LOADS", ceil_div(edge * plan.step, layout.lanes * plan.items_per_tile)}});
@@ -193,26 +183,25 @@ void add_factor(Module& module, const Factor& factor, const ProductPlan& plan, b
   module.include("matmul.cl#operand", macros);
 }
 
-std::unique_ptr<Prepared> prepare_product(const Setting& setting, Factor left, const Factor& right,
-                                          std::uint32_t slot) {
+}  // namespace
+
+std::unique_ptr<Prepared> prepare(const Setting& setting, const sdk::Product& product) {
+  const auto& [left, right, slot, is_symmetric] = product;
   // With one right matrix for the whole batch, the left ones are the rows of one product.
-  const auto is_shared = [&](const flowrun_access& access) {
-    return std::ranges::all_of(right.batch_axes,
-                               [&](std::size_t axis) { return access.strides[axis] == 0; });
-  };
-  if (std::ranges::all_of(right.program.accesses, is_shared)) {
-    left.edge_axes = axes_between(0, left.depth_axis);
-    left.batch_axes = {};
-  }
-  const flowrun_dtype dtype = setting.slots[slot].dtype;
-  const Layout whole{left.program.extents};
-  const ProductShape shape{whole.extent(left.batch_axes), whole.extent(left.edge_axes),
-                           left.program.extents.back(), right.program.extents.back(),
-                           bytes_of(dtype)};
+  const bool is_one = right.is_shared() && !is_symmetric;
+  const std::size_t batch_rank = is_one ? 0 : left.edge_axis;
+  const flowrun_dtype dtype = product.dtype();
+  const ProductShape shape{is_one ? 1 : product.batch(),
+                           (is_one ? product.batch() : 1) * left.edge(), product.depth(),
+                           right.edge(), bytes_of(dtype)};
   Target target = setting.target;
   const ProductPlan plan = plan_product(target, shape);
   if (plan.skeleton == ProductSkeleton::gpu) target.group = plan.items_per_tile;
-  const std::int64_t part_depth = part_depth_of(plan, shape);
+  // Copying half of the results must take less than computing them.
+  const bool mirrors = is_symmetric && shape.depth >= 1024 &&
+                       plan.skeleton != ProductSkeleton::direct &&
+                       shape.columns > (target.is_cpu ? plan.item_columns : plan.tile_columns);
+  const std::int64_t part_depth = part_depth_of(plan, shape, mirrors);
   const std::int64_t parts = ceil_div(shape.depth, part_depth);
   const std::int64_t outputs = shape.batch * shape.rows * shape.columns;
   const std::int64_t items = plan.tiles(shape) * parts * plan.items_per_tile;
@@ -229,6 +218,7 @@ std::unique_ptr<Prepared> prepare_product(const Setting& setting, Factor left, c
   module.define(
       {{"PARTS", parts},
        {"MERGERS", mergers},
+       {"MIRRORS", mirrors},
        {"RUN", product_run},
        {"STEP", plan.step},
        {"WIDTH", plan.width},
@@ -242,7 +232,7 @@ std::unique_ptr<Prepared> prepare_product(const Setting& setting, Factor left, c
         std::gcd<std::int64_t>(shape.columns, setting.slots[slot].alignment) % plan.width == 0},
        {"OUTPUT", module.output(slot)}});
   // Every dtype's opcodes come first, since they define T for themselves.
-  for (const Factor* factor : {&std::as_const(left), &right}) {
+  for (const sdk::Factor* factor : {&left, &right}) {
     for (const flowrun_instruction& instruction : factor->program.instructions)
       module.require(instruction.dtype);
   }
@@ -250,42 +240,16 @@ std::unique_ptr<Prepared> prepare_product(const Setting& setting, Factor left, c
   add_exchange(module, "State");
   module.adopt(dtype);
   module.include("matmul.cl");
-  add_factor(module, left, plan, true);
-  add_factor(module, right, plan, false);
+  add_factor(module, left, batch_rank, plan);
+  add_factor(module, right, batch_rank, plan);
   constexpr std::array skeletons{"matmul.cl#direct", "matmul.cl#gpu", "matmul.cl#cpu"};
   module.include(skeletons.at(static_cast<std::size_t>(plan.skeleton)));
   return compile(setting, module, [=](Call& call) {
     cl_mem partial = call.scratch(parts > 1 ? parts * outputs * shape.bytes : 0);
     call.run("multiply", items, {partial});
     if (parts > 1) call.run("merge_parts", outputs * mergers, {partial});
+    if (mirrors) call.run("mirror", outputs);
   });
-}
-
-}  // namespace
-
-std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_matmul& matmul) {
-  const auto dense = [&](std::uint32_t slot, std::int64_t batch_stride, std::int64_t rows,
-                         std::int64_t columns) {
-    sdk::Program program;
-    program.extents = {matmul.batch, rows, columns};
-    program.instructions = {
-        {FLOWRUN_OP_LOAD, 0, setting.slots[slot].dtype, FLOWRUN_NONE, FLOWRUN_NONE, FLOWRUN_NONE}};
-    program.accesses = {{.slot = slot, .span = 1, .strides = {batch_stride, columns, 1}}};
-    return program;
-  };
-  return prepare_product(
-      setting,
-      {dense(matmul.left_slot, matmul.left_batch_stride, matmul.rows, matmul.depth),
-       0,
-       2,
-       {0},
-       {1}},
-      {dense(matmul.right_slot, matmul.right_batch_stride, matmul.depth, matmul.columns),
-       0,
-       1,
-       {0},
-       {2}},
-      matmul.output_slot);
 }
 
 }  // namespace flowrun::opencl

@@ -147,10 +147,13 @@ auto with_detail(const flowrun_primitive& primitive, const Action& action) {
   if (name == "map") return action(sdk::detail_of<flowrun_map>(primitive));
   if (name == "reduce") return action(sdk::detail_of<flowrun_reduce>(primitive));
   if (name == "scan") return action(sdk::detail_of<flowrun_scan>(primitive));
-  if (name == "scatter") return action(sdk::detail_of<flowrun_scatter>(primitive));
+  if (name == "scatter") {
+    return action(flowrun_batched_scatter{.scatter = &sdk::detail_of<flowrun_scatter>(primitive)});
+  }
+  if (name == "batched_scatter") return action(sdk::detail_of<flowrun_batched_scatter>(primitive));
   if (name == "stencil") return action(sdk::detail_of<flowrun_stencil>(primitive));
   if (name == "sort") return action(sdk::detail_of<flowrun_sort>(primitive));
-  if (name == "matmul") return action(sdk::detail_of<flowrun_matmul>(primitive));
+  if (name == "matmul" || name == "product") return action(sdk::product_of(primitive));
   throw sdk::Refused(fmt::format("the primitive '{}' is unknown here", name));
 }
 
@@ -166,11 +169,11 @@ class Support {
     }
   }
 
-  void operator()(const flowrun_program& program) const {
-    for (const flowrun_instruction& instruction : sdk::Program(program).instructions) {
-      (*this)(instruction.dtype);
-    }
+  void operator()(const sdk::Program& program) const {
+    for (const flowrun_instruction& instruction : program.instructions) (*this)(instruction.dtype);
   }
+
+  void operator()(const flowrun_program& program) const { (*this)(sdk::Program(program)); }
 
   void operator()(const flowrun_map& map) const { (*this)(*map.program); }
 
@@ -188,7 +191,8 @@ class Support {
             "this scan");
   }
 
-  void operator()(const flowrun_scatter& scatter) const {
+  void operator()(const flowrun_batched_scatter& batched) const {
+    const flowrun_scatter& scatter = *batched.scatter;
     (*this)(*scatter.program);
     require(scatter.combine == FLOWRUN_SUM || scatter.combine == FLOWRUN_MIN ||
                 scatter.combine == FLOWRUN_MAX,
@@ -205,7 +209,11 @@ class Support {
   }
 
   void operator()(const flowrun_sort& /*sort*/) const {}
-  void operator()(const flowrun_matmul& /*matmul*/) const {}
+
+  void operator()(const sdk::Product& product) const {
+    (*this)(product.left.program);
+    (*this)(product.right.program);
+  }
 
  private:
   static void require(bool is_known, const char* what) {

@@ -2,6 +2,9 @@
 // kernels. Each has the file of its name.
 #pragma once
 
+#include <flowrun/batched_scatter.h>
+
+#include <flowrun/product.hpp>
 #include <functional>
 #include <stdexcept>
 #include <variant>
@@ -84,10 +87,10 @@ inline constexpr std::int64_t cpu_lanes = 512;
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_map& map);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_reduce& reduce);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scan& scan);
-std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scatter& scatter);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_batched_scatter& batched);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_stencil& stencil);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_sort& sort);
-std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_matmul& matmul);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const sdk::Product& product);
 
 /// A primitive whose launch is `steps`, which runs kernels of one module.
 using Steps = std::function<void(Call& call)>;

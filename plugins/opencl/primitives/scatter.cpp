@@ -20,57 +20,89 @@ flowrun_dtype cell_dtype(const Target& target, const flowrun_scatter& scatter, f
   return can_be_wide && target.traits.has_float64 ? FLOWRUN_FLOAT64 : FLOWRUN_FLOAT32;
 }
 
-// Gives the number of slices.
-std::int64_t add_gpu_scatter(Module& module, std::int64_t length, flowrun_dtype cell) {
+// How a GPU's group keeps bins in local memory.
+struct LocalTables {
+  std::int64_t capacity = 0;  // the bins of a slice
+  std::int64_t slices = 1;
+  std::int64_t copies = 0;  // none where the bins are only in global memory
+  std::int64_t fields = 1;  // the counts that share a cell
+};
+
+LocalTables plan_local_tables(const Target& target, std::int64_t length, flowrun_dtype cell,
+                              bool counts) {
   // Some drivers keep a little local memory for themselves.
-  const std::int64_t most_cells = (module.target().local_bytes - 1024) / bytes_of(cell);
-  const std::int64_t capacity =
-      std::clamp<std::int64_t>(power_of_two_above(length), 64, most_cells);
-  const std::int64_t copies =
-      std::min<std::int64_t>(power_of_two_below(16384 / bytes_of(cell) / capacity), 32);
+  const std::int64_t most_cells = (target.local_bytes - 1024) / bytes_of(cell);
+  const std::int64_t cells = std::clamp<std::int64_t>(power_of_two_above(length), 64, most_cells);
+  const std::int64_t most_fields = counts && cell == FLOWRUN_UINT32 ? 4 : 1;
+  const std::int64_t fields = std::min(power_of_two_above(ceil_div(length, cells)), most_fields);
+  const std::int64_t slices = std::max<std::int64_t>(ceil_div(length, cells * fields), 1);
   // Each slice reads all values, which beyond a few takes longer than atomics in global memory.
   constexpr std::int64_t most_slices = 6;
-  const bool is_local = length <= most_slices * capacity;
-  const std::int64_t slices = is_local && length > 0 ? ceil_div(length, capacity) : 1;
+  if (slices > most_slices) return {.capacity = cells};
+  return {.capacity = cells * fields,
+          .slices = slices,
+          .copies = std::min<std::int64_t>(power_of_two_below(16384 / bytes_of(cell) / cells), 32),
+          .fields = fields};
+}
+
+void add_gpu_scatter(Module& module, const LocalTables& local, flowrun_dtype cell) {
   module.define({{"CELL_BITS", 8 * bytes_of(cell)},
-                 {"CAPACITY", capacity},
-                 {"SLICES", slices},
-                 {"COPIES", is_local ? copies : 0}});
+                 {"CAPACITY", local.capacity},
+                 {"SLICES", local.slices},
+                 {"COPIES", local.copies},
+                 {"FIELDS", local.fields}});
   for (const std::string space : {"local", "global"}) {
     module.include(
         "scatter.cl#atomic",
         {{"SPACE", space}, {"NAME", "combine_" + space}, {"IS_GLOBAL", space == "global"}});
   }
   module.include("scatter.cl#gpu");
-  return slices;
 }
 
 }  // namespace
 
-std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scatter& scatter) {
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_batched_scatter& batched) {
+  const flowrun_scatter& scatter = *batched.scatter;
   const Target& target = setting.target;
   const sdk::Program program(*scatter.program);
+  Layout layout{.extents = program.extents,
+                .outer = axes_between(0, batched.batch_rank),
+                .row = axes_between(batched.batch_rank, program.rank())};
+  const std::int64_t batch = layout.outers();
+  const std::int64_t size = layout.rows();
+  const std::int64_t length = scatter.length;
   const flowrun_dtype dtype = setting.slots[scatter.slot].dtype;
-  const flowrun_dtype cell = cell_dtype(target, scatter, dtype, program.size());
+  const flowrun_dtype cell = cell_dtype(target, scatter, dtype, size);
   const bool counts = scatter.value == FLOWRUN_NONE;
 
-  Layout layout{.extents = program.extents, .row = axes_between(0, program.rank())};
   std::int64_t packs = 1;
+  LocalTables local;
   if (target.is_cpu) {
     layout.column = take_inner_axes(program, layout.row);
     layout.lanes = cpu_lanes;
   } else {
     std::swap(layout.row, layout.column);
-    const std::vector<Stream> streams = streams_of(program, setting.slots);
+    // Keys that the items share are a stream too, within each item.
+    sdk::Program item = program;
+    std::fill_n(item.extents.begin(), batched.batch_rank, 1);
+    const std::vector<Stream> streams = streams_of(item, setting.slots);
+    local = plan_local_tables(target, length, cell, counts);
     layout.lanes = widest_lanes(layout, streams);
-    packs = packs_for(program, streams, layout.lanes, 32);
+    packs = packs_for(program, streams, layout.lanes, local.fields > 1 ? 64 : 32);
   }
-  // A private table must be worth clearing and merging.
-  const std::int64_t groups = std::clamp<std::int64_t>(
-      program.size() / std::max<std::int64_t>(target.is_cpu ? 4 * scatter.length : 0, 16384), 1,
-      (target.is_cpu || scatter.length <= 1024 ? 1 : 2) * target.busy_items() / target.group);
+  // A private table must be worth clearing and merging, and a long one leaves room for few groups.
+  const std::int64_t busy = target.busy_items() / target.group;
+  const std::int64_t most_groups = local.fields > 1 ? busy / 2 / local.slices * local.slices
+                                   : target.is_cpu || length <= 1024 ? busy
+                                                                     : 2 * busy;
+  const std::int64_t groups = round_up(
+      std::clamp<std::int64_t>(size / std::max<std::int64_t>(target.is_cpu ? 4 * length : 0, 16384),
+                               1, std::max<std::int64_t>(most_groups / batch, 1)),
+      local.slices);
   const std::int64_t tables = target.is_cpu ? groups : 1;
-  const std::int64_t pitch = round_up(scatter.length + 1, 32);  // no cache line has two tables
+  // No cache line has the tables of two threads, unless each thread has many.
+  const std::int64_t pitch =
+      round_up(length + 1, target.is_cpu && batch <= busy ? 32 : local.fields);
 
   Module module(target, setting.slots);
   const std::uint32_t value = counts ? scatter.key : scatter.value;
@@ -83,24 +115,23 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scatter&
                  {"OUTPUT", module.output(scatter.slot)},
                  {"COUNTS", counts},
                  {"Cell", type_name(cell)}});
-  module.define_extent("LENGTH", scatter.length, true);
+  module.define_extent("LENGTH", length, true);
   module.define_extent("TABLES", tables, true);
   module.define_extent("TABLE_PITCH", pitch, true);
-  module.cover(tables * pitch);
+  module.cover(batch * std::max(tables * pitch, groups * target.group));
   module.include("scatter.cl");
-  std::int64_t slices = 1;
   if (target.is_cpu) {
     module.include("scatter.cl#cpu");
   } else {
-    slices = add_gpu_scatter(module, scatter.length, cell);
+    add_gpu_scatter(module, local, cell);
   }
 
-  const std::int64_t table_bytes = tables * pitch * bytes_of(cell);
+  const std::int64_t table_bytes = batch * tables * pitch * bytes_of(cell);
   return compile(setting, module, [=](Call& call) {
     cl_mem cells = call.scratch(table_bytes);
     if (!target.is_cpu) call.clear(cells, table_bytes, scatter.combine == FLOWRUN_SUM ? 0 : ~0U);
-    call.run("scatter", round_up(groups, slices) * target.group, {cells});
-    if (scatter.length > 0) call.run("gather_tables", scatter.length, {cells});
+    call.run("scatter", batch * groups * target.group, {cells});
+    if (length > 0) call.run("gather_tables", batch * length, {cells});
   });
 }
 

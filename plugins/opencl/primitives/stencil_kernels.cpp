@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -158,57 +159,145 @@ std::unique_ptr<Prepared> prepare_window(const Setting& setting, const StencilPa
   });
 }
 
-std::unique_ptr<Prepared> prepare_padded(const Setting& setting, const StencilPass& pass) {
-  const std::size_t rank = pass.windows.size();
+Extents padded_extents(const StencilPass& pass) {
   Extents padded = pass.result.extents;
-  std::string axes;
-  std::size_t last = 0;
-  for (std::size_t axis = 0; axis < rank; ++axis) {
-    const Window& window = pass.windows[axis];
-    padded[axis] += window.taps - 1;
-    axes.insert(0, fmt::format("DO({}, {}, ({}), {}) ", padded[axis], pass.source.extents[axis],
-                               window.first, window.border));
-    if (window.is_active) last = axis;
-  }
-  const std::size_t row = last == 0 ? 0 : last - 1;
-  const bool is_cpu = setting.target.is_cpu;
-  const Orientation orientation{{pass.result.extents, axes_between(0, row), axes_between(row, last),
-                                 axes_between(last, rank), is_cpu ? 128 : 1}};
-  const Layout& layout = orientation.layout;
-  const std::int64_t run = is_cpu || layout.rows() < 4 ? 1 : 4;
-  const Layout flat{.column = axes_between(0, rank), .lanes = layout.lanes};
-  const Strides strides = dense_strides(padded);
-  const std::int64_t size = strides[0] * padded[0];
+  for (std::size_t axis = 0; axis < padded.size(); ++axis)
+    padded[axis] += pass.windows[axis].taps - 1;
+  return padded;
+}
 
-  Module module =
-      stencil_module(setting.target, setting, pass, orientation, source_layout_of(pass, flat), run);
-  module.cover(2 * std::max(size, pass.source.size()));
+// A padded array has no gaps from this axis on.
+std::size_t last_active_axis(const StencilPass& pass) {
+  std::size_t axis = pass.windows.size() - 1;
+  while (axis > 0 && !pass.windows[axis].is_active) --axis;
+  return axis;
+}
+
+Layout layout_with_columns_from(const StencilPass& pass, std::size_t column, std::int64_t lanes) {
+  const std::size_t row = column == 0 ? 0 : column - 1;
+  return {pass.result.extents, axes_between(0, row), axes_between(row, column),
+          axes_between(column, pass.windows.size()), lanes};
+}
+
+// What a filter of stencil_wide.cl needs.
+struct WideFilter {
+  const char* section;
+  Layout layout;
+  std::int64_t run = 1;
+  Strides strides;  // from a result's index to its corner in the padded array
+  std::int64_t pad_items = 0;
+  std::int64_t padded_bytes = 0;
+  std::vector<cl_long> table;
+  Macros macros;
+  std::string functions;
+};
+
+WideFilter blending_filter(const Target& target, const StencilPass& pass) {
+  const Extents padded = padded_extents(pass);
+  WideFilter filter{
+      .section = "stencil_wide.cl#blend",
+      .layout = layout_with_columns_from(pass, last_active_axis(pass), target.is_cpu ? 128 : 1),
+      .strides = dense_strides(padded)};
+  filter.run = target.is_cpu || filter.layout.rows() < 4 ? 1 : 4;
+  filter.pad_items = filter.strides[0] * padded[0];
+  filter.padded_bytes = filter.pad_items * bytes_of(pass.dtype());
+  for (const Tap& tap : pass.taps) {
+    filter.table.push_back(
+        std::inner_product(tap.index.begin(), tap.index.end(), filter.strides.begin(), cl_long{0}));
+  }
+  return filter;
+}
+
+// The axis that puts the window in the fewest words. Of equals the first keeps lanes side by side.
+std::size_t packed_axis(const StencilPass& pass) {
+  const auto taps_per_word = [](const Window& window) {
+    return static_cast<double>(window.taps) / static_cast<double>(ceil_div(window.taps, 32));
+  };
+  return std::ranges::max_element(pass.windows, {}, taps_per_word) - pass.windows.begin();
+}
+
+WideFilter ranking_filter(const Target& target, const StencilPass& pass) {
+  const std::size_t axis = packed_axis(pass);
+  const bool packs_lanes = axis + 1 == pass.windows.size();
+  Extents words = padded_extents(pass);
+  const std::int64_t extent = std::exchange(words[axis], ceil_div(words[axis], 32) + 1);
+  const std::size_t column = packs_lanes ? axis : std::max(axis + 1, last_active_axis(pass));
+  const std::int64_t cpu_results = packs_lanes ? 32 : 64;
+  WideFilter filter{
+      .section = "stencil_wide.cl#rank",
+      .layout = layout_with_columns_from(pass, column, target.is_cpu ? cpu_results : 1),
+      .strides = dense_strides(words)};
+  filter.pad_items = filter.strides[0] * words[0];
+  filter.padded_bytes =
+      4 * filter.pad_items * (8 * bytes_of(pass.dtype()) + (sdk::is_float(pass.dtype()) ? 1 : 0));
+
+  std::map<cl_long, std::uint32_t> masks;
+  for (const Tap& tap : pass.taps) {
+    Extents index = tap.index;
+    index[axis] /= 32;
+    masks[std::inner_product(index.begin(), index.end(), filter.strides.begin(), cl_long{0})] |=
+        1U << tap.index[axis] % 32;
+  }
+  // Two masks for each word must fit a GPU's registers, or a CPU's second cache.
+  const bool keeps_masks = masks.size() <= (target.is_cpu ? 512 : 112);
+  std::string each;
+  for (const auto& [offset, mask] : masks) {
+    if (keeps_masks) each += fmt::format("DO({}, {}, {}u) ", filter.table.size() / 2, offset, mask);
+    filter.table.insert(filter.table.end(), {offset, mask});
+  }
+  filter.macros = {{"PACKED_EXTENT", extent},
+                   {"PACKED_WORDS", words[axis]},
+                   {"PACKED_STRIDE", std::exchange(filter.strides[axis], 0)},
+                   {"PLANE_WORDS", filter.pad_items},
+                   {"PACKS_LANES", packs_lanes},
+                   {"KEEPS_MASKS", keeps_masks},
+                   {"WORDS", std::ssize(masks)}};
+  if (keeps_masks && !target.is_cpu) filter.macros.emplace_back("EACH_WORD(DO)", each);
+  Strides along(words.size());
+  along[axis] = 1;
+  filter.functions = filter.layout.address_function("packed_index", along);
+  return filter;
+}
+
+std::unique_ptr<Prepared> prepare_wide(const Setting& setting, const StencilPass& pass) {
+  const WideFilter filter = pass.filter == FLOWRUN_FILTER_RANK
+                                ? ranking_filter(setting.target, pass)
+                                : blending_filter(setting.target, pass);
+  const Extents padded = padded_extents(pass);
+  std::string axes;
+  for (std::size_t axis = padded.size(); axis-- > 0;) {
+    axes += fmt::format("DO({}, {}, ({}), {}) ", padded[axis], pass.source.extents[axis],
+                        pass.windows[axis].first, pass.windows[axis].border);
+  }
+  const Orientation orientation{filter.layout};
+  const Layout flat{.column = axes_between(0, padded.size()), .lanes = filter.layout.lanes};
+  Module module = stencil_module(setting.target, setting, pass, orientation,
+                                 source_layout_of(pass, flat), filter.run);
+  module.cover(2 * std::max(filter.padded_bytes / bytes_of(pass.dtype()), pass.source.size()));
   module.define_extent("TAPS", std::ssize(pass.taps), true);
   module.define_extent("ORDER", pass.order, true);
-  module.add(layout.address_function("padded_address", strides));
-  module.include("stencil.cl#padded", {{"EACH_AXIS(DO)", axes}});
+  module.add(filter.layout.address_function("padded_address", filter.strides) + filter.functions);
+  module.include("stencil_wide.cl", {{"EACH_AXIS(DO)", axes}});
+  module.include(filter.section, filter.macros);
+  module.include("stencil_wide.cl#results");
 
-  std::vector<cl_long> offsets(pass.taps.size());
-  std::ranges::transform(pass.taps, offsets.begin(), [&](const Tap& tap) {
-    return std::inner_product(strides.begin(), strides.end(), tap.index.begin(), cl_long{0});
-  });
-  const auto table = std::make_shared<Buffer>(table_of(setting.context, offsets));
+  const auto table = std::make_shared<Buffer>(table_of(setting.context, filter.table));
   const std::shared_ptr<Buffer> weights = weights_of(setting.context, pass, orientation);
-  const std::int64_t items = runs_in(layout, run);
-  const std::int64_t bytes = size * bytes_of(pass.dtype());
-  return compile(setting, module, [=](Call& call) {
-    cl_mem array = call.scratch(bytes);
-    call.run("pad", size, {array});
-    call.run("stencil", items, {weights->memory.get(), array, table->memory.get()});
-  });
+  const std::int64_t items = runs_in(filter.layout, filter.run);
+  return compile(setting, module,
+                 [=, bytes = filter.padded_bytes, pad_items = filter.pad_items](Call& call) {
+                   cl_mem array = call.scratch(bytes);
+                   call.run("pad", pad_items, {array});
+                   call.run("stencil", items, {weights->memory.get(), array, table->memory.get()});
+                 });
 }
 
 // Whether registers can hold the window, and its code compiles in a moment.
 bool is_small(const Target& target, const StencilPass& pass) {
   std::int64_t box = 1;
   for (const Window& window : pass.windows) box *= window.taps;
-  if (target.nvidia != 0 && bytes_of(pass.dtype()) <= 4) return box <= 13 * 13;
-  return box <= 5 * 5 * 5 && (pass.filter != FLOWRUN_FILTER_RANK || pass.taps.size() <= 9 * 9);
+  if (pass.filter == FLOWRUN_FILTER_RANK && pass.taps.size() > 7 * 7) return false;
+  return box <= (target.nvidia != 0 && bytes_of(pass.dtype()) <= 4 ? 13 * 13 : 5 * 5 * 5);
 }
 
 }  // namespace
@@ -233,7 +322,7 @@ std::unique_ptr<Prepared> prepare_pass(const Setting& setting, const StencilPass
   const std::optional<Orientation> orientation =
       orient(pass, !pass.is_separable() || separable_fit(setting.target, pass).has_columns);
   if (!pass.is_separable() && !(orientation && is_small(setting.target, pass)))
-    return prepare_padded(setting, pass);
+    return prepare_wide(setting, pass);
   if (setting.target.is_cpu) return prepare_ring(setting, pass, *orientation);
   if (!pass.is_separable()) return prepare_window(setting, pass, *orientation);
   return orientation->column ? prepare_tile(setting, pass, *orientation)

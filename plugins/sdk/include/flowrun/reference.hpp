@@ -2,6 +2,8 @@
 // these, and a new backend can lean on them for whatever it does not do itself yet.
 #pragma once
 
+#include <flowrun/batched_scatter.h>
+
 #include <flowrun/reference/dense.hpp>
 #include <flowrun/reference/programs.hpp>
 #include <flowrun/reference/stencil.hpp>
@@ -19,8 +21,10 @@ inline std::unique_ptr<Routine> prepare(const flowrun_primitive& primitive) {
   if (name == "sort") {
     return std::make_unique<Sort>(detail_of<flowrun_sort>(primitive), primitive.slots);
   }
-  if (name == "matmul") {
-    return std::make_unique<Matmul>(detail_of<flowrun_matmul>(primitive), primitive.slots);
+  if (name == "matmul" || name == "product") return std::make_unique<Matmul>(product_of(primitive));
+  if (name == "batched_scatter") {
+    const auto& batched = detail_of<flowrun_batched_scatter>(primitive);
+    return std::make_unique<Scatter>(*batched.scatter, batched.batch_rank);
   }
   throw Refused("this backend has no '" + name + "' primitive");
 }

@@ -1,7 +1,8 @@
-// The primitives that have no program: sort and matmul.
+// Sorting, and products of matrices.
 #pragma once
 
 #include <flowrun/evaluator.hpp>
+#include <flowrun/product.hpp>
 #include <numeric>
 
 namespace flowrun::sdk::reference {
@@ -39,39 +40,40 @@ class Sort : public Routine {
 
 class Matmul : public Routine {
  public:
-  Matmul(const flowrun_matmul& matmul, const flowrun_slot* slots)
-      : matmul_(matmul), dtype_(slots[matmul.output_slot].dtype) {
-    if (!is_float(dtype_)) throw Refused("matmul takes only float32 and float64 here");
-  }
+  explicit Matmul(Product product) : product_(std::move(product)) {}
 
   Trap run(const flowrun_launch& launch) override {
-    const HostSlot left(launch, matmul_.left_slot, dtype_);
-    const HostSlot right(launch, matmul_.right_slot, dtype_);
-    const HostSlot output(launch, matmul_.output_slot, dtype_);
-    const int64_t columns = matmul_.columns;
-    std::vector<double> matrix(matmul_.depth * columns);
-    for (int64_t item = 0; item < matmul_.batch; ++item) {
-      for (int64_t at = 0; at < matmul_.depth * columns; ++at) {
-        matrix[at] = real_of(right.get(item * matmul_.right_batch_stride + at), dtype_);
+    const std::vector<double> left = values_of(product_.left, launch);
+    const std::vector<double> right = values_of(product_.right, launch);
+    const HostSlot output(launch, product_.slot, product_.dtype());
+    const int64_t rows = product_.left.edge();
+    const int64_t depth = product_.depth();
+    const int64_t columns = product_.right.edge();
+    for (int64_t row = 0; row < product_.batch() * rows; ++row) {
+      std::vector<double> sums(columns);
+      for (int64_t k = 0; k < depth; ++k) {
+        const double factor = left[row * depth + k];
+        const double* line = &right[(row / rows * depth + k) * columns];
+        for (double& sum : sums) sum += factor * *line++;
       }
-      for (int64_t row = 0; row < matmul_.rows; ++row) {
-        std::vector<double> sums(columns);
-        for (int64_t k = 0; k < matmul_.depth; ++k) {
-          const double factor =
-              real_of(left.get(item * matmul_.left_batch_stride + row * matmul_.depth + k), dtype_);
-          for (int64_t j = 0; j < columns; ++j) sums[j] += factor * matrix[k * columns + j];
-        }
-        for (int64_t j = 0; j < columns; ++j) {
-          output.set((item * matmul_.rows + row) * columns + j, rounded(sums[j], dtype_));
-        }
+      for (int64_t j = 0; j < columns; ++j) {
+        output.set(row * columns + j, rounded(sums[j], product_.dtype()));
       }
     }
     return {};
   }
 
  private:
-  flowrun_matmul matmul_;
-  flowrun_dtype dtype_;
+  std::vector<double> values_of(const Factor& factor, const flowrun_launch& launch) const {
+    std::vector<double> values;
+    Evaluator evaluator(factor.program, launch);
+    evaluator.for_each([&](int64_t /*position*/) {
+      values.push_back(real_of(evaluator.take(factor.value), product_.dtype()));
+    });
+    return values;
+  }
+
+  Product product_;
 };
 
 }  // namespace flowrun::sdk::reference

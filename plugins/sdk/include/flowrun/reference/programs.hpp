@@ -122,19 +122,23 @@ class Scan : public Routine {
 
 class Scatter : public Routine {
  public:
-  explicit Scatter(const flowrun_scatter& scatter) : program_(*scatter.program), scatter_(scatter) {
+  explicit Scatter(const flowrun_scatter& scatter, uint32_t batch_rank = 0)
+      : program_(*scatter.program), scatter_(scatter) {
+    for (uint32_t axis = 0; axis < batch_rank; ++axis) batch_ *= program_.extents[axis];
     require_known_combine(scatter.combine);
   }
 
   Trap run(const flowrun_launch& launch) override {
     const bool counts = scatter_.value == FLOWRUN_NONE;
     const flowrun_dtype dtype = counts ? +FLOWRUN_INT64 : program_.dtype_of(scatter_.value);
-    std::vector<Accumulator> bins(scatter_.length, Accumulator(scatter_.combine, dtype));
+    std::vector<Accumulator> bins(batch_ * scatter_.length, Accumulator(scatter_.combine, dtype));
     Evaluator evaluator(program_, launch);
-    const Trap trap = evaluator.for_each([&](int64_t /*position*/) {
+    const int64_t item_size = program_.size() / batch_;
+    const Trap trap = evaluator.for_each([&](int64_t position) {
       const Exact key = integer_of(evaluator.take(scatter_.key), program_.dtype_of(scatter_.key));
       const flowrun_scalar value = counts ? 1 : evaluator.take(scatter_.value);
-      if (key >= 0 && key < scatter_.length) bins[static_cast<size_t>(key)].add(value);
+      if (key < 0 || key >= scatter_.length) return;
+      bins[position / item_size * scatter_.length + static_cast<int64_t>(key)].add(value);
     });
     if (!bins.empty()) store(launch, scatter_.slot, bins);
     return trap;
@@ -143,6 +147,7 @@ class Scatter : public Routine {
  private:
   Program program_;
   flowrun_scatter scatter_;  // but for its pointer
+  int64_t batch_ = 1;
 };
 
 }  // namespace flowrun::sdk::reference

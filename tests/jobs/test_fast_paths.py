@@ -1,0 +1,60 @@
+"""Products, wide filters and bins, at the shapes where each backend changes its method."""
+
+import numpy as np
+import pytest
+from harness import assert_matches
+from scipy import ndimage
+
+rng = np.random.default_rng(15)
+
+
+def whole(*shape, dtype="f4"):
+    """Small whole numbers, whose products add up exactly in any order."""
+    return rng.integers(-3, 4, shape).astype(dtype)
+
+
+def swap(matrices):
+    return np.swapaxes(matrices, -1, -2)
+
+
+PRODUCTS = {
+    "ragged tiles": ("a @ b", (801, 300), (300, 1100), lambda a, b: a @ b),
+    "transposed": ("transpose(a) @ transpose(b)", (270, 200), (150, 270), lambda a, b: a.T @ b.T),
+    "deep and wide": ("a @ b", (1030, 4200), (4200, 1025), lambda a, b: a @ b),
+    "tiny batch": ("a @ b", (5000, 3, 4), (5000, 4, 2), lambda a, b: a @ b),
+    "one right matrix": ("(a * 2) @ b[1]", (7, 50, 40), (2, 40, 90), lambda a, b: a * 2 @ b[1]),
+    "crossed batches": ("a @ b", (3, 1, 20, 9), (4, 9, 70), lambda a, b: a @ b),
+    "covariance": ("transpose(a - b) @ (a - b)", (9000, 140), (140,), lambda a, b: (a - b).T @ (a - b)),
+    "nearly symmetric": ("transpose(a - b) @ a", (1100, 140), (140,), lambda a, b: (a - b).T @ a),
+    "stack of Gram matrices": (
+        "a @ transpose(a, (0, 2, 1)) + b",
+        (2, 300, 1030),
+        (1,),
+        lambda a, b: a @ swap(a) + b,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_products_are_numpys(lab, backend, name):
+    expression, left, right, oracle = PRODUCTS[name]
+    dtype = "f8" if name in ("transposed", "crossed batches") else "f4"
+    a, b = whole(*left, dtype=dtype), whole(*right, dtype=dtype)
+    done = lab.compute({"y": expression}, {"a": a, "b": b}, backend=backend)
+    assert_matches(done.array("y"), oracle(a, b), rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "dtype"),
+    [((150, 210), (15, 15), "u2"), ((20, 24, 30), (5, 7, 3), "f4"), ((5000,), (301,), "i4")],
+)
+def test_wide_medians_are_scipys(lab, backend, shape, size, dtype):
+    a = (rng.normal(size=shape) * 900).astype("i4").astype(dtype)
+    done = lab.compute({"y": f"median_filter(a, {list(size)})"}, {"a": a}, backend=backend)
+    assert_matches(done.array("y"), ndimage.median_filter(a, size), rtol=0)
+
+
+def test_a_blur_of_a_volume_is_scipys(lab, backend):
+    a = rng.random((40, 50, 130), "f4")
+    done = lab.compute({"y": "gaussian_filter(a, 2.0, mode='constant') - a"}, {"a": a}, backend=backend)
+    assert_matches(done.array("y"), ndimage.gaussian_filter(a, 2.0, mode="constant") - a, atol=1e-6)
