@@ -24,7 +24,12 @@ PRODUCTS = {
     "tiny batch": ("a @ b", (5000, 3, 4), (5000, 4, 2), lambda a, b: a @ b),
     "one right matrix": ("(a * 2) @ b[1]", (7, 50, 40), (2, 40, 90), lambda a, b: a * 2 @ b[1]),
     "crossed batches": ("a @ b", (3, 1, 20, 9), (4, 9, 70), lambda a, b: a @ b),
-    "covariance": ("transpose(a - b) @ (a - b)", (9000, 140), (140,), lambda a, b: (a - b).T @ (a - b)),
+    "covariance": (
+        "transpose(a - b) @ (a - b)",
+        (9000, 140),
+        (140,),
+        lambda a, b: (a - b).T @ (a - b),
+    ),
     "nearly symmetric": ("transpose(a - b) @ a", (1100, 140), (140,), lambda a, b: (a - b).T @ a),
     "stack of Gram matrices": (
         "a @ transpose(a, (0, 2, 1)) + b",
@@ -56,5 +61,6 @@ def test_wide_medians_are_scipys(lab, backend, shape, size, dtype):
 
 def test_a_blur_of_a_volume_is_scipys(lab, backend):
     a = rng.random((40, 50, 130), "f4")
-    done = lab.compute({"y": "gaussian_filter(a, 2.0, mode='constant') - a"}, {"a": a}, backend=backend)
-    assert_matches(done.array("y"), ndimage.gaussian_filter(a, 2.0, mode="constant") - a, atol=1e-6)
+    stages = {"y": "gaussian_filter(a, 2.0, mode='constant') - a"}
+    expected = ndimage.gaussian_filter(a, 2.0, mode="constant") - a
+    assert_matches(lab.compute(stages, {"a": a}, backend=backend).array("y"), expected, atol=1e-6)
