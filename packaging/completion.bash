@@ -3,7 +3,7 @@
 
 _flowrun() {
   local current=$2 previous=$3 command=() words=
-  local commands="check devices explain help new plugin report schema submit"
+  local commands="check devices explain help info new plugin report schema submit"
   [[ $COMP_CWORD -gt 1 && " $commands " == *" ${COMP_WORDS[1]} "* ]] && command=("${COMP_WORDS[1]}")
 
   COMPREPLY=()

@@ -15,6 +15,7 @@
 #include <initializer_list>
 
 #include "batch/stored.hpp"
+#include "formats/io/parallel.hpp"
 #include "report/failure.hpp"
 #include "report/json.hpp"
 
@@ -201,6 +202,7 @@ void Worker::start() {
   auto [own_end, workers_end] = Channel::connect();
   const pid_t supervisor = getpid();
   std::fflush(nullptr);
+  formats::stop_threads();
   process_ = fork();
   if (process_ < 0) throw system_failure("cannot start a worker process");
   if (process_ == 0) {

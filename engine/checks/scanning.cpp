@@ -1,9 +1,9 @@
 #include "checks/scanning.hpp"
 
 #include <algorithm>
-#include <future>
 
 #include "core/machine.hpp"
+#include "formats/io/parallel.hpp"
 
 namespace flowrun::checks {
 namespace {
@@ -29,12 +29,10 @@ void in_parallel(std::int64_t count,
   const std::int64_t parts =
       count < 2 * least_share ? 1 : std::min<std::int64_t>(usable_cores(), count / least_share);
   const std::int64_t share = count / parts;
-  std::vector<std::future<void>> helpers;
-  for (std::int64_t part = 0; part + 1 < parts; ++part) {
-    helpers.push_back(std::async(std::cref(work), part * share, (part + 1) * share));
-  }
-  work((parts - 1) * share, count);
-  for (std::future<void>& helper : helpers) helper.get();
+  const auto do_part = [&](std::int64_t part) {
+    work(part * share, part + 1 == parts ? count : (part + 1) * share);
+  };
+  formats::for_each_piece(parts, do_part, count);
 }
 
 void widen(const HostArray& array, std::int64_t begin, std::int64_t count,

@@ -179,6 +179,12 @@ class CommandLine {
     start.add_option("EXAMPLE", name_, "An example's name; alone, it is DIR");
     start.add_option("DIR", path_, "The folder to write in");
 
+    add_command(app_, "info", "Show what files hold, and the lines that read them",
+                [this] { return info_command(files_, request_.json); })
+        .add_option("FILE", files_, "Files, or globs in quotes")
+        ->type_name("")
+        ->required();
+
     add_command(app_, "help", "List the functions, or describe one", [this] {
       print(help_text());
       return 0;
@@ -245,6 +251,7 @@ class CommandLine {
   JobRequest request_;
   SubmitRequest submission_;
   std::vector<std::string> jobs_;
+  std::vector<std::string> files_;
   std::string name_;
   std::string path_;
   bool bandwidth_ = false;

@@ -29,6 +29,9 @@ int report_command(const std::filesystem::path& folder, bool overwrite);
 /// Writes a starter job, or copies a shipped example. Replaces no file.
 int new_command(const std::optional<std::string>& example, const std::filesystem::path& folder);
 
+/// Says what each file or glob holds, and how a job reads it.
+int info_command(const std::vector<std::string>& paths, bool json);
+
 /// `bandwidth` also measures transfers.
 int devices_command(bool json, bool bandwidth);
 

@@ -1,6 +1,7 @@
 // What a file format provides. A new one implements this and gets a line in registry.cpp.
 #pragma once
 
+#include "formats/axes.hpp"
 #include "formats/input.hpp"
 #include "formats/io/box.hpp"
 #include "formats/io/file.hpp"
@@ -18,6 +19,9 @@ class Reader {
   virtual void read(const Box& box, std::byte* into) const = 0;
 
   ArrayType type;
+  Axes axes;
+  /// That of the tiles or chunks which are decoded whole; empty where there are none.
+  Shape block_shape;
   std::vector<std::string> warnings;
   /// Other files that hold part of the array.
   std::vector<std::string> linked_files;
@@ -50,10 +54,28 @@ struct Format {
   };
   /// What `dataset` can name in a file; null where the format has no such key.
   std::vector<std::string> (*datasets)(const std::string& path) = nullptr;
+  /// The names in the header of a table; null for any other format.
+  std::vector<std::string> (*columns)(const std::string& path, const InputSpec& spec) = nullptr;
 };
 
-/// The one function that a format's module exports, as `flowrun_format`.
-using ModuleEntry = const Format* (*)();
+/// Begins the definition of a format in a module. Any other is a function `NAME_format()`.
+#define FLOWRUN_MODULE_FORMAT(name) \
+  extern "C" [[gnu::visibility("default")]] const Format flowrun_format_##name
+
+/// Refuses a file until the job says which of its readings it means. Of very many readings, the
+/// first few and the last are shown.
+template <class... Args>
+Error ambiguous(const InputSpec& spec, std::vector<Reading> readings,
+                fmt::format_string<Args...> cause, Args&&... args) {
+  constexpr std::ptrdiff_t most_shown = 40;
+  if (std::ssize(readings) > most_shown)
+    readings.erase(readings.begin() + most_shown - 1, readings.end() - 1);
+  return invalid("{}{}", fmt::format(cause, std::forward<Args>(args)...),
+                 readings_hint(spec, readings));
+}
+
+/// The objection of a format that holds any array.
+inline std::string no_objection(const Parts& /*parts*/) { return {}; }
 
 /// The array of an output that is not a mapping.
 inline const ArrayType& only_array(const Parts& parts) {
@@ -74,11 +96,5 @@ inline void require_valid_in(const std::string& path, const Shape& shape) {
     throw unreadable(path, "{}", error.what());
   }
 }
-
-const Format& npy_format();
-const Format& raw_format();
-const Format& png_format();
-const Format& csv_format();
-const Format& tsv_format();
 
 }  // namespace flowrun::formats

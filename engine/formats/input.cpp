@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <sstream>
 #include <unordered_set>
 
 #include "core/machine.hpp"
@@ -131,13 +132,14 @@ void read_on_all_cores(const Reader& reader, const Box& box, std::byte* into) {
   while (box.count[axis] == 1) ++axis;
   const std::int64_t extent = box.count[axis];
   const auto pieces = std::min<std::int64_t>({extent, bytes / worth_a_thread, usable_cores()});
-  for_each_piece(pieces, [&](std::int64_t piece) {
+  const auto read_piece = [&](std::int64_t piece) {
     const std::int64_t first = extent * piece / pieces;
     Box part = box;
     part.start[axis] += first;
     part.count[axis] = extent * (piece + 1) / pieces - first;
     reader.read(part, into + first * (bytes / extent));
-  });
+  };
+  for_each_piece(pieces, read_piece, bytes);
 }
 
 class FileSource final : public ArraySource {
@@ -146,6 +148,7 @@ class FileSource final : public ArraySource {
       : file_{input.files.front(), stamp_of(input.files.front())} {
     file_.use([&] { reader_ = open_reader(file_.path, spec); });
     input.warnings = reader_->warnings;
+    input.axes = reader_->axes;
     std::ranges::copy(reader_->linked_files, std::back_inserter(input.files));
   }
 
@@ -194,6 +197,8 @@ class GlobSource final : public ArraySource {
       starts_[file + 1] = starts_[file] + (has_several ? type.shape.front() : 1);
       require_valid_in(spec_.path, {starts_[file + 1]});
     }
+    if (input.axes.names.size() != types[model].shape.size()) input.axes = {};
+    if (join == "stack") input.axes.prepend('Q');
     type_ = item_type_;
     type_.shape.insert(type_.shape.begin(), starts_.back());
     require_valid_in(spec_.path, type_.shape);
@@ -235,18 +240,21 @@ class GlobSource final : public ArraySource {
     std::multimap<std::int64_t, std::string> first_warnings;
     std::size_t warning_count = 0;
     std::set<std::string> linked_files;
+    std::optional<Axes> axes;
     for_each_piece(std::ssize(files_), [&](std::int64_t item) {
       const auto file = static_cast<std::size_t>(item);
       files_[file] = {input.files[file], stamp_of(input.files[file])};
       const std::unique_ptr<Reader> reader = open_reader(input.files[file], spec_);
       types[file] = reader->type;
       const std::lock_guard lock(guard);
+      axes ? axes->merge(reader->axes) : void(axes = reader->axes);
       linked_files.insert(reader->linked_files.begin(), reader->linked_files.end());
       for (std::string& warning : reader->warnings) {
         first_warnings.emplace(item, std::move(warning));
         if (++warning_count > most_warnings) first_warnings.erase(std::prev(first_warnings.end()));
       }
     });
+    input.axes = *axes;
     std::ranges::copy(linked_files, std::back_inserter(input.files));
     for (auto& entry : first_warnings) input.warnings.push_back(std::move(entry.second));
     if (warning_count > most_warnings) {
@@ -317,6 +325,20 @@ std::string readings_hint(const InputSpec& spec, const std::vector<Reading>& rea
     hint += fmt::format("\n    {}  # {}", input_line(spec, keys), meaning);
   }
   return hint;
+}
+
+Refusal split_refusal(std::string_view message) {
+  constexpr std::string_view start = " under `inputs`:\n    ";
+  const std::size_t hint = message.find(start);
+  if (hint == message.npos) return {std::string(message)};
+  Refusal refusal{std::string(message.substr(0, message.rfind("; write ", hint)))};
+  std::istringstream lines(std::string(message.substr(hint + start.size())));
+  for (std::string line; std::getline(lines >> std::ws, line);) {
+    const std::size_t comment = line.rfind("  # ");
+    if (comment != line.npos)
+      refusal.lines.emplace_back(line.substr(0, comment), line.substr(comment + 4));
+  }
+  return refusal;
 }
 
 std::vector<std::string> datasets_in(const std::string& path) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/streams.hpp"
+#include "formats/axes.hpp"
 
 namespace flowrun::formats {
 
@@ -54,6 +55,14 @@ struct Reading {
 /// The end of a refusal: "; write one of these under `inputs`:" and a line for each reading.
 std::string readings_hint(const InputSpec& spec, const std::vector<Reading>& readings);
 
+/// A message taken apart again.
+struct Refusal {
+  std::string cause;
+  /// Each line that readings_hint gave it, with its meaning.
+  std::vector<std::pair<std::string, std::string>> lines;
+};
+Refusal split_refusal(std::string_view message);
+
 /// A text as it has to be typed for the value of a key.
 std::string yaml_text(std::string_view text);
 
@@ -66,6 +75,7 @@ struct Input {
   std::vector<std::string> names;
   /// What `$raw` gives: each file's stem, or the names where two stems are equal.
   std::vector<std::string> stems;
+  Axes axes;
 };
 
 /// Finds the files and learns the array's type. A text table is parsed here, so open each input

@@ -31,7 +31,7 @@ Parts parts_of_item(const Parts& parts, std::size_t item) {
     if (const auto* stems = std::get_if<Stems>(&part.content)) {
       items.push_back({part.name, Stems{(*stems)[item]}});
     } else {
-      items.push_back({part.name, item_type_of(std::get<ArrayType>(part.content))});
+      items.push_back({part.name, item_type_of(std::get<ArrayType>(part.content)), part.axes});
     }
   }
   return items;

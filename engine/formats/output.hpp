@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/streams.hpp"
+#include "formats/axes.hpp"
 
 namespace flowrun::formats {
 
@@ -17,6 +18,7 @@ struct OutputPart {
   std::string name;  ///< empty where the output is not a mapping
   /// An array that the run delivers, or text that is known already: a glob's stems.
   std::variant<ArrayType, std::vector<std::string>> content;
+  Axes axes;  ///< of an image; with a file per item, those of an item
 };
 
 struct OutputSpec {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <new>
 
-#include "formats/format.hpp"
+#include "formats/views.hpp"
 
 namespace flowrun::formats {
 namespace {
@@ -59,7 +59,7 @@ class PngDecoder {
 
     const int depth = png_get_bit_depth(png, state_.info);
     const bool has_palette = png_get_color_type(png, state_.info) == PNG_COLOR_TYPE_PALETTE;
-    if (has_palette) png_set_palette_to_rgb(png);
+    if (has_palette) read_palette();
     png_set_packing(png);
     png_set_swap(png);
     passes_ = png_set_interlace_handling(png);
@@ -74,7 +74,10 @@ class PngDecoder {
     require_valid_in(path, type_.shape);
   }
 
+  /// Where there is a palette, that of the indices into it.
   [[nodiscard]] const ArrayType& type() const { return type_; }
+  /// uint8[colours, 3 or 4]
+  [[nodiscard]] const std::optional<HostArray>& palette() const { return palette_; }
 
   [[nodiscard]] bool is_interlaced() const { return passes_ > 1; }
   [[nodiscard]] bool can_reach(std::int64_t row) const { return row >= next_row_ - kept_rows_; }
@@ -109,6 +112,24 @@ class PngDecoder {
   }
 
  private:
+  void read_palette() {
+    png_colorp colours = nullptr;
+    png_bytep alphas = nullptr;
+    int colour_count = 0;
+    int alpha_count = 0;
+    png_get_PLTE(state_.png, state_.info, &colours, &colour_count);
+    png_get_tRNS(state_.png, state_.info, &alphas, &alpha_count, nullptr);
+    // An index beyond the palette is a fault only where it is looked up.
+    png_set_check_for_invalid_index(state_.png, 0);
+    const std::int64_t channels = alpha_count > 0 ? 4 : 3;
+    palette_.emplace(ArrayType{DType::uint8, {colour_count, channels}});
+    for (int k = 0; k < colour_count; ++k) {
+      const std::array<png_byte, 4> entry{colours[k].red, colours[k].green, colours[k].blue,
+                                          k < alpha_count ? alphas[k] : png_byte{255}};
+      std::copy_n(entry.begin(), channels, palette_->elements<png_byte>().begin() + k * channels);
+    }
+  }
+
   void decode_row(std::byte* into) const {
     png_read_row(state_.png, reinterpret_cast<png_bytep>(into), nullptr);
   }
@@ -139,6 +160,7 @@ class PngDecoder {
   PngState state_;
   int passes_ = 1;
   ArrayType type_;
+  std::optional<HostArray> palette_;
   std::int64_t next_row_ = 0;
   std::optional<HostArray> kept_;
 };
@@ -147,8 +169,10 @@ class PngDecoder {
 /// one.
 class PngReader final : public Reader {
  public:
-  explicit PngReader(std::string path) : path_(std::move(path)) {
-    type = PngDecoder(path_).type();
+  PngReader(std::string path, ArrayType stored) : path_(std::move(path)) {
+    type = std::move(stored);
+    axes.names = type.shape.size() == 2 ? "YX" : "YXS";
+    block_shape = type.shape;
     reads_in_parallel = false;
   }
 
@@ -178,6 +202,41 @@ class PngReader final : public Reader {
   mutable bool is_verified_ = false;
   mutable std::int64_t last_end_ = 0;
   mutable std::unique_ptr<PngDecoder> paused_;
+};
+
+/// The colours that an image's indices stand for.
+class PaletteReader final : public Reader {
+ public:
+  PaletteReader(ReaderPtr indices, HostArray palette, Error stray_index)
+      : Reader(*indices),
+        indices_(std::move(indices)),
+        palette_(std::move(palette)),
+        stray_index_(std::move(stray_index)) {
+    type.shape.push_back(palette_.shape()[1]);
+    axes.names = "YXS";
+    block_shape = type.shape;
+  }
+
+  void read(const Box& box, std::byte* into) const override {
+    const Box pixels{{box.start[0], box.start[1]}, {box.count[0], box.count[1]}};
+    indices_->read(pixels, into);
+    const std::int64_t count = pixels.elements();
+    if (std::to_integer<int>(*std::max_element(into, into + count)) >= palette_.shape()[0])
+      throw stray_index_;
+    const std::byte* colours = palette_.data() + box.start[2];
+    const std::int64_t step = palette_.shape()[1];
+    const std::int64_t channels = box.count[2];
+    for (std::int64_t k = count; k-- > 0;) {
+      const std::byte* colour = colours + std::to_integer<int>(into[k]) * step;
+      for (std::int64_t channel = 0; channel < channels; ++channel)
+        into[k * channels + channel] = colour[channel];
+    }
+  }
+
+ private:
+  ReaderPtr indices_;
+  HostArray palette_;
+  Error stray_index_;
 };
 
 class PngWriter final : public Writer {
@@ -245,8 +304,17 @@ std::string png_objection(const Parts& parts) {
 
 std::int64_t least_png_bytes(const ArrayType& type) { return type.bytes() / best_deflate_ratio; }
 
-std::unique_ptr<Reader> open_png(const std::string& path, const InputSpec& /*spec*/) {
-  return std::make_unique<PngReader>(path);
+std::unique_ptr<Reader> open_png(const std::string& path, const InputSpec& spec) {
+  const PngDecoder header(path);
+  ReaderPtr reader = std::make_unique<PngReader>(path, header.type());
+  if (header.palette() && spec.decode != false) {
+    reader = std::make_unique<PaletteReader>(
+        std::move(reader), *header.palette(),
+        ambiguous(spec, {{"decode: false", "the indices"}},
+                  "{} has a pixel whose index is beyond its palette of {} colours", path,
+                  header.palette()->shape()[0]));
+  }
+  return spec.axes ? with_axes(std::move(reader), *spec.axes, path, spec) : std::move(reader);
 }
 
 std::unique_ptr<Writer> create_png(OutFile& file, const Parts& parts) {

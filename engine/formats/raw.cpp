@@ -52,7 +52,7 @@ std::unique_ptr<Reader> open_raw(const std::string& path, const InputSpec& spec)
   }
   const Shape shape =
       fitted_shape(spec.shape.value_or(Shape{-1}), *spec.dtype, file.size() - offset, path);
-  return dense_reader(file, {{*spec.dtype, is_big_endian(spec)}, shape, offset});
+  return dense_reader(path, {{*spec.dtype, is_big_endian(spec)}, shape, offset});
 }
 
 std::unique_ptr<Writer> create_raw(OutFile& file, const Parts& /*parts*/) {
@@ -62,7 +62,7 @@ std::unique_ptr<Writer> create_raw(OutFile& file, const Parts& /*parts*/) {
 }  // namespace
 
 const Format& raw_format() {
-  static constexpr Format format{open_raw, [](const Parts&) { return std::string(); }, create_raw};
+  static constexpr Format format{open_raw, no_objection, create_raw};
   return format;
 }
 

@@ -1,52 +1,57 @@
 #include "formats/registry.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
-#include "core/machine.hpp"
 #include "core/text.hpp"
+#include "formats/io/parallel.hpp"
 
 namespace flowrun::formats {
-namespace {
 
-/// The module stays loaded, since its readers and writers may be anywhere.
-const Format& load_module(std::string_view name) {
-  const auto path = installation_root() / "lib/flowrun" / fmt::format("format-{}.so", name);
-  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = module == nullptr ? nullptr : dlsym(module, "flowrun_format");
-  if (entry == nullptr) {
-    throw cannot_run("cannot load the {} format: {}; reinstall flowrun", name, dlerror());
+// The function `NAME_format()`, which the format's own file defines.
+#define BUILT_IN(name)                    \
+  []() -> const Format& {                 \
+    extern const Format& name##_format(); \
+    return name##_format();               \
   }
-  return *reinterpret_cast<ModuleEntry>(entry)();
-}
 
-const Format& tiff_format() {
-  static const Format& format = load_module("tiff");
-  return format;
-}
-
-const Format& hdf5_format() {
-  static const Format& format = load_module("hdf5");
-  return format;
-}
+// What FLOWRUN_MODULE_FORMAT(name) defines in lib/flowrun/format-MODULE.so.
+#define IN_MODULE(module, name)                                                            \
+  []() -> const Format& {                                                                  \
+    static const void* format = module_symbol("format-" #module, "flowrun_format_" #name); \
+    return *static_cast<const Format*>(format);                                            \
+  }
 
 const std::vector<KnownFormat>& known_formats() {
   static const std::vector<std::string> table_keys{"column",  "skip",  "rows",    "separator",
                                                    "decimal", "blank", "missing", "encoding"};
   static const std::vector<KnownFormat> formats{
-      {"a .npy file", {"npy"}, {}, Mapping::nothing, npy_format},
-      {"a text table", {"csv"}, table_keys, Mapping::columns, csv_format},
-      {"a text table", {"tsv", "txt", "dat"}, table_keys, Mapping::columns, tsv_format},
-      {"a PNG image", {"png"}, {}, Mapping::nothing, png_format},
-      {"a TIFF image", {"tif", "tiff"}, {}, Mapping::nothing, tiff_format},
-      {"an HDF5 file", {"h5", "hdf5", "nxs"}, {"dataset"}, Mapping::datasets, hdf5_format},
-      {"a raw file", {"raw", "bin"}, {"shape", "offset", "endian"}, Mapping::nothing, raw_format},
+      {"a .npy file", {"npy"}, {"column", "series"}, Mapping::nothing, BUILT_IN(npy)},
+      {"a text table", {"csv"}, table_keys, Mapping::columns, BUILT_IN(csv)},
+      {"a text table", {"tsv", "txt", "dat"}, table_keys, Mapping::columns, BUILT_IN(tsv)},
+      {"a PNG image", {"png"}, {"axes", "decode"}, Mapping::nothing, BUILT_IN(png)},
+      {"a TIFF image",
+       {"tif", "tiff", "btf", "stk"},
+       {"axes", "decode", "series"},
+       Mapping::nothing,
+       IN_MODULE(tiff, tiff)},
+      {"an HDF5 file",
+       {"h5", "hdf5", "nxs"},
+       {"dataset", "column", "decode"},
+       Mapping::datasets,
+       IN_MODULE(hdf5, hdf5)},
+      {"a netCDF file",
+       {"nc"},
+       {"dataset", "column", "decode"},
+       Mapping::datasets,
+       IN_MODULE(hdf5, netcdf)},
+      {"a raw file",
+       {"raw", "bin"},
+       {"shape", "offset", "endian"},
+       Mapping::nothing,
+       BUILT_IN(raw)},
   };
   return formats;
 }
-
-}  // namespace
 
 std::vector<std::string> format_names() {
   std::vector<std::string> names;

@@ -17,6 +17,8 @@ struct KnownFormat {
   const Format& (*load)();
 };
 
+const std::vector<KnownFormat>& known_formats();
+
 /// By the name where one is given, and otherwise by the path's extension. Null for an unknown
 /// extension; an unknown name is an Error.
 const KnownFormat* find_format(const std::string& path, const std::optional<std::string>& name);

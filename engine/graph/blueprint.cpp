@@ -51,11 +51,13 @@ void lower_arrays(const Frame& frame, Scope& scope) {
     const job::Stage* stage = is_input ? nullptr : &job.stages[position - job.inputs.size()];
     Binding& binding = scope[(is_input ? job.inputs[position].name : stage->name).text];
     draft.reads_swept = false;
+    draft.reads_scaled.clear();
     if (is_input) {
       lower_input(job.inputs[position], frame, binding);
     } else {
       binding.results = lower_stage(*stage, frame).results;
       binding.stage = id;
+      binding.scaled_input = draft.reads_scaled;
     }
     binding.swept = draft.reads_swept;
     end_stages(id, draft);

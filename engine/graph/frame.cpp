@@ -94,6 +94,7 @@ Frame Frame::begin_stage(const job::Text& name, ir::Role role,
 const Binding* Frame::find(const std::string& name) const {
   const Binding* binding = scope.find(name);
   if (binding != nullptr && binding->swept) draft.reads_swept = true;
+  if (binding != nullptr && draft.reads_scaled.empty()) draft.reads_scaled = binding->scaled_input;
   return binding;
 }
 

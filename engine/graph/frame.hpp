@@ -20,6 +20,8 @@ struct Draft {
   std::unordered_map<ir::ArrayId, ir::StageId> makers;
   /// Set by each look-up of something swept.
   bool reads_swept = false;
+  /// Set by the first look-up of something that has a Binding::scaled_input.
+  std::string reads_scaled;
 };
 
 /// What a stage hands on to the stages inside it.

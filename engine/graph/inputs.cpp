@@ -80,7 +80,11 @@ ir::ArrayId lower_file(const job::Input& input, std::optional<DType> dtype, cons
         array);
   }
   ops::Context context = frame.context();
-  return dtype ? ops::cast_array({ops::Array{array}}, *dtype, context) : array;
+  const ir::ArrayId result = dtype ? ops::cast_array({ops::Array{array}}, *dtype, context) : array;
+  if (!opened.axes.spacing.empty()) binding.scaled_input = name;
+  if (!opened.axes.names.empty()) binding.axes = std::make_shared<const formats::Axes>(opened.axes);
+  frame.draft.known.file_axes[result] = std::move(opened.axes);
+  return result;
 }
 
 ir::ArrayId lower_generator(const job::Input& input, std::optional<DType> dtype,

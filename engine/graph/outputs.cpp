@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/derived.hpp"
+#include "graph/images.hpp"
 #include "graph/path_template.hpp"
 
 namespace flowrun::graph {
@@ -46,6 +47,7 @@ void lower_output(const job::Output& output, const Frame& frame) try {
   formats::OutputSpec spec{.path = path.text()};
   std::vector<std::string> globs = path.globs();
   std::vector<ir::ArrayId> arrays;
+  frame.draft.reads_scaled.clear();
   for (const job::OutputPart& part : output.parts) {
     if (const auto* formula = std::get_if<job::Formula>(&part.content)) {
       const std::string suffix = part.name.empty() ? "" : '.' + part.name;
@@ -58,7 +60,12 @@ void lower_output(const job::Output& output, const Frame& frame) try {
     }
   }
   if (path.is_per_item()) spec.item_paths = path.item_paths(item_count(spec.parts.front()));
+  if (arrays.front() != ir::none) {
+    const Shape shape = frame.type_of(arrays.front()).shape;
+    spec.parts.front().axes = output_axes(output, shape, path.is_per_item(), frame);
+  }
   formats::check_output(spec);
+  warn_of_tiff(output, spec, frame);
   frame.draft.blueprint.least_output_bytes += formats::least_bytes_of(spec);
   for (const std::string& glob : globs) {
     for (const ir::ArrayId array : arrays) frame.draft.numbering.add_label(glob, array);

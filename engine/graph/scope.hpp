@@ -4,6 +4,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "formats/axes.hpp"
 #include "ir/graph.hpp"
 #include "job/job.hpp"
 #include "ops/value.hpp"
@@ -24,6 +25,8 @@ struct Binding {
   ir::StageId stage = ir::none;  ///< of an entry directly under the job's `stages`
   const job::Param* param = nullptr;
   std::shared_ptr<const std::vector<std::string>> stems;  ///< of a glob's files
+  std::shared_ptr<const formats::Axes> axes;              ///< of an input that is an image file
+  std::string scaled_input;  ///< one with a pixel size that it is, or is made from
 };
 
 class Scope {

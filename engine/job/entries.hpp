@@ -173,6 +173,10 @@ struct OutputPart {
 struct Output {
   Text path;
   std::vector<OutputPart> parts;
+  std::optional<Text> axes;  ///< these four are an image's
+  std::optional<Formula> spacing;
+  std::optional<Text> unit;
+  std::optional<Text> like;
 };
 
 }  // namespace flowrun::job

@@ -112,6 +112,17 @@ OutputPart read_part(std::string name, const Entry& entry) {
 
 Output read_output(const Entry& entry) {
   Output output{key_of(entry)};
+  // In any other format, these keys would name columns or datasets.
+  const std::string extension =
+      lowercase(std::filesystem::path(output.path.text).extension().string());
+  const bool is_image =
+      extension == ".tif" || extension == ".tiff" || extension == ".btf" || extension == ".zarr";
+  if (is_image && entry.value->is_mapping()) {
+    const Fields fields(entry, image_forms());
+    return {output.path,         {read_part("", fields["data"])},
+            fields.text("axes"), fields.formula("spacing"),
+            fields.text("unit"), fields.text("like")};
+  }
   if (!entry.value->is_mapping()) output.parts.push_back(read_part("", entry));
   for (const Entry& part : entry.value->entries) {
     const Text name = key_of(part);

@@ -193,6 +193,18 @@ const Forms& range_forms() {
   return forms;
 }
 
+const Forms& image_forms() {
+  static const Keys keys{
+      {"data", "expression", "The array to write", needed},
+      {"axes", "text", "A letter of TZCYXS for each axis, such as ZYX"},
+      {"spacing", "expression", "The pixel size along each axis"},
+      {"unit", "text", "The unit of the pixel size, such as um"},
+      {"like", "text", "An input of the same shape that gives axes, spacing and unit"},
+  };
+  static const Forms forms{"an image", "{data: y, axes: ZYX}", {{"an image", keys}}};
+  return forms;
+}
+
 const Forms& check_forms() {
   static const Forms forms{
       "a check",

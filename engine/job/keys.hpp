@@ -33,6 +33,7 @@ const Forms& stage_forms();
 const Forms& argument_forms();
 const Forms& range_forms();
 const Forms& check_forms();
+const Forms& image_forms();
 
 /// Indented JSON that ends in a newline.
 std::string schema_text();

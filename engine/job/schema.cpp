@@ -69,7 +69,8 @@ Json definitions() {
   all["defines"] = mapping_of(any_of({expression, of_types({"null"})}));
   all["arguments"] = entries_of(argument_forms(), "expression");
   all["checks"] = entries_of(check_forms(), "expression");
-  all["outputs"] = mapping_of(any_of({expression, reference_to("expressions")}));
+  all["outputs"] = mapping_of(
+      any_of({expression, schema_of(image_forms().forms.front()), reference_to("expressions")}));
   return all;
 }
 

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "core/interval.hpp"
+#include "formats/axes.hpp"
 #include "ir/graph.hpp"
 #include "ops/value.hpp"
 
@@ -21,6 +22,7 @@ struct KnownArrays {
   std::unordered_map<ir::ArrayId, ir::Node> recipes;  ///< worked out only when asked for
   std::unordered_map<ir::ArrayId, Interval> ranges;
   std::unordered_set<ir::ArrayId> cast_from_integers;
+  std::unordered_map<ir::ArrayId, formats::Axes> file_axes;  ///< of each file input
   /// Filtered along the first of several axes only because the call has no `axes`.
   std::vector<ir::ArrayId> filtered_without_axes;
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from seeds import SEEDS, TESTS
 
 LAYERS = {"expression": "ops", "job": "job", "npy": "formats", "table": "formats/text"}
+LAYERS |= {"codecs": "formats/io", "tiff": "formats/tiff"}
 
 
 def dictionary(layer: str) -> str:

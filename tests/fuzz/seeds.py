@@ -4,6 +4,8 @@ import io
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import h5py
+import hdf5plugin
 import numpy as np
 
 TESTS = Path(__file__).resolve().parents[1]
@@ -68,10 +70,34 @@ TABLES = [
 def npy_files() -> Iterable[bytes]:
     values = np.arange(24).reshape(2, 3, 4)
     arrays = [values.astype(code) for code in ("?", "u1", ">i2", "<f2", ">f8")]
+    arrays.append(np.zeros((2, 3), [("a", ">f4", (2,))]))
     for number, array in enumerate([*arrays, values.T, values[:0], np.array(1.5)]):
         file = io.BytesIO()
         np.lib.format.write_array(file, array, version=(1 + number % 3, 0))
         yield file.getvalue()
+
+
+DESCRIPTIONS = [
+    b"ImageJ=1.54f\nimages=6\nchannels=2\nslices=3\nunit=micron\nspacing=2\ncf=0\nc0=1\nc1=2\n",
+    b"ImageJ=1.11a\nframes=2\nslices=3\norder=zct\nfinterval=2\ncf=7\nc0=1\nc1=2\nc2=3\nc3=4\n",
+    b'{"shape": [2, 1, 3, 3, 4, 1], "axes": "TCZYXS", "truncated": true}',
+    b"shape=(3, 3, 4)",
+    b'<OME UUID="a"><Image Name="thumbnail"><Pixels DimensionOrder="XYZCT" SizeZ="2" SizeC="1" '
+    b'SizeT="2" PhysicalSizeX="2"><TiffData IFD="4" PlaneCount="2"/><TiffData FirstT="1">'
+    b'<UUID FileName="b">a</UUID></TiffData></Pixels></Image><Image><Pixels '
+    b'DimensionOrder="XYCTZ"><TiffData IFD="3"/></Pixels></Image></OME>',
+]
+
+
+def chunks() -> Iterable[bytes]:
+    """Those whose framing flowrun takes apart itself, behind their number in Codec::Kind."""
+    filters = {6: {"compression": "lzf"}, 7: hdf5plugin.LZ4(200), 13: {"fletcher32": True}}
+    for k, name in enumerate(["none", "lz4", "zstd"]):
+        filters[10 + k] = hdf5plugin.Bitshuffle(64, name)
+    with h5py.File(io.BytesIO(), "w") as file:
+        for kind, options in filters.items():
+            data = file.create_dataset(None, data=np.arange(203, dtype="u2") // 16, **options)
+            yield bytes([kind, 2]) + data.id.read_direct_chunk((0,))[1]
 
 
 SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
@@ -85,6 +111,8 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
         b"inputs: {x: {file: d.raw, dtype: uint16, shape: [-1, 4], endian: big}, y: f/*.tif}\n"
         b"stages: {k: {kernel: k.cl}}",
     ],
+    "codecs": chunks,
+    "tiff": lambda: DESCRIPTIONS,
     "npy": npy_files,
     "table": lambda: [key + b"\0\0\0" + table for table in TABLES for key in (b"\0", b"\1")],
 }

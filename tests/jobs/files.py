@@ -1,6 +1,9 @@
 """Helpers for the tests of file formats."""
 
+import re
+
 import numpy as np
+import yaml
 from harness import assert_matches
 
 DTYPES = ["bool", "float32", "float64"] + [f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)]
@@ -29,6 +32,34 @@ def assert_reads(lab, cases):
     for name, (source, expected) in zip(inputs, cases, strict=True):
         assert_matches(outcome.array(name), expected, rtol=0, what=source)
     assert outcome.report["warnings"] == []
+
+
+def ramp(*shape, dtype="u2"):
+    """Each element differs from its neighbours, and none is 0."""
+    return (np.arange(np.prod(shape)) % 30011 + 1).reshape(shape).astype(dtype)
+
+
+def suggested(text):
+    """The inputs that a message or `flowrun info` suggests."""
+    return [yaml.safe_load(line) for line in re.findall(r"^ +x: (.*)", text, re.M)]
+
+
+def assert_readings(lab, source, expected, *phrases):
+    """The input is refused, and the lines that the message suggests give these arrays."""
+    lines = suggested(read(lab, source).failed(2, *phrases).stderr)
+    assert_reads(lab, list(zip(lines, expected, strict=True)))
+
+
+def assert_streams(lab, source, expected):
+    """It is also read rightly in slabs."""
+    budget = str(expected.nbytes // 2)
+    for value, result in {
+        "x": expected,
+        "max(x - min(x, axis=0), axis=0)": np.ptp(expected, axis=0),
+    }.items():
+        job = {"inputs": {"x": source}, "outputs": {"y.npy": value}}
+        outcome = lab.run(job, "--memory", budget, backend="eigen")
+        assert_matches(outcome.array("y"), result, rtol=0, what=source)
 
 
 def write(lab, files):

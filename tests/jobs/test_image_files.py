@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 import tifffile
-from files import DTYPES, assert_reads, noise, read, write
+from files import DTYPES, assert_readings, assert_reads, noise, read, write
 from harness import assert_matches
 from PIL import Image
 
@@ -66,9 +66,17 @@ def test_png_of_every_colour_type_and_depth(lab, interlaced):
         add(samples > 0 if depth == 1 else samples, samples, depth, 0)
         add(palette[samples, :3], samples, depth, 3, PLTE=colours)
         add(palette[samples], samples, depth, 3, PLTE=colours, tRNS=alphas)
-    with Image.open(lab.folder / cases[-1][0]) as image:
-        assert_matches(np.asarray(image.convert("RGBA")), cases[-1][1])
+        cases.append(({"file": cases[-1][0], "decode": False}, samples))
+    with Image.open(lab.folder / cases[-2][0]) as image:
+        assert_matches(np.asarray(image.convert("RGBA")), cases[-2][1])
+    cases.append(({"file": cases[-2][0], "axes": "CYX"}, np.moveaxis(cases[-2][1], 2, 0)))
     assert_reads(lab, cases)
+
+
+def test_a_png_index_beyond_its_palette_is_not_black(lab):
+    labels = np.uint8([[0, 1], [2, 1]])
+    lab.write("p.png", png(labels, 8, 3, PLTE=b"rgbRGB"))
+    assert_readings(lab, "p.png", [labels], "beyond its palette of 2")
 
 
 def test_tiff_in_every_layout_and_dtype(lab):
@@ -91,7 +99,9 @@ def test_tiff_in_every_layout_and_dtype(lab):
         tifffile.imwrite(lab.folder / f"rgb{k}.tif", colour, photometric="rgb", **options)
         planes = np.moveaxis(colour, 3, 1)
         options = {"photometric": "rgb", "planarconfig": "separate", **options}
-        tifffile.imwrite(lab.folder / f"planar{k}.tif", planes, **options)
+        tifffile.imwrite(
+            lab.folder / f"planar{k}.tif", planes, metadata={"axes": "TSYX"}, **options
+        )
         cases += [(f"rgb{k}.tif", colour), (f"planar{k}.tif", colour)]
     assert_reads(lab, cases)
 
@@ -113,7 +123,9 @@ def test_tiff_stacks_thumbnails_and_packed_samples(lab):
     tifffile.imwrite(lab.folder / "hyper.tif", stack, imagej=True)
     tifffile.imwrite(lab.folder / "imagej.tif", stack, imagej=True, truncate=True, byteorder=">")
     tifffile.imwrite(lab.folder / "short.tif", stack, photometric="minisblack", truncate=True)
-    cases = [(f"{name}.tif", stack.reshape(6, 8, 10)) for name in ("hyper", "imagej", "short")]
+    names = ("hyper.tif", "imagej.tif", "short.tif")
+    cases = [({"file": name, "decode": False}, stack.reshape(6, 8, 10)) for name in names]
+    cases += [({"file": name, "axes": "ZCYX"}, stack) for name in names]
     with tifffile.TiffWriter(lab.folder / "thumbnail.tif") as file:
         file.write(stack[0, 0, ::2, ::2], subfiletype=1)
         file.write(stack[0, 0])
@@ -144,7 +156,7 @@ def test_a_damaged_frame_is_named(lab):
     tifffile.imwrite(lab.folder / "f2.tif", frame[1:])
     read(lab, "f*.tif").failed(2, "f2.tif", "[63, 64]")
     tifffile.imwrite(lab.folder / "f2.tif", frame, append=True)
-    read(lab, "f2.tif").failed(2, "f2.tif", "page 1")
+    read(lab, "f2.tif").failed(2, "f2.tif", "2 series")
     image = png(frame, 16, 0)
     lab.write("f.png", image[:100] + bytes([image[100] ^ 1]) + image[101:])
     read(lab, "f.png").failed(2, "f.png", "corrupt")

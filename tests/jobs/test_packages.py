@@ -4,6 +4,7 @@ import re
 import shutil
 
 import h5py
+import hdf5plugin
 import pytest
 from harness import BUILD, Lab, shell
 
@@ -34,7 +35,9 @@ def test_the_archive_runs_through_a_link_from_any_path(unpacked, tmp_path):
     for example in ("vector-add", "flat-field"):
         lab.cli("new", example, example).succeeded()
         lab.cli(f"{example}/{example}.yaml").succeeded()
-    lab.run({"outputs": {"a.h5": {"a": "arange(3)"}}}).succeeded()
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset("x", data=[0, 1, 2], **hdf5plugin.Blosc())
+    lab.run({"inputs": {"x": "x.h5"}, "outputs": {"a.h5": {"a": "x"}}}).succeeded()
     with h5py.File(lab.out / "a.h5") as file:
         assert list(file["a"]) == [0, 1, 2]
 
@@ -59,6 +62,7 @@ def test_the_deb_names_what_it_needs_and_holds_every_part(tmp_path):
     deb = pack("DEB", tmp_path, "flowrun*.deb")
     needs = shell("dpkg-deb", "--field", deb, "Depends")
     assert all(name in needs for name in ("libopencl1", "libyaml-cpp", "libhdf5", "libtiff"))
+    assert all(name in needs for name in ("libblosc", "liblz4", "liblzf", "libzstd", "libtbb"))
     assert "pocl" not in needs
     wishes = shell("dpkg-deb", "--field", deb, "Recommends")
     assert "pocl-opencl-icd" in wishes and "oclgrind" in wishes

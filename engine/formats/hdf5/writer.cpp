@@ -1,9 +1,9 @@
 // Writes HDF5 files. The library lays out the file and its contiguous datasets; the elements are
-// then written directly, which needs no turn at the library and fails cleanly on a full disk.
+// then written directly, which needs no lock and fails cleanly on a full disk.
 #include <algorithm>
 #include <set>
 
-#include "formats/hdf5/library.hpp"
+#include "formats/hdf5/file.hpp"
 #include "formats/io/dense.hpp"
 
 namespace flowrun::formats {
@@ -53,8 +53,7 @@ class Hdf5Skeleton {
   }
 
   Hdf5Id create_dataset(const std::string& name, hid_t type, const Shape& shape) {
-    const Hdf5Id space(checked(
-        H5Screate_simple(static_cast<int>(shape.size()), hdf5_sizes(shape).data(), nullptr)));
+    const Hdf5Id space = dataspace(shape);
     const Hdf5Id link(checked(H5Pcreate(H5P_LINK_CREATE)));
     checked(H5Pset_create_intermediate_group(link.get(), 1));
     checked(H5Pset_char_encoding(link.get(), H5T_CSET_UTF8));
@@ -90,7 +89,7 @@ std::string hdf5_objection(const Parts& parts) {
 }
 
 std::unique_ptr<Writer> create_hdf5(OutFile& file, const Parts& parts) {
-  const auto turn = enter_hdf5();
+  const auto lock = lock_hdf5();
   Hdf5Skeleton skeleton(file);
   std::vector<std::int64_t> offsets;
   for (const OutputPart& part : parts) {

@@ -13,10 +13,12 @@ struct Line {
   std::int64_t to_step = 1;
 };
 
-template <std::int64_t Bytes>
-void copy_spaced(const std::byte* from, std::byte* to, Line line) {
+/// Inlined, so that a constant size makes each copy one instruction.
+[[gnu::always_inline]] inline void copy_spaced(const std::byte* from, std::byte* to, Line line,
+                                               std::int64_t bytes) {
   for (std::int64_t k = 0; k < line.count; ++k) {
-    std::memcpy(to + k * line.to_step * Bytes, from + k * line.from_step * Bytes, Bytes);
+    std::memcpy(to + k * line.to_step * bytes, from + k * line.from_step * bytes,
+                static_cast<std::size_t>(bytes));
   }
 }
 
@@ -26,10 +28,11 @@ void copy_line(const std::byte* from, std::byte* to, const Line& line, std::int6
     return;
   }
   switch (element_bytes) {
-    case 1: copy_spaced<1>(from, to, line); break;
-    case 2: copy_spaced<2>(from, to, line); break;
-    case 4: copy_spaced<4>(from, to, line); break;
-    default: copy_spaced<8>(from, to, line);
+    case 1: copy_spaced(from, to, line, 1); break;
+    case 2: copy_spaced(from, to, line, 2); break;
+    case 4: copy_spaced(from, to, line, 4); break;
+    case 8: copy_spaced(from, to, line, 8); break;
+    default: copy_spaced(from, to, line, element_bytes);
   }
 }
 
@@ -37,6 +40,24 @@ void copy_line(const std::byte* from, std::byte* to, const Line& line, std::int6
 
 Box Box::within_item() const {
   return {{start.begin() + 1, start.end()}, {count.begin() + 1, count.end()}};
+}
+
+std::pair<Box, Box> Box::cut(std::size_t axis, std::int64_t index) const {
+  std::pair parts(*this, *this);
+  parts.first.count[axis] = index - start[axis];
+  parts.second.start[axis] = index;
+  parts.second.count[axis] = end(axis) - index;
+  return parts;
+}
+
+Box Box::overlap(const Box& other) const {
+  Box shared = *this;
+  for (std::size_t axis = 0; axis < start.size(); ++axis) {
+    shared.start[axis] = std::max(start[axis], other.start[axis]);
+    shared.count[axis] =
+        std::max<std::int64_t>(std::min(end(axis), other.end(axis)) - shared.start[axis], 0);
+  }
+  return shared;
 }
 
 Box box_of(const Shape& shape, const Slab& slab) {
@@ -54,22 +75,21 @@ Box blocks_touched(const Box& box, const Shape& block) {
   return blocks;
 }
 
-void copy_overlap(const std::byte* from, const Box& from_box, const Strides& from_strides,
-                  std::byte* to, const Box& to_box, std::int64_t element_bytes) {
-  const Strides to_strides = dense_strides(to_box.count);
-  Shape shared(to_strides.size());
-  for (std::size_t axis = 0; axis < shared.size(); ++axis) {
-    const std::int64_t first = std::max(from_box.start[axis], to_box.start[axis]);
-    shared[axis] = std::min(from_box.end(axis), to_box.end(axis)) - first;
-    if (shared[axis] <= 0) return;
-    from += (first - from_box.start[axis]) * from_strides[axis] * element_bytes;
-    to += (first - to_box.start[axis]) * to_strides[axis] * element_bytes;
-  }
+Box block_at(const Box& touched, const Shape& block, std::int64_t number) {
+  Box box{touched.start, block};
+  for (std::size_t axis = block.size(); axis-- > 0; number /= touched.count[axis])
+    box.start[axis] = (box.start[axis] + number % touched.count[axis]) * block[axis];
+  return box;
+}
+
+void copy_strided(const std::byte* from, const Strides& from_strides, std::byte* to,
+                  const Strides& to_strides, const Shape& count, std::int64_t element_bytes) {
   // The trailing axes that are evenly spaced on both sides make one line.
   Line line;
-  std::size_t outer = shared.size();
+  std::size_t outer = count.size();
   for (; outer > 0; --outer) {
-    const Line axis{shared[outer - 1], from_strides[outer - 1], to_strides[outer - 1]};
+    const Line axis{count[outer - 1], from_strides[outer - 1], to_strides[outer - 1]};
+    if (axis.count == 1) continue;
     if (line.count == 1) {
       line = axis;
     } else if (axis.from_step == line.count * line.from_step &&
@@ -86,7 +106,26 @@ void copy_overlap(const std::byte* from, const Box& from_box, const Strides& fro
   };
   do {
     copy_line(from + offset(from_strides), to + offset(to_strides), line, element_bytes);
-  } while (advance(index, shared));
+  } while (advance(index, count));
+}
+
+void fill_overlap(const std::byte* element, const Box& part, std::byte* to, const Box& to_box,
+                  std::int64_t element_bytes) {
+  copy_overlap(element, part, Strides(part.count.size()), to, to_box, element_bytes);
+}
+
+void copy_overlap(const std::byte* from, const Box& from_box, const Strides& from_strides,
+                  std::byte* to, const Box& to_box, std::int64_t element_bytes) {
+  const Strides to_strides = dense_strides(to_box.count);
+  Shape shared(to_strides.size());
+  for (std::size_t axis = 0; axis < shared.size(); ++axis) {
+    const std::int64_t first = std::max(from_box.start[axis], to_box.start[axis]);
+    shared[axis] = std::min(from_box.end(axis), to_box.end(axis)) - first;
+    if (shared[axis] <= 0) return;
+    from += (first - from_box.start[axis]) * from_strides[axis] * element_bytes;
+    to += (first - to_box.start[axis]) * to_strides[axis] * element_bytes;
+  }
+  copy_strided(from, from_strides, to, to_strides, shared, element_bytes);
 }
 
 void copy_overlap(const std::byte* from, const Box& from_box, std::byte* to, const Box& to_box,

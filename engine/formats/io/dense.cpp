@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cmath>
 #include <cstring>
 #include <numeric>
+
+#include "core/text.hpp"
 
 namespace flowrun::formats {
 namespace {
@@ -41,13 +44,11 @@ void read_runs(const InFile& file, const DenseLayout& layout, const Box& box, st
   constexpr std::int64_t bytes_worth_a_call = 4 << 10;
   Strides strides = dense_strides(layout.shape);
   for (std::int64_t& stride : strides) stride *= layout.encoding.bytes();
+  if (!layout.strides.empty()) strides = layout.strides;
 
   std::size_t outer = strides.size();
   std::int64_t run = layout.encoding.bytes();
-  for (bool whole = true; whole && outer > 0; --outer) {
-    run *= box.count[outer - 1];
-    whole = box.count[outer - 1] == layout.shape[outer - 1];
-  }
+  while (outer > 0 && strides[outer - 1] == run) run *= box.count[--outer];
   const std::int64_t first =
       std::inner_product(box.start.begin(), box.start.end(), strides.begin(), layout.offset);
   const bool crowded = outer > 0 && strides[outer - 1] <= bytes_worth_a_call;
@@ -58,7 +59,7 @@ void read_runs(const InFile& file, const DenseLayout& layout, const Box& box, st
   do {
     const std::int64_t at = std::inner_product(index.begin(), index.end(), strides.begin(), first);
     if (crowded) {
-      if (at + run > window_start + std::ssize(window)) {
+      if (at < window_start || at + run > window_start + std::ssize(window)) {
         const std::int64_t rest = (box.count[outer - 1] - index.back() - 1) * strides[outer - 1];
         window.resize(static_cast<std::size_t>(std::min(window_bytes, rest + run)));
         file.read(window_start = at, std::ssize(window), window.data());
@@ -86,7 +87,8 @@ void read_column_major(const InFile& file, const DenseLayout& layout, const Box&
   for (std::size_t axis = 0; axis < tiles.size(); ++axis) {
     tiles[axis] = (box.count[axis] + tile_shape[axis] - 1) / tile_shape[axis];
   }
-  const DenseLayout stored{layout.encoding, reversed(layout.shape), layout.offset};
+  const DenseLayout stored{layout.encoding, reversed(layout.shape), layout.offset, false,
+                           reversed(layout.strides)};
   const HostArray scratch({layout.encoding.dtype, tile_shape});
   Shape index(tiles.size());
   Box tile = box;
@@ -141,13 +143,49 @@ std::optional<Encoding> encoding_of(char kind, std::int64_t bytes, const std::st
                                     const InputSpec& spec) {
   if (kind == 'f' && bytes == 2) {
     if (spec.dtype) return Encoding{.dtype = DType::float32, .half = true};
-    throw unreadable(path,
-                     "it holds float16, which flowrun lacks; add `dtype: float32` to the input");
+    throw ambiguous(spec, {{"dtype: float32", "the same values"}},
+                    "{} holds float16, which flowrun lacks", path);
   }
   for (const DType dtype : all_dtypes) {
     if (name_of(dtype).front() == kind && size_of(dtype) == bytes) return Encoding{dtype};
   }
   return std::nullopt;
+}
+
+std::size_t chosen_field(const std::vector<std::string>& names, std::string_view holder,
+                         const InputSpec& spec) {
+  if (!spec.column) {
+    if (names.size() == 1) return 0;
+    std::vector<Reading> readings;
+    for (const std::string& name : names) {
+      // Without quotes, digits would be a position.
+      const bool is_digits = name.find_first_not_of("0123456789") == name.npos;
+      readings.push_back({"column: " + (is_digits ? "'" + name + "'" : yaml_text(name)),
+                          fmt::format("field {}", readings.size())});
+    }
+    throw ambiguous(spec, readings, "{} holds records of {} fields", holder, names.size());
+  }
+  const auto* name = std::get_if<std::string>(&*spec.column);
+  std::int64_t position = name == nullptr ? std::get<std::int64_t>(*spec.column) : -1;
+  if (name != nullptr) {
+    const auto is_spelled_alike = [&](const std::string& other) {
+      return lowercase(other) == lowercase(*name);
+    };
+    const char* end = name->data() + name->size();
+    if (std::ranges::count(names, *name) > 0) {
+      position = std::ranges::find(names, *name) - names.begin();
+    } else if (std::ranges::count_if(names, is_spelled_alike) == 1) {
+      position = std::ranges::find_if(names, is_spelled_alike) - names.begin();
+    } else if (name->starts_with('-') && std::from_chars(name->data(), end, position).ptr == end) {
+      position += std::ssize(names);
+    } else {
+      position = -1;
+    }
+  }
+  if (position >= 0 && position < std::ssize(names)) return static_cast<std::size_t>(position);
+  throw invalid("the records of {} have no field {}; they have {}{}", holder,
+                name == nullptr ? std::to_string(position) : *name, joined_first(names, 40),
+                name == nullptr ? "" : did_you_mean(*name, names));
 }
 
 void decode(const Encoding& encoding, std::byte* elements, std::int64_t count) {
@@ -169,10 +207,9 @@ void read_dense(const InFile& file, const DenseLayout& layout, const Box& box, s
   decode(layout.encoding, into, box.elements());
 }
 
-std::unique_ptr<Reader> dense_reader(const InFile& file, DenseLayout layout) {
-  require_valid_in(file.path(), layout.shape);
-  file.require_size(layout.end());
-  return std::make_unique<DenseReader>(file.path(), std::move(layout));
+std::unique_ptr<Reader> dense_reader(const std::string& path, DenseLayout layout) {
+  require_valid_in(path, layout.shape);
+  return std::make_unique<DenseReader>(path, std::move(layout));
 }
 
 std::unique_ptr<Writer> dense_writer(OutFile& file, std::vector<std::int64_t> offsets) {

@@ -20,6 +20,11 @@ struct Encoding {
 std::optional<Encoding> encoding_of(char kind, std::int64_t bytes, const std::string& path,
                                     const InputSpec& spec);
 
+/// The position of the field of a record that `column` names. `holder` is what messages call the
+/// records.
+std::size_t chosen_field(const std::vector<std::string>& names, std::string_view holder,
+                         const InputSpec& spec);
+
 /// Turns stored elements into flowrun's, in place. There is room for the result.
 void decode(const Encoding& encoding, std::byte* elements, std::int64_t count);
 
@@ -28,17 +33,14 @@ struct DenseLayout {
   Shape shape;
   std::int64_t offset = 0;
   bool column_major = false;
-
-  /// The offset just after the last element.
-  [[nodiscard]] std::int64_t end() const {
-    return offset + element_count(shape) * encoding.bytes();
-  }
+  /// In bytes, for a field of records. Empty where the elements have no gaps.
+  Strides strides;
 };
 
 void read_dense(const InFile& file, const DenseLayout& layout, const Box& box, std::byte* into);
 
-/// Throws where the file is too short for the layout.
-std::unique_ptr<Reader> dense_reader(const InFile& file, DenseLayout layout);
+/// The caller has checked the file's size.
+std::unique_ptr<Reader> dense_reader(const std::string& path, DenseLayout layout);
 
 /// Puts the rows of each array, little-endian and row-major, from that array's offset on.
 std::unique_ptr<Writer> dense_writer(OutFile& file, std::vector<std::int64_t> offsets);

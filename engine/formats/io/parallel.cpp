@@ -1,50 +1,55 @@
 #include "formats/io/parallel.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <mutex>
-#include <system_error>
-#include <thread>
-#include <vector>
 
+#include "core/error.hpp"
 #include "core/machine.hpp"
 
 namespace flowrun::formats {
 namespace {
 
-/// A share of the cores beyond the caller's own.
-class SpareCores {
- public:
-  explicit SpareCores(std::int64_t wanted) {
-    constexpr std::int64_t enough_for_any_disk = 32;
-    const std::int64_t spare = std::min<std::int64_t>(usable_cores(), enough_for_any_disk) - 1;
-    std::int64_t before = taken().load();
-    do {
-      count_ = std::min(wanted, spare - before);
-    } while (!taken().compare_exchange_weak(before, before + count_));
-  }
-  ~SpareCores() { taken() -= count_; }
-  SpareCores(const SpareCores&) = delete;
-  SpareCores& operator=(const SpareCores&) = delete;
+std::string module_path(std::string_view module) {
+  return installation_root() / "lib/flowrun" / fmt::format("{}.so", module);
+}
 
-  [[nodiscard]] std::int64_t count() const { return count_; }
+std::atomic<const Threads*> loaded_threads = nullptr;
 
- private:
-  static std::atomic<std::int64_t>& taken() {
-    static std::atomic<std::int64_t> cores;
-    return cores;
-  }
-
-  std::int64_t count_ = 0;
-};
+const Threads& threads() {
+  if (loaded_threads == nullptr)
+    loaded_threads = static_cast<const Threads*>(module_symbol("threads", "flowrun_threads"));
+  return *loaded_threads;
+}
 
 }  // namespace
 
-void for_each_piece(std::int64_t count, const std::function<void(std::int64_t)>& work) {
-  if (count == 1) work(0);
-  if (count <= 1) return;
+const void* module_symbol(std::string_view module, const std::string& symbol) {
+  void* library = dlopen(module_path(module).c_str(), RTLD_NOW | RTLD_LOCAL);
+  const void* found = library == nullptr ? nullptr : dlsym(library, symbol.c_str());
+  if (found == nullptr)
+    throw cannot_run("cannot load the module {}: {}; reinstall flowrun", module, dlerror());
+  return found;
+}
+
+void for_each_piece(std::int64_t count, const std::function<void(std::int64_t)>& work,
+                    std::int64_t bytes) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::int64_t bytes_worth_threads = 1 << 20;
+  constexpr std::chrono::milliseconds time_worth_threads(4);
+  const Clock::time_point start = Clock::now();
+  const auto is_worth_threads = [&] {
+    return usable_cores() > 1 && (loaded_threads != nullptr || bytes >= bytes_worth_threads ||
+                                  Clock::now() - start > time_worth_threads);
+  };
   std::atomic<std::int64_t> next = 0;
+  while (next < count && (next + 1 == count || !is_worth_threads())) work(next++);
+  if (next >= count) return;
+
   std::mutex guard;
   std::int64_t failed_piece = count;
   std::exception_ptr failure;
@@ -60,17 +65,14 @@ void for_each_piece(std::int64_t count, const std::function<void(std::int64_t)>&
       }
     }
   };
-  {
-    const SpareCores cores(count - 1);
-    std::vector<std::jthread> helpers;
-    try {
-      while (std::ssize(helpers) < cores.count()) helpers.emplace_back(take_pieces);
-    } catch (const std::system_error&) {
-      // Out of threads: those that did start share the work.
-    }
-    take_pieces();
-  }
+  threads().run_copies(std::min<std::int64_t>(count - next, usable_cores()), take_pieces,
+                       usable_cores());
   if (failure) std::rethrow_exception(failure);
+}
+
+void stop_threads() {
+  // A format's module has a copy of this file, and may be the one that loaded them.
+  if (dlopen(module_path("threads").c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr) threads().stop();
 }
 
 }  // namespace flowrun::formats

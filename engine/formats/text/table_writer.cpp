@@ -4,6 +4,7 @@
 
 #include "formats/cells.hpp"
 #include "formats/io/parallel.hpp"
+#include "formats/text/layout.hpp"
 #include "formats/text/numbers.hpp"
 #include "formats/text/table.hpp"
 
@@ -107,6 +108,10 @@ std::unique_ptr<Reader> open_text_table(const std::string& path, const InputSpec
   return open_table(TableText::of_file(path, spec), spec);
 }
 
+std::vector<std::string> text_table_columns(const std::string& path, const InputSpec& spec) {
+  return layout_of(TableText::of_file(path, spec), spec).names;
+}
+
 template <char Separator>
 std::unique_ptr<Writer> create_table(OutFile& file, const Parts& parts) {
   return std::make_unique<TableWriter>(file, parts, Separator);
@@ -164,14 +169,14 @@ std::string table_objection(const Parts& parts) {
 }
 
 const Format& csv_format() {
-  static constexpr Format format{open_text_table, table_objection, create_table<','>,
-                                 least_table_bytes};
+  static constexpr Format format{open_text_table,   table_objection, create_table<','>,
+                                 least_table_bytes, nullptr,         text_table_columns};
   return format;
 }
 
 const Format& tsv_format() {
-  static constexpr Format format{open_text_table, table_objection, create_table<'\t'>,
-                                 least_table_bytes};
+  static constexpr Format format{open_text_table,   table_objection, create_table<'\t'>,
+                                 least_table_bytes, nullptr,         text_table_columns};
   return format;
 }
 

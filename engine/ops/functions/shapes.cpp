@@ -21,6 +21,27 @@ Value lower_size(const Call& call) {
   return integer_value(count);
 }
 
+Value lower_spacing(const Call& call) {
+  Context& context = call.context();
+  const auto* array = call["input"].as<Array>();
+  const auto found = context.known.file_axes.find(array == nullptr ? ir::none : array->id);
+  if (found == context.known.file_axes.end())
+    throw invalid("it takes the name of a file input, and nothing that is computed from one");
+  const formats::Axes& axes = found->second;
+  if (axes.spacing.empty())
+    throw invalid("the file does not say its pixel size; give it as a param instead");
+  if (axes.spacing_differs())
+    throw invalid("the files of the glob differ in their pixel size; `flowrun info` shows each");
+  const auto* unit = call["unit"].as<std::string>();
+  if (call.has("unit") && unit == nullptr)
+    throw invalid("'unit' is a text such as \"um\", not {}", describe(call["unit"]));
+  const std::vector<double> sizes =
+      unit == nullptr ? axes.spacing : axes.spacing_in(formats::length_unit(*unit));
+  HostArray elements({DType::float64, {std::ssize(sizes)}});
+  std::ranges::copy(sizes, elements.elements<double>().begin());
+  return {Array{add_literal(std::move(elements), context)}};
+}
+
 Value lower_reshape(const Call& call) {
   const View whole = call.view("a");
   const Shape wanted = to_integers(call["shape"], "'shape'", call.context());
@@ -152,6 +173,11 @@ Family shape_family() {
           {"shape(a)", "The sizes of the axes, as a tuple.",
            [](const Call& call) { return shape_value(shape_argument(call)); }},
           {"size(a, axis=None)", "The number of elements, or the size of that axis.", lower_size},
+          {"spacing(input, unit=None)",
+           "The pixel size along each axis of a file input, in the file's unit or in one such as "
+           "\"um\". It is 1 for channels and files, the interval in seconds for T, and NaN for a "
+           "Z or T whose step the file leaves out.",
+           lower_spacing},
           {"reshape(a, shape, order='C')",
            "The same elements in another shape; one size may be -1, to be worked out. With the "
            "order 'F' the first axis varies fastest.",

@@ -17,6 +17,7 @@
 #include "core/text.hpp"
 #include "formats/checksum.hpp"
 #include "formats/input.hpp"
+#include "formats/registry.hpp"
 #include "report/html/plot.hpp"
 
 namespace flowrun::report::html {
@@ -208,7 +209,11 @@ Preview array_preview(const formats::InputSpec& spec, std::string caption) {
 }
 
 formats::InputSpec spec_for(const fs::path& file) {
-  return {.folder = file.parent_path(), .path = file.filename()};
+  formats::InputSpec spec{.folder = file.parent_path(), .path = file.filename()};
+  // A hyperstack is shown by its pages.
+  const formats::KnownFormat* format = formats::find_format(file, std::nullopt);
+  if (format != nullptr && std::ranges::count(format->keys, "decode") > 0) spec.decode = false;
+  return spec;
 }
 
 struct Column {

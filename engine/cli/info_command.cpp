@@ -1,0 +1,164 @@
+// `flowrun info FILE...`: what files hold, and the `inputs` lines that read them. Each line that a
+// refusal suggests is tried as a job would read it, so a line that is shown is known to work.
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "cli/commands.hpp"
+#include "cli/log.hpp"
+#include "core/text.hpp"
+#include "formats/glob.hpp"
+#include "formats/registry.hpp"
+#include "graph/blueprint.hpp"
+
+namespace flowrun::cli {
+namespace {
+
+/// An `inputs` line, and what it gives or why it gives nothing.
+struct Finding {
+  std::string line;
+  std::string meaning;
+  std::optional<ArrayType> type;
+  formats::Axes axes;
+  std::size_t files = 0;  ///< of a glob
+  std::vector<std::string> warnings;
+  std::string fault;
+};
+
+formats::Input open_line(const std::string& line) {
+  graph::OpenInputs opened;
+  const job::Job job = job::parse_job("inputs:\n  " + line + "\nmetrics: {n: size(x)}", "");
+  graph::build(job, {}, {.open_inputs = &opened});
+  return opened.at("x");
+}
+
+class FileInfo {
+ public:
+  explicit FileInfo(const std::string& path) : spec_{.path = path} {
+    const bool is_glob = formats::is_glob({}, path);
+    const std::string first = is_glob ? formats::expand_glob(spec_).paths.front() : path;
+    const formats::KnownFormat* format = formats::find_format(first, std::nullopt);
+    if (format != nullptr) title_ = format->title;
+    for (const std::string& dataset : formats::datasets_in(first)) {
+      formats::InputSpec one = spec_;
+      one.dataset = dataset;
+      follow({.line = input_line(one)}, [&] { return open_input(one); });
+    }
+    if (findings_.empty()) follow({.line = input_line(spec_)}, [&] { return open_input(spec_); });
+    if (format != nullptr && format->load().columns != nullptr) list_columns(format->load(), first);
+    if (findings_.size() == 1 && !findings_.front().type) throw *last_error_;
+  }
+
+  [[nodiscard]] std::string text() const {
+    std::string text = fmt::format("{}: {}\n", spec_.path, title_);
+    if (!columns_.empty()) text += fmt::format("  # columns: {}\n", joined(columns_));
+    for (const std::string& doubt : doubts_) text += fmt::format("  # {}\n", doubt);
+    for (const Finding& found : findings_) {
+      if (!found.type) {
+        text += fmt::format("  # {} is not read: {}\n", found.line.substr(3), found.fault);
+        continue;
+      }
+      std::vector<std::string> facts{to_text(*found.type)};
+      if (found.files > 0) facts.push_back(fmt::format("from {} files", found.files));
+      if (!found.axes.names.empty()) facts.push_back(found.axes.text());
+      text += fmt::format("  {}  # {}{}\n", found.line, joined(facts),
+                          found.meaning.empty() ? "" : "; " + found.meaning);
+      for (const std::string& warning : found.warnings) text += fmt::format("    # {}\n", warning);
+    }
+    return text;
+  }
+
+  [[nodiscard]] std::string json() const {
+    using Json = nlohmann::ordered_json;
+    Json inputs = Json::array();
+    for (const Finding& found : findings_) {
+      Json& entry = inputs.emplace_back(Json{{"line", found.line}});
+      if (!found.type) {
+        entry["error"] = found.fault;
+        continue;
+      }
+      entry.update({{"dtype", name_of(found.type->dtype)},
+                    {"shape", found.type->shape},
+                    {"axes", found.axes.names},
+                    {"spacing", found.axes.spacing},
+                    {"unit", found.axes.unit},
+                    {"meaning", found.meaning},
+                    {"warnings", found.warnings}});
+    }
+    const Json all{
+        {"file", spec_.path}, {"columns", columns_}, {"doubts", doubts_}, {"inputs", inputs}};
+    return all.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  }
+
+ private:
+  /// Each of the first few gets its line, since trying one reads the whole table.
+  void list_columns(const formats::Format& format, const std::string& path) {
+    constexpr std::size_t most_tried = 20;
+    formats::InputSpec one = spec_;
+    try {
+      columns_ = format.columns(path, one);
+    } catch (const Error&) {
+      return;  // The findings say why.
+    }
+    for (std::size_t k = 0; k < std::min(columns_.size(), most_tried); ++k) {
+      one.column = columns_[k];
+      if (columns_[k].empty() || std::ranges::count(columns_, columns_[k]) > 1)
+        one.column = static_cast<std::int64_t>(k);
+      follow({.line = input_line(one)}, [&] { return open_input(one); });
+    }
+  }
+
+  /// Tries a line, and where that is refused the lines that the refusal suggests.
+  void follow(Finding found, const std::function<formats::Input()>& open) {
+    constexpr std::size_t most_lines = 10'000;
+    if (tried_.size() == most_lines || !tried_.insert(found.line).second) return;
+    try {
+      formats::Input input = open();
+      found.type = input.source->type();
+      found.axes = std::move(input.axes);
+      found.files = input.stems.size();
+      found.warnings = std::move(input.warnings);
+    } catch (const Error& error) {
+      if (error.status() != Status::invalid) throw;
+      last_error_ = error;
+      const formats::Refusal refusal = formats::split_refusal(error.what());
+      found.fault = refusal.cause.substr(refusal.cause.starts_with("input 'x': ") ? 11 : 0);
+      if (!refusal.lines.empty()) {
+        if (std::ranges::count(doubts_, found.fault) == 0) doubts_.push_back(found.fault);
+        for (const auto& [line, meaning] : refusal.lines)
+          follow({line, meaning}, [&line = line] { return open_line(line); });
+        return;
+      }
+    }
+    findings_.push_back(std::move(found));
+  }
+
+  formats::InputSpec spec_;
+  std::string_view title_;
+  std::vector<std::string> columns_;
+  std::vector<std::string> doubts_;
+  std::vector<Finding> findings_;
+  std::set<std::string> tried_;
+  std::optional<Error> last_error_;
+};
+
+}  // namespace
+
+int info_command(const std::vector<std::string>& paths, bool json) {
+  int code = 0;
+  for (const std::string& path : paths) {
+    try {
+      const FileInfo info(path);
+      print(json ? info.json() : info.text());
+    } catch (const Error& error) {
+      log(Level::error, error.describe());
+      const nlohmann::ordered_json failure{{"file", path}, {"error", error.describe()}};
+      if (json)
+        print(failure.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
+      code = std::max(code, static_cast<int>(error.status()));
+    }
+  }
+  return code;
+}
+
+}  // namespace flowrun::cli

@@ -1,0 +1,81 @@
+// The compressions and filters of HDF5's and Zarr's chunks. Only modules link their libraries.
+#pragma once
+
+#include <libdeflate.h>
+
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <optional>
+#include <string_view>
+
+#include "core/host_memory.hpp"
+
+namespace flowrun::formats {
+
+/// No chunk may unpack to more.
+inline constexpr std::int64_t largest_chunk = std::int64_t{4} << 30;
+
+/// A chunk's bytes at one step of its unpacking. Copies share them.
+struct Bytes {
+  HostBlock block;
+  std::int64_t size = 0;
+
+  explicit Bytes(std::int64_t count) : block(allocate_host(count)), size(count) {}
+  [[nodiscard]] std::byte* data() const { return block.get(); }
+  [[nodiscard]] std::string_view view() const {
+    return {reinterpret_cast<const char*>(data()), static_cast<std::size_t>(size)};
+  }
+};
+
+struct Codec {
+  enum class Kind {
+    zlib,
+    gzip,
+    zstd,
+    bzip2,
+    xz,
+    blosc,
+    lzf,
+    lz4_hdf5,  ///< in blocks, behind a big-endian header
+    lz4_zarr,  ///< one block, behind its size
+    shuffle,
+    bitshuffle,
+    bitshuffle_lz4,
+    bitshuffle_zstd,
+    fletcher32,
+    crc32c,
+  };
+
+  Kind kind;
+  std::int64_t element_bytes = 1;   ///< for the shuffles
+  std::int64_t block_elements = 0;  ///< for bitshuffle without compression; 0 is its default
+};
+
+/// Undoes one codec. Nothing where the bytes are damaged, fail their checksum, or hold more than
+/// `room`.
+std::optional<Bytes> unpack(const Codec& codec, const Bytes& packed, std::int64_t room);
+
+/// The room that is enough for every step of unpacking a chunk of that size, since an inner
+/// compression may have lengthened it.
+inline std::int64_t room_for(std::int64_t chunk_bytes) {
+  return chunk_bytes + chunk_bytes / 8 + 1024;
+}
+
+std::uint32_t crc32c_of(std::string_view bytes);
+
+/// Returns the bytes that a zlib stream held; -1 where it is damaged, or holds more than `room`.
+/// It is inline so that the TIFF module needs none of the other libraries.
+inline std::int64_t inflate_into(
+    std::string_view stream, void* into, std::int64_t room,
+    decltype(libdeflate_zlib_decompress)* inflate = libdeflate_zlib_decompress) {
+  const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> inflater(
+      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  if (!inflater) throw std::bad_alloc();
+  std::size_t bytes = 0;
+  const auto outcome = inflate(inflater.get(), stream.data(), stream.size(), into,
+                               static_cast<std::size_t>(room), &bytes);
+  return outcome == LIBDEFLATE_SUCCESS ? static_cast<std::int64_t>(bytes) : -1;
+}
+
+}  // namespace flowrun::formats
