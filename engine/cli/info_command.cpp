@@ -37,7 +37,7 @@ class FileInfo {
   explicit FileInfo(const std::string& path) : spec_{.path = path} {
     const bool is_glob = formats::is_glob({}, path);
     const std::string first = is_glob ? formats::expand_glob(spec_).paths.front() : path;
-    const formats::KnownFormat* format = formats::find_format(first, std::nullopt);
+    const formats::KnownFormat* format = formats::format_of_input(first, std::nullopt);
     if (format != nullptr) title_ = format->title;
     for (const std::string& dataset : formats::datasets_in(first)) {
       formats::InputSpec one = spec_;
@@ -123,7 +123,13 @@ class FileInfo {
       last_error_ = error;
       const formats::Refusal refusal = formats::split_refusal(error.what());
       found.fault = refusal.cause.substr(refusal.cause.starts_with("input 'x': ") ? 11 : 0);
-      if (!refusal.lines.empty()) {
+      // Any column of text could be read as missing values, one word after another.
+      const auto drops_a_word = [](const auto& line) {
+        return line.first.find(", missing: [") != std::string::npos;
+      };
+      if (std::ranges::any_of(refusal.lines, drops_a_word)) {
+        found.fault.resize(std::min(found.fault.size(), found.fault.rfind("; ")));
+      } else if (!refusal.lines.empty()) {
         if (std::ranges::count(doubts_, found.fault) == 0) doubts_.push_back(found.fault);
         for (const auto& [line, meaning] : refusal.lines)
           follow({line, meaning}, [&line = line] { return open_line(line); });

@@ -1,4 +1,5 @@
 find_package(BZip2 REQUIRED)
+find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PNG REQUIRED)
 find_package(TBB REQUIRED)
@@ -26,6 +27,8 @@ endfunction()
 
 flowrun_module(threads io/threads.cpp TBB::tbb)
 flowrun_module(format-tiff tiff/*.cpp flowrun_formats PkgConfig::tiff nlohmann_json::nlohmann_json)
+flowrun_module(format-jpeg jpeg.cpp flowrun_formats JPEG::JPEG)
+flowrun_module(format-zarr zarr/*.cpp flowrun_formats flowrun_codecs nlohmann_json::nlohmann_json)
 flowrun_module(format-hdf5 hdf5/*.cpp flowrun_formats flowrun_codecs PkgConfig::hdf5)
 
 flowrun_layer(formats USES flowrun_core PRIVATELY PNG::PNG Threads::Threads ${CMAKE_DL_LIBS}

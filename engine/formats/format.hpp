@@ -35,7 +35,8 @@ class Writer {
   virtual ~Writer() = default;
 
   /// The next rows of consecutive arrays: of one, or of all where the format has columns.
-  virtual void write(std::size_t first_array, std::span<const HostArray> rows) = 0;
+  virtual void write(std::size_t first_array, std::int64_t first_row,
+                     std::span<const HostArray> rows) = 0;
   /// After the last rows.
   virtual void finish() {}
 };
@@ -56,6 +57,10 @@ struct Format {
   std::vector<std::string> (*datasets)(const std::string& path) = nullptr;
   /// The names in the header of a table; null for any other format.
   std::vector<std::string> (*columns)(const std::string& path, const InputSpec& spec) = nullptr;
+  /// Whether its writer takes rows in any order, from several threads at once.
+  bool writes_in_any_order = false;
+  /// In place of `create`, for a format that is a folder of files.
+  std::unique_ptr<Writer> (*create_store)(OutStore& store, const Parts& parts) = nullptr;
 };
 
 /// Begins the definition of a format in a module. Any other is a function `NAME_format()`.

@@ -11,6 +11,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "formats/io/file.hpp"
 
 namespace flowrun::formats {
 namespace {
@@ -83,7 +84,9 @@ std::vector<std::string> match_part(const std::vector<std::string>& folders,
   std::error_code ignored;
   for (const fs::path folder : folders) {
     const auto take = [&](const fs::directory_entry& entry, const std::string& name) {
-      if (entry.is_directory(ignored) ? takes_folders : takes_files) paths.push_back(folder / name);
+      const bool is_folder = entry.is_directory(ignored);
+      if ((is_folder && takes_folders) || (takes_files && (!is_folder || is_store(entry.path()))))
+        paths.push_back(folder / name);
     };
     if (part == "**") {
       for (const fs::path& below : folders_below(folder)) paths.push_back(below);

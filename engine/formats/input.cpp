@@ -81,7 +81,7 @@ void require_keys_apply(const KnownFormat& format, const InputSpec& spec, const 
 }
 
 std::unique_ptr<Reader> open_reader(const std::string& path, const InputSpec& spec) {
-  const KnownFormat* format = find_format(path, spec.format);
+  const KnownFormat* format = format_of_input(path, spec.format);
   if (format == nullptr) {
     const InFile exists(path);
     throw invalid("the format of {} is unknown; add `format:`, or use one of the extensions {}",
@@ -93,7 +93,14 @@ std::unique_ptr<Reader> open_reader(const std::string& path, const InputSpec& sp
 
 /// A file as it was when the job first saw it.
 struct WatchedFile {
+  WatchedFile() = default;
+  explicit WatchedFile(std::string name) : path(std::move(name)) {
+    if (!is_store(path)) stamp = stamp_of(path);
+  }
+
   std::string path;
+  /// Nothing for a store, which has too many files to look at after each read. The end of the run
+  /// does that once.
   std::optional<Stamp> stamp;
 
   /// Runs `action`, whose outcome counts only if the file is still the same afterwards.
@@ -111,12 +118,11 @@ struct WatchedFile {
   /// A write or a replacement moves the change time forward. exFAT stores neither that time nor an
   /// inode's number, so when a file leaves the cache the one falls back and the other is new.
   void require_unchanged() const {
+    if (!stamp) return;
     const std::optional<Stamp> now = stamp_of(path);
-    const bool is_same = now && stamp
-                             ? now->size == stamp->size && now->modified_ns == stamp->modified_ns &&
-                                   now->changed_ns <= stamp->changed_ns
-                             : now == stamp;
-    if (!is_same) throw changed_during_run(path);
+    if (!now || now->size != stamp->size || now->modified_ns != stamp->modified_ns ||
+        now->changed_ns > stamp->changed_ns)
+      throw changed_during_run(path);
   }
 };
 
@@ -130,22 +136,27 @@ void read_on_all_cores(const Reader& reader, const Box& box, std::byte* into) {
   }
   std::size_t axis = 0;
   while (box.count[axis] == 1) ++axis;
-  const std::int64_t extent = box.count[axis];
-  const auto pieces = std::min<std::int64_t>({extent, bytes / worth_a_thread, usable_cores()});
+  // Cut between blocks, so that none is decoded twice.
+  const std::int64_t step = reader.block_shape.empty() ? 1 : reader.block_shape[axis];
+  const std::int64_t first_block = box.start[axis] / step;
+  const std::int64_t blocks = (box.end(axis) - 1) / step + 1 - first_block;
+  const auto pieces = std::min<std::int64_t>({blocks, bytes / worth_a_thread, usable_cores()});
+  const auto cut = [&](std::int64_t piece) {
+    return std::clamp((first_block + blocks * piece / pieces) * step, box.start[axis],
+                      box.end(axis));
+  };
   const auto read_piece = [&](std::int64_t piece) {
-    const std::int64_t first = extent * piece / pieces;
     Box part = box;
-    part.start[axis] += first;
-    part.count[axis] = extent * (piece + 1) / pieces - first;
-    reader.read(part, into + first * (bytes / extent));
+    part.start[axis] = cut(piece);
+    part.count[axis] = cut(piece + 1) - cut(piece);
+    reader.read(part, into + (cut(piece) - box.start[axis]) * (bytes / box.count[axis]));
   };
   for_each_piece(pieces, read_piece, bytes);
 }
 
 class FileSource final : public ArraySource {
  public:
-  FileSource(const InputSpec& spec, Input& input)
-      : file_{input.files.front(), stamp_of(input.files.front())} {
+  FileSource(const InputSpec& spec, Input& input) : file_(input.files.front()) {
     file_.use([&] { reader_ = open_reader(file_.path, spec); });
     input.warnings = reader_->warnings;
     input.axes = reader_->axes;
@@ -243,7 +254,7 @@ class GlobSource final : public ArraySource {
     std::optional<Axes> axes;
     for_each_piece(std::ssize(files_), [&](std::int64_t item) {
       const auto file = static_cast<std::size_t>(item);
-      files_[file] = {input.files[file], stamp_of(input.files[file])};
+      files_[file] = WatchedFile(input.files[file]);
       const std::unique_ptr<Reader> reader = open_reader(input.files[file], spec_);
       types[file] = reader->type;
       const std::lock_guard lock(guard);
@@ -342,7 +353,7 @@ Refusal split_refusal(std::string_view message) {
 }
 
 std::vector<std::string> datasets_in(const std::string& path) {
-  const KnownFormat* format = find_format(path, std::nullopt);
+  const KnownFormat* format = format_of_input(path, std::nullopt);
   const auto list = format == nullptr ? nullptr : format->load().datasets;
   return list == nullptr ? std::vector<std::string>() : list(path);
 }

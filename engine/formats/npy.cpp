@@ -295,7 +295,10 @@ std::unique_ptr<Writer> create_npy(OutFile& file, const Parts& parts) {
 }  // namespace
 
 const Format& npy_format() {
-  static constexpr Format format{open_npy, no_objection, create_npy};
+  static constexpr Format format{.open = open_npy,
+                                 .objection = no_objection,
+                                 .create = create_npy,
+                                 .writes_in_any_order = true};
   return format;
 }
 

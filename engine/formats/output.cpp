@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "formats/checksum.hpp"
 #include "formats/io/parallel.hpp"
 #include "formats/registry.hpp"
 
@@ -64,29 +63,29 @@ void make_folders_for(const std::vector<std::string>& paths, const std::filesyst
   }
 }
 
-/// One file while it is being written.
+/// One file or store while it is being written.
 class GrowingFile {
  public:
   GrowingFile(const Format& format, const std::filesystem::path& folder, const std::string& path,
               const Parts& parts)
-      : file_(folder / path, path), writer_(format.create(file_, parts)) {}
+      : writer_(format.create_store != nullptr
+                    ? format.create_store(store_.emplace(folder / path, path), parts)
+                    : format.create(file_.emplace(folder / path, path), parts)) {}
 
   Writer& writer() { return *writer_; }
 
-  /// Returns the checksum, taken now while the file is still in the page cache.
+  /// Returns the checksum.
   std::string finish() {
     writer_->finish();
     writer_.reset();
-    file_.close();
-    try {
-      return checksum_of_file(file_.path());
-    } catch (const Error& error) {
-      throw file_.failure(error.what());
-    }
+    if (!file_) return store_->checksum();
+    file_->close();
+    return file_->checksum();
   }
 
  private:
-  OutFile file_;
+  std::optional<OutFile> file_;
+  std::optional<OutStore> store_;
   std::unique_ptr<Writer> writer_;
 };
 
@@ -124,30 +123,35 @@ class SingleFileWriter final : public OutputWriter {
     Delivery(SingleFileWriter& owner, std::size_t position, std::optional<std::int64_t> rows)
         : owner_(owner), position_(position), rows_(rows) {}
 
+    [[nodiscard]] bool takes_any_order() const override {
+      return owner_.format_.writes_in_any_order && rows_.value_or(0) > 0;
+    }
+
     void take(std::int64_t first_row, std::span<const HostArray> rows) override {
-      if (done_) return;
-      std::int64_t end = first_row;
+      std::int64_t count = 0;
       for (const HostArray& part : rows) {
-        if (!part.shape().empty()) end = first_row + part.shape().front();
+        if (!part.shape().empty()) count = part.shape().front();
       }
-      done_ = !rows_ || end == *rows_;
-      owner_.write(position_, rows, done_);
+      std::unique_lock lock(owner_.guard_);
+      if (done_) return;
+      if (!owner_.file_)
+        owner_.file_.emplace(owner_.format_, owner_.folder_, owner_.path_, owner_.parts_);
+      if (takes_any_order()) lock.unlock();
+      // A delivery has one array or all of them, so its position is that of its first array.
+      owner_.file_->writer().write(position_, first_row, rows);
+      if (!lock) lock.lock();
+      written_ += count;
+      done_ = written_ == rows_.value_or(0);
+      if (done_ && --owner_.unfinished_ == 0) owner_.checksum_ = owner_.file_->finish();
     }
 
    private:
     SingleFileWriter& owner_;
     std::size_t position_;
     std::optional<std::int64_t> rows_;  ///< nothing where no array has axes
+    std::int64_t written_ = 0;
     bool done_ = false;
   };
-
-  /// A delivery has one array or all of them, so its position is that of its first array.
-  void write(std::size_t delivery, std::span<const HostArray> rows, bool are_last) {
-    const std::lock_guard lock(guard_);
-    if (!file_) file_.emplace(format_, folder_, path_, parts_);
-    file_->writer().write(delivery, rows);
-    if (are_last && --unfinished_ == 0) checksum_ = file_->finish();
-  }
 
   const Format& format_;
   std::filesystem::path folder_;
@@ -206,7 +210,7 @@ class FilePerItemWriter final : public OutputWriter, public Sink {
   void write_item(std::size_t item, std::span<const HostArray> arrays) {
     const Parts parts = parts_of_item(parts_, item);
     GrowingFile file(format_, folder_, paths_[item], parts);
-    if (!arrays.empty()) file.writer().write(0, arrays);
+    if (!arrays.empty()) file.writer().write(0, 0, arrays);
     checksums_[item] = file.finish();
   }
 

@@ -261,7 +261,8 @@ class PngWriter final : public Writer {
     png_set_swap(png);
   }
 
-  void write(std::size_t /*first_array*/, std::span<const HostArray> rows) override {
+  void write(std::size_t /*first_array*/, std::int64_t /*first_row*/,
+             std::span<const HostArray> rows) override {
     const HostArray& image = rows.front();
     for (std::int64_t row = 0; row < image.shape()[0]; ++row) {
       png_write_row(state_.png, reinterpret_cast<png_const_bytep>(image.slab({0, row, 1}).data()));

@@ -62,7 +62,10 @@ std::unique_ptr<Writer> create_raw(OutFile& file, const Parts& /*parts*/) {
 }  // namespace
 
 const Format& raw_format() {
-  static constexpr Format format{open_raw, no_objection, create_raw};
+  static constexpr Format format{.open = open_raw,
+                                 .objection = no_objection,
+                                 .create = create_raw,
+                                 .writes_in_any_order = true};
   return format;
 }
 

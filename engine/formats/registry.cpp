@@ -34,6 +34,16 @@ const std::vector<KnownFormat>& known_formats() {
        {"axes", "decode", "series"},
        Mapping::nothing,
        IN_MODULE(tiff, tiff)},
+      {"a JPEG image",
+       {"jpg", "jpeg"},
+       {"axes", "decode"},
+       Mapping::nothing,
+       IN_MODULE(jpeg, jpeg)},
+      {"a Zarr store",
+       {"zarr"},
+       {"dataset", "axes", "decode"},
+       Mapping::datasets,
+       IN_MODULE(zarr, zarr)},
       {"an HDF5 file",
        {"h5", "hdf5", "nxs"},
        {"dataset", "column", "decode"},
@@ -72,6 +82,11 @@ const KnownFormat* find_format(const std::string& path, const std::optional<std:
   if (!name) return nullptr;
   throw invalid("there is no format '{}'; the formats are {}{}", *name, joined(format_names()),
                 did_you_mean(*name, format_names()));
+}
+
+const KnownFormat* format_of_input(const std::string& path,
+                                   const std::optional<std::string>& name) {
+  return find_format(path, !name && is_store(path) ? "zarr" : name);
 }
 
 }  // namespace flowrun::formats

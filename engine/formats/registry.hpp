@@ -23,6 +23,9 @@ const std::vector<KnownFormat>& known_formats();
 /// extension; an unknown name is an Error.
 const KnownFormat* find_format(const std::string& path, const std::optional<std::string>& name);
 
+/// The same, but a store is known by its content, since one within another has no extension.
+const KnownFormat* format_of_input(const std::string& path, const std::optional<std::string>& name);
+
 /// ".npy, .csv, ..."
 std::string known_extensions();
 

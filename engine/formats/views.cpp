@@ -276,4 +276,68 @@ ReaderPtr calibrated(ReaderPtr source, Calibration calibration) {
   return std::make_unique<CalibratedReader>(std::move(source), std::move(calibration));
 }
 
+Packing::Packing(const std::function<Attribute(const char* name)>& attribute, DType stored,
+                 std::string title)
+    : stored_(stored), title_(std::move(title)) {
+  if (is_signed(stored) && lowercase(attribute("_Unsigned").text) == "true") {
+    stored_ = *dtype_named(fmt::format("u{}", name_of(stored)));
+    attributes_.emplace_back("_Unsigned");
+  }
+  calibration_.scale = coefficient(attribute("scale_factor"), "scale_factor", 1);
+  calibration_.offset = coefficient(attribute("add_offset"), "add_offset", 0);
+  for (const char* name : {"_FillValue", "missing_value"}) {
+    for (const long double marker : attribute(name).numbers) {
+      if (std::isnan(marker)) continue;
+      const bool wraps = stored_ != stored && marker < 0;
+      calibration_.missing.push_back(
+          marker + (wraps ? std::ldexp(1.0L, static_cast<int>(8 * size_of(stored))) : 0));
+      attributes_.push_back(fmt::format("{} = {}", name, static_cast<double>(marker)));
+    }
+  }
+}
+
+double Packing::coefficient(const Attribute& attribute, const char* name, double neutral) {
+  if (attribute.element_bytes == 0) return neutral;
+  if (attribute.numbers.size() != 1) {
+    unusable_ = fmt::format("a {} that is not one number", name);
+    return neutral;
+  }
+  const auto number = static_cast<double>(attribute.numbers.front());
+  has_double_coefficient_ = has_double_coefficient_ || attribute.element_bytes > 4;
+  if (number != neutral) attributes_.push_back(fmt::format("{} = {:.7g}", name, number));
+  return number;
+}
+
+void Packing::add_marker(const std::byte* element) {
+  visit_dtype(stored_, [&](auto marker) {
+    std::memcpy(&marker, element, sizeof marker);
+    calibration_.missing.push_back(static_cast<long double>(marker));
+  });
+}
+
+void Packing::require_choice(const InputSpec& spec) const {
+  if (!spec.decode && (!attributes_.empty() || !unusable_.empty())) {
+    std::vector<Reading> readings{{"decode: false", "the stored numbers"}};
+    if (unusable_.empty())
+      readings.insert(readings.begin(), {"decode: true", "the values, with NaN where missing"});
+    throw ambiguous(spec, readings, "the numbers of {} are not its values: it has {}", title_,
+                    unusable_.empty() ? joined(attributes_) : unusable_);
+  }
+  if (spec.decode == true && !unusable_.empty()) {
+    throw ambiguous(spec, {{"decode: false", "the stored numbers"}}, "{} has {}", title_,
+                    unusable_);
+  }
+}
+
+ReaderPtr Packing::apply(ReaderPtr reader, const InputSpec& spec) const {
+  reader->type.dtype = stored_;
+  if (calibration_.scale == 1 && calibration_.offset == 0 && calibration_.missing.empty())
+    return reader;
+  Calibration calibration = calibration_;
+  const bool fits_float32 = stored_ == DType::float32 || size_of(stored_) <= 2;
+  if (fits_float32 && !has_double_coefficient_ && spec.dtype != DType::float64)
+    calibration.dtype = DType::float32;
+  return calibrated(std::move(reader), std::move(calibration));
+}
+
 }  // namespace flowrun::formats

@@ -37,4 +37,34 @@ struct Calibration {
 
 ReaderPtr calibrated(ReaderPtr source, Calibration calibration);
 
+/// The attributes of the CF conventions by which stored numbers differ from their values.
+class Packing {
+ public:
+  struct Attribute {
+    std::size_t element_bytes = 0;  ///< 0 where it is absent
+    std::vector<long double> numbers;
+    std::string text;
+  };
+
+  /// `title` is what messages call the array.
+  Packing(const std::function<Attribute(const char* name)>& attribute, DType stored,
+          std::string title);
+
+  /// One more stored element that stands for no value, though no attribute names it.
+  void add_marker(const std::byte* element);
+  /// Throws unless `decode` says what to do about them, or there are none.
+  void require_choice(const InputSpec& spec) const;
+  [[nodiscard]] ReaderPtr apply(ReaderPtr reader, const InputSpec& spec) const;
+
+ private:
+  double coefficient(const Attribute& attribute, const char* name, double neutral);
+
+  DType stored_;
+  std::string title_;
+  Calibration calibration_;
+  std::vector<std::string> attributes_;
+  std::string unusable_;
+  bool has_double_coefficient_ = false;
+};
+
 }  // namespace flowrun::formats

@@ -115,8 +115,16 @@ Output read_output(const Entry& entry) {
   // In any other format, these keys would name columns or datasets.
   const std::string extension =
       lowercase(std::filesystem::path(output.path.text).extension().string());
-  const bool is_image =
-      extension == ".tif" || extension == ".tiff" || extension == ".btf" || extension == ".zarr";
+  const auto count_of = [&](std::initializer_list<std::string_view> keys) {
+    return std::ranges::count_if(entry.value->entries, [&](const Entry& part) {
+      return std::ranges::count(keys, key_of(part).text) > 0;
+    });
+  };
+  // Zarr has datasets too.
+  const bool is_image = extension == ".zarr"
+                            ? count_of({"axes", "spacing", "unit", "like"}) > 0 ||
+                                  count_of({"data"}) == std::ssize(entry.value->entries)
+                            : extension == ".tif" || extension == ".tiff" || extension == ".btf";
   if (is_image && entry.value->is_mapping()) {
     const Fields fields(entry, image_forms());
     return {output.path,         {read_part("", fields["data"])},

@@ -74,7 +74,7 @@ Keys file_keys() {
              {"blank", "text", "An empty row of a table: skip, or nan"},
              {"missing", "texts", "The cells of a table that stand for a missing value"},
              {"encoding", "text", "A text table's encoding, by iconv's name; by default utf-8"},
-             {"dataset", "text", "The dataset of an HDF5 file"},
+             {"dataset", "text", "The dataset of an HDF5 file, or the array of a Zarr group"},
              {"decode", "flag", "true applies what the file says of its numbers; false does not"},
              {"axes", "text", "An image's axes in the order wanted, such as TZCYX"},
              {"series", "expression", "Which of a file's series to read, from 0"},

@@ -99,8 +99,9 @@ std::vector<std::string> files_under(const fs::path& folder) {
   std::error_code failure;
   for (fs::recursive_directory_iterator entry(folder, failure), end; entry != end;
        entry.increment(failure)) {
-    if (entry_at(*entry) != Entry::folder)
-      paths.push_back(entry->path().lexically_relative(folder));
+    if (entry_at(*entry) == Entry::folder) continue;
+    paths.push_back(entry->path().lexically_relative(folder));
+    entry.disable_recursion_pending();
   }
   if (failure) throw cannot_run("cannot list {}: {}", folder.string(), failure.message());
   std::partition(paths.begin(), paths.end(),
@@ -155,7 +156,7 @@ void Remover::remove_all(const std::filesystem::path& folder) {
 void Remover::remove_entry(const std::filesystem::path& path) {
   constexpr std::size_t most_threads = 16;
   std::error_code ignored;
-  if (entry_at(path) == Entry::folder) {
+  if (fs::is_directory(fs::symlink_status(path, ignored))) {
     for (std::filesystem::directory_iterator entry(path, ignored), end; entry != end;
          entry.increment(ignored)) {
       remove_entry(*entry);
@@ -190,7 +191,13 @@ StagingFolder::~StagingFolder() {
 void StagingFolder::store(const std::string& report, const Files& files) const {
   write_file(path_ / report_name, report_name, report);
   std::vector<fs::path> paths{path_ / report_name};
-  for (const auto& file : files) paths.push_back(path_ / file.path);
+  for (const auto& file : files) {
+    paths.push_back(path_ / file.path);
+    std::error_code is_no_store;
+    for (fs::recursive_directory_iterator entry(paths.back(), is_no_store), end; entry != end;
+         entry.increment(is_no_store))
+      paths.push_back(*entry);
+  }
   sync_paths(paths);
 }
 

@@ -1,7 +1,5 @@
 #include "results/folder.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -161,7 +159,9 @@ void clear_failure(const fs::path& folder, const Access& access) {
   Checksums checksums;
   const std::vector<std::string> paths = removable_failure(folder, access, checksums);
   // The report goes last, so that a kill leaves no file unaccounted for.
-  for (auto path = paths.rbegin(); path != paths.rend(); ++path) unlink((folder / *path).c_str());
+  std::error_code ignored;
+  for (auto path = paths.rbegin(); path != paths.rend(); ++path)
+    fs::remove_all(folder / *path, ignored);
   prune_folders_of(folder, paths);
 }
 

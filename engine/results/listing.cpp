@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "core/text.hpp"
 #include "formats/checksum.hpp"
 #include "formats/io/parallel.hpp"
 
@@ -29,9 +30,9 @@ bool holds_only(const fs::path& folder, const std::string& inner, const Names& r
   std::error_code failure;
   for (fs::recursive_directory_iterator entry(folder / inner, failure), end; entry != end;
        entry.increment(failure)) {
-    if (entry_at(*entry) != Entry::folder &&
-        !removable.contains(entry->path().lexically_relative(folder)))
-      return false;
+    if (entry_at(*entry) == Entry::folder) continue;
+    if (!removable.contains(entry->path().lexically_relative(folder))) return false;
+    entry.disable_recursion_pending();
   }
   return !failure;
 }
@@ -49,7 +50,13 @@ class FileSet {
 
   bool contains(const fs::path& path) {
     if (identities_.empty()) {
-      for (const std::string& each : paths_) identities_.insert(identity_of(each));
+      for (const std::string& each : paths_) {
+        identities_.insert(identity_of(each));
+        // To read a part of a store is to read the store.
+        for (fs::path above = each; formats::is_store(above); above /= "..") {
+          if (!identities_.insert(identity_of(above / "..")).second) break;
+        }
+      }
     }
     const Identity identity = paths_.empty() ? Identity() : identity_of(path);
     return identity && identities_.contains(identity);
@@ -140,7 +147,10 @@ Entry entry_at(const fs::path& path) {
   switch (fs::symlink_status(path, ignored).type()) {
     case fs::file_type::not_found: return Entry::absent;
     case fs::file_type::regular: return Entry::file;
-    case fs::file_type::directory: return Entry::folder;
+    case fs::file_type::directory:
+      return lowercase(path.extension().native()) == ".zarr" && formats::is_store(path)
+                 ? Entry::file
+                 : Entry::folder;
     default: return Entry::other;
   }
 }

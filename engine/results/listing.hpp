@@ -34,7 +34,8 @@ std::vector<std::string> paths_in(const Files& files);
 /// Throws for a name that JSON cannot hold, since a later run would not know the file again.
 void require_listable(const std::string& path);
 
-/// A symbolic link is `other`, so nothing is ever written or removed through one.
+/// A symbolic link is `other`, so nothing is ever written or removed through one. A store called
+/// NAME.zarr is a `file`, so it is listed, moved and replaced whole.
 enum class Entry { absent, file, folder, other };
 
 Entry entry_at(const std::filesystem::path& path);

@@ -2,13 +2,16 @@
 
 import importlib.util
 import json
+import os
 import statistics
 import sys
+import tempfile
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import file_to_file
 import numpy as np
 from checking import require_close
 from output import Output, figure, verdict
@@ -28,9 +31,9 @@ COLUMNS = {
     "Peer, MB": 8,
 }
 WORKLOADS_BY_BACKEND = {
-    "eigen": ("tiff-frames", "csv-column", "start-up"),
+    "eigen": ("tiff-frames", "csv-column", "start-up", "file-to-file"),
     "opencl-cpu": ("kernel-passes",),
-    "opencl-gpu": ("start-up",),
+    "opencl-gpu": ("start-up", "file-to-file"),
 }
 
 FLAT_FIELD_MB = 250
@@ -146,6 +149,31 @@ class ProcessTable:
             comparison = [f"memory of {count}", "", figure(growth), verdict(growth, MEMORY_GROWTH)]
             name = f"· {10 * count} frames"
             self.output.row(name, figure(longer.wall_ms), *comparison, figure(longer.peak_mb))
+
+    def file_to_file(self, _: Path) -> None:
+        """The files are in memory, so that no disk hides the time."""
+        count, side = (4, 32) if self.options.toy else (25 * len(os.sched_getaffinity(0)), 2048)
+        with tempfile.TemporaryDirectory(prefix="flowrun-bench-", dir="/dev/shm") as name:
+            frames = file_to_file.Frames(Path(name), count, side, self.random)
+            for kind in file_to_file.KINDS:
+                job = {**FLAT_FIELD_JOB, "outputs": {kind.output: kind.value}}
+                del job["metrics"]
+
+                def run(job: dict[str, Any] = job) -> Finished:
+                    frames.remove_results()
+                    return self.flowrun.run(job, frames.folder, "--backend", self.backend)
+
+                ours = self.median(run)
+                frames.check(kind)
+                comparison = [""] * 4
+                if self.options.peers and kind.floor:
+                    floor_ms = frames.floor_ms(kind.floor)
+                    on_gpu = self.backend == "opencl-gpu"
+                    ratio = (ours.wall_ms - on_gpu * file_to_file.WAKING_MS) / floor_ms
+                    target = verdict(ratio, kind.gpu_target if on_gpu else kind.cpu_target)
+                    comparison = [kind.floor, figure(floor_ms), figure(ratio), target]
+                title = f"{count} frames of {side}² to {kind.title}"
+                self.output.row(title, figure(ours.wall_ms), *comparison, figure(ours.peak_mb))
 
     def csv_column(self, folder: Path) -> None:
         rows = 640 if self.options.toy else 10**6

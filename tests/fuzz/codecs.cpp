@@ -7,7 +7,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using flowrun::formats::Codec;
   constexpr std::int64_t room = 2000;
-  constexpr int kinds = static_cast<int>(Codec::Kind::crc32c) + 1;
+  constexpr int kinds = static_cast<int>(Codec::Kind::delta) + 1;
   if (size < 2) return 0;
   const flowrun::formats::Bytes packed(static_cast<std::int64_t>(size - 2));
   std::memcpy(packed.data(), data + 2, size - 2);

@@ -3,10 +3,13 @@
 import io
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import h5py
 import hdf5plugin
 import numpy as np
+import PIL.Image
+import zarr
 
 TESTS = Path(__file__).resolve().parents[1]
 
@@ -100,6 +103,36 @@ def chunks() -> Iterable[bytes]:
             yield bytes([kind, 2]) + data.id.read_direct_chunk((0,))[1]
 
 
+def photos() -> Iterable[bytes]:
+    for mode, orientation in (("L", 6), ("RGB", 3), ("CMYK", 8)):
+        image = PIL.Image.linear_gradient("L").resize((11, 9)).convert(mode)
+        exif = image.getexif()
+        exif[0x112] = orientation
+        file = io.BytesIO()
+        image.save(file, "JPEG", exif=exif, progressive=mode == "L", optimize=True)
+        yield file.getvalue()
+
+
+def stores() -> Iterable[bytes]:
+    """An image's metadata, its array's, and the array's one chunk, with a zero byte between."""
+    image = (
+        b'{"zarr_format": 3, "attributes": {"ome": {"multiscales": [{"axes": [{"name": "y", '
+        b'"unit": "nm"}, {"name": "x", "type": "space", "unit": "meter"}], "datasets": [{"path": '
+        b'"0", "coordinateTransformations": [{"type": "scale", "scale": [2, 0.5]}]}]}]}}}'
+    )
+    layouts: list[dict[str, Any]] = [
+        {"zarr_format": 2, "chunks": (4, 6), "order": "F", "attributes": {"add_offset": 2}},
+        {"chunks": (4, 6), "filters": [zarr.codecs.TransposeCodec(order=(1, 0))]},
+        {"chunks": (2, 3), "shards": (4, 6), "compressors": None, "fill_value": 7},
+    ]
+    for layout in layouts:
+        files: dict[str, Any] = {}
+        values = np.arange(20, dtype="u2").reshape(4, 5)
+        zarr.create_array(files, data=values, chunk_key_encoding={"name": "v2"}, **layout)
+        metadata = files.get("zarr.json") or files[".zarray"]
+        yield b"\0".join([image, metadata.to_bytes(), files["0.0"].to_bytes()])
+
+
 SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "expression": lambda: EXPRESSIONS.strip().encode().splitlines(),
     "job": lambda: [
@@ -113,6 +146,8 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     ],
     "codecs": chunks,
     "tiff": lambda: DESCRIPTIONS,
+    "jpeg": photos,
+    "zarr": stores,
     "npy": npy_files,
     "table": lambda: [key + b"\0\0\0" + table for table in TABLES for key in (b"\0", b"\1")],
 }

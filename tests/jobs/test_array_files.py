@@ -1,6 +1,8 @@
 """Reading .npy and raw files, and writing every format of arrays, against NumPy and h5py."""
 
 import csv
+import os
+import tempfile
 
 import h5py
 import numpy as np
@@ -159,3 +161,16 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_run(lab, name, v
     lab.save(x=np.zeros((2, 5, 6), "f4"))
     lab.write("job.yaml", {"inputs": {"x": "x.npy"}, "outputs": {name: value}})
     lab.cli("check", "job.yaml").failed(2, "job.yaml:", phrase)
+
+
+@pytest.mark.parametrize("flags", [(), ("--memory", "48M")], ids=str)
+def test_a_large_file_in_memory_is_filled_by_several_threads(lab, flags):
+    """That begins at 64 MiB. `--resume` takes the checksums again, from the files."""
+    lab.write("job.yaml", {"outputs": {"a.npy": "arange(20000003, dtype=int32)"}})
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as out:
+        arguments = ("job.yaml", "--out", out, "--backend", "eigen", *flags)
+        lab.cli(*arguments).succeeded()
+        assert np.array_equal(np.load(f"{out}/a.npy"), np.arange(20000003, dtype="i4"))
+        written = os.stat(f"{out}/a.npy")
+        lab.cli(*arguments, "--resume").succeeded()
+        assert os.stat(f"{out}/a.npy").st_mtime_ns == written.st_mtime_ns

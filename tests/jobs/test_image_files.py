@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from files import DTYPES, assert_readings, assert_reads, noise, read, write
 from harness import assert_matches
-from PIL import Image
+from PIL import Image, ImageOps
 
 ADAM7 = [
     (0, 0, 8, 8),
@@ -201,3 +201,43 @@ def test_written_images_open_elsewhere(lab):
     for name, array in pictures.items():
         with Image.open(out / name) as image:
             np.testing.assert_array_equal(np.asarray(image), array, err_msg=name)
+
+
+def photo(lab, name, mode="RGB", orientation=1, **options):
+    """Returns the pixels that Pillow reads, as they are stored and upright."""
+    image = Image.fromarray(np.uint8(np.indices((40, 50, 3)).sum(0) * 2)).convert(mode)
+    exif = image.getexif()
+    exif[0x112] = orientation
+    image.save(lab.folder / name, exif=exif, **options)
+    with Image.open(lab.folder / name) as saved:
+        return np.asarray(saved), np.asarray(ImageOps.exif_transpose(saved))
+
+
+def test_jpeg_is_read_upright(lab):
+    cases = {}
+    for k in range(1, 9):
+        mode = ("L", "RGB", "CMYK")[k % 3]
+        stored, upright = photo(lab, f"{k}.JPG", mode, k, progressive=k % 2, subsampling=k % 3)
+        cases |= {f"a{k}": (f"{k}.JPG", upright)}
+    cases["stored"] = ({"file": "8.JPG", "decode": False, "axes": "CYX"}, stored.transpose(2, 0, 1))
+    inputs = {name: source for name, (source, _) in cases.items()}
+    outcome = lab.run({"inputs": inputs, "outputs": {f"{name}.npy": name for name in cases}})
+    for name, (_, expected) in cases.items():
+        assert (outcome.array(name).dtype, outcome.array(name).shape) == ("uint8", expected.shape)
+        np.testing.assert_allclose(outcome.array(name).astype(int), expected, atol=2, err_msg=name)
+
+
+def test_a_damaged_jpeg_gets_no_made_up_pixels(lab):
+    photo(lab, "a.jpg")
+    sound = (lab.folder / "a.jpg").read_bytes()
+    size = sound.index(b"\xff\xc0") + 5
+    for damaged, cause in [
+        (sound[:-100], "truncated"),
+        (sound[:-100] + sound[-2:], "corrupt"),
+        (sound[:size] + b"\xf0\x00\xf0\x00" + sound[size + 4 :], "cannot hold 61440 x 61440"),
+        (sound[: size - 1] + b"\x0c" + sound[size:], "8 bits"),
+        (b"text", "not a JPEG"),
+    ]:
+        lab.write("a.jpg", damaged)
+        read(lab, "a.jpg").failed(2, "a.jpg", cause)
+    lab.run({"outputs": {"a.jpg": "zeros((8, 8), uint8)"}}).failed(2, "only reads JPEG")

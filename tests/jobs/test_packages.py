@@ -62,7 +62,9 @@ def test_the_deb_names_what_it_needs_and_holds_every_part(tmp_path):
     deb = pack("DEB", tmp_path, "flowrun*.deb")
     needs = shell("dpkg-deb", "--field", deb, "Depends")
     assert all(name in needs for name in ("libopencl1", "libyaml-cpp", "libhdf5", "libtiff"))
-    assert all(name in needs for name in ("libblosc", "liblz4", "liblzf", "libzstd", "libtbb"))
+    assert all(
+        name in needs for name in ("libblosc", "liblz4", "liblzf", "libzstd", "libtbb", "libjpeg")
+    )
     assert "pocl" not in needs
     wishes = shell("dpkg-deb", "--field", deb, "Recommends")
     assert "pocl-opencl-icd" in wishes and "oclgrind" in wishes

@@ -37,7 +37,8 @@ def test_the_scale_is_read_and_written_again(lab, writing):
         assert_matches(file.asarray(), STACK)
         assert file.series[0].axes == "TZCYX" and file.series[0].dataoffset is not None
         assert file.pages[0].resolution == (4, 2)
-        assert file.imagej_metadata.items() >= dict(unit="um", spacing=1.5, finterval=0.25).items()
+        scale = {"unit": "um", "spacing": 1.5, "finterval": 0.25}
+        assert file.imagej_metadata.items() >= scale.items()
     with tifffile.TiffFile(outcome.out / "y.ome.tif") as file:
         assert_matches(file.asarray(), np.moveaxis(STACK, 2, 0))
         pixels = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <cstring>
 
 #include "core/text.hpp"
 #include "formats/hdf5/storage.hpp"
@@ -108,6 +106,7 @@ class Hdf5Reader final : public Reader {
       : storage_(std::move(storage)), element_shape_(std::move(element_shape)) {
     type = {dtype, storage_->shape};
     type.shape.insert(type.shape.end(), element_shape_.begin(), element_shape_.end());
+    if (element_shape_.empty()) block_shape = storage_->block_shape;
     // Threads must not each read all elements for their own part of them.
     reads_in_parallel = storage_->reads_in_parallel && element_shape_.empty();
   }
@@ -146,83 +145,13 @@ class Hdf5Reader final : public Reader {
   Shape element_shape_;
 };
 
-/// The attributes of the CF conventions by which stored numbers differ from their values.
-class Packing {
- public:
-  Packing(const Dataset& dataset, DType stored) : stored_(stored), title_(dataset.title()) {
-    if (is_signed(stored) && lowercase(dataset.text_attribute("_Unsigned")) == "true") {
-      stored_ = *dtype_named(fmt::format("u{}", name_of(stored)));
-      attributes_.emplace_back("_Unsigned");
-    }
-    calibration_.scale = coefficient(dataset, "scale_factor", 1);
-    calibration_.offset = coefficient(dataset, "add_offset", 0);
-    for (const char* name : {"_FillValue", "missing_value"}) {
-      for (const long double marker : dataset.number_attribute(name)) {
-        if (std::isnan(marker)) continue;
-        const bool wraps = stored_ != stored && marker < 0;
-        calibration_.missing.push_back(
-            marker + (wraps ? std::ldexp(1.0L, static_cast<int>(8 * size_of(stored))) : 0));
-        attributes_.push_back(fmt::format("{} = {}", name, static_cast<double>(marker)));
-      }
-    }
-  }
-
-  /// netCDF fills what was never written with a number that stands for no value, even where no
-  /// attribute names it.
-  void add_marker(const FillValue& fill) {
-    visit_dtype(stored_, [&](auto marker) {
-      std::memcpy(&marker, fill.bytes.data(), sizeof marker);
-      calibration_.missing.push_back(static_cast<long double>(marker));
-    });
-  }
-
-  void require_choice(const InputSpec& spec) const {
-    if (!spec.decode && (!attributes_.empty() || !unusable_.empty())) {
-      std::vector<Reading> readings{{"decode: false", "the stored numbers"}};
-      if (unusable_.empty())
-        readings.insert(readings.begin(), {"decode: true", "the values, with NaN where missing"});
-      throw ambiguous(spec, readings, "the numbers of {} are not its values: it has {}", title_,
-                      unusable_.empty() ? joined(attributes_) : unusable_);
-    }
-    if (spec.decode == true && !unusable_.empty()) {
-      throw ambiguous(spec, {{"decode: false", "the stored numbers"}}, "{} has {}", title_,
-                      unusable_);
-    }
-  }
-
-  [[nodiscard]] ReaderPtr apply(ReaderPtr reader, const InputSpec& spec) const {
-    reader->type.dtype = stored_;
-    if (calibration_.scale == 1 && calibration_.offset == 0 && calibration_.missing.empty())
-      return reader;
-    Calibration calibration = calibration_;
-    const bool fits_float32 = stored_ == DType::float32 || size_of(stored_) <= 2;
-    if (fits_float32 && !has_double_coefficient_ && spec.dtype != DType::float64)
-      calibration.dtype = DType::float32;
-    return calibrated(std::move(reader), std::move(calibration));
-  }
-
- private:
-  double coefficient(const Dataset& dataset, const char* name, double neutral) {
-    const std::size_t bytes = dataset.attribute_bytes(name);
-    if (bytes == 0) return neutral;
-    const std::vector<long double> numbers = dataset.number_attribute(name);
-    if (numbers.size() != 1) {
-      unusable_ = fmt::format("a {} that is not one number", name);
-      return neutral;
-    }
-    const auto number = static_cast<double>(numbers.front());
-    has_double_coefficient_ = has_double_coefficient_ || bytes > 4;
-    if (number != neutral) attributes_.push_back(fmt::format("{} = {:.7g}", name, number));
-    return number;
-  }
-
-  DType stored_;
-  std::string title_;
-  Calibration calibration_;
-  std::vector<std::string> attributes_;
-  std::string unusable_;
-  bool has_double_coefficient_ = false;
-};
+Packing packing_of(const Dataset& dataset, DType stored) {
+  const auto attribute = [&](const char* name) {
+    return Packing::Attribute{dataset.attribute_bytes(name), dataset.number_attribute(name),
+                              dataset.text_attribute(name)};
+  };
+  return {attribute, stored, dataset.title()};
+}
 
 /// Without the datasets by which netCDF only marks a dimension, and also without the coordinates
 /// along one unless they are asked for.
@@ -266,7 +195,7 @@ ReaderPtr open_dataset(const std::string& path, InputSpec spec, bool is_netcdf) 
   std::string name = spec.dataset ? *spec.dataset : only_dataset(file, spec, is_netcdf);
   Dataset dataset(std::move(file), std::move(name));
   ElementChoice choice = choose_element(dataset, spec);
-  Packing packing(dataset, choice.dtype);
+  Packing packing = packing_of(dataset, choice.dtype);
   const std::int64_t bytes = element_count(choice.shape) * size_of(choice.dtype);
   StorageFinder finder(std::make_shared<Element>(Element{std::move(choice.type), bytes}));
   const FillValue fill(dataset, *finder.element());
@@ -288,7 +217,7 @@ ReaderPtr open_dataset(const std::string& path, InputSpec spec, bool is_netcdf) 
   reader->linked_files.assign(finder.files.begin(), finder.files.end());
   reader->warnings = std::move(finder.warnings);
   if (spec.decode != true) return reader;
-  if (is_netcdf && gap && fill.is_set) packing.add_marker(fill);
+  if (is_netcdf && gap && fill.is_set) packing.add_marker(fill.bytes.data());
   return packing.apply(std::move(reader), spec);
 }
 
@@ -312,7 +241,8 @@ FLOWRUN_MODULE_FORMAT(hdf5) = {
                const InputSpec& spec) { return open_dataset(path, spec, false); },
     .objection = hdf5_objection,
     .create = create_hdf5,
-    .datasets = hdf5_datasets};
+    .datasets = hdf5_datasets,
+    .writes_in_any_order = true};
 
 FLOWRUN_MODULE_FORMAT(netcdf) = {
     .open = [](const std::string& path,

@@ -231,6 +231,7 @@ class ChunkedStorage final : public OwnStorage {
       : OwnStorage(dataset, finder) {
     read_chunk_shape(dataset, properties);
     read_filters(dataset, properties);
+    if (H5Pget_nfilters(properties) > 0) block_shape = chunk_;
     unsigned options = 0;
     H5Pget_chunk_opts(properties, &options);
     has_plain_edges_ = (options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS) != 0;

@@ -34,6 +34,7 @@ class Storage {
   [[nodiscard]] virtual std::optional<Gap> find_gap(const Box& box) const = 0;
 
   Shape shape;
+  Shape block_shape;  ///< of the chunks that are unpacked whole; empty where there are none
   /// Whether threads that each read part of a box gain by it.
   bool reads_in_parallel = false;
 };

@@ -100,6 +100,8 @@ std::unique_ptr<Writer> create_hdf5(OutFile& file, const Parts& parts) {
     }
   }
   skeleton.close();
+  // Written once more, the header gets into the checksum, which can then keep up with the elements.
+  if (!offsets.empty()) file.append(InFile(file.path()).text(0, offsets.front()));
   return dense_writer(file, std::move(offsets));
 }
 

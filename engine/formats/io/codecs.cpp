@@ -182,6 +182,26 @@ std::int64_t bitshuffle_into(Stream stream, std::byte* into, std::int64_t room,
   return stream.copy(reinterpret_cast<char*>(into + shuffled * size), rest) == rest ? total : -1;
 }
 
+std::int64_t sum_deltas_into(Stream stream, std::byte* into, std::int64_t room, std::int64_t size) {
+  if (std::ssize(stream) > room || size <= 0 || std::ssize(stream) % size != 0) return -1;
+  const auto sum_as = [&](auto sum) {
+    for (std::size_t at = 0; at < stream.size(); at += sizeof sum) {
+      decltype(sum) step = 0;
+      std::memcpy(&step, stream.data() + at, sizeof sum);
+      sum = static_cast<decltype(sum)>(sum + step);
+      std::memcpy(into + at, &sum, sizeof sum);
+    }
+    return std::ssize(stream);
+  };
+  switch (size) {
+    case 1: return sum_as(std::uint8_t{});
+    case 2: return sum_as(std::uint16_t{});
+    case 4: return sum_as(std::uint32_t{});
+    case 8: return sum_as(std::uint64_t{});
+    default: return -1;
+  }
+}
+
 /// HDF5's sums of big-endian 16-bit words, modulo 65535.
 bool passes_fletcher32(Stream bytes, std::uint32_t stored) {
   constexpr std::uint64_t modulus = 65535;
@@ -200,6 +220,12 @@ bool passes_fletcher32(Stream bytes, std::uint32_t stored) {
   };
   // Releases before 1.6.3 swapped the bytes of each sum.
   return matches(stored) || matches((stored & 0x00ff00ffU) << 8U | (stored >> 8U & 0x00ff00ffU));
+}
+
+std::uint32_t crc32c_of(Stream bytes) {
+  boost::crc_optimal<32, 0x1edc6f41, 0xffffffff, 0xffffffff, true, true> crc;
+  crc.process_bytes(bytes.data(), bytes.size());
+  return crc.checksum();
 }
 
 std::optional<Bytes> without_checksum(Kind kind, Bytes bytes) {
@@ -229,6 +255,7 @@ std::int64_t unpack_into(const Codec& codec, Stream stream, std::byte* into, std
     case Kind::bitshuffle:
     case Kind::bitshuffle_lz4:
     case Kind::bitshuffle_zstd: return bitshuffle_into(stream, into, room, codec);
+    case Kind::delta: return sum_deltas_into(stream, into, room, codec.element_bytes);
     case Kind::fletcher32:
     case Kind::crc32c: break;
   }
@@ -246,10 +273,13 @@ std::optional<Bytes> unpack(const Codec& codec, const Bytes& packed, std::int64_
   return bytes.size > 0 ? std::optional(std::move(bytes)) : std::nullopt;
 }
 
-std::uint32_t crc32c_of(std::string_view bytes) {
-  boost::crc_optimal<32, 0x1edc6f41, 0xffffffff, 0xffffffff, true, true> crc;
-  crc.process_bytes(bytes.data(), bytes.size());
-  return crc.checksum();
+Bytes packed_by_blosc(const Bytes& elements, std::int64_t element_bytes) {
+  Bytes packed(elements.size + BLOSC_MAX_OVERHEAD);
+  packed.size = blosc_compress_ctx(
+      blosc_level, BLOSC_SHUFFLE, static_cast<std::size_t>(element_bytes), elements.view().size(),
+      elements.data(), packed.data(), packed.view().size(), BLOSC_LZ4_COMPNAME, 0, 1);
+  if (packed.size <= 0) throw std::bad_alloc();
+  return packed;
 }
 
 }  // namespace flowrun::formats

@@ -21,7 +21,11 @@ struct Bytes {
   HostBlock block;
   std::int64_t size = 0;
 
-  explicit Bytes(std::int64_t count) : block(allocate_host(count)), size(count) {}
+  /// From malloc, whose arenas let each thread use the same pages for its next chunk.
+  explicit Bytes(std::int64_t count)
+      : block(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(count))),
+              [](std::byte* bytes) { ::operator delete(bytes); }),
+        size(count) {}
   [[nodiscard]] std::byte* data() const { return block.get(); }
   [[nodiscard]] std::string_view view() const {
     return {reinterpret_cast<const char*>(data()), static_cast<std::size_t>(size)};
@@ -45,10 +49,11 @@ struct Codec {
     bitshuffle_zstd,
     fletcher32,
     crc32c,
+    delta,  ///< of little-endian integers
   };
 
   Kind kind;
-  std::int64_t element_bytes = 1;   ///< for the shuffles
+  std::int64_t element_bytes = 1;   ///< for the shuffles and delta
   std::int64_t block_elements = 0;  ///< for bitshuffle without compression; 0 is its default
 };
 
@@ -62,7 +67,9 @@ inline std::int64_t room_for(std::int64_t chunk_bytes) {
   return chunk_bytes + chunk_bytes / 8 + 1024;
 }
 
-std::uint32_t crc32c_of(std::string_view bytes);
+/// Blosc with LZ4 and a shuffle, at this level.
+inline constexpr int blosc_level = 5;
+Bytes packed_by_blosc(const Bytes& elements, std::int64_t element_bytes);
 
 /// Returns the bytes that a zlib stream held; -1 where it is damaged, or holds more than `room`.
 /// It is inline so that the TIFF module needs none of the other libraries.

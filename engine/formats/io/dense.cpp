@@ -124,11 +124,14 @@ class DenseWriter final : public Writer {
   DenseWriter(OutFile& file, std::vector<std::int64_t> offsets)
       : file_(file), offsets_(std::move(offsets)) {}
 
-  void write(std::size_t first_array, std::span<const HostArray> rows) override {
+  void write(std::size_t first_array, std::int64_t first_row,
+             std::span<const HostArray> rows) override {
     for (const HostArray& part : rows) {
-      std::int64_t& offset = offsets_[first_array++];
-      file_.write_at(offset, part.data(), part.type().bytes());
-      offset += part.type().bytes();
+      const std::int64_t start = offsets_[first_array++];
+      const std::int64_t bytes = part.type().bytes();
+      const std::int64_t row_bytes =
+          part.shape().empty() || bytes == 0 ? 0 : bytes / part.shape()[0];
+      file_.write_at(start + first_row * row_bytes, part.data(), bytes);
     }
   }
 

@@ -1,12 +1,21 @@
 #include "formats/io/file.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <set>
 #include <system_error>
+
+#include "formats/checksum.hpp"
+#include "formats/io/parallel.hpp"
 
 namespace flowrun::formats {
 namespace {
@@ -23,6 +32,88 @@ Error failed_read(const std::string& path, int code) {
   return machine_at_fault ? cannot_run("{}", error.what()) : error;
 }
 
+Stamp stamp_from(const struct stat& status) {
+  return {status.st_ino, status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+}
+
+/// Calls `visit(key, status)` for each file and folder in a store. Links are followed, but to each
+/// folder only once.
+template <class Visit>
+void walk_store(const std::string& path, std::error_code& failure, Visit visit) {
+  std::set<std::pair<dev_t, ino_t>> seen;
+  for (std::vector<std::filesystem::path> keys{""}; !keys.empty() && !failure;) {
+    const std::filesystem::path key = std::move(keys.back());
+    keys.pop_back();
+    struct stat status {};
+    if (stat((path / key).c_str(), &status) != 0) continue;
+    visit(key.native(), status);
+    if (!S_ISDIR(status.st_mode) || !seen.emplace(status.st_dev, status.st_ino).second) continue;
+    for (std::filesystem::directory_iterator entry(path / key, failure), end; entry != end;
+         entry.increment(failure)) {
+      keys.push_back(key / entry->path().filename());
+    }
+  }
+}
+
+bool is_in_memory(int descriptor) {
+  struct statfs system {};
+  return fstatfs(descriptor, &system) == 0 && system.f_type == TMPFS_MAGIC;
+}
+
+/// Part of a file as memory, through which several threads can fill it at once.
+class MappedPart {
+ public:
+  MappedPart(int descriptor, std::int64_t offset, std::int64_t bytes)
+      : start_(offset - offset % page_bytes()),
+        size_(static_cast<std::size_t>(offset + bytes - start_)),
+        memory_(mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, start_)) {}
+  ~MappedPart() {
+    if (memory_ != MAP_FAILED) munmap(memory_, size_);
+  }
+  MappedPart(const MappedPart&) = delete;
+  MappedPart& operator=(const MappedPart&) = delete;
+
+  /// False where the pages cannot be had. Asking for them first turns a full file system into that,
+  /// where touching them would raise SIGBUS.
+  [[nodiscard]] bool put(std::int64_t offset, std::string_view bytes) const {
+    if (memory_ == MAP_FAILED) return false;
+    char* place = static_cast<char*>(memory_) + (offset - start_);
+    const auto before = static_cast<std::size_t>(offset % page_bytes());
+    if (madvise(place - before, before + bytes.size(), MADV_POPULATE_WRITE) != 0) return false;
+    std::memcpy(place, bytes.data(), bytes.size());
+    madvise(place - before, before + bytes.size(), MADV_DONTNEED);
+    return true;
+  }
+
+ private:
+  static std::int64_t page_bytes() { return sysconf(_SC_PAGESIZE); }
+
+  std::int64_t start_;
+  std::size_t size_;
+  void* memory_;
+};
+
+/// Bytes for one place of a file, cut at the multiples of `length` there.
+struct FilePieces {
+  std::int64_t offset;
+  std::string_view bytes;
+  std::int64_t length;
+
+  [[nodiscard]] std::int64_t count() const {
+    return (offset % length + std::ssize(bytes) + length - 1) / length;
+  }
+  [[nodiscard]] std::pair<std::int64_t, std::string_view> operator[](std::int64_t piece) const {
+    const std::int64_t end = (offset / length + piece + 1) * length;
+    const std::int64_t start = std::max(offset, end - length);
+    return {start, bytes.substr(static_cast<std::size_t>(start - offset),
+                                static_cast<std::size_t>(end - start))};
+  }
+  /// For the checksum: as much as these bytes take, so that 16 such writes can be under way.
+  [[nodiscard]] std::int64_t room() const {
+    return std::clamp<std::int64_t>(std::ssize(bytes), 1 << 20, 64 << 20);
+  }
+};
+
 }  // namespace
 
 std::string system_message(int code) { return std::generic_category().message(code); }
@@ -30,8 +121,33 @@ std::string system_message(int code) { return std::generic_category().message(co
 std::optional<Stamp> stamp_of(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return Stamp{status.st_ino, status.st_size, nanoseconds(status.st_mtim),
-               nanoseconds(status.st_ctim)};
+  Stamp stamp = stamp_from(status);
+  if (!S_ISDIR(status.st_mode) || !is_store(path)) return stamp;
+  // A folder's times tell of a file that has gone. A sum shows any change of a time, even back.
+  stamp = {.inode = stamp.inode};
+  std::error_code left_to_the_reader;
+  walk_store(path, left_to_the_reader, [&](const std::string& /*key*/, const struct stat& entry) {
+    const Stamp own = stamp_from(entry);
+    if (!S_ISDIR(entry.st_mode)) stamp.size += own.size;
+    __builtin_add_overflow(stamp.modified_ns, own.modified_ns, &stamp.modified_ns);
+    stamp.changed_ns = std::max(stamp.changed_ns, own.changed_ns);
+  });
+  return stamp;
+}
+
+bool is_store(const std::string& path) {
+  const auto has = [&](const char* name) { return access((path + name).c_str(), F_OK) == 0; };
+  return !path.empty() && has("/.") && (has("/zarr.json") || has("/.zarray") || has("/.zgroup"));
+}
+
+std::vector<std::string> files_of_store(const std::string& path) {
+  std::vector<std::string> keys;
+  std::error_code failure;
+  walk_store(path, failure, [&](const std::string& key, const struct stat& status) {
+    if (S_ISREG(status.st_mode)) keys.push_back(key);
+  });
+  if (failure) throw failed_read(path, failure.value());
+  return keys;
 }
 
 Error changed_during_run(const std::string& path) {
@@ -83,20 +199,57 @@ void InFile::require_size(std::int64_t promised) const {
   }
 }
 
+struct OutFile::Shared {
+  RunningChecksum checksum;
+  std::mutex write_turn;
+};
+
 OutFile::OutFile(std::string path, std::string name)
-    : path_(std::move(path)),
-      name_(std::move(name)),
-      descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+    : path_(std::move(path)), name_(std::move(name)), shared_(std::make_shared<Shared>()) {
+  descriptor_ = Descriptor(open(path_.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!descriptor_.is_open()) throw failure(system_message(errno));
 }
 
-void OutFile::write_at(std::int64_t offset, const void* data, std::int64_t bytes) const {
-  for (std::int64_t done = 0; done < bytes;) {
-    const ssize_t put = pwrite(descriptor(), static_cast<const std::byte*>(data) + done,
-                               static_cast<std::size_t>(bytes - done), offset + done);
-    if (put < 0 && errno != EINTR) throw failure(system_message(errno));
-    done += std::max<ssize_t>(put, 0);
+void OutFile::put(std::int64_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t taken = pwrite(descriptor(), bytes.data(), bytes.size(), offset);
+    if (taken < 0 && errno != EINTR) throw failure(system_message(errno));
+    offset += std::max<ssize_t>(taken, 0);
+    bytes.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(taken, 0)));
   }
+}
+
+void OutFile::write_at(std::int64_t offset, const void* data, std::int64_t bytes) const {
+  constexpr std::int64_t fits_the_cache = 512 << 10;
+  constexpr std::int64_t large_write = 1 << 20;
+  constexpr std::int64_t large_file = 64 << 20;
+  const FilePieces pieces{
+      offset, {static_cast<const char*>(data), static_cast<std::size_t>(bytes)}, fits_the_cache};
+  if (bytes >= large_write && offset + bytes > large_file && is_in_memory(descriptor()))
+    return put_on_all_cores(offset, pieces.bytes);
+  for (std::int64_t number = 0; number < pieces.count(); ++number) {
+    const auto [start, piece] = pieces[number];
+    shared_->checksum.add(start, piece, pieces.room());
+    put(start, piece);
+  }
+  // The disk starts now, and not only when the results are published.
+  if (bytes >= large_write) sync_file_range(descriptor(), offset, bytes, SYNC_FILE_RANGE_WRITE);
+}
+
+// The kernel lets one thread at a time write to a file. That is quick enough for a disk but not for
+// memory, so the other threads go through a mapping meanwhile.
+void OutFile::put_on_all_cores(std::int64_t offset, std::string_view bytes) const {
+  const FilePieces pieces{offset, bytes, 2 << 20};
+  // Unlike ftruncate, this cannot cut off what another thread has written beyond.
+  put(offset + std::ssize(bytes) - 1, bytes.substr(bytes.size() - 1));
+  const MappedPart mapped(descriptor(), offset, std::ssize(bytes));
+  const auto put_piece = [&](std::int64_t number) {
+    const auto [start, piece] = pieces[number];
+    shared_->checksum.add(start, piece, pieces.room());
+    const std::unique_lock turn(shared_->write_turn, std::try_to_lock);
+    if (turn || !mapped.put(start, piece)) put(start, piece);
+  };
+  for_each_piece(pieces.count(), put_piece, std::ssize(bytes));
 }
 
 void OutFile::append(std::string_view bytes) {
@@ -109,8 +262,37 @@ void OutFile::close() {
   if (::close(descriptor_.release()) != 0) throw failure(system_message(errno));
 }
 
+std::string OutFile::checksum() const try {
+  return shared_->checksum.finish(path_);
+} catch (const Error& error) {
+  throw failure(error.what());
+}
+
 Error OutFile::failure(std::string_view cause) const {
   return cannot_run("cannot write {}: {}", name_, cause);
 }
+
+struct OutStore::Shared {
+  std::mutex guard;
+  std::map<std::string, std::string> checksums;
+};
+
+OutStore::OutStore(std::string path, std::string name)
+    : path_(std::move(path)), name_(std::move(name)), shared_(std::make_shared<Shared>()) {}
+
+void OutStore::add(const std::string& key, std::string_view bytes) const {
+  const std::filesystem::path path = path_ + '/' + key;
+  std::error_code failure;
+  std::filesystem::create_directories(path.parent_path(), failure);
+  if (failure) throw cannot_run("cannot write {}: {}", name_, failure.message());
+  OutFile file(path, name_);
+  file.append(bytes);
+  file.close();
+  std::string checksum = file.checksum();
+  const std::lock_guard lock(shared_->guard);
+  shared_->checksums[key] = std::move(checksum);
+}
+
+std::string OutStore::checksum() const { return checksum_of_store(shared_->checksums); }
 
 }  // namespace flowrun::formats

@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/error.hpp"
 
@@ -30,8 +32,14 @@ struct Stamp {
   bool operator==(const Stamp&) const = default;
 };
 
-/// Nothing where the file is missing.
+/// Nothing where the file is missing. A store's covers all that is in it.
 std::optional<Stamp> stamp_of(const std::string& path);
+
+/// Whether this is a Zarr store: a folder that is read, written and listed like one file.
+bool is_store(const std::string& path);
+
+/// Their paths within the store. Throws where a folder cannot be listed.
+std::vector<std::string> files_of_store(const std::string& path);
 
 Error changed_during_run(const std::string& path);
 
@@ -82,18 +90,47 @@ class OutFile {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] int descriptor() const { return descriptor_.number(); }
 
+  /// Several threads may call at once, for places that do not overlap.
   void write_at(std::int64_t offset, const void* data, std::int64_t bytes) const;
   void append(std::string_view bytes);
   void close();
+
+  /// After close(). What was not written through this object is read back for it, and so must not
+  /// replace what was.
+  [[nodiscard]] std::string checksum() const;
 
   /// "cannot write NAME: cause", with the status of a run that could not finish.
   [[nodiscard]] Error failure(std::string_view cause) const;
 
  private:
+  struct Shared;
+
+  void put(std::int64_t offset, std::string_view bytes) const;
+  void put_on_all_cores(std::int64_t offset, std::string_view bytes) const;
+
   std::string path_;
   std::string name_;
   Descriptor descriptor_;
   std::int64_t appended_ = 0;
+  std::shared_ptr<Shared> shared_;
+};
+
+/// A new store. Several threads may add files at once.
+class OutStore {
+ public:
+  /// `name` is what messages call it.
+  OutStore(std::string path, std::string name);
+
+  /// `key` is the file's path within the store.
+  void add(const std::string& key, std::string_view bytes) const;
+  [[nodiscard]] std::string checksum() const;
+
+ private:
+  struct Shared;
+
+  std::string path_;
+  std::string name_;
+  std::shared_ptr<Shared> shared_;
 };
 
 }  // namespace flowrun::formats

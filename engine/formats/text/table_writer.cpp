@@ -34,7 +34,8 @@ class TableWriter final : public Writer {
     file.append(header);
   }
 
-  void write(std::size_t /*first_array*/, std::span<const HostArray> rows) override {
+  void write(std::size_t /*first_array*/, std::int64_t /*first_row*/,
+             std::span<const HostArray> rows) override {
     const auto column =
         std::ranges::find_if(rows, [](const HostArray& part) { return !part.shape().empty(); });
     write_rows(rows, column == rows.end() ? rows_of_text() : column->shape().front());

@@ -312,6 +312,10 @@ ReaderPtr open_tiff(const std::string& path, const InputSpec& spec) {
 
 }  // namespace
 
-FLOWRUN_MODULE_FORMAT(tiff) = {open_tiff, tiff_objection, create_tiff, least_tiff_bytes};
+FLOWRUN_MODULE_FORMAT(tiff) = {.open = open_tiff,
+                               .objection = tiff_objection,
+                               .create = create_tiff,
+                               .least_bytes = least_tiff_bytes,
+                               .writes_in_any_order = true};
 
 }  // namespace flowrun::formats

@@ -204,11 +204,12 @@ class TiffWriter final : public Writer {
     write_headers(page_header(type.dtype, axes, description.starts_with("ImageJ")), description);
   }
 
-  void write(std::size_t /*first_array*/, std::span<const HostArray> rows) override {
+  void write(std::size_t /*first_array*/, std::int64_t first_row,
+             std::span<const HostArray> rows) override {
     const HostArray& part = rows.front();
     const std::int64_t per_line = plan_.width * plan_.samples;
     const std::int64_t lines = part.type().count() / per_line;
-    const std::int64_t first = std::exchange(next_line_, next_line_ + lines);
+    const std::int64_t first = lines == 0 ? 0 : first_row * (lines / part.shape().front());
     for (std::int64_t line = first; line < first + lines;) {
       const std::int64_t row = line % plan_.height;
       const std::int64_t count = std::min(plan_.height - row, first + lines - line);
@@ -304,7 +305,9 @@ class TiffWriter final : public Writer {
     const auto link_to = [&](std::int64_t page, std::int64_t offset) {
       return page < plan_.pages() ? offset + header.value_bytes() : 0;
     };
-    file_.append(bytes + first.bytes(start, link_to(1, at)));
+    bytes += first.bytes(start, link_to(1, at));
+    bytes.resize(static_cast<std::size_t>(pixels_));
+    file_.append(bytes);
     bytes.clear();
     for (std::int64_t page = 1; page < plan_.pages(); ++page) {
       set_strips(header, page);
@@ -344,7 +347,6 @@ class TiffWriter final : public Writer {
   Strides page_strides_;
   bool is_big_ = false;
   std::int64_t pixels_ = 0;  ///< their offset
-  std::int64_t next_line_ = 0;
 };
 
 std::string axes_objection(const Shape& shape, const Axes& axes) {

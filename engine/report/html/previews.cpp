@@ -282,9 +282,9 @@ std::vector<Preview> file_previews(const File& output, const fs::path& folder) {
     throw invalid("it lies outside the folder");
   }
   const fs::path file = folder / relative;
-  std::error_code missing;
-  const auto bytes = fs::file_size(file, missing);
-  if (missing) throw invalid("it is missing");
+  const std::optional<formats::Stamp> stamp = formats::stamp_of(file);
+  if (!stamp) throw invalid("it is missing");
+  const auto bytes = static_cast<std::uintmax_t>(stamp->size);
   if (bytes <= most_preview_bytes && formats::checksum_of_file(file) != output.checksum) {
     throw invalid("it has changed since the run");
   }

@@ -33,7 +33,9 @@ std::vector<formats::WrittenFile> write_in_slabs(const ScratchFolder& folder,
   spec.parts = {{"", array.type()}};
   formats::check_output(spec);
   const auto writer = formats::open_output(spec, folder.path());
-  for (std::int64_t row = 0; row < rows; row += step) {
+  for (std::int64_t done = 0; done < rows; done += step) {
+    const std::int64_t row =
+        writer->sink(0).takes_any_order() ? (rows - 1) / step * step - done : done;
     writer->sink(0).take(row, std::vector{array.slab({0, row, std::min(step, rows - row)})});
   }
   return writer->close();
@@ -67,6 +69,7 @@ TEST_CASE("what is written in slabs is read back by slabs of any axis") {
            {"pages.tif", {DType::uint16, {5, 6, 7, 3}}},
            {"bits.tif", {DType::boolean, {4, 6, 11}}},
            {"a.h5", {DType::int64, {5, 6, 7}}},
+           {"a.zarr", {DType::int16, {7, 600, 700}}},
            {"a.csv", {DType::float64, {9000, 5}}},
        }) {
     CAPTURE(name);
@@ -75,7 +78,9 @@ TEST_CASE("what is written in slabs is read back by slabs of any axis") {
     const auto written =
         write_in_slabs(folder, {name}, array, type.shape[0] / 3 + 1, type.shape[0]);
     REQUIRE(written.size() == 1);
-    CHECK(written[0].checksum == formats::checksum_of_bytes(folder.read(name)));
+    CHECK(written[0].checksum == formats::checksum_of_file(folder.path() / name));
+    if (name != "a.zarr")
+      CHECK(written[0].checksum == formats::checksum_of_bytes(folder.read(name)));
     formats::InputSpec spec{folder.path(), name};
     if (name == "a.raw")
       spec = {.folder = folder.path(), .path = name, .dtype = type.dtype, .shape = Shape{-1, 3000}};
@@ -204,4 +209,32 @@ TEST_CASE("outputs stay inside the folder and off the reserved names") {
 
 TEST_CASE("checksums are XXH3") {
   CHECK(formats::checksum_of_bytes("") == "xxh3:2d06800538d394c2");
+}
+
+TEST_CASE("a checksum that is taken in parts equals that of the whole") {
+  const ScratchFolder folder;
+  const std::string path = folder.path() / "bytes";
+  std::mt19937 random(1);
+  for (const std::size_t size : {0, 240, 1024, 1025, 1087, 2048, 2049, 2112, 9000, 300'000}) {
+    std::string bytes(size, '\0');
+    for (char& byte : bytes) byte = static_cast<char>(random());
+    std::ofstream(path) << bytes;
+    // Parts come in any order, and some late, never, twice, or without room to wait.
+    for (int trial = 0; trial < 24; ++trial) {
+      CAPTURE(size, trial);
+      std::vector<std::pair<std::size_t, std::size_t>> parts;
+      for (std::size_t at = 0; at < size; at += parts.back().second)
+        parts.emplace_back(at, trial % 2 == 0 ? 1 + random() % 3000 : 1024 * (1 + random() % 3));
+      std::ranges::shuffle(parts, random);
+      if (trial % 3 == 1 && !parts.empty()) parts.pop_back();
+      formats::RunningChecksum checksum;
+      const std::int64_t room = trial % 8 < 2 ? 5000 : 1 << 20;
+      if (trial % 3 == 2)
+        checksum.add(0, std::string(std::min<std::size_t>(size, 1500), 'x'), room);
+      for (const auto& [at, length] : parts)
+        checksum.add(static_cast<std::int64_t>(at), std::string_view(bytes).substr(at, length),
+                     room);
+      CHECK(checksum.finish(path) == formats::checksum_of_bytes(bytes));
+    }
+  }
 }
