@@ -134,7 +134,7 @@ INLINE void NAME(fetch_step)(PARAMETERS, Index batch, Index start, Index depth,
 }
 
 INLINE void NAME(stage_step)(PARAMETERS, Index batch, Index start, Index depth,
-                             const NAME(Fetched) * fetched, local T (*to)[EDGE + WIDTH]) {
+                             const NAME(Fetched) * fetched, local T (*to)[EDGE + 4]) {
   EACH_LOAD(load, i, k) {
     NAME(Values) values;
     NAME(compute)
@@ -223,16 +223,52 @@ INLINE void add_run(PARAMETERS, global T* results, Index row, Index column, bool
   }
 }
 
-KERNEL multiply(PARAMETERS, global T* partial) {
+INLINE void multiply_step(local T (*lefts)[TILE_ROWS + 4], local T (*rights)[TILE_COLUMNS + 4],
+                          int y0, int x0, T sums[ITEM_ROWS][ITEM_COLUMNS]) {
   CONTRACTED
-  local T lefts[2][STEP][TILE_ROWS + WIDTH] __attribute__((aligned(16)));
-  local T rights[2][STEP][TILE_COLUMNS + WIDTH] __attribute__((aligned(16)));
+#if USES_MMA
+  // Tensor cores add float64 products as exactly as `fma`, at twice its rate. For one instruction,
+  // 32 work-items each bring two left elements and a right one, and each gets its square.
+  const int quarter = LOCAL_ID % 4, column = x0 - 2 * quarter + LOCAL_ID / 4 % 8;
+  UNROLLED(k, STEP / 4) {
+    Vector a[ITEM_ROWS / 2];
+    T b[ITEM_COLUMNS / 2];
+    UNROLLED(y, ITEM_ROWS / 2) a[y] = *(local const Vector*)&lefts[4 * k + quarter][y0 + y * DOWN * 2];
+    UNROLLED(x, ITEM_COLUMNS / 2) b[x] = rights[4 * k + quarter][column + x * ACROSS * 2];
+    UNROLLED(y, ITEM_ROWS / 2) UNROLLED(x, ITEM_COLUMNS / 2) {
+      asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
+          "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+          : "+d"(sums[2 * y][2 * x]), "+d"(sums[2 * y][2 * x + 1]), "+d"(sums[2 * y + 1][2 * x]),
+            "+d"(sums[2 * y + 1][2 * x + 1])
+          : "d"(a[y].x), "d"(a[y].y), "d"(b[x]));
+    }
+  }
+#else
+  UNROLLED_ON_NVIDIA for (int k = 0; k < STEP; ++k) {
+    Lanes a[ITEM_ROWS / WIDTH], b[ITEM_COLUMNS / WIDTH];
+    UNROLLED(y, ITEM_ROWS / WIDTH) a[y].whole = *(local const Vector*)&lefts[k][y0 + y * DOWN * WIDTH];
+    UNROLLED(x, ITEM_COLUMNS / WIDTH) {
+      b[x].whole = *(local const Vector*)&rights[k][x0 + x * ACROSS * WIDTH];
+    }
+    UNROLLED(y, ITEM_ROWS) UNROLLED(x, ITEM_COLUMNS) {
+      sums[y][x] += a[y / WIDTH].each[y % WIDTH] * b[x / WIDTH].each[x % WIDTH];
+    }
+  }
+#endif
+}
+
+KERNEL multiply(PARAMETERS, global T* partial) {
+  local T lefts[2][STEP][TILE_ROWS + 4] __attribute__((aligned(16)));
+  local T rights[2][STEP][TILE_COLUMNS + 4] __attribute__((aligned(16)));
   const Task task = task_of(ARGUMENTS, GROUP_ID, partial);
   const Index top = task.down * TILE_ROWS, side = task.across * TILE_COLUMNS;
   if (MIRRORS && top >= side + TILE_COLUMNS) return;
-  // NVIDIA serves a vector from local memory in half the time where pairs of neighbours share it.
-  const uint id = LOCAL_ID, pair = LESSER(DOWN, 2);
-  const int y0 = (id / (pair * ACROSS) * pair + id % pair) * WIDTH, x0 = id / pair % ACROSS * WIDTH;
+  // Each 32 work-items cover a patch of squares that is WARP_ROWS high. NVIDIA serves a vector from
+  // local memory in half the time where pairs of neighbours share it.
+  const uint id = LOCAL_ID, high = LESSER(DOWN, WARP_ROWS);
+  const uint down = USES_MMA ? id / 4 % high : id % high;
+  const uint across = USES_MMA ? id / 32 * 4 + id % 4 : id / high;
+  const int y0 = (id / (high * ACROSS) * high + down) * WIDTH, x0 = across % ACROSS * WIDTH;
 
   left_Fetched left[LEFT_LOADS];
   right_Fetched right[RIGHT_LOADS];
@@ -251,16 +287,7 @@ KERNEL multiply(PARAMETERS, global T* partial) {
       right_fetch_step(ARGUMENTS, task.batch, side, next, right);
       END_OF_LOADS;
       BARRIER;
-      UNROLLED_ON_NVIDIA for (int k = 0; k < STEP; ++k) {
-        Lanes a[ITEM_ROWS / WIDTH], b[ITEM_COLUMNS / WIDTH];
-        UNROLLED(y, ITEM_ROWS / WIDTH)
-        a[y].whole = *(local const Vector*)&lefts[turn][k][y0 + y * DOWN * WIDTH];
-        UNROLLED(x, ITEM_COLUMNS / WIDTH)
-        b[x].whole = *(local const Vector*)&rights[turn][k][x0 + x * ACROSS * WIDTH];
-        UNROLLED(y, ITEM_ROWS) UNROLLED(x, ITEM_COLUMNS) {
-          sums[y][x] += a[y / WIDTH].each[y % WIDTH] * b[x / WIDTH].each[x % WIDTH];
-        }
-      }
+      multiply_step(lefts[turn], rights[turn], y0, x0, sums);
     }
     add_run(ARGUMENTS, task.results, top + y0, side + x0, run == task.begin, sums);
   }

@@ -41,6 +41,7 @@ struct ProductPlan {
   std::int64_t step = 1;                         // a part is a whole number of so many depths
   std::int64_t items_per_tile = 1;
   std::int64_t busy_tiles = 1;  // how many keep the device busy
+  bool uses_mma = false;  // NVIDIA's instruction for float64 matrices
 
   [[nodiscard]] std::int64_t tiles(const ProductShape& shape) const {
     return shape.batch * ceil_div(shape.rows, tile_rows) * ceil_div(shape.columns, tile_columns);
@@ -93,9 +94,11 @@ ProductPlan plan_gpu_tiles(const Target& target, const ProductShape& shape) {
   }
   plan.items_per_tile = area / (plan.item_rows * plan.item_columns);
   const std::int64_t depth_bytes =
-      2 * (plan.tile_rows + plan.tile_columns + 2 * width) * shape.bytes;
+      2 * (plan.tile_rows + plan.tile_columns + 8) * shape.bytes;
   plan.step = std::min(plan.step, power_of_two_below(target.local_bytes / depth_bytes));
   plan.busy_tiles = units * std::clamp<std::int64_t>(2 * 128 * 128 / area, 2, 8);
+  plan.uses_mma = target.nvidia >= 9 && shape.bytes == 8 && plan.tile_rows >= 8 * plan.item_rows &&
+                  plan.tile_columns >= 4 * plan.item_columns;
   return plan;
 }
 
@@ -219,6 +222,8 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const sdk::Product& pr
       {{"PARTS", parts},
        {"MERGERS", mergers},
        {"MIRRORS", mirrors},
+       {"USES_MMA", plan.uses_mma},
+       {"WARP_ROWS", plan.uses_mma ? 8 : 2},
        {"RUN", product_run},
        {"STEP", plan.step},
        {"WIDTH", plan.width},
