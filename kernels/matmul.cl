@@ -233,10 +233,12 @@ INLINE void multiply_step(local T (*lefts)[TILE_ROWS + 4], local T (*rights)[TIL
   UNROLLED(k, STEP / 4) {
     Vector a[ITEM_ROWS / 2];
     T b[ITEM_COLUMNS / 2];
-    UNROLLED(y, ITEM_ROWS / 2) a[y] = *(local const Vector*)&lefts[4 * k + quarter][y0 + y * DOWN * 2];
+    UNROLLED(y, ITEM_ROWS / 2)
+    a[y] = *(local const Vector*)&lefts[4 * k + quarter][y0 + y * DOWN * 2];
     UNROLLED(x, ITEM_COLUMNS / 2) b[x] = rights[4 * k + quarter][column + x * ACROSS * 2];
     UNROLLED(y, ITEM_ROWS / 2) UNROLLED(x, ITEM_COLUMNS / 2) {
-      asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
+      asm volatile(
+          "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
           "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
           : "+d"(sums[2 * y][2 * x]), "+d"(sums[2 * y][2 * x + 1]), "+d"(sums[2 * y + 1][2 * x]),
             "+d"(sums[2 * y + 1][2 * x + 1])
@@ -246,7 +248,8 @@ INLINE void multiply_step(local T (*lefts)[TILE_ROWS + 4], local T (*rights)[TIL
 #else
   UNROLLED_ON_NVIDIA for (int k = 0; k < STEP; ++k) {
     Lanes a[ITEM_ROWS / WIDTH], b[ITEM_COLUMNS / WIDTH];
-    UNROLLED(y, ITEM_ROWS / WIDTH) a[y].whole = *(local const Vector*)&lefts[k][y0 + y * DOWN * WIDTH];
+    UNROLLED(y, ITEM_ROWS / WIDTH)
+    a[y].whole = *(local const Vector*)&lefts[k][y0 + y * DOWN * WIDTH];
     UNROLLED(x, ITEM_COLUMNS / WIDTH) {
       b[x].whole = *(local const Vector*)&rights[k][x0 + x * ACROSS * WIDTH];
     }

@@ -83,7 +83,7 @@ void print_verdict_table(const DeviceFindings& found) {
   const auto print_row = [&](std::string_view heading, const auto& cell) {
     std::string row = fmt::format("{:9}", heading);
     for (const std::string& primitive : found.primitives())
-      row += fmt::format("{:9}", cell(primitive));
+      row += fmt::format("{:{}}", cell(primitive), std::max<std::size_t>(9, primitive.size() + 2));
     print(fmt::format("{}\n", row.erase(row.find_last_not_of(' ') + 1)));
   };
   print_row("", [](const std::string& primitive) { return primitive; });

@@ -5,6 +5,7 @@
 
 #include "ir/primitives/map.hpp"
 #include "ir/primitives/matmul.hpp"
+#include "ir/primitives/product.hpp"
 #include "ir/primitives/reduce.hpp"
 #include "ir/primitives/scan.hpp"
 #include "ir/primitives/scatter.hpp"
@@ -16,7 +17,7 @@ namespace flowrun::ir {
 template <HasRules... Kinds>
 using OneOf = std::variant<Kinds...>;
 
-using Primitive = OneOf<Map, Reduce, Scan, Scatter, Stencil, Sort, Matmul>;
+using Primitive = OneOf<Map, Reduce, Scan, Scatter, Stencil, Sort, Matmul, Product>;
 
 // The rules of ir/rules.hpp that many callers need, for a primitive of any kind.
 const char* name_of(const Primitive& primitive);

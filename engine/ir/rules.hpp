@@ -18,6 +18,7 @@ struct ProgramUse {
   std::vector<ValueId*> values;
   bool may_trap = true;  ///< whether the ABI lets it have checked instructions
   SiteId site = none;    ///< of a check that the primitive makes itself, after the program's
+  std::int64_t evaluations = 1;  ///< about how often a backend computes each element
 };
 
 struct Accumulator {

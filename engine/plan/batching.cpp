@@ -225,8 +225,11 @@ class ItemBatcher final : public ir::Batcher {
 
 void require_worth_batching(const ir::Node& node, const Rewriting& rewriting) {
   // An item this large keeps a device busy by itself, and on the CPU stays in the cache alone.
+  // A scatter also clears and merges its tables, which takes a larger item to pay for.
   constexpr std::int64_t largest_on_cpu = 1 << 15;
-  constexpr std::int64_t largest_on_gpu = 1 << 21;
+  const bool scatters = std::ranges::any_of(
+      *ir::body_of(node), [](const ir::Node& inner) { return inner.as<ir::Scatter>() != nullptr; });
+  const std::int64_t largest_on_gpu = scatters ? 1 << 24 : 1 << 21;
   const Placement& placement = rewriting.placements[node.stage];
   if (ir::turns_of(node) < 2) throw CannotBatch{"it has no second item"};
   if (placement.devices().size() > 1) throw CannotBatch{"its items are shared among devices"};

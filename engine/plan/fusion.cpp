@@ -94,14 +94,24 @@ class Fuser {
     return roles_allow && from.fuse && facts_[node.stage].is_local && from.results.size() == 1;
   }
 
+  /// The reader in the form that can take a map in.
+  [[nodiscard]] ir::Primitive opened(const ir::Node& reader) const {
+    const auto* matmul = reader.as<ir::Matmul>();
+    if (matmul == nullptr || rewriting_.placements[reader.stage].constraint.stands_alone)
+      return *reader.primitive();
+    return ir::Product::of(*matmul, graph_.arrays[matmul->left].dtype);
+  }
+
   [[nodiscard]] Reading reading_of(ir::ArrayId array, const Readers& readers) const {
     Reading reading;
-    for (ir::Node* reader : readers) {
-      for (const ir::ProgramUse& use : ir::programs_of(*reader->primitive())) {
+    for (const ir::Node* reader : readers) {
+      ir::Primitive primitive = opened(*reader);
+      for (const ir::ProgramUse& use : ir::programs_of(primitive)) {
         const Shape& extents = use.program->extents;
         for (const ir::Access& access : use.program->accesses) {
           if (access.array != array) continue;
-          reading.elements += static_cast<double>(element_count(extents));
+          reading.elements +=
+              static_cast<double>(element_count(extents)) * static_cast<double>(use.evaluations);
           reading.in_step &= extents == graph_.arrays[array].shape && ir::is_dense(access, extents);
           reading.may_trap &= use.may_trap;
         }
@@ -148,7 +158,7 @@ class Fuser {
     definition.commits = is_poisonable(map.program, map.stores[0]);
     std::vector<ir::Primitive> rewritten;
     for (const ir::Node* reader : readers) {
-      auto joined = ir::substitute(*reader->primitive(), definition);
+      auto joined = ir::substitute(opened(*reader), definition);
       if (!joined || !ir::is_within(*joined, largest_fused)) return {};
       rewritten.push_back(std::move(*joined));
     }

@@ -211,6 +211,7 @@ def gaussian(sizes: Sizes) -> Iterator[Workload]:
     yield case((side * side // 100, 100), 2.0)
     yield case((side // 2, side // 2, 3), 2.0, (0, 1))
     yield case((64, side // 8, side // 8), 2.0, (1, 2))
+    yield case((side // 16, side // 32, 512), 2.0)
 
 
 def median(sizes: Sizes) -> Iterator[Workload]:
@@ -228,6 +229,7 @@ def median(sizes: Sizes) -> Iterator[Workload]:
     yield case((side, side), 3)
     yield case((side - 3, side - 1), 3, COUNTS)
     yield case((side, side), 5)
+    yield case((side // 2, side // 2), 15, COUNTS)
 
 
 def diffused(a: Any, passes: int) -> Any:

@@ -1,5 +1,7 @@
 """Products, wide filters and bins, at the shapes where each backend changes its method."""
 
+import os
+
 import numpy as np
 import pytest
 from harness import assert_matches
@@ -64,3 +66,39 @@ def test_a_blur_of_a_volume_is_scipys(lab, backend):
     stages = {"y": "gaussian_filter(a, 2.0, mode='constant') - a"}
     expected = ndimage.gaussian_filter(a, 2.0, mode="constant") - a
     assert_matches(lab.compute(stages, {"a": a}, backend=backend).array("y"), expected, atol=1e-6)
+
+
+def test_a_covariance_stores_no_operand_and_streams(lab, backend):
+    a = whole(60_000, 40)
+    job = {
+        "inputs": {"a": "a.npy"},
+        "stages": {"c": "a - 1", "y": "transpose(c) @ c"},
+        "outputs": {"y.npy": "y"},
+    }
+    done = lab.run(job, "--memory", "2M", arrays={"a": a}, backend=backend)
+    assert_matches(done.array("y"), (a - 1).T @ (a - 1), rtol=0)
+    assert done.stage("c")["fused_into"] == "y"
+
+
+def test_each_item_has_its_own_bins(lab, backend):
+    a, keys = whole(50, 30, 40), rng.integers(0, 12, (30, 40))
+    stages = {"y": {"each": {"f": "a"}, "expr": "bincount(keys, 12, weights=f)"}}
+    done = lab.compute(stages, {"a": a, "keys": keys}, backend=backend)
+    assert np.array_equal(done.array("y"), [np.bincount(keys.ravel(), f.ravel()) for f in a])
+    assert done.stage("y")["launches"] < 5
+
+
+def test_a_median_with_a_huge_window_keeps_to_the_memory_limit(lab):
+    a = rng.integers(0, 1000, (60, 60, 60)).astype("f4")
+    job = {
+        "inputs": {"a": "a.npy"},
+        "stages": {"y": "median_filter(a, (41, 41, 41), mode='wrap')"},
+        "outputs": {"y.npy": "y"},
+    }
+    small = lab.peak_bytes({"stages": {"y": "arange(9)"}}, backend="eigen")
+    limit = (16 + 5 * len(os.sched_getaffinity(0))) << 20  # each thread holds a window or two
+    peak = lab.peak_bytes(job, "--memory", limit, arrays={"a": a}, backend="eigen")
+    assert peak - small < limit
+    windows = [np.roll(a, 20 - at, (0, 1, 2))[:41, :41, :41] for at in range(60)]
+    diagonal = np.einsum("iii->i", np.load(lab.out / "y.npy"))
+    assert np.array_equal(diagonal, np.median(windows, (1, 2, 3)))

@@ -50,6 +50,50 @@ Problem long_product(std::int64_t edge, std::int64_t depth) {
              filled({DType::float32, {depth, edge}}, 1.0)}}}};
 }
 
+struct ProductCase {
+  DType dtype;
+  const char* title;
+  Shape full;  ///< batch, rows, depth, columns
+  Shape small;
+  bool left_is_transposed = false;
+  bool right_is_transposed = false;
+  bool is_symmetric = false;
+};
+
+/// Each operand is a corner of a larger array of int16, less a vector.
+Problem computed_product(Samples& samples, const ProductCase& spec, const Shape& extents) {
+  constexpr std::int64_t gap = 16;
+  std::vector<HostArray> inputs;
+  const auto factor = [&](std::size_t edge_axis, bool is_transposed, ir::ValueId& value) {
+    const std::size_t inner = is_transposed == (edge_axis == 1) ? edge_axis : 2;
+    const std::size_t outer = edge_axis + 2 - inner;
+    const ArrayType whole{DType::int16, {extents[0] + 1, extents[outer], extents[inner] + gap}};
+    if (inputs.empty() || !spec.is_symmetric) {
+      inputs.push_back(samples.few(whole));
+      inputs.push_back(samples.few({spec.dtype, {extents[edge_axis]}}));
+    }
+    const auto array = static_cast<ir::ArrayId>(inputs.size() - 2);
+    const Strides dense = dense_strides(whole.shape);
+    ir::Access matrix{array, dense[0] + gap, {dense[0], 0, 0, 0}};
+    matrix.strides[outer] = dense[1];
+    matrix.strides[inner] = 1;
+    ir::Access vector{array + 1, 0, Strides(4)};
+    vector.strides[edge_axis] = 1;
+    Shape own = extents;
+    own[4 - edge_axis] = 1;
+    ir::ProgramBuilder builder(own);
+    const ir::ValueId element = builder.cast(builder.load(DType::int16, matrix), spec.dtype);
+    value = builder.apply(FLOWRUN_OP_SUB, element, builder.load(spec.dtype, vector));
+    return builder.program();
+  };
+  ir::Product product;
+  product.left = factor(1, spec.left_is_transposed, product.left_value);
+  product.right = factor(3, spec.right_is_transposed, product.right_value);
+  return {product,
+          {{"the product", {spec.dtype, {extents[0], extents[1], extents[3]}}}},
+          {{"", std::move(inputs)}}};
+}
+
 }  // namespace
 
 void add_sort_cases(CaseList& list) {
@@ -95,6 +139,24 @@ void add_matmul_cases(CaseList& list) {
        {std::pair(2, list.sized(1 << 20, 1 << 11)), std::pair(20, list.sized(1 << 17, 600))}) {
     list.add("matmul", DType::float32, fmt::format("accuracy over [{}, {}]", size, depth),
              [size = size, depth = depth](Samples&) { return long_product(size, depth); });
+  }
+
+  const std::vector<ProductCase> products{
+      {DType::float32, "odd sizes", {2, 131, 270, 77}, {2, 19, 21, 35}},
+      {DType::float32, "large and transposed", {2, 256, 512, 256}, {1, 32, 32, 32}, true, true},
+      {DType::float32,
+       "a large covariance",
+       {1, 256, 4608, 256},
+       {1, 20, 70, 20},
+       true,
+       false,
+       true},
+      {DType::float64, "a Gram matrix", {2, 150, 1030, 150}, {2, 18, 9, 18}, false, true, true},
+      {DType::float64, "many tiny ones", {1000, 3, 5, 2}, {50, 3, 5, 2}, true}};
+  for (const ProductCase& each : products) {
+    const Shape extents = list.sized(each.full, each.small);
+    list.add("product", each.dtype, each.title,
+             [=](Samples& samples) { return computed_product(samples, each, extents); });
   }
 }
 

@@ -49,16 +49,17 @@ Problem large_scan(Samples& samples, const Shape& shape, std::size_t axis) {
                          {{"the running result", {DType::int32, shape}}});
 }
 
-Problem large_scatter(Samples& samples, const Shape& shape, std::int64_t length, bool counts) {
+Problem large_scatter(Samples& samples, const Shape& shape, std::int64_t length, bool counts,
+                      std::size_t batch_rank = 0) {
   ProblemBuilder builder(shape);
-  ir::Scatter scatter{.length = length};
+  ir::Scatter scatter{.length = length, .batch_rank = batch_rank};
+  if (batch_rank > 0) scatter.name = "batched_scatter";
   scatter.key = read_corner(builder, DType::int32, [&](const ArrayType& type) {
     return samples.between(type, -1, static_cast<double>(length + 1));
   });
   if (!counts) scatter.value = read_corner(builder, samples, DType::float32);
   scatter.program = builder.program();
-  return builder.problem(scatter,
-                         {{"the bins", {counts ? DType::int64 : DType::float32, {length}}}});
+  return builder.problem(scatter, {{"the bins", scatter.result_types({})[0]}});
 }
 
 /// A mean or a median over a centred box.
@@ -105,6 +106,16 @@ void add_large_cases(CaseList& list) {
            [=](Samples& samples) { return large_scatter(samples, stack, plane / 4, true); });
   list.add("scatter", DType::float32, "large sums",
            [=](Samples& samples) { return large_scatter(samples, stack, 1024, false); });
+  const auto add_batched = [&](const char* title, const Shape& shape, std::int64_t length,
+                               bool counts, std::size_t batch_rank) {
+    list.add("batched_scatter", counts ? DType::int64 : DType::float32, title,
+             [=](Samples& samples) {
+               return large_scatter(samples, shape, length, counts, batch_rank);
+             });
+  };
+  add_batched("sums of large frames", stack, 1500, false, 1);
+  add_batched("counts of large frames", stack, plane / 4 + 1, true, 1);
+  add_batched("counts of short rows", {3, list.sized(400, 5), 37}, 5, true, 2);
 
   const auto add_stencil = [&](const char* title, const ArrayType& type, flowrun_filter filter,
                                const Shape& box) {

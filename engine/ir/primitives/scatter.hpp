@@ -1,6 +1,7 @@
 // Histograms and their kin: the values of a program, combined by a key.
 #pragma once
 
+#include <flowrun/batched_scatter.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,13 +11,13 @@
 namespace flowrun::ir {
 
 struct Scatter {
-  static constexpr const char* name = "scatter";
-
   Program program;
   flowrun_combine combine = FLOWRUN_SUM;
   std::int64_t length = 0;
   ValueId key = none;
-  ValueId value = none;  ///< none counts
+  ValueId value = none;        ///< none counts
+  std::size_t batch_rank = 0;  ///< the first axes run over items, which have bins of their own
+  const char* name = "scatter";
 
   bool operator==(const Scatter&) const = default;
 
@@ -27,7 +28,10 @@ struct Scatter {
   static std::vector<ArrayId*> dense_operands() { return {}; }
 
   [[nodiscard]] std::vector<ArrayType> result_types(Types /*arrays*/) const {
-    return {{value == none ? DType::int64 : program.dtype_of(value), {length}}};
+    Shape shape = program.extents;
+    shape.resize(batch_rank);
+    shape.push_back(length);
+    return {{value == none ? DType::int64 : program.dtype_of(value), std::move(shape)}};
   }
 
   [[nodiscard]] std::string attributes() const {
@@ -37,8 +41,9 @@ struct Scatter {
   }
 
   [[nodiscard]] Domain domain() const {
-    return {
-        program.extents, std::vector(program.extents.size(), Domain::Axis::merged), {{combine}}};
+    std::vector axes(program.extents.size(), Domain::Axis::merged);
+    std::fill_n(axes.begin(), batch_rank, Domain::Axis::kept);
+    return {program.extents, std::move(axes), {{combine}}};
   }
 
   std::vector<OperandView> cut(const Slab& slab) {
@@ -46,21 +51,10 @@ struct Scatter {
     return {};
   }
 
-  /// Each item gets bins of its own.
   bool batch(Batcher& batcher) {
     batcher.add_axis(programs()[0]);
-    ProgramBuilder builder(std::move(program));
-    const bool is_narrow = Integer{length} * batcher.count() <= INT32_MAX;
-    const DType dtype = is_narrow ? builder.dtype_of(key) : DType::int64;
-    const ValueId own = builder.cast(key, dtype);
-    const ValueId inside = builder.apply(
-        FLOWRUN_OP_AND, builder.apply(FLOWRUN_OP_LE, builder.constant(dtype, Integer{0}), own),
-        builder.with(FLOWRUN_OP_LT, own, Integer{length}));
-    const ValueId first = builder.with(FLOWRUN_OP_MUL, builder.index(0, dtype), Integer{length});
-    key = builder.select(inside, builder.apply(FLOWRUN_OP_ADD, first, own),
-                         builder.constant(dtype, Integer{-1}));
-    program = builder.program();
-    length *= batcher.count();
+    ++batch_rank;
+    name = "batched_scatter";
     return true;
   }
 
@@ -69,14 +63,23 @@ struct Scatter {
   static bool decompose(auto& /*block*/, std::span<const ArrayId> /*results*/) { return false; }
 
   void encode(Encoder& encoder) {
-    join_axes(program);
-    encoder.identify(combine, length, key, value);
-    encoder.describe(flowrun_scatter{.combine = combine,
-                                     .program = encoder.add(program),
-                                     .length = length,
-                                     .key = key,
-                                     .value = value,
-                                     .slot = 0});
+    std::vector kinds(program.extents.size(), AxisKind::reduced);
+    std::fill_n(kinds.begin(), batch_rank, AxisKind::plain);
+    const std::vector<std::size_t> kept = join_axes({&program}, kinds);
+    const auto items = static_cast<std::uint32_t>(
+        std::ranges::count_if(kept, [&](std::size_t axis) { return axis < batch_rank; }));
+    if (items == kept.size()) append_unit_axis(program);
+    encoder.identify(combine, length, key, value, items);
+    const flowrun_scatter scatter{.size = sizeof scatter,
+                                  .combine = combine,
+                                  .program = encoder.add(program),
+                                  .length = length,
+                                  .key = key,
+                                  .value = value,
+                                  .slot = 0};
+    if (batch_rank == 0) return encoder.describe(scatter);
+    encoder.describe(flowrun_batched_scatter{.batch_rank = items,
+                                             .scatter = encoder.keep(std::vector{scatter})});
   }
 };
 

@@ -126,10 +126,10 @@ struct Stencil {
   }
 
   [[nodiscard]] std::int64_t scratch_bytes(const ScratchFor& backend) const {
-    // Each thread of a rank filter sorts a tile that holds at least one window.
-    constexpr std::int64_t bytes_per_sorted_tap = 64;
+    // Each thread of a rank filter sorts a tile of up to two windows, and lists the taps.
+    const std::int64_t bytes_per_tap = 2 * (2 * size_of(source.dtype_of(source_value)) + 24) + 8;
     if (filter == FLOWRUN_FILTER_RANK && !backend.on_device) {
-      return backend.threads * bytes_per_sorted_tap * element_count(box_shape());
+      return backend.threads * bytes_per_tap * element_count(box_shape());
     }
     // A GPU also keeps a costly source, which its tiles would compute several times over.
     const bool has_passes = box.empty() && box_array == none;

@@ -41,7 +41,7 @@ struct ProductPlan {
   std::int64_t step = 1;                         // a part is a whole number of so many depths
   std::int64_t items_per_tile = 1;
   std::int64_t busy_tiles = 1;  // how many keep the device busy
-  bool uses_mma = false;  // NVIDIA's instruction for float64 matrices
+  bool uses_mma = false;        // NVIDIA's instruction for float64 matrices
 
   [[nodiscard]] std::int64_t tiles(const ProductShape& shape) const {
     return shape.batch * ceil_div(shape.rows, tile_rows) * ceil_div(shape.columns, tile_columns);
@@ -93,8 +93,7 @@ ProductPlan plan_gpu_tiles(const Target& target, const ProductShape& shape) {
     (grows_down ? plan.item_rows : plan.item_columns) *= 2;
   }
   plan.items_per_tile = area / (plan.item_rows * plan.item_columns);
-  const std::int64_t depth_bytes =
-      2 * (plan.tile_rows + plan.tile_columns + 8) * shape.bytes;
+  const std::int64_t depth_bytes = 2 * (plan.tile_rows + plan.tile_columns + 8) * shape.bytes;
   plan.step = std::min(plan.step, power_of_two_below(target.local_bytes / depth_bytes));
   plan.busy_tiles = units * std::clamp<std::int64_t>(2 * 128 * 128 / area, 2, 8);
   plan.uses_mma = target.nvidia >= 9 && shape.bytes == 8 && plan.tile_rows >= 8 * plan.item_rows &&
