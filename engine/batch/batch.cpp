@@ -6,6 +6,8 @@
 
 #include "batch/stored.hpp"
 #include "batch/summary.hpp"
+#include "batch/summary_index.hpp"
+#include "batch/sweep_files.hpp"
 #include "formats/checksum.hpp"
 #include "report/failure.hpp"
 #include "report/json.hpp"
@@ -20,6 +22,9 @@ Entry load_entry(const fs::path& path, const Settings& settings) {
   Entry entry;
   entry.job.path = path;
   entry.fault = error_from([&] { entry.job = job::load_job(path); });
+  if (!entry.fault) {
+    entry.fault = error_from([&] { read_sweep_files(entry.job, settings.assignments); });
+  }
   entry.file = std::make_shared<JobFile>(JobFile{path, entry.job.text});
   entry.written_params = entry.job.params;
   entry.written_sweep = entry.job.sweep;
@@ -70,15 +75,65 @@ std::vector<Task> tasks_of(const std::vector<Entry>& entries, const Shard& shard
   return tasks;
 }
 
+bool has_source(const job::SweepAxis& axis) { return axis.source.has_value(); }
+
 std::vector<std::string> command_for(const Entry& entry, std::int64_t point, Settings settings) {
   settings.resume = false;
   settings.assignments = entry.assignments;
+  // Files come and go, and the numbers of the points with them.
+  const bool by_values = entry.is_sweep() && std::ranges::any_of(entry.job.sweep, has_source);
+  if (by_values) {
+    job::Params values = swept_params_at(entry.job, entry.job.sweep, point);
+    values.resize(entry.job.sweep.size());
+    for (const job::Param& param : values) {
+      settings.assignments.push_back({param.name, param.value.written});
+    }
+  }
   std::vector<std::string> words = arguments_for({entry.job.path}, settings);
   words.insert(words.begin(), "flowrun");
-  if (entry.is_sweep()) {
+  if (entry.is_sweep() && !by_values) {
     words.push_back(fmt::format("--shard={}/{}", point, point_count(entry.job)));
   }
   return words;
+}
+
+/// Throws an Error where a file that the sweep reads is one of the tables that it writes.
+void require_no_table(const Entry& sweep, const std::string& input) {
+  for (const std::string& name : table_names(sweep.job)) {
+    std::error_code missing;
+    if (!fs::equivalent(input, sweep.folder / name, missing)) continue;
+    throw invalid(
+        "{} is in the way: it is an input of this run; read a copy, choose another --out, or pass "
+        "--overwrite to replace it",
+        (sweep.folder / name).string());
+  }
+}
+
+/// A folder counts as an output where it is a point's, or holds all the results.
+void require_no_results_among_matches(const Entry& sweep, const job::SweepAxis& axis,
+                                      const report::Report& fresh) {
+  std::vector<std::string> matches = files_of(sweep.job, axis);
+  const fs::path summary = sweep.folder / summary_name;
+  std::error_code missing;
+  const std::string results = fs::canonical(summary, missing);
+  for (std::string& match : matches) {
+    if (!fs::is_directory(match, missing)) continue;
+    const bool holds_results = results.starts_with((fs::canonical(match) / "").native());
+    match = holds_results ? summary : fs::path(match) / results::report_name;
+  }
+  require_no_own_outputs(axis.source->path, matches, sweep.folder, fresh);
+}
+
+void require_room_for_sweep(const Entry& sweep, const report::Report& fresh, bool overwrite) {
+  for (const job::SweepAxis& axis : sweep.job.sweep) {
+    if (!axis.source) continue;
+    if (axis.source->is_glob) {
+      require_no_results_among_matches(sweep, axis, fresh);
+    } else if (!overwrite) {
+      require_no_table(sweep, files_of(sweep.job, axis).front());
+    }
+  }
+  if (!overwrite) require_room_for_summary(sweep, fresh);
 }
 
 /// The file of --trace, which has all tasks of a batch on one time axis.
@@ -140,6 +195,7 @@ class Execution {
       const bool is_reached = !interruption();
       failures_.clear();
       last_read_.reset();
+      table_as_input_.reset();
       for (; task != batch_.tasks.end() && task->entry == entry; ++task) take_task(*task);
       if (is_reached && batch_.entries[entry].is_sweep() && settings_.action == Action::run) {
         complain_of(error_from([&] { close_sweep(entry); }));
@@ -172,6 +228,12 @@ class Execution {
                                  .provenance = report.provenance,
                                  .seconds = report.seconds};
     }
+    for (const report::Source& source : report.provenance.sources) {
+      if (report.point.empty() || settings_.overwrite || table_as_input_) break;
+      if (source.role == "job" || source.role == "code") continue;
+      table_as_input_ =
+          error_from([&] { require_no_table(batch_.entries[task.entry], source.path); });
+    }
     if (!report.error) last_read_ = std::move(report.provenance);
   }
 
@@ -185,6 +247,7 @@ class Execution {
   }
 
   void close_sweep(std::size_t position) {
+    if (table_as_input_) throw Error(*table_as_input_);
     const Entry& entry = batch_.entries[position];
     report::Report fresh = first_report(request_for(batch_, {position}), entry.job);
     if (last_read_ && !last_read_->globs.empty()) {
@@ -220,6 +283,7 @@ class Execution {
   std::optional<TraceFile> trace_;
   Failures failures_;                            ///< of the current entry
   std::optional<report::Provenance> last_read_;  ///< likewise, of its last point that was ok
+  std::optional<Error> table_as_input_;          ///< likewise; then its tables stay as they are
 };
 
 }  // namespace
@@ -238,9 +302,10 @@ Batch load_batch(const std::vector<fs::path>& jobs, const Settings& settings) {
     Entry& entry = batch.entries[k];
     if (!entry.is_sweep()) continue;
     entry.point_names = PointNames(entry.job, entry.written_sweep, entry.folder);
-    if (settings.overwrite) continue;
-    entry.fault = error_from(
-        [&] { require_room_for_summary(entry, first_report(request_for(batch, {k}), entry.job)); });
+    entry.fault = error_from([&] {
+      require_room_for_sweep(entry, first_report(request_for(batch, {k}), entry.job),
+                             settings.overwrite);
+    });
     if (entry.fault) entry.folder.clear();
   }
   batch.tasks = tasks_of(batch.entries, settings.shard);
@@ -258,7 +323,9 @@ Request request_for(const Batch& batch, const Task& task) {
   if (entry.is_sweep()) {
     request.params = swept_params_at(entry.job, entry.job.sweep, task.point);
     std::vector<std::string> values;
-    for (const job::Param& param : request.params) values.push_back(param.value.written);
+    for (std::size_t k = 0; k < entry.job.sweep.size(); ++k) {
+      values.push_back(request.params[k].value.written);
+    }
     request.point = entry.point_names.of(values);
     request.folder /= request.point;
     request.sweep = std::to_string(task.entry);
@@ -266,7 +333,10 @@ Request request_for(const Batch& batch, const Task& task) {
   std::unordered_set<std::string_view> were_set;
   for (const Assignment& assignment : entry.assignments) were_set.insert(assignment.name);
   for (const job::Param& param : entry.job.params) {
-    if (!param.swept && were_set.contains(param.name)) request.params.push_back(param);
+    if (param.swept || !were_set.contains(param.name)) continue;
+    // It may stand in for a column of a sample sheet.
+    std::erase_if(request.params, [&](const job::Param& each) { return each.name == param.name; });
+    request.params.push_back(param);
   }
   return request;
 }
@@ -282,6 +352,17 @@ std::vector<Assignment> job_checksums(const Batch& batch) {
   std::vector<Assignment> checksums;
   for (const Entry& entry : batch.entries) {
     checksums.push_back({entry.job.path, formats::checksum_of_bytes(entry.job.text)});
+    for (const job::SweepAxis& axis : entry.written_sweep) {
+      if (!axis.source) continue;
+      std::string text;
+      for (const job::ParamValue& value : axis.values) (text += value.written) += '\0';
+      for (const job::SweepColumn& column : axis.columns) {
+        text += entry.job.params[column.param].name;
+        for (const job::ParamValue& value : column.values) (text += value.written) += '\0';
+      }
+      checksums.push_back({fmt::format("{} of {}", axis.source->path.text, entry.job.path.string()),
+                           formats::checksum_of_bytes(text)});
+    }
   }
   return checksums;
 }

@@ -43,7 +43,8 @@ Request request_for(const Batch& batch, const Task& task);
 /// The report of a task that cannot start.
 report::Report failed_report(const Batch& batch, const Task& task, const Error& error);
 
-/// The job files with their checksums, for Settings::submitted.
+/// The job files, and the globs and sheets of their sweeps, with their checksums, for
+/// Settings::submitted.
 std::vector<Assignment> job_checksums(const Batch& batch);
 
 /// Throws an Error where one of these files, or of job_checksums, is no longer as it was submitted.

@@ -4,7 +4,7 @@
 
 #include "batch/provenance.hpp"
 #include "batch/stored.hpp"
-#include "batch/summary.hpp"
+#include "batch/summary_index.hpp"
 #include "formats/checksum.hpp"
 #include "report/html/page.hpp"
 #include "results/folder.hpp"

@@ -218,6 +218,9 @@ std::unordered_set<std::string> params_in_names(const job::Job& job) {
   for (auto at = text.find('$'); at != text.npos; at = text.find('$', at + 1)) {
     const char* start = text.c_str() + at + (text[at + 1] == '{' ? 2 : 1);
     names.emplace(start, std::find_if_not(start, text.c_str() + text.size(), job::is_name_letter));
+    // The heading of a sample sheet's column need be no name.
+    const std::string_view rest = std::string_view(text).substr(at + 1, 256);
+    if (rest.starts_with('{')) names.emplace(rest.substr(1, rest.find('}') - 1));
   }
   return names;
 }

@@ -144,11 +144,15 @@ std::vector<Assignment> files_to_submit(const Batch& batch) {
   return files;
 }
 
-std::string script_for(const Batch& batch, std::int64_t shards,
-                       const std::vector<Assignment>& submitted) {
+std::vector<fs::path> job_paths(const Batch& batch) {
   std::vector<fs::path> jobs;
   for (const Entry& entry : batch.entries) jobs.push_back(entry.job.path);
-  std::vector<std::string> command = arguments_for(jobs, batch.settings);
+  return jobs;
+}
+
+std::string script_for(const Batch& batch, std::int64_t shards,
+                       const std::vector<Assignment>& submitted) {
+  std::vector<std::string> command = arguments_for(job_paths(batch), batch.settings);
   command.insert(command.begin(), fs::read_symlink("/proc/self/exe"));
   for (const Assignment& file : submitted) {
     command.push_back(fmt::format("--submitted={}={}", file.value, file.name));
@@ -266,7 +270,9 @@ Status submit_and_wait(const ArrayJob& array, int output, const Batch& batch, Li
   // sbatch gives 1 for a refusal, a wrong result and a killed task alike, so the reports decide.
   const int code = call_sbatch({"sbatch", "--wait"}, array, output);
   const Error not_run =
-      error_from([&] { require_as_submitted({}, array.submitted); })
+      error_from([&] {
+        require_as_submitted(load_batch(job_paths(batch), batch.settings), array.submitted);
+      })
           .value_or(cannot_run("Slurm did not run it to its end; see the array's slurm-*.out "
                                "files, and submit again with --resume"));
   Status worst = Status::ok;

@@ -1,15 +1,11 @@
-// Beside summary.csv lies a hidden index. It has each row with the stamp of the report that it came
-// from, so that a shard reads only the reports that are new, and the checksum of summary.csv, so
-// that a file of the user's is never replaced.
 #include "batch/summary.hpp"
 
 #include <algorithm>
-#include <boost/algorithm/string.hpp>
 #include <map>
-#include <nlohmann/json.hpp>
 
-#include "batch/provenance.hpp"
+#include "batch/collect.hpp"
 #include "batch/stored.hpp"
+#include "batch/summary_index.hpp"
 #include "core/text.hpp"
 #include "formats/cells.hpp"
 #include "formats/checksum.hpp"
@@ -23,126 +19,6 @@ namespace flowrun::batch {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* index_name = ".flowrun-index";
-
-struct Row {
-  std::string stamp;      ///< of the point's reports; empty where the row did not come from them
-  std::size_t basis = 0;  ///< in Index::bases
-  std::vector<std::array<std::string, 3>> swept;  ///< each name, as written, and as JSON
-  std::string status;
-  std::string seconds;
-  std::string metrics;  ///< the cells, each after its comma
-  std::size_t warnings = 0;
-  bool is_stale = false;
-};
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Row, stamp, basis, swept, status, seconds, metrics, warnings,
-                                   is_stale)
-
-struct Index {
-  std::string owner;    ///< a report of the job, as JSON
-  std::string content;  ///< of the job that the rows' cells were laid out for
-  /// The checksums that each table may have: as it was last written, and before that.
-  std::map<std::string, std::vector<std::string>> tables;
-  /// What rows depend on besides their swept params, as reports in JSON. Most rows share one.
-  std::vector<std::string> bases;
-  std::map<std::string, Row> rows;
-  decltype(ChecksumCache::known) checksums;
-};
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Index, owner, content, tables, bases, rows, checksums)
-
-std::optional<Index> read_index(const fs::path& folder) try {
-  const auto bytes = results::read_file(folder / index_name);
-  return bytes ? std::optional(nlohmann::json::from_cbor(*bytes).get<Index>()) : std::nullopt;
-} catch (const nlohmann::json::exception&) {
-  return std::nullopt;
-}
-
-void write_index(const fs::path& folder, const Index& index) {
-  std::string bytes;
-  nlohmann::json::to_cbor(index, bytes);
-  results::replace_file(folder / index_name, bytes);
-}
-
-/// Empty where the point has no report.
-std::string stamp_of_point(const fs::path& folder) {
-  std::string text;
-  for (const fs::path& place : {folder, folder / results::failed_name}) {
-    if (const auto stamp = formats::stamp_of(place / results::report_name)) {
-      text += checksum_of_stamp(*stamp);
-    }
-  }
-  return text;
-}
-
-/// Any point that has a report.
-std::optional<report::Report> some_point(const fs::path& folder) {
-  for (const std::string& name : names_in(folder)) {
-    if (name.find('=') == std::string::npos) continue;
-    auto report = stored_report(folder / name);
-    if (!report) report = latest_report(folder / name);
-    if (report && report->point == name) return report;
-  }
-  return std::nullopt;
-}
-
-/// For a folder without an index, as release 1.0 left them. Its columns must be the job's, and its
-/// times must still have their six decimals, which a spreadsheet's saving would not leave them all.
-bool looks_like_own_summary(const std::string& text, const job::Job& job,
-                            const report::Report& point) {
-  std::unordered_set<std::string> known{"status", "seconds", "warnings"};
-  const auto allow = [&](const std::string& name) {
-    known.insert({name, "params." + name, "metrics." + name});
-  };
-  for (const report::Param& param : point.params) allow(param.name);
-  for (const report::Metric& metric : point.metrics) allow(metric.name);
-  for (const job::Named& metric : job.metrics) allow(metric.name.text);
-
-  std::vector<std::vector<std::string>> rows{{""}};
-  bool is_quoted = false;
-  for (const char letter : text) {
-    is_quoted ^= letter == '"';
-    if (letter == '\n' && !is_quoted) {
-      rows.push_back({""});
-    } else if (letter == ',' && !is_quoted) {
-      rows.back().emplace_back();
-    } else if (letter != '"') {
-      rows.back().back() += letter;
-    }
-  }
-  const std::vector<std::string>& header = rows.front();
-  const auto column =
-      static_cast<std::size_t>(std::ranges::find(header, "seconds") - header.begin());
-  const auto is_own_row = [&](const std::vector<std::string>& row) {
-    return row.size() == header.size() && row[column].size() - row[column].find('.') == 7;
-  };
-  return text.ends_with('\n') && column < header.size() &&
-         std::ranges::all_of(header, [&](const auto& name) { return known.contains(name); }) &&
-         std::all_of(rows.begin() + 1, rows.end() - 1, is_own_row);
-}
-
-void require_own_summary(const Entry& sweep, report::Report fresh,
-                         const std::optional<Index>& index) {
-  auto owner = index ? report::from_json(index->owner) : some_point(sweep.folder);
-  fresh.point.clear();
-  if (owner) {
-    owner->point.clear();
-    require_same_job(*owner, sweep.folder, fresh);
-  }
-  const fs::path path = sweep.folder / summary_name;
-  if (results::entry_at(path) == results::Entry::absent) return;
-  const bool was_written = index && index->tables.contains(summary_name);
-  if (const auto text = results::read_file(path)) {
-    if (was_written ? std::ranges::count(index->tables.at(summary_name),
-                                         formats::checksum_of_bytes(*text)) > 0
-                    : owner && (text->empty() || looks_like_own_summary(*text, sweep.job, *owner)))
-      return;
-  }
-  throw invalid("{} is in the way: {}; move it, choose another --out, or pass --overwrite",
-                path.string(),
-                was_written ? "it has changed since flowrun wrote it"
-                            : "it is no summary of this sweep, or has been edited");
-}
 
 /// A name that an earlier column has taken gets its section in front.
 std::string summary_header(const job::Job& job) {
@@ -212,7 +88,7 @@ class SourceChecker {
     if (!path.starts_with(results_)) return false;
     const std::string top =
         path.substr(results_.size(), path.find('/', results_.size()) - results_.size());
-    return top == summary_name ||
+    return std::ranges::count(table_names(sweep_.job), top) > 0 ||
            top.starts_with(sweep_.job.params[sweep_.job.sweep[0].param].name + '=');
   }
 
@@ -251,10 +127,13 @@ class PointFinder {
 
 class SummaryBuilder {
  public:
-  SummaryBuilder(const Entry& sweep, const report::Report& fresh, Index old)
+  SummaryBuilder(const Entry& sweep, const report::Report& fresh, SummaryIndex old)
       : sweep_(sweep), job_(sweep.job), fresh_(fresh), old_(std::move(old)) {
     cache_.known = std::move(old_.checksums);
-    if (old_.content != fresh.provenance.content) old_.rows.clear();
+    index_.owner = to_json(report::Report{.job = fresh.job, .provenance = fresh.provenance});
+    index_.content = fresh.provenance.content;
+    for (const job::Text& output : job_.collect) index_.content += '\n' + output.text;
+    if (old_.content != index_.content) old_.rows.clear();
   }
 
   /// Takes time for the points that have run, however many more the sweep has.
@@ -266,7 +145,7 @@ class SummaryBuilder {
       if (stamp.empty()) continue;
       const auto old = old_.rows.find(name);
       if (old != old_.rows.end() && old->second.stamp == stamp) {
-        Row& row = index_.rows[name] = std::move(old->second);
+        SummaryRow& row = index_.rows[name] = std::move(old->second);
         row.basis = add_basis(old_.bases.at(row.basis));
       } else if (const auto report = latest_report(sweep_.folder / name)) {
         index_.rows[name] = row_of(*report, stamp);
@@ -274,10 +153,10 @@ class SummaryBuilder {
     }
   }
 
-  /// Marks the stale rows. Running one point again with --set must not drop the others' rows, so
-  /// the points that the job lists come first, and then any others of this run.
-  std::string table() {
-    std::map<std::int64_t, std::string> lines;
+  /// Marks the stale rows, and lists those of the sweep. Running one point again with --set must
+  /// not drop the others' rows, so the points that the job lists come first, then any others of
+  /// this run.
+  void judge() {
     const PointFinder written(sweep_.written_sweep);
     const PointFinder current(job_.sweep);
     for (auto& [name, row] : index_.rows) {
@@ -290,27 +169,41 @@ class SummaryBuilder {
       row.is_stale = !basis.is_current;
       if (!point) continue;
       const job::Params swept = swept_params_at(job_, axes, *point);
-      row.is_stale = row.is_stale || !has_values(row, swept);
+      row.is_stale = row.is_stale || !has_values(row, basis, swept) || !has_its_tables(name, row);
       stale_ += row.is_stale ? 1 : 0;
-      lines[listed ? *point - std::numeric_limits<std::int64_t>::max() : *point] =
-          line_of(row, basis);
+      listed_[{!listed, *point}] = name;
     }
-    std::string text = summary_header(job_);
-    for (const auto& [point, line] : lines) text += line;
-    return text;
   }
 
-  /// The index goes first, so that it knows the table whenever a kill comes.
-  void write(const std::string& table) {
-    const fs::path path = sweep_.folder / summary_name;
-    index_.owner = to_json(report::Report{.job = fresh_.job, .provenance = fresh_.provenance});
-    index_.content = fresh_.provenance.content;
+  /// The index goes first, so that it knows the tables whenever a kill comes.
+  void write(const results::FolderLock& lock) {
+    std::map<std::string, results::PendingFile> files;
+    const auto file_named = [&](const std::string& name) -> results::PendingFile& {
+      return files.try_emplace(name, sweep_.folder / name).first->second;
+    };
+    file_named(summary_name).append(summary_text());
+    for (const job::Text& output : job_.collect) {
+      results::PendingFile& file = file_named(collected_name(output));
+      collect(output, [&](std::string_view text) {
+        file.append(text);
+        lock.renew();
+      });
+    }
+    for (auto& [name, file] : files) {
+      index_.tables[name] = {file.finish()};
+      error_from([&, path = sweep_.folder / name, &known = index_.tables[name]] {
+        known.push_back(formats::checksum_of_file(path));
+      });
+    }
+    // A table that is no longer collected would go stale unseen.
+    for (const auto& [name, checksums] : old_.tables) {
+      if (!files.contains(name) && is_own_table(sweep_.folder, name, old_)) {
+        fs::remove(sweep_.folder / name);
+      }
+    }
     index_.checksums = std::move(cache_.known);
-    const auto before = results::read_file(path);
-    index_.tables[summary_name] = {formats::checksum_of_bytes(table)};
-    if (before) index_.tables[summary_name].push_back(formats::checksum_of_bytes(*before));
     write_index(sweep_.folder, index_);
-    if (before != table) results::replace_file(path, table);
+    for (auto& [name, file] : files) file.publish();
   }
 
   [[nodiscard]] std::int64_t stale() const { return stale_; }
@@ -318,7 +211,8 @@ class SummaryBuilder {
  private:
   struct Basis {
     bool is_current = false;
-    std::unordered_map<std::string, std::string> cells;  ///< of the params that are not swept
+    std::unordered_map<std::string, std::string> values;  ///< of the params not swept, as written
+    std::vector<std::string> were_set;
   };
 
   std::size_t add_basis(const std::string& text) {
@@ -327,7 +221,7 @@ class SummaryBuilder {
     return entry->second;
   }
 
-  Row row_of(const report::Report& report, const std::string& stamp) {
+  SummaryRow row_of(const report::Report& report, const std::string& stamp) {
     const report::Provenance& origin = report.provenance;
     report::Report basis{
         .job = report.job,
@@ -336,10 +230,10 @@ class SummaryBuilder {
     for (const std::string& value : flag_values(report, "--set")) {
       basis.provenance.command.push_back("--set=" + value.substr(0, value.find('=')));
     }
-    Row row{.stamp = stamp,
-            .status = std::string(name_of(report.status)),
-            .seconds = fmt::format("{:.6f}", report.seconds),
-            .warnings = report.warnings.size()};
+    SummaryRow row{.stamp = stamp,
+                   .status = std::string(name_of(report.status)),
+                   .seconds = fmt::format("{:.6f}", report.seconds),
+                   .warnings = report.warnings.size()};
     for (const report::Param& param : report.params) {
       if (param.swept) row.swept.push_back({param.name, param.written, to_json(param.value)});
       if (!param.swept) basis.params.push_back(param);
@@ -350,6 +244,10 @@ class SummaryBuilder {
       cells[metric.name] = formats::number_cell(metric.value);
     }
     for (const job::Named& metric : job_.metrics) row.metrics += ',' + cells[metric.name.text];
+    for (const job::Text& output : job_.collect) {
+      const auto file = std::ranges::find(report.outputs, output.text, &report::File::path);
+      row.tables.push_back(file == report.outputs.end() ? "" : file->checksum);
+    }
     return row;
   }
 
@@ -362,7 +260,7 @@ class SummaryBuilder {
     basis.is_current = is_same_content(stored, fresh_);
     std::unordered_map<std::string_view, const report::Param*> params;
     for (const report::Param& param : stored.params) params[param.name] = &param;
-    const std::vector<std::string> were_set = flag_values(stored, "--set");
+    basis.were_set = flag_values(stored, "--set");
     for (std::size_t k = 0; k < job_.params.size(); ++k) {
       const auto found = params.find(job_.params[k].name);
       if (found == params.end()) continue;
@@ -371,9 +269,9 @@ class SummaryBuilder {
       const bool lacks_spelling = stored.provenance.content.empty();
       const report::Param listed = reported(sweep_.written_params[k]);
       const bool takes_listed = lacks_spelling && is_same_param(param, listed, {});
-      basis.cells[param.name] = formats::text_cell((takes_listed ? listed : param).written);
+      basis.values[param.name] = (takes_listed ? listed : param).written;
       // A value from --set is no other version of the job, and the row shows it.
-      basis.is_current &= std::ranges::count(were_set, param.name) > 0 || lacks_spelling ||
+      basis.is_current &= std::ranges::count(basis.were_set, param.name) > 0 || lacks_spelling ||
                           is_same_param(param, reported(job_.params[k]), in_names_) ||
                           is_same_param(param, listed, in_names_);
     }
@@ -381,13 +279,14 @@ class SummaryBuilder {
     return basis;
   }
 
-  static const std::array<std::string, 3>* swept_value(const Row& row, const std::string& name) {
+  static const std::array<std::string, 3>* swept_value(const SummaryRow& row,
+                                                       const std::string& name) {
     const auto found = std::ranges::find(row.swept, name, [](const auto& each) { return each[0]; });
     return found == row.swept.end() ? nullptr : &*found;
   }
 
   /// As written; none where the row lacks one.
-  [[nodiscard]] std::vector<std::string> axis_values(const Row& row) const {
+  [[nodiscard]] std::vector<std::string> axis_values(const SummaryRow& row) const {
     std::vector<std::string> values;
     for (const job::SweepAxis& axis : job_.sweep) {
       const auto* value = swept_value(row, job_.params[axis.param].name);
@@ -397,46 +296,99 @@ class SummaryBuilder {
     return values;
   }
 
-  [[nodiscard]] bool has_values(const Row& row, const job::Params& swept) const {
-    return std::ranges::all_of(swept, [&](const job::Param& param) {
+  /// The cells of a sample sheet may have been edited, and --set may have stood in for a column.
+  [[nodiscard]] bool has_values(const SummaryRow& row, const Basis& basis,
+                                const job::Params& swept) const {
+    std::size_t found = 0;
+    const bool are_same = std::ranges::all_of(swept, [&](const job::Param& param) {
       const auto* value = swept_value(row, param.name);
-      return value != nullptr && (*value)[2] == to_json(reported(param).value) &&
+      if (value == nullptr) return std::ranges::count(basis.were_set, param.name) > 0;
+      ++found;
+      return (*value)[2] == to_json(reported(param).value) &&
              (!in_names_.contains(param.name) || (*value)[1] == param.value.written);
     });
+    return are_same && found == row.swept.size();
   }
 
-  [[nodiscard]] std::string line_of(const Row& row, const Basis& basis) const {
-    std::string line;
-    for (const job::Param& param : job_.params) {
-      if (const auto cell = basis.cells.find(param.name); cell != basis.cells.end()) {
-        line += cell->second;
-      } else if (const auto* value = swept_value(row, param.name)) {
-        line += formats::text_cell((*value)[1]);
-      }
-      line += ',';
+  /// Whether the tables to collect are still as the point wrote them.
+  bool has_its_tables(const std::string& point, const SummaryRow& row) {
+    for (std::size_t k = 0; k < row.tables.size() && row.status == name_of(Status::ok); ++k) {
+      const std::string path = sweep_.folder / point / job_.collect[k].text;
+      std::string checksum;
+      error_from(
+          [&] { checksum = cache_.checksum_of(path, formats::stamp_of(path).value(), true); });
+      if (checksum.empty() || checksum != row.tables[k]) return false;
     }
-    return fmt::format("{}{},{}{},{}\n", line, row.is_stale ? "stale" : row.status, row.seconds,
-                       row.is_stale ? std::string(job_.metrics.size(), ',') : row.metrics,
-                       row.warnings);
+    return true;
+  }
+
+  /// As it was written for that run.
+  [[nodiscard]] std::string value_in(const SummaryRow& row, const std::string& param) const {
+    if (const auto* value = swept_value(row, param)) return (*value)[1];
+    const auto& values = bases_.at(row.basis).values;
+    return values.contains(param) ? values.at(param) : "";
+  }
+
+  [[nodiscard]] std::string summary_text() const {
+    std::string text = summary_header(job_);
+    for (const auto& [place, name] : listed_) {
+      const SummaryRow& row = index_.rows.at(name);
+      for (const job::Param& param : job_.params) {
+        (text += formats::text_cell(value_in(row, param.name))) += ',';
+      }
+      text += fmt::format("{},{}{},{}\n", row.is_stale ? "stale" : row.status, row.seconds,
+                          row.is_stale ? std::string(job_.metrics.size(), ',') : row.metrics,
+                          row.warnings);
+    }
+    return text;
+  }
+
+  /// The first columns are the swept params, and any other in which --set has made points differ.
+  void collect(const job::Text& output, const std::function<void(std::string_view)>& append) const {
+    std::vector<const SummaryRow*> rows;
+    std::vector<PointTable> tables;
+    for (const auto& [place, name] : listed_) {
+      const SummaryRow& row = index_.rows.at(name);
+      if (row.is_stale || row.status != name_of(Status::ok)) continue;
+      rows.push_back(&row);
+      tables.push_back({sweep_.folder / name / output.text});
+    }
+    std::vector<std::string> names;
+    for (const job::Param& param : swept_params_at(job_, job_.sweep, 0))
+      names.push_back(param.name);
+    for (const job::Param& param : job_.params) {
+      const auto differs = [&](const SummaryRow* row) {
+        return value_in(*row, param.name) != value_in(*rows.front(), param.name);
+      };
+      if (!param.swept && std::ranges::any_of(rows, differs) &&
+          std::ranges::count(names, param.name) == 0) {
+        names.push_back(param.name);
+      }
+    }
+    for (std::size_t k = 0; k < rows.size(); ++k) {
+      for (const std::string& name : names) tables[k].params.push_back(value_in(*rows[k], name));
+    }
+    join_tables(job_, output, names, tables, append);
   }
 
   const Entry& sweep_;
   const job::Job& job_;
   const report::Report& fresh_;
   std::unordered_set<std::string> in_names_ = params_in_names(job_);
-  Index old_;
-  Index index_;
+  SummaryIndex old_;
+  SummaryIndex index_;
   ChecksumCache cache_;
   SourceChecker checker_{sweep_, fresh_, cache_};
   std::unordered_map<std::string, std::size_t> basis_numbers_;
   std::unordered_map<std::size_t, Basis> bases_;
+  std::map<std::pair<bool, std::int64_t>, std::string> listed_;  ///< the names, in their order
   std::int64_t stale_ = 0;
 };
 
 }  // namespace
 
 void require_room_for_summary(const Entry& sweep, const report::Report& fresh) {
-  const auto look = [&] { require_own_summary(sweep, fresh, read_index(sweep.folder)); };
+  const auto look = [&] { require_own_tables(sweep, fresh, read_index(sweep.folder)); };
   if (!error_from(look)) return;
   // Another shard may have been writing just then.
   const results::FolderLock lock(sweep.folder);
@@ -447,21 +399,13 @@ std::int64_t write_summary(const Entry& sweep, const report::Report& fresh,
                            const Failures& failures, bool overwrite) {
   // Under the lock, the last shard to write has also seen the most.
   const results::FolderLock lock(sweep.folder);
-  std::optional<Index> index = read_index(sweep.folder);
-  if (!overwrite) require_own_summary(sweep, fresh, index);
-  SummaryBuilder builder(sweep, fresh, std::move(index).value_or(Index()));
+  std::optional<SummaryIndex> index = read_index(sweep.folder);
+  if (!overwrite) require_own_tables(sweep, fresh, index);
+  SummaryBuilder builder(sweep, fresh, std::move(index).value_or(SummaryIndex()));
   builder.gather(failures);
-  builder.write(builder.table());
+  builder.judge();
+  builder.write(lock);
   return builder.stale();
-}
-
-std::unordered_set<std::string> stale_points(const fs::path& folder) {
-  std::unordered_set<std::string> names;
-  const Index index = read_index(folder).value_or(Index());
-  for (const auto& [name, row] : index.rows) {
-    if (row.is_stale && row.stamp == stamp_of_point(folder / name)) names.insert(name);
-  }
-  return names;
 }
 
 }  // namespace flowrun::batch

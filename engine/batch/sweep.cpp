@@ -76,7 +76,8 @@ PointNames::PointNames(const job::Job& job, const std::vector<job::SweepAxis>& o
                        fs::path folder)
     : folder_(std::move(folder)) {
   for (std::size_t k = 0; k < job.sweep.size(); ++k) {
-    Axis& axis = axes_.emplace_back(Axis{job.params[job.sweep[k].param].name});
+    Axis& axis =
+        axes_.emplace_back(Axis{job.params[job.sweep[k].param].name, job.sweep[k].fixed_length});
     std::unordered_map<std::string, const std::string*> first_spellings;
     for (const auto* values : {&job.sweep[k].values, &other_axes[k].values}) {
       for (const job::ParamValue& value : *values) {
@@ -93,7 +94,8 @@ std::string PointNames::of(const std::vector<std::string>& values) const {
     std::vector<std::string> parts;
     for (std::size_t k = 0; k < axes_.size(); ++k) {
       parts.push_back(axes_[k].name + '=' +
-                      percent_encoded(values[k], is_portable ? unfit_on_windows : unfit_anywhere,
+                      percent_encoded(values[k].substr(std::min(axes_[k].hidden, values[k].size())),
+                                      is_portable ? unfit_on_windows : unfit_anywhere,
                                       is_portable && axes_[k].case_twins.contains(values[k])));
     }
     std::string name = joined(parts, ",");

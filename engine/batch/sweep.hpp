@@ -26,6 +26,7 @@ class PointNames {
  private:
   struct Axis {
     std::string name;
+    std::size_t hidden = 0;  ///< the length of a glob's fixed folders, which names leave out
     std::unordered_set<std::string> case_twins;  ///< values that differ from another only in case
   };
 

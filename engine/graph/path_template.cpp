@@ -74,6 +74,11 @@ PathTemplate::PathTemplate(const job::Text& text, const Frame& frame) try {
 void PathTemplate::add_field(std::string_view field, const Frame& frame) {
   const std::size_t colon = field.find(':');
   const std::string name(field.substr(0, colon));
+  if (const Binding* path = field.ends_with(".stem") ? frame.find(head_of(name)) : nullptr;
+      path != nullptr && path->param != nullptr && field == head_of(name) + ".stem") {
+    text_ += std::filesystem::path(path->param->value.written).stem();
+    return;
+  }
   const Binding* binding = frame.find(name);
   const bool is_index = name == "index" && !serves_in_paths(binding);
   if (!is_index && !serves_in_paths(binding)) throw unknown_field(name, frame.scope);

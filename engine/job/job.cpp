@@ -1,5 +1,8 @@
 #include "job/job.hpp"
 
+#include <algorithm>
+
+#include "core/text.hpp"
 #include "job/fields.hpp"
 #include "job/source_text.hpp"
 
@@ -164,7 +167,7 @@ void append_essence(const YamlNode& node, std::string& essence) {
 std::string essence_of(YamlNode root) {
   std::erase_if(root.entries, [](const Entry& entry) {
     const std::string& key = entry.key->text;
-    return key == "description" || key == "params" || key == "sweep";
+    return key == "description" || key == "params" || key == "sweep" || key == "collect";
   });
   std::string essence;
   append_essence(root, essence);
@@ -177,6 +180,48 @@ std::string read_description(const Fields& root) {
   // Curly quotes are welcome here, and so is nothing at all.
   const bool is_text = entry.value->is_scalar() || entry.value->is_nothing();
   return std::string(trimmed(is_text ? entry.value->text : text_of(entry).text));
+}
+
+/// Its table has its file name beside summary.csv.
+Text read_collected(const Entry& entry, const Job& job) {
+  Text name = text_of(entry);
+  const std::filesystem::path path = std::filesystem::path(name.text).lexically_normal();
+  const auto fault = [&](const std::string& cause) {
+    return invalid("cannot collect {}: {}", clipped(name.text), cause).at(name.where);
+  };
+  std::vector<std::string> outputs;
+  for (const Output& output : job.outputs) {
+    outputs.push_back(std::filesystem::path(output.path.text).lexically_normal());
+  }
+  if (job.sweep.empty())
+    throw fault("'collect' joins the tables of a sweep's points; add a 'sweep'");
+  if (std::ranges::count(outputs, path.string()) == 0) {
+    throw fault("it is not among the outputs" + did_you_mean(path.string(), outputs));
+  }
+  if (name.text.find('$') != std::string::npos) {
+    throw fault(
+        "it needs one name at all points; take the '$' out, since each point has its own folder");
+  }
+  const std::string type = lowercase(path.extension().string());
+  if (type != ".csv" && type != ".tsv" && type != ".txt" && type != ".dat") {
+    throw fault("only text tables are joined; write it as .csv or .tsv");
+  }
+  const std::string file = path.filename();
+  const auto is_namesake = [&](const Text& other) {
+    return ('/' + other.text).ends_with('/' + file);
+  };
+  if (file == "summary.csv" || file.starts_with(".flowrun") ||
+      std::ranges::any_of(job.collect, is_namesake)) {
+    throw fault(fmt::format("there would be two {} in the sweep's folder; rename it", file));
+  }
+  return {path, name.where};
+}
+
+void read_collect(const Entry& entry, Job& job) {
+  for (const YamlNode* item :
+       entry.value->is_list() ? entry.value->items : std::vector{entry.value}) {
+    job.collect.push_back(read_collected({entry.key, item}, job));
+  }
 }
 
 void read_job(const YamlNode& tree, Job& job) {
@@ -197,6 +242,7 @@ void read_job(const YamlNode& tree, Job& job) {
     job.metrics.push_back({key_of(entry), formula_of(entry)});
   }
   for (const Entry& entry : root.entries("outputs")) job.outputs.push_back(read_output(entry));
+  if (root.has("collect")) read_collect(root["collect"], job);
 }
 
 }  // namespace

@@ -12,20 +12,40 @@
 
 namespace flowrun::job {
 
+/// `{glob: data/*.tif}` or `{rows: samples.csv}`.
+struct SweepSource {
+  Text path;
+  bool is_glob = false;
+  std::optional<std::int64_t> skip;
+  std::optional<std::string> separator;
+  std::optional<std::string> decimal;
+  std::optional<std::string> encoding;
+};
+
+/// A param that changes along with an axis, as a sample sheet's columns do.
+struct SweepColumn {
+  std::size_t param = 0;
+  std::vector<ParamValue> values;
+};
+
 struct SweepAxis {
   std::size_t param = 0;  ///< in Job::params
   std::vector<ParamValue> values;
+  std::optional<SweepSource> source;  ///< then one empty value stands in until it has been read
+  std::size_t fixed_length = 0;       ///< of the folders that all matches of a glob start with
+  std::vector<SweepColumn> columns;
 };
 
 struct Job {
   std::filesystem::path path;  ///< as given; input and kernel paths start from its folder
   std::string text;            ///< the file's bytes
   /// What a point's results depend on besides its params: the file without its comments, layout,
-  /// `description`, `params` and `sweep`.
+  /// `description`, `params`, `sweep` and `collect`.
   std::string essence;
   std::string description;
   Params params;
   std::vector<SweepAxis> sweep;  ///< in the order of the file; empty where there is no sweep
+  std::vector<Text> collect;     ///< outputs, in their normal spelling
   Settings defaults;
   std::vector<Input> inputs;
   std::vector<Stage> stages;
@@ -45,10 +65,23 @@ Job parse_job(std::string text, const std::filesystem::path& path);
 /// the sweep, with this value or, for `[1, 2]`, these values. Throws an Error for an unknown name.
 void set_param(Job& job, std::string_view name, std::string_view value);
 
+/// Gives an axis the paths that its glob has matched.
+void set_matches(Job& job, std::size_t axis, const std::vector<std::string>& paths,
+                 std::size_t fixed_length);
+
+struct SheetColumn {
+  Text name;
+  std::vector<std::string> cells;  ///< numbers have a decimal point
+};
+
+/// Gives an axis the cells of the first column, and makes each column that has a name a param.
+void set_rows(Job& job, std::size_t axis, const std::vector<SheetColumn>& columns);
+
 /// The combinations of the sweep; 1 where there is none.
 std::int64_t point_count(const Job& job);
 
-/// The swept params at one point of a sweep over `axes`, which are the job's or were.
+/// The swept params at one point of a sweep over `axes`, which are the job's or were: one for
+/// each axis, and then their columns.
 Params swept_params_at(const Job& job, const std::vector<SweepAxis>& axes, std::int64_t point);
 
 /// Every param at one point, counted from 0. The last axis of the sweep varies fastest.

@@ -123,7 +123,9 @@ const Forms& job_forms() {
           {"format", "format", "The version of the job format"},
           {"description", "text", "Free text, shown in reports"},
           {"params", "params", "Numbers, booleans, text and lists, which --set overrides"},
-          {"sweep", "sweep", "Lists of values for params; the job runs once per combination"},
+          {"sweep", "sweep", "Values, files or rows for params; the job runs once per combination"},
+          {"collect", "texts",
+           "Tables among the outputs, to be joined over the points of the sweep"},
           {"inputs", "inputs", "Arrays from files, literals and generators"},
           {"stages", "stages", "Arrays from expressions, kernels and loops, in any order"},
           {"validate", "checks", "Checks that must pass before results are published"},
@@ -133,6 +135,26 @@ const Forms& job_forms() {
       } +
       setting_keys();
   static const Forms forms{"a job", "stages: {y: arange(3)}", {{"a job", keys}}};
+  return forms;
+}
+
+const Forms& sweep_forms() {
+  static const Forms forms{
+      "a sweep over files",
+      "{glob: data/*.tif}",
+      {
+          {"a sweep over a glob",
+           {{"glob", "text", "A point for each file or folder that matches", needed}}},
+          {"a sweep over rows",
+           {
+               {"rows", "text", "A sample sheet: a point for each row, a param for each column",
+                needed},
+               {"skip", "text", "The lines to skip above its header"},
+               {"separator", "text", "What stands between its cells"},
+               {"decimal", "text", "Its decimal sign"},
+               {"encoding", "text", "Its encoding, by iconv's name; by default utf-8"},
+           }},
+      }};
   return forms;
 }
 

@@ -28,6 +28,7 @@ struct Forms {
 };
 
 const Forms& job_forms();
+const Forms& sweep_forms();
 const Forms& input_forms();
 const Forms& stage_forms();
 const Forms& argument_forms();

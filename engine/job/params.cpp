@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "core/encoding.hpp"
@@ -170,11 +171,32 @@ bool mentions(const YamlNode& node, std::string_view word) {
 }
 
 bool is_used(const Fields& root, std::string_view name) {
-  static constexpr std::array sections{"inputs",  "stages",  "validate",
-                                       "metrics", "outputs", "range"};
+  static constexpr std::array sections{"inputs",  "stages", "validate", "metrics",
+                                       "outputs", "plots",  "range"};
   return std::ranges::any_of(sections, [&](const char* section) {
     return root.has(section) && mentions(*root[section].value, name);
   });
+}
+
+SweepSource read_source_of_axis(const Entry& entry) {
+  const Fields fields(entry, sweep_forms());
+  const auto text = [&](const char* key) {
+    return fields.has(key) ? std::optional(text_of(fields[key]).text) : std::nullopt;
+  };
+  SweepSource source{.path = text_of(fields[fields.has("glob") ? "glob" : "rows"]),
+                     .is_glob = fields.has("glob"),
+                     .separator = text("separator"),
+                     .decimal = text("decimal"),
+                     .encoding = text("encoding")};
+  if (const auto skip = text("skip")) {
+    const Number count = number_in(*skip).value_or(-1.0);
+    const auto* lines = std::get_if<Integer>(&count);
+    if (lines == nullptr || *lines < 0 || !fits(count, DType::int32)) {
+      throw invalid("'skip' takes a number of lines, not '{}'", clipped(*skip));
+    }
+    source.skip = static_cast<std::int64_t>(*lines);
+  }
+  return source;
 }
 
 /// A param may stand in the sweep alone, but one that nothing uses is a misspelling.
@@ -182,9 +204,18 @@ void add_axis(const Fields& root, const Entry& entry, Job& job) {
   const Text name = name_of(entry);
   const std::size_t position = position_of(job, name.text);
   const bool is_declared = position < job.params.size();
+  if (entry.value->is_mapping()) {
+    if (!is_declared) job.params.push_back({name.text, name.where, {std::string()}});
+    job.params[position].swept = true;
+    job.sweep.push_back({position, {{std::string()}}, read_source_of_axis(entry)});
+    return;
+  }
   if (!is_declared && !is_used(root, name.text)) throw no_such_param(job, name.text);
   if (!entry.value->is_list()) {
-    throw invalid("a sweep takes a list of values, as in '{}: [1, 2, 3]'", name.text);
+    throw invalid(
+        "a sweep takes a list of values, as in '{}: [1, 2, 3]', or {{glob: data/*.tif}}, or "
+        "{{rows: samples.csv}}",
+        name.text);
   }
   ParamList values = sweep_values(read_value(entry), is_declared ? &job.params[position] : nullptr);
   if (!is_declared) job.params.push_back({name.text, name.where, values.front()});
@@ -205,6 +236,64 @@ ParamValue typed_value(std::string_view typed, const Param& param) {
   } catch (const Error&) {
     throw invalid("'{}' is not a list like [1, 2, 3]", clipped(text));
   }
+}
+
+/// A column is of one kind as far as its cells allow. An empty cell has the job's value, if any.
+ParamList column_values(const SheetColumn& column, const Param* declared) {
+  ParamList values;
+  for (const std::string& cell : column.cells) {
+    ParamValue value{cell, cell};
+    try {
+      value = scalar_param(cell);
+    } catch (const Error&) {
+      // A long serial number stays a text.
+    }
+    if (declared != nullptr) {
+      value =
+          cell.empty() ? declared->value : converted_for(typed_value(cell, *declared), *declared);
+    }
+    values.push_back(std::move(value));
+  }
+  if (std::ranges::any_of(values, holds_floats)) std::ranges::for_each(values, make_floats);
+  return values;
+}
+
+/// "exposure time" is `exposure_time`. A heading that cannot be a name serves in tables and paths.
+std::string param_name_for(const std::string& heading) {
+  std::string name = heading;
+  std::ranges::replace_if(
+      name, [](char c) { return c == ' ' || c == '-' || c == '.'; }, '_');
+  return is_name(name) ? name : heading;
+}
+
+/// Keeps the matches or rows that are given, each by its value or as its folder is named.
+void narrow(SweepAxis& axis, const Param& param, std::string_view typed) {
+  std::unordered_map<std::string_view, std::size_t> positions;
+  for (const std::size_t hidden : {std::size_t{0}, axis.fixed_length}) {
+    for (std::size_t k = 0; k < axis.values.size(); ++k) {
+      positions.emplace(std::string_view(axis.values[k].written).substr(hidden), k);
+    }
+  }
+  ParamList wanted{{std::string(typed), std::string(typed)}};
+  if (!positions.contains(typed) && typed.starts_with('[')) {
+    wanted = sweep_values(typed_value(typed, param), nullptr);
+  }
+  std::vector<std::size_t> kept;
+  for (const ParamValue& value : wanted) {
+    const auto found = positions.find(value.written);
+    if (found == positions.end()) {
+      throw invalid("{} has no '{}'; its first is '{}'", axis.source->path.text,
+                    clipped(value.written), clipped(axis.values.front().written));
+    }
+    if (std::ranges::count(kept, found->second) == 0) kept.push_back(found->second);
+  }
+  const auto keep = [&](ParamList& values) {
+    ParamList chosen;
+    for (const std::size_t position : kept) chosen.push_back(values[position]);
+    values = std::move(chosen);
+  };
+  keep(axis.values);
+  for (SweepColumn& column : axis.columns) keep(column.values);
 }
 
 }  // namespace
@@ -253,10 +342,12 @@ void set_param(Job& job, std::string_view name, std::string_view value) try {
   if (utf8_length(value) < value.size()) throw invalid("the value is not UTF-8");
   const std::size_t position = position_of(job, name);
   Param& param = job.params[position];
-  const ParamValue given = typed_value(value, param);
   const auto axis = std::ranges::find(job.sweep, position, &SweepAxis::param);
+  if (axis != job.sweep.end() && axis->source) return narrow(*axis, param, value);
+  const ParamValue given = typed_value(value, param);
   if (axis == job.sweep.end()) {
     param.value = converted_for(given, param);
+    param.swept = false;  // where it was a column of a sample sheet
   } else if (is_list(given) && !is_list(axis->values.front())) {
     axis->values = sweep_values(given, &param);
     require_few_points(job);
@@ -267,6 +358,46 @@ void set_param(Job& job, std::string_view name, std::string_view value) try {
   throw invalid("--set {}: {}", clipped(name), error.what()).at({job.path.string()});
 }
 
+void set_matches(Job& job, std::size_t axis, const std::vector<std::string>& paths,
+                 std::size_t fixed_length) {
+  job.sweep[axis].values.clear();
+  for (const std::string& path : paths) job.sweep[axis].values.push_back({path, path});
+  job.sweep[axis].fixed_length = fixed_length;
+  require_few_points(job);
+}
+
+void set_rows(Job& job, std::size_t axis, const std::vector<SheetColumn>& columns) {
+  set_matches(job, axis, columns.front().cells, 0);
+  SweepAxis& sheet = job.sweep[axis];
+  std::unordered_map<std::string, std::size_t> positions;
+  for (const Param& param : job.params) positions.emplace(param.name, positions.size());
+  for (const SheetColumn& column : columns) try {
+      const std::string name = param_name_for(column.name.text);
+      if (name.empty()) continue;
+      const auto [entry, is_new] = positions.try_emplace(name, job.params.size());
+      const std::size_t position = entry->second;
+      if (position == sheet.param && &column == &columns.front()) {
+        sheet.values = column_values(column, nullptr);
+        continue;
+      }
+      if (!is_new && job.params[position].swept) {
+        throw invalid("the column '{}' has the name of another column or swept param; rename one",
+                      name);
+      }
+      ParamList values = column_values(column, is_new ? nullptr : &job.params[position]);
+      if (is_new) {
+        const auto filled =
+            std::ranges::find_if(values, [](const auto& v) { return !v.written.empty(); });
+        job.params.push_back(
+            {name, column.name.where, filled == values.end() ? values[0] : *filled});
+      }
+      job.params[position].swept = true;
+      sheet.columns.push_back({position, std::move(values)});
+    } catch (const Error& error) {
+      throw error.at(column.name.where);
+    }
+}
+
 std::int64_t point_count(const Job& job) {
   std::int64_t points = 1;
   for (const SweepAxis& axis : job.sweep) points *= std::ssize(axis.values);
@@ -274,12 +405,18 @@ std::int64_t point_count(const Job& job) {
 }
 
 Params swept_params_at(const Job& job, const std::vector<SweepAxis>& axes, std::int64_t point) {
-  Params params(axes.size());
-  for (std::size_t k = axes.size(); k-- > 0;) {
-    const Param& param = job.params[axes[k].param];
-    const auto count = std::ssize(axes[k].values);
-    params[k] = {param.name, param.where, axes[k].values[point % count], true};
-    point /= count;
+  std::vector<std::size_t> places(axes.size());
+  for (std::size_t k = axes.size(); k-- > 0; point /= std::ssize(axes[k].values)) {
+    places[k] = static_cast<std::size_t>(point) % axes[k].values.size();
+  }
+  Params params;
+  const auto add = [&](const auto& varying, std::size_t place) {
+    const Param& param = job.params[varying.param];
+    params.push_back({param.name, param.where, varying.values[place], true});
+  };
+  for (std::size_t k = 0; k < axes.size(); ++k) add(axes[k], places[k]);
+  for (std::size_t k = 0; k < axes.size(); ++k) {
+    for (const SweepColumn& column : axes[k].columns) add(column, places[k]);
   }
   return params;
 }
@@ -287,7 +424,8 @@ Params swept_params_at(const Job& job, const std::vector<SweepAxis>& axes, std::
 Params params_at(const Job& job, std::int64_t point) {
   Params params = job.params;
   for (Param& swept : swept_params_at(job, job.sweep, point)) {
-    params[position_of(job, swept.name)] = std::move(swept);
+    Param& param = params[position_of(job, swept.name)];
+    if (param.swept) param = std::move(swept);
   }
   return params;
 }

@@ -62,7 +62,8 @@ Json definitions() {
   all["policy"] = {{"enum", policy_names}};
   all["backends"] = any_of({of_types({"string"}), list_of(of_types({"string"}))});
   all["params"] = mapping_of(expression);
-  all["sweep"] = mapping_of(list_of(expression));
+  all["values"] = list_of(expression);
+  all["sweep"] = entries_of(sweep_forms(), "values");
   all["range"] = schema_of(range_forms().forms.front());
   all["inputs"] = entries_of(input_forms(), "text");
   all["stages"] = entries_of(stage_forms(), "expression");

@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <set>
 
+#include "formats/checksum.hpp"
 #include "results/lock.hpp"
 
 namespace flowrun::results {
@@ -21,7 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view temporary_prefix = ".flowrun-";
 constexpr std::string_view staging_prefix = ".flowrun-staging-";
-constexpr const char* unfinished_file_name = ".flowrun-unfinished";
+constexpr std::string_view unfinished_prefix = ".flowrun-unfinished";
 constexpr std::array destinations{Destination::folder, Destination::failed};
 
 fs::path target_of(const fs::path& staging, Destination destination) {
@@ -33,6 +34,13 @@ fs::path target_of(const fs::path& staging, Destination destination) {
 /// destination.
 fs::path aside_of(const fs::path& staging, Destination destination) {
   return staging / (destination == Destination::failed ? ".flowrun-old-failed" : ".flowrun-old");
+}
+
+/// The same for each run, so that the next one replaces what a kill has left.
+fs::path unfinished_path(const fs::path& path) {
+  const std::string checksum = formats::checksum_of_bytes(path.filename().native());
+  return path.parent_path() /
+         fmt::format("{}-{}", unfinished_prefix, checksum.substr(checksum.find(':') + 1));
 }
 
 void write_file(const fs::path& path, const std::string& name, const std::string& text) {
@@ -253,7 +261,7 @@ bool is_half_exchanged(const fs::path& staging) {
 
 void recover(const fs::path& folder) {
   for (const fs::path& path : temporaries_in(folder)) {
-    if (path.filename() == unfinished_file_name) unlink(path.c_str());
+    if (path.filename().native().starts_with(unfinished_prefix)) unlink(path.c_str());
     if (!path.filename().native().starts_with(staging_prefix) || entry_at(path) != Entry::folder)
       continue;
     // An exchange holds the lock throughout, so one that is half done now has been given up.
@@ -264,16 +272,24 @@ void recover(const fs::path& folder) {
   }
 }
 
+PendingFile::PendingFile(fs::path path)
+    : path_(std::move(path)), file_(unfinished_path(path_), path_) {}
+
+PendingFile::~PendingFile() { unlink(file_.path().c_str()); }
+
+std::string PendingFile::finish() {
+  file_.close();
+  sync_path(file_.path());
+  return formats::checksum_of_file(file_.path());
+}
+
+void PendingFile::publish() { move_file(file_.path(), path_); }
+
 void replace_file(const fs::path& path, const std::string& text) {
-  const fs::path unfinished = path.parent_path() / unfinished_file_name;
-  try {
-    write_file(unfinished, path, text);
-    sync_path(unfinished);
-    move_file(unfinished, path);
-  } catch (const Error&) {
-    unlink(unfinished.c_str());
-    throw;
-  }
+  PendingFile file(path);
+  file.append(text);
+  file.finish();
+  file.publish();
 }
 
 }  // namespace flowrun::results

@@ -71,7 +71,27 @@ bool is_half_exchanged(const std::filesystem::path& staging);
 /// Undoes and removes what killed runs have left.
 void recover(const std::filesystem::path& folder);
 
-/// Writes a file under a temporary name, syncs it, and renames it.
+/// A file that is written under a temporary name, and then takes the place of `path` in one step.
+class PendingFile {
+ public:
+  explicit PendingFile(std::filesystem::path path);
+  /// Removes it, unless it was published.
+  ~PendingFile();
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+
+  void append(std::string_view text) { file_.append(text); }
+  /// Syncs it to the disk, and returns its checksum.
+  std::string finish();
+  /// After `finish`.
+  void publish();
+
+ private:
+  std::filesystem::path path_;
+  formats::OutFile file_;
+};
+
+/// The same for a text that is at hand.
 void replace_file(const std::filesystem::path& path, const std::string& text);
 
 }  // namespace flowrun::results

@@ -131,13 +131,15 @@ std::vector<std::string> paths_in(const Files& files) {
   return paths;
 }
 
-void require_listable(const std::string& path) {
-  if (std::ranges::all_of(path, [](unsigned char letter) { return letter < 0x80; })) return;
+bool is_listable(const std::string& path) {
+  if (std::ranges::all_of(path, [](unsigned char letter) { return letter < 0x80; })) return true;
   const Json name = path;
-  if (name.dump(-1, ' ', false, Json::error_handler_t::replace) ==
-      name.dump(-1, ' ', false, Json::error_handler_t::ignore)) {
-    return;
-  }
+  return name.dump(-1, ' ', false, Json::error_handler_t::replace) ==
+         name.dump(-1, ' ', false, Json::error_handler_t::ignore);
+}
+
+void require_listable(const std::string& path) {
+  if (is_listable(path)) return;
   throw invalid(
       "the name of the output {} is not UTF-8 text; rename the file that it is named after", path);
 }

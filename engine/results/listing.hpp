@@ -31,7 +31,8 @@ std::string with_listing(const std::string& report, const Listing& listing);
 
 std::vector<std::string> paths_in(const Files& files);
 
-/// Throws for a name that JSON cannot hold, since a later run would not know the file again.
+/// Whether JSON can hold the name. A later run would not know any other file again.
+bool is_listable(const std::string& path);
 void require_listable(const std::string& path);
 
 /// A symbolic link is `other`, so nothing is ever written or removed through one. A store called

@@ -103,6 +103,8 @@ FolderLock::FolderLock(const fs::path& folder) : path_(folder / ".flowrun-lock")
 
 FolderLock::~FolderLock() { unlink(path_.c_str()); }
 
+void FolderLock::renew() const { futimens(file_.number(), nullptr); }
+
 std::string owner_suffix() {
   const auto now = fs::file_time_type::clock::now().time_since_epoch().count();
   return fmt::format("{}-{:x}{}", getpid(), static_cast<std::uint64_t>(now), host_tag());

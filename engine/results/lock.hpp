@@ -21,6 +21,9 @@ class FolderLock {
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
 
+  /// For work that may take minutes: shows other hosts that the holder is still alive.
+  void renew() const;
+
  private:
   std::filesystem::path path_;
   formats::Descriptor file_;

@@ -1,0 +1,118 @@
+#include "batch/collect.hpp"
+
+#include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/text.hpp"
+#include "formats/cells.hpp"
+#include "formats/text/numbers.hpp"
+#include "formats/text/records.hpp"
+
+namespace flowrun::batch {
+namespace {
+
+constexpr std::int64_t joined_piece_bytes = 256 << 10;
+
+/// Shows `take` each record of a file until it returns false. Memory stays small.
+void for_each_record(const std::string& path, char separator,
+                     const std::function<bool(const formats::Record&)>& take) {
+  const formats::InFile file(path);
+  std::string text;
+  for (std::int64_t offset = 0; offset < file.size(); offset += joined_piece_bytes) {
+    text += file.text(offset, joined_piece_bytes);
+    formats::RecordReader reader(std::string_view(text).substr(0, text.rfind('\n') + 1), separator);
+    for (formats::Record record; reader.next(record);) {
+      if (!take(record)) return;
+    }
+    text.erase(0, reader.position());
+  }
+}
+
+std::string cell_text(std::string_view cell) {
+  return boost::replace_all_copy(std::string(cell), "\"\"", "\"");
+}
+
+struct TableHeader {
+  std::vector<std::string> names;
+  bool is_in_file = false;
+};
+
+/// A plain array is written without names, so its columns are called after the file.
+TableHeader header_of(const std::string& path, char separator, bool has_named_columns) {
+  TableHeader header;
+  for_each_record(path, separator, [&](const formats::Record& record) {
+    const auto is_number = [](std::string_view cell) {
+      return formats::number_in(cell).has_value();
+    };
+    header.is_in_file = has_named_columns || !std::ranges::all_of(record.cells, is_number);
+    const std::string stem = std::filesystem::path(path).stem();
+    for (std::size_t k = 0; k < record.cells.size(); ++k) {
+      const std::string numbered = record.cells.size() > 1 ? fmt::format("{}_{}", stem, k) : stem;
+      header.names.push_back(header.is_in_file ? cell_text(record.cells[k]) : numbered);
+    }
+    return false;
+  });
+  return header;
+}
+
+std::string cells_line(const std::vector<std::string>& texts, char separator) {
+  std::string line;
+  for (const std::string& text : texts) (line += formats::text_cell(text, separator)) += separator;
+  return line;
+}
+
+}  // namespace
+
+std::string collected_name(const job::Text& output) {
+  return std::filesystem::path(output.text).filename();
+}
+
+void join_tables(const job::Job& job, const job::Text& output,
+                 const std::vector<std::string>& param_names, const std::vector<PointTable>& tables,
+                 const std::function<void(std::string_view)>& append) {
+  const char separator = lowercase(output.text).ends_with(".csv") ? ',' : '\t';
+  const bool has_named_columns = std::ranges::any_of(job.outputs, [&](const job::Output& each) {
+    return std::filesystem::path(each.path.text).lexically_normal() == output.text &&
+           !each.parts.front().name.empty();
+  });
+  std::vector<TableHeader> headers;
+  std::vector<std::string> columns;
+  std::unordered_map<std::string, std::size_t> positions;
+  for (const PointTable& table : tables) {
+    headers.push_back(header_of(table.path, separator, has_named_columns));
+    for (const std::string& name : headers.back().names) {
+      if (positions.try_emplace(name, columns.size()).second) columns.push_back(name);
+    }
+  }
+  std::vector<std::string> names = param_names;
+  for (std::string& name : names) name.insert(0, positions.contains(name) ? "params." : "");
+  std::string text = cells_line(names, separator) + cells_line(columns, separator);
+  text.back() = '\n';
+
+  for (std::size_t k = 0; k < tables.size(); ++k) {
+    const std::string params = cells_line(tables[k].params, separator);
+    const std::vector<std::string>& own = headers[k].names;
+    const bool has_all_columns = own == columns;
+    bool is_header = headers[k].is_in_file;
+    for_each_record(tables[k].path, separator, [&](const formats::Record& record) {
+      if (std::exchange(is_header, false)) return true;
+      text += params;
+      if (has_all_columns) {
+        (text += record.text) += '\n';
+      } else {
+        std::vector<std::string> cells(columns.size());
+        for (std::size_t n = 0; n < std::min(own.size(), record.cells.size()); ++n) {
+          cells[positions[own[n]]] = cell_text(record.cells[n]);
+        }
+        (text += cells_line(cells, separator)).back() = '\n';
+      }
+      if (std::ssize(text) >= joined_piece_bytes) append(std::exchange(text, {}));
+      return true;
+    });
+  }
+  append(text);
+}
+
+}  // namespace flowrun::batch
