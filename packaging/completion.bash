@@ -10,7 +10,7 @@ _flowrun() {
   case $previous in
     --backend) words="auto eigen opencl-cpu opencl-gpu" ;;
     --device) words=all ;;
-    --memory | --runs | --set | --shard | --timeout) ;;
+    --memory | --runs | --set | --shard | --show | --timeout) ;;
     --out | --out-root | --trace) compopt -o default ;;
     plugin) words="new test" ;;
     *)

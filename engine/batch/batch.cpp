@@ -4,6 +4,7 @@
 #include <fstream>
 #include <map>
 
+#include "batch/shared_arrays.hpp"
 #include "batch/stored.hpp"
 #include "batch/summary.hpp"
 #include "batch/summary_index.hpp"
@@ -12,16 +13,18 @@
 #include "report/failure.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
+#include "results/lock.hpp"
 
 namespace flowrun::batch {
 namespace {
 
 namespace fs = std::filesystem;
 
-Entry load_entry(const fs::path& path, const Settings& settings) {
+Entry load_entry(const fs::path& path, const std::string& text, const Settings& settings) {
   Entry entry;
   entry.job.path = path;
-  entry.fault = error_from([&] { entry.job = job::load_job(path); });
+  entry.fault = error_from(
+      [&] { entry.job = text.empty() ? job::load_job(path) : job::parse_job(text, path); });
   if (!entry.fault) {
     entry.fault = error_from([&] { read_sweep_files(entry.job, settings.assignments); });
   }
@@ -183,8 +186,8 @@ class TraceFile {
 
 class Execution {
  public:
-  Execution(const Batch& batch, Listener& listener)
-      : batch_(batch), settings_(batch.settings), listener_(listener) {
+  Execution(const Batch& batch, Listener& listener, Worker& worker)
+      : batch_(batch), settings_(batch.settings), listener_(listener), worker_(worker) {
     if (settings_.trace) trace_.emplace(*settings_.trace, settings_.overwrite);
   }
 
@@ -197,7 +200,8 @@ class Execution {
       last_read_.reset();
       table_as_input_.reset();
       for (; task != batch_.tasks.end() && task->entry == entry; ++task) take_task(*task);
-      if (is_reached && batch_.entries[entry].is_sweep() && settings_.action == Action::run) {
+      if (is_reached && batch_.entries[entry].is_sweep() && settings_.action == Action::run &&
+          settings_.writes) {
         complain_of(error_from([&] { close_sweep(entry); }));
       }
     }
@@ -218,6 +222,7 @@ class Execution {
     report::Report& report = outcome.report;
     if (trace_) trace_->add_task(title_of(report), start, outcome.trace);
     worst_ = std::max(worst_, report.status);
+    if (!outcome.kept.empty()) listener_.kept(outcome.kept);
     listener_.finished(task, report);
     if (report.error && !report.point.empty()) {
       failures_[report.point] = {.job = report.job,
@@ -229,7 +234,8 @@ class Execution {
                                  .seconds = report.seconds};
     }
     for (const report::Source& source : report.provenance.sources) {
-      if (report.point.empty() || settings_.overwrite || table_as_input_) break;
+      if (report.point.empty() || settings_.overwrite || !settings_.writes || table_as_input_)
+        break;
       if (source.role == "job" || source.role == "code") continue;
       table_as_input_ =
           error_from([&] { require_no_table(batch_.entries[task.entry], source.path); });
@@ -255,11 +261,15 @@ class Execution {
       fresh.provenance.sources.insert(fresh.provenance.sources.end(),
                                       last_read_->sources.begin() + 1, last_read_->sources.end());
     }
-    if (const std::int64_t stale = write_summary(entry, fresh, failures_, settings_.overwrite)) {
+    // No other shard may replace the tables while the `summary` reads them.
+    std::optional<results::FolderLock> reading;
+    if (entry.job.summary) reading.emplace(entry.folder, ".flowrun-summary-lock");
+    const SweepState state = write_summary(entry, fresh, failures_, settings_.overwrite);
+    if (state.stale > 0) {
       listener_.warn(fmt::format(
           "{} has {}, from another version of the job, its kernels or its inputs; run it with "
           "--resume to bring all points up to date",
-          (entry.folder / summary_name).string(), report::counted(stale, "stale row")));
+          (entry.folder / summary_name).string(), report::counted(state.stale, "stale row")));
     }
     // A job that did not load has left a report here. Files there may be inputs of the sweep.
     const auto failure = results::read_report(entry.folder / results::failed_name);
@@ -267,6 +277,38 @@ class Execution {
     if (listing && listing->outputs.empty() && listing->leftovers.empty()) {
       results::clear_failure(entry.folder, {});
     }
+    if (!reading) return;
+    if (state.is_complete && state.good > 0 && !interruption()) {
+      summarize(position, state, *reading);
+    } else if (results::read_report(entry.folder)) {
+      listener_.warn(
+          fmt::format("{}: its 'summary' has not run again, so those results in {} are from "
+                      "before; it runs when every point has been tried and one is ok",
+                      entry.job.path.string(), entry.folder.string()));
+    }
+  }
+
+  void summarize(std::size_t position, const SweepState& state, const results::FolderLock& lock) {
+    const Entry& entry = batch_.entries[position];
+    const GivenTable points("points", state.points);
+    Request request = request_for(batch_, {position});
+    std::erase_if(request.params, [](const job::Param& param) { return param.swept; });
+    request.is_summary = true;
+    request.folder = entry.folder;
+    request.point = request.sweep = "";
+    request.options.given = points.text();
+    request.options.wanted.clear();
+    request.options.resume = false;
+    request.command = arguments_for({entry.job.path}, settings_);
+    request.command.insert(request.command.begin(), "flowrun");
+    const double start = steady_seconds();
+    const Outcome outcome = worker_.run(request, [&](const Progress& now) {
+      lock.renew();
+      listener_.progress(now);
+    });
+    if (trace_) trace_->add_task("summary", start, outcome.trace);
+    worst_ = std::max(worst_, outcome.report.status);
+    listener_.summarized(entry, outcome.report);
   }
 
   void complain_of(const std::optional<Error>& error) {
@@ -278,7 +320,7 @@ class Execution {
   const Batch& batch_;
   const Settings& settings_;
   Listener& listener_;
-  Worker worker_;
+  Worker& worker_;
   Status worst_ = Status::ok;
   std::optional<TraceFile> trace_;
   Failures failures_;                            ///< of the current entry
@@ -288,13 +330,15 @@ class Execution {
 
 }  // namespace
 
-Batch load_batch(const std::vector<fs::path>& jobs, const Settings& settings) {
+Batch load_batch(const std::vector<fs::path>& jobs, const Settings& settings,
+                 const std::string& text) {
   if (settings.out && jobs.size() > 1) {
     throw invalid("--out names the folder of one job, but there are {}; use --out-root",
                   jobs.size());
   }
-  Batch batch{.settings = settings};
-  for (const fs::path& path : jobs) batch.entries.push_back(load_entry(path, settings));
+  static std::int64_t loaded = 0;
+  Batch batch{.settings = settings, .number = ++loaded};
+  for (const fs::path& path : jobs) batch.entries.push_back(load_entry(path, text, settings));
   require_as_submitted(batch, settings.submitted);
   refuse_shared_folders(batch.entries);
   for (const Assignment& assignment : settings.assignments) assign(assignment, batch.entries);
@@ -302,6 +346,7 @@ Batch load_batch(const std::vector<fs::path>& jobs, const Settings& settings) {
     Entry& entry = batch.entries[k];
     if (!entry.is_sweep()) continue;
     entry.point_names = PointNames(entry.job, entry.written_sweep, entry.folder);
+    if (!settings.writes) continue;
     entry.fault = error_from([&] {
       require_room_for_sweep(entry, first_report(request_for(batch, {k}), entry.job),
                              settings.overwrite);
@@ -327,8 +372,8 @@ Request request_for(const Batch& batch, const Task& task) {
       values.push_back(request.params[k].value.written);
     }
     request.point = entry.point_names.of(values);
-    request.folder /= request.point;
-    request.sweep = std::to_string(task.entry);
+    if (!request.folder.empty()) request.folder /= request.point;
+    request.sweep = fmt::format("{}.{}", batch.number, task.entry);
   }
   std::unordered_set<std::string_view> were_set;
   for (const Assignment& assignment : entry.assignments) were_set.insert(assignment.name);
@@ -384,6 +429,8 @@ void require_as_submitted(const Batch& batch, const std::vector<Assignment>& sub
   }
 }
 
-Status execute(const Batch& batch, Listener& listener) { return Execution(batch, listener).run(); }
+Status execute(const Batch& batch, Listener& listener, Worker& worker) {
+  return Execution(batch, listener, worker).run();
+}
 
 }  // namespace flowrun::batch

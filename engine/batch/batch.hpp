@@ -33,10 +33,13 @@ struct Batch {
   Settings settings;
   std::vector<Entry> entries;
   std::vector<Task> tasks;  ///< those of this shard, in order
+  std::int64_t number = 0;  ///< another for each that this process loads
 };
 
-/// Reads the job files. Throws an Error only for a fault of the command as a whole.
-Batch load_batch(const std::vector<std::filesystem::path>& jobs, const Settings& settings);
+/// Reads the job files. Throws an Error only for a fault of the command as a whole. A `text`
+/// stands in for the file of a single job.
+Batch load_batch(const std::vector<std::filesystem::path>& jobs, const Settings& settings,
+                 const std::string& text = {});
 
 Request request_for(const Batch& batch, const Task& task);
 
@@ -56,10 +59,14 @@ class Listener {
 
   /// Several times a second, while a task runs.
   virtual void progress(const Progress& progress) = 0;
+  /// Before `finished`, for a task that has put values into shared memory.
+  virtual void kept(const std::string& /*listing*/) {}
   /// Once for each task, in order.
   virtual void finished(const Task& task, const report::Report& report) = 0;
   /// In place of `finished`, for those that an interruption kept from starting.
   virtual void abandoned(const Task& task, const report::Report& report) = 0;
+  /// After a sweep's last point, where its `summary` has run.
+  virtual void summarized(const Entry& sweep, const report::Report& report) = 0;
   /// These two belong to no task.
   virtual void complain(const Error& error) = 0;
   virtual void warn(const std::string& warning) = 0;
@@ -67,6 +74,6 @@ class Listener {
 
 /// Runs every task in turn, and writes the sweeps' summaries and the trace. Returns the highest
 /// status. Throws an Error only before the first task.
-Status execute(const Batch& batch, Listener& listener);
+Status execute(const Batch& batch, Listener& listener, Worker& worker);
 
 }  // namespace flowrun::batch

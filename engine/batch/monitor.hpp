@@ -39,7 +39,8 @@ class Label {
 struct Board {
   static constexpr double never = std::numeric_limits<double>::infinity();
 
-  Label stage;  ///< empty between stages
+  std::atomic<bool> has_request = false;  ///< the worker has taken up the last one
+  Label stage;                            ///< empty between stages
 
   std::atomic<double> deadline = never;  ///< as steady_seconds() counts
   Label due_stage;                       ///< whose deadline that is

@@ -55,17 +55,21 @@ std::vector<report::html::Run> runs_below(const fs::path& folder) {
 }
 
 /// A job that has gained or lost its sweep leaves both kinds in one folder.
-bool holds_newer_sweep(const fs::path& folder) {
+bool holds_newer_sweep(const fs::path& folder, const fs::path& report_folder) {
   std::error_code missing;  // and then the earliest time
   return fs::last_write_time(folder / summary_name, missing) >
-         fs::last_write_time(folder / results::report_name, missing);
+         fs::last_write_time(report_folder / results::report_name, missing);
 }
 
 std::string page_text(const fs::path& folder) {
   const auto own = runs_in(folder);
-  if (own.empty() || holds_newer_sweep(folder)) {
+  const bool is_summary = !own.empty() && own.front().report.is_summary;
+  if (own.empty() || is_summary || holds_newer_sweep(folder, folder)) {
     const auto below = runs_below(folder);
-    if (!below.empty()) return batch_page(below);
+    // A summary from before the last points ran is left out.
+    const bool is_current = is_summary && !holds_newer_sweep(folder, own.front().folder);
+    if (!below.empty())
+      return batch_page(below, is_current ? std::optional(own.front()) : std::nullopt);
   }
   if (own.empty()) {
     throw invalid(

@@ -28,7 +28,12 @@ void request_fields(const auto& field, auto& request) {
   field("cross_check", request.options.cross_check);
   field("sanitize", request.options.sanitize);
   field("resume", request.options.resume);
+  field("wanted", request.options.wanted);
+  field("keep_in", request.options.keep_in);
+  field("given", request.options.given);
+  field("directory", request.options.directory);
   field("traces", request.traces);
+  field("is_summary", request.is_summary);
   field("folder", request.folder);
   field("point", request.point);
   field("sweep", request.sweep);
@@ -161,7 +166,10 @@ job::Params params_of(const Request& request, const job::Job& job) {
 }
 
 report::Report first_report(const Request& request, const job::Job& job) {
-  report::Report report{.job = job.path, .point = request.point, .description = job.description};
+  report::Report report{.job = job.path,
+                        .point = request.point,
+                        .description = job.description,
+                        .is_summary = request.is_summary};
   for (const job::Param& param : params_of(request, job)) report.params.push_back(reported(param));
   std::error_code unknown;
   report.provenance = {.version = std::string(version()),
@@ -169,7 +177,7 @@ report::Report first_report(const Request& request, const job::Job& job) {
                        .host = results::host_name(),
                        .directory = std::filesystem::current_path(unknown),
                        .command = request.command,
-                       .content = formats::checksum_of_bytes(job.essence)};
+                       .content = formats::checksum_of_bytes(job.essence + request.options.given)};
   if (!job.text.empty()) {
     report.provenance.sources = {
         {job.path, formats::checksum_of_bytes(job.text), 1, std::ssize(job.text), "job"}};

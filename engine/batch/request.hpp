@@ -23,6 +23,12 @@ struct Options {
   bool cross_check = false;
   bool sanitize = false;
   bool resume = false;
+  /// Expressions whose values the caller wants. They are described in the report's `explanation`,
+  /// and then only what they need is run; or they go into the shared memory `keep_in`.
+  std::vector<std::string> wanted;
+  std::string keep_in;
+  std::string given;      ///< empty, or the inputs for add_given
+  std::string directory;  ///< empty, or the working folder
 };
 
 struct JobFile {
@@ -45,7 +51,8 @@ struct Request {
   job::Params params;  ///< in place of the job's own of those names, or besides them
   Options options;
   bool traces = false;
-  std::filesystem::path folder;  ///< for the results
+  bool is_summary = false;       ///< runs the job's `summary` in its place
+  std::filesystem::path folder;  ///< for the results; without one, no file is written
   std::string point;             ///< in a sweep, the folder's name
   /// Empty, or names a sweep. Its points share the inputs and work that no swept param changes.
   std::string sweep;

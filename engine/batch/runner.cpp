@@ -4,8 +4,12 @@
 
 #include <set>
 
+#include "batch/collect.hpp"
 #include "batch/provenance.hpp"
+#include "batch/shared_arrays.hpp"
+#include "batch/show.hpp"
 #include "batch/stored.hpp"
+#include "graph/order.hpp"
 #include "graph/receivers.hpp"
 #include "kernel/compiled_kernel.hpp"
 #include "report/failure.hpp"
@@ -107,39 +111,65 @@ class JobRun {
       report_.warnings.push_back(fmt::format("the trace has only the first {} spans of this run",
                                              monitor_.trace().size()));
     }
-    return {std::move(report_), monitor_.trace()};
+    return {std::move(report_), monitor_.trace(), std::move(kept_)};
   }
 
  private:
   void parse() {
     const auto fault = error_from([&] {
+      if (!options_.directory.empty()) std::filesystem::current_path(options_.directory);
       if (state_.job_file == request_.job) return;
       state_.job = job::parse_job(request_.job->text, request_.job->path);
       state_.job_file = request_.job;
     });
     const job::Job unparsed{.path = request_.job->path};
-    report_ = first_report(request_, fault ? unparsed : state_.job);
+    job_ = request_.is_summary ? state_.job.summary.get() : &state_.job;
+    report_ = first_report(request_, fault ? unparsed : *job_);
     if (fault) throw Error(*fault);
+  }
+
+  /// Changes a copy of the job for a caller who gives it inputs, or wants values rather than files.
+  void adapt_job(graph::Options& building) {
+    const bool writes = !request_.folder.empty();
+    if (writes && options_.given.empty() && options_.wanted.empty()) return;
+    job::Job& job = adapted_job_.emplace(*job_);
+    job_ = &job;
+    if (request_.is_summary) add_collected_inputs(state_.job, request_.folder, job);
+    if (!options_.given.empty()) add_given(options_.given, job, building);
+    if (!writes) {
+      job.outputs.clear();
+      job.plots.clear();
+    }
+    for (const std::string& text : options_.wanted) {
+      building.wanted.push_back(
+          {text, {}, std::make_shared<const job::Expression>(job::parse_expression(text))});
+    }
+    const bool shows = options_.keep_in.empty() && !options_.wanted.empty();
+    if (shows) graph::keep_only_needed(job, building.wanted);
+    building.open_wanted = [this, shows](const formats::OutputSpec& spec) {
+      return shows ? open_display(spec, report_.explanation)
+                   : open_shared(spec, options_.keep_in, kept_);
+    };
   }
 
   graph::Blueprint build() {
     const auto opened = std::chrono::system_clock::now();
     const auto start = run::Clock::now();
-    graph::Blueprint blueprint =
-        graph::build(state_.job, params_of(request_, state_.job),
-                     {.backends = options_.backends,
-                      .device = options_.device,
-                      .timeout = options_.timeout,
-                      .cross_check = options_.cross_check,
-                      .all_backends = [this] { return backend_names(); },
-                      .kernel_headers =
-                          [this](const auto& call, const auto& stage) {
-                            return kernel::headers_of(call, stage, state_.registry);
-                          },
-                      .open_inputs = state_.shared_inputs.open_for(request_.sweep)});
+    building_ = {.backends = options_.backends,
+                 .device = options_.device,
+                 .timeout = options_.timeout,
+                 .cross_check = options_.cross_check,
+                 .all_backends = [this] { return backend_names(); },
+                 .kernel_headers =
+                     [this](const auto& call, const auto& stage) {
+                       return kernel::headers_of(call, stage, state_.registry);
+                     },
+                 .open_inputs = state_.shared_inputs.open_for(request_.sweep)};
+    adapt_job(building_);
+    graph::Blueprint blueprint = graph::build(*job_, params_of(request_, *job_), building_);
     report_.warnings = blueprint.warnings;
     monitor_.note_lines(blueprint.graph);
-    input_stamps_ = record_sources(state_.job, blueprint, opened, state_.checksums, report_);
+    input_stamps_ = record_sources(*job_, blueprint, opened, state_.checksums, report_);
     state_.shared_inputs.confirm();
     for (const graph::Glob& glob : blueprint.globs) {
       require_no_own_outputs(
@@ -180,12 +210,12 @@ class JobRun {
 
   /// Takes the report of results that need no new run, or else notes why they do.
   bool resume(const graph::Blueprint& blueprint) {
-    if (!options_.resume) return false;
+    if (!options_.resume || request_.folder.empty()) return false;
     if (request_.action == Action::run) results::tidy(request_.folder);
     auto stored = stored_report(request_.folder);
     if (stored && !is_same_job(*stored, request_.folder, report_)) stored.reset();
     report_.rerun_reason =
-        reason_to_run(stored, request_.folder, report_, state_.job, blueprint.output_paths,
+        reason_to_run(stored, request_.folder, report_, *job_, blueprint.output_paths,
                       [this](const std::string& name) { return plugin_version(name); });
     if (!report_.rerun_reason.empty()) return false;
     if (request_.action == Action::run) results::clear_failure(request_.folder, access(blueprint));
@@ -205,6 +235,11 @@ class JobRun {
   }
 
   void run(const graph::Blueprint& blueprint) {
+    if (request_.folder.empty()) {
+      compute(blueprint);
+      add_measurements();
+      return;
+    }
     staging_.emplace(request_.folder, access(blueprint), &state_.remover);
     results::require_space(request_.folder, blueprint.least_output_bytes);
     compute(blueprint);
@@ -216,7 +251,7 @@ class JobRun {
   }
 
   void compute(const graph::Blueprint& blueprint) {
-    graph::Receivers receivers(blueprint, staging_->path());
+    graph::Receivers receivers(blueprint, staging_ ? staging_->path() : "");
     attempt(report_, [&] {
       state_.session.run(blueprint.graph, receivers.sinks(), run_options(), monitor_, report_);
       require_unchanged(blueprint.input_files, input_stamps_);
@@ -254,7 +289,11 @@ class JobRun {
   const Request& request_;
   const Options& options_;
   Runner::State& state_;
+  const job::Job* job_ = nullptr;
+  std::optional<job::Job> adapted_job_;
+  graph::Options building_;
   report::Report report_;
+  std::string kept_;
   Monitor monitor_;
   std::vector<formats::Stamp> input_stamps_;
   std::optional<results::Staging> staging_;

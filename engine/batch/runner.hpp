@@ -12,6 +12,7 @@ namespace flowrun::batch {
 struct Outcome {
   report::Report report;
   std::vector<report::Span> trace;  ///< where the request asks for one
+  std::string kept;                 ///< the listing of what it put into shared memory
 };
 
 /// Keeps devices, compiled programs and a sweep's shared work from one request to the next. It

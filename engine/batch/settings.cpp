@@ -38,6 +38,7 @@ std::optional<double> bytes_per(const std::string& unit) {
 }  // namespace
 
 std::filesystem::path job_folder(const std::filesystem::path& job, const Settings& settings) {
+  if (!settings.writes) return {};
   if (settings.out) return *settings.out;
   const std::filesystem::path stem = job.stem();
   return settings.out_root.value_or("results") /

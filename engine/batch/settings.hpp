@@ -28,6 +28,7 @@ struct Settings : Options {
   std::optional<std::filesystem::path> out_root;
   std::vector<Assignment> assignments;
 
+  bool writes = true;  ///< or else jobs get no folder
   Shard shard;
   std::optional<std::filesystem::path> trace;
   Action action = Action::run;

@@ -267,6 +267,11 @@ void submit(const ArrayJob& array, int output) {
 
 Status submit_and_wait(const ArrayJob& array, int output, const Batch& batch, Listener& listener) {
   ArrayResults results(batch);
+  std::map<fs::path, std::string> earlier_summaries;
+  for (const Entry& entry : batch.entries) {
+    earlier_summaries[entry.folder] =
+        latest_report(entry.folder).value_or(report::Report()).provenance.started;
+  }
   // sbatch gives 1 for a refusal, a wrong result and a killed task alike, so the reports decide.
   const int code = call_sbatch({"sbatch", "--wait"}, array, output);
   const Error not_run =
@@ -282,6 +287,12 @@ Status submit_and_wait(const ArrayJob& array, int output, const Batch& batch, Li
         found ? std::move(*found) : failed_report(batch, batch.tasks[k], not_run);
     worst = std::max(worst, report.status);
     listener.finished(batch.tasks[k], report);
+  }
+  for (const Entry& entry : batch.entries) {
+    const auto summary = entry.job.summary ? latest_report(entry.folder) : std::nullopt;
+    if (!summary || summary->provenance.started == earlier_summaries[entry.folder]) continue;
+    worst = std::max(worst, summary->status);
+    listener.summarized(entry, *summary);
   }
   if (code <= static_cast<int>(worst)) return worst;
   listener.complain(sbatch_failure(code));

@@ -159,7 +159,8 @@ void require_no_own_outputs(const job::Text& pattern, std::span<const std::strin
         outputs.contains(file) || (!fresh.point.empty() && file == home + summary_name);
     if (is_own) own = &match;
     has_others |= !is_own;
-    is_fault = (is_own && file.starts_with(home)) || (own != nullptr && has_others);
+    is_fault =
+        (is_own && !own_folder.empty() && file.starts_with(home)) || (own != nullptr && has_others);
     if (is_fault) break;
   }
   if (!is_fault) return;

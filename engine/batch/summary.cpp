@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <sstream>
 
 #include "batch/collect.hpp"
 #include "batch/stored.hpp"
@@ -21,16 +22,40 @@ namespace {
 namespace fs = std::filesystem;
 
 /// A name that an earlier column has taken gets its section in front.
-std::string summary_header(const job::Job& job) {
+std::vector<std::string> summary_columns(const job::Job& job) {
   std::unordered_set<std::string> taken{"status", "seconds", "warnings"};
   std::vector<std::string> cells;
   const auto add = [&](const std::string& section, const std::string& name) {
-    cells.push_back(formats::text_cell(taken.insert(name).second ? name : section + '.' + name));
+    cells.push_back(taken.insert(name).second ? name : section + '.' + name);
   };
   for (const job::Param& param : job.params) add("params", param.name);
   cells.insert(cells.end(), {"status", "seconds"});
   for (const job::Named& metric : job.metrics) add("metrics", metric.name.text);
-  return joined(cells, ",") + ",warnings\n";
+  cells.emplace_back("warnings");
+  return cells;
+}
+
+/// Booleans, integers or floats where all cells are such, and else the cells as text.
+graph::GivenColumn typed_column(std::string name, std::vector<std::string> cells, bool is_text) {
+  std::vector<Number> numbers;
+  for (const std::string& cell : cells) {
+    const auto number = is_text ? std::nullopt : job::number_in(cell);
+    if (!number) return {std::move(name), std::move(cells)};
+    numbers.push_back(*number);
+  }
+  const auto all_fit = [&](DType dtype) {
+    return std::ranges::all_of(numbers, [&](const Number& number) {
+      return dtype == DType::boolean
+                 ? std::holds_alternative<bool>(number)
+                 : !std::holds_alternative<double>(number) && fits(number, dtype);
+    });
+  };
+  const std::array dtypes{DType::boolean, DType::int64, DType::uint64};
+  const auto* dtype = std::ranges::find_if(dtypes, all_fit);
+  const HostArray array(
+      ArrayType{dtype == dtypes.end() ? DType::float64 : *dtype, {std::ssize(numbers)}});
+  for (std::int64_t k = 0; k < std::ssize(numbers); ++k) array.set(k, numbers[k]);
+  return {std::move(name), array};
 }
 
 /// Tells whether the files that a stored run read are still the same.
@@ -171,6 +196,7 @@ class SummaryBuilder {
       const job::Params swept = swept_params_at(job_, axes, *point);
       row.is_stale = row.is_stale || !has_values(row, basis, swept) || !has_its_tables(name, row);
       stale_ += row.is_stale ? 1 : 0;
+      tried_ += !row.is_stale && current.find(values) ? 1 : 0;
       listed_[{!listed, *point}] = name;
     }
   }
@@ -206,7 +232,15 @@ class SummaryBuilder {
     for (auto& [name, file] : files) file.publish();
   }
 
-  [[nodiscard]] std::int64_t stale() const { return stale_; }
+  [[nodiscard]] SweepState state() const {
+    std::vector<const SummaryRow*> good;
+    for (const auto& [place, name] : listed_) {
+      if (is_good(index_.rows.at(name))) good.push_back(&index_.rows.at(name));
+    }
+    SweepState state{stale_, std::ssize(good), tried_ == point_count(job_)};
+    if (state.is_complete && job_.summary) state.points = points_table(good);
+    return state;
+  }
 
  private:
   struct Basis {
@@ -330,7 +364,9 @@ class SummaryBuilder {
   }
 
   [[nodiscard]] std::string summary_text() const {
-    std::string text = summary_header(job_);
+    std::string text;
+    for (const std::string& name : summary_columns(job_)) (text += formats::text_cell(name)) += ',';
+    text.back() = '\n';
     for (const auto& [place, name] : listed_) {
       const SummaryRow& row = index_.rows.at(name);
       for (const job::Param& param : job_.params) {
@@ -343,13 +379,46 @@ class SummaryBuilder {
     return text;
   }
 
+  static bool is_good(const SummaryRow& row) {
+    return !row.is_stale && row.status == name_of(Status::ok);
+  }
+
+  /// A param is text where the job has it as text, even if it looks like a number.
+  [[nodiscard]] std::vector<graph::GivenColumn> points_table(
+      const std::vector<const SummaryRow*>& rows) const {
+    const std::vector<std::string> names = summary_columns(job_);
+    std::vector<std::vector<std::string>> columns(names.size());
+    std::vector<bool> are_texts(names.size());
+    for (const SummaryRow* row : rows) {
+      std::size_t k = 0;
+      for (const job::Param& param : job_.params) {
+        const auto* swept = swept_value(*row, param.name);
+        if (swept != nullptr ? (*swept)[2].starts_with('"')
+                             : std::holds_alternative<std::string>(param.value.value))
+          are_texts[k] = true;
+        // A float may have been written as 1, or with a decimal comma.
+        columns[k].push_back(swept != nullptr && job::number_in((*swept)[2])
+                                 ? (*swept)[2]
+                                 : value_in(*row, param.name));
+        ++k;
+      }
+      std::istringstream cells(
+          fmt::format("{},{}{},{}", row->status, row->seconds, row->metrics, row->warnings));
+      while (k < names.size()) std::getline(cells, columns[k++].emplace_back(), ',');
+    }
+    std::vector<graph::GivenColumn> table;
+    for (std::size_t k = 0; k < names.size(); ++k)
+      table.push_back(typed_column(names[k], std::move(columns[k]), are_texts[k]));
+    return table;
+  }
+
   /// The first columns are the swept params, and any other in which --set has made points differ.
   void collect(const job::Text& output, const std::function<void(std::string_view)>& append) const {
     std::vector<const SummaryRow*> rows;
     std::vector<PointTable> tables;
     for (const auto& [place, name] : listed_) {
       const SummaryRow& row = index_.rows.at(name);
-      if (row.is_stale || row.status != name_of(Status::ok)) continue;
+      if (!is_good(row)) continue;
       rows.push_back(&row);
       tables.push_back({sweep_.folder / name / output.text});
     }
@@ -383,6 +452,7 @@ class SummaryBuilder {
   std::unordered_map<std::size_t, Basis> bases_;
   std::map<std::pair<bool, std::int64_t>, std::string> listed_;  ///< the names, in their order
   std::int64_t stale_ = 0;
+  std::int64_t tried_ = 0;
 };
 
 }  // namespace
@@ -395,8 +465,8 @@ void require_room_for_summary(const Entry& sweep, const report::Report& fresh) {
   look();
 }
 
-std::int64_t write_summary(const Entry& sweep, const report::Report& fresh,
-                           const Failures& failures, bool overwrite) {
+SweepState write_summary(const Entry& sweep, const report::Report& fresh, const Failures& failures,
+                         bool overwrite) {
   // Under the lock, the last shard to write has also seen the most.
   const results::FolderLock lock(sweep.folder);
   std::optional<SummaryIndex> index = read_index(sweep.folder);
@@ -405,7 +475,7 @@ std::int64_t write_summary(const Entry& sweep, const report::Report& fresh,
   builder.gather(failures);
   builder.judge();
   builder.write(lock);
-  return builder.stale();
+  return builder.state();
 }
 
 }  // namespace flowrun::batch

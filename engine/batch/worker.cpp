@@ -43,6 +43,7 @@ void serve(const Channel& channel, Board& board) {
   Runner runner;
   Request request;
   while (const auto message = channel.receive()) {
+    board.has_request = true;
     request = decode(message->text, request.job);
     Outcome outcome = runner.run(request, board, [&](const report::Report& draft) {
       channel.send(Message::Kind::draft, to_json(draft));
@@ -51,6 +52,7 @@ void serve(const Channel& channel, Board& board) {
       channel.send(Message::Kind::trace,
                    to_json(report::Report{.timeline = std::move(outcome.trace)}));
     }
+    if (!outcome.kept.empty()) channel.send(Message::Kind::kept, outcome.kept);
     std::fflush(nullptr);
     channel.send(Message::Kind::report, to_json(outcome.report));
   }
@@ -175,15 +177,19 @@ std::optional<std::string_view> interruption() {
 Outcome Worker::run(const Request& request, const std::function<void(const Progress&)>& on_tick) {
   const double began = steady_seconds();
   Outcome outcome;
-  std::optional<Error> fault = process_ < 0 ? error_from([&] { start(); }) : std::nullopt;
+  const bool was_warm = process_ >= 0;
+  std::optional<Error> fault = was_warm ? std::nullopt : error_from([&] { start(); });
   if (!fault) {
     board_->total = 0;
+    board_->has_request = false;
     channel_.send(Message::Kind::request, encode(request, std::exchange(sent_job_, request.job)));
     if (receive(outcome, on_tick)) {
       if (may_have_damaged_the_worker(outcome.report)) close();
       return outcome;
     }
     fault = stop_and_explain(request.job->path);
+    // A worker that was killed while it waited is no fault of this request.
+    if (was_warm && !board_->has_request && !interruption()) return run(request, on_tick);
   }
   if (outcome.report.job.empty()) {
     job::Job job{.path = request.job->path};
@@ -230,6 +236,10 @@ bool Worker::receive(Outcome& outcome, const std::function<void(const Progress&)
     if (!message) break;
     if (message->kind == Message::Kind::draft) {
       draft = std::move(message->text);
+      continue;
+    }
+    if (message->kind == Message::Kind::kept) {
+      outcome.kept = std::move(message->text);
       continue;
     }
     auto received = report::from_json(message->text);

@@ -25,6 +25,7 @@ struct Message {
     request,  ///< to the worker; the others come from it
     draft,    ///< the report so far, in case no more comes
     trace,    ///< a report whose timeline has all the spans for --trace
+    kept,     ///< Outcome::kept
     report,
   };
   Kind kind = Kind::request;
@@ -34,6 +35,7 @@ struct Message {
 class Channel {
  public:
   Channel() = default;
+  explicit Channel(int socket) : socket_(socket) {}
   /// The two ends of one connection.
   static std::pair<Channel, Channel> connect();
 
@@ -47,7 +49,6 @@ class Channel {
   void hang_up(std::chrono::milliseconds patience) const;
 
  private:
-  explicit Channel(int socket) : socket_(socket) {}
   bool read_exactly(char* bytes, std::size_t count) const;
 
   formats::Descriptor socket_;

@@ -76,6 +76,11 @@ class CommandLine {
     app_.set_version_flag("--version", fmt::format("flowrun {}", version()));
     app_.footer(exit_codes)->allow_extras()->require_subcommand(0, 1);
     add_jobs(app_);
+    add_valued_flag(app_, "--show", "EXPR", "Print a look at its value, and write nothing",
+                    [this](const std::string& text) {
+                      request_.settings.wanted.push_back(text);
+                      request_.settings.writes = false;
+                    });
     add_common_flags(app_);
     add_job_commands();
     add_device_commands();
@@ -112,7 +117,7 @@ class CommandLine {
   void add_common_flags(CLI::App& app) {
     app.add_flag("--json", request_.json, "Print reports as JSON, one to a line");
     app.add_flag("-q,--quiet", quiet_, "Print only errors");
-    app.add_flag("-v,--verbose", verbose_, "Also list files, and the stages of every point");
+    app.add_flag("-v,--verbose", verbose_, "Also show the table of stages, and list files");
   }
 
   CLI::Option* add_jobs(CLI::App& app) {
@@ -143,6 +148,9 @@ class CommandLine {
     submit.add_flag("--dry-run", submission_.dry_run, "Print the script and submit nothing");
     submit.add_flag("--wait", submission_.wait, "Wait, and exit with the batch's code");
     submit.footer("Whatever follows -- goes to sbatch, as in: -- --time=30 --array=0-7");
+
+    // For the Python package alone, so the help leaves it out.
+    add_command(app_, "serve", "", serve_command).group("");
 
     CLI::App& report = add_command(app_, "report", "Write DIR/report.html", [this] {
       return report_command(path_, request_.settings.overwrite);
@@ -214,6 +222,9 @@ class CommandLine {
   }
 
   void refuse_strays(const CLI::App& command) const {
+    if (&command != &app_ && app_.count("--show") > 0) {
+      throw invalid("--show goes with a job alone: flowrun JOB --show EXPR");
+    }
     if (&command != &app_ && app_.count("JOB") > 0) {
       throw invalid("the command '{}' must come before any job", command.get_name());
     }

@@ -26,6 +26,9 @@ int run_command(const JobRequest& request);
 int submit_command(const JobRequest& request, const SubmitRequest& submission);
 int report_command(const std::filesystem::path& folder, bool overwrite);
 
+/// Answers the Python package, on the socket that is standard input.
+int serve_command();
+
 /// Writes a starter job, or copies a shipped example. Replaces no file.
 int new_command(const std::optional<std::string>& example, const std::filesystem::path& folder);
 

@@ -10,6 +10,7 @@
 #include "cli/log.hpp"
 #include "core/text.hpp"
 #include "report/json.hpp"
+#include "report/overview.hpp"
 #include "report/text.hpp"
 #include "results/listing.hpp"
 
@@ -25,8 +26,6 @@ std::size_t terminal_width() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
-
-constexpr std::size_t most_failures_recalled = 20;
 
 /// An error's own place comes first, where editors look for it.
 std::string error_line(const report::Report& report) {
@@ -59,13 +58,12 @@ void log_files(const report::Report& report) {
   }
 }
 
-std::string metrics_line(const report::Report& report) {
-  std::string line;
-  for (const report::Metric& metric : report.metrics) {
-    line += fmt::format("  {} = {}", metric.name, report::rounded_text(metric.value));
-  }
-  for (const std::string& note : report::non_finite_notes(report)) line += "  " + note;
-  return line;
+/// The points that have failed, in place of errors that were told already.
+std::string recalled_points(const std::vector<std::string>& points) {
+  constexpr std::size_t most_points = 8;
+  return points.empty()
+             ? ""
+             : '\n' + report::wrapped("  failed: " + joined_first(points, most_points), 4);
 }
 
 }  // namespace
@@ -146,7 +144,8 @@ void Console::finished(const batch::Task& task, const report::Report& report) {
   ++job.by_status.at(static_cast<std::size_t>(report.status));
   job.resumed += report.resumed ? 1 : 0;
   job.worst = std::max(job.worst, report.status);
-  if (report.error) job.failures.push_back(error_line(report));
+  if (report.error)
+    job.failures.push_back(report.point.empty() ? error_line(report) : '[' + report.point + ']');
 
   bar_.erase();
   if (is_shown(Level::detail)) log_files(report);
@@ -158,18 +157,40 @@ void Console::finished(const batch::Task& task, const report::Report& report) {
   if (json_) {
     print(to_json(report) + '\n');
   } else if (!report.explanation.empty()) {
-    print(title_of(report) + '\n' + report.explanation);
+    const bool is_alone = !is_check() && batch_.tasks.size() == 1;
+    print((is_alone ? "" : title_of(report) + '\n') + report.explanation);
   } else if (is_shown(Level::note) && !(is_check() && report.resumed && !report.point.empty())) {
-    show_outcome(task, report, job);
+    show_outcome(batch_.entries[task.entry], report, job);
   }
+  log_warnings(report, job);
+  if (report.error && job.errors.insert(report.error->describe()).second) log_faults(report);
+  ++tasks_done_;
+  progress({});
+}
+
+void Console::summarized(const batch::Entry& sweep, const report::Report& report) {
+  JobCounts& job = counts_[static_cast<std::size_t>(&sweep - batch_.entries.data())];
+  job.worst = std::max(job.worst, report.status);
+  if (report.error) job.failures.emplace_back("the summary");
+  bar_.erase();
+  if (!json_ && is_shown(Level::note)) show_outcome(sweep, report, job);
+  log_warnings(report, job);
+  log_faults(report);
+}
+
+void Console::log_warnings(const report::Report& report, JobCounts& job) const {
   for (const std::string& warning : report.warnings) {
     if (!job.warnings.insert(warning).second) continue;
     const bool has_place = warning.starts_with(report.job + ':');
-    log(Level::warning, has_place ? warning : fmt::format("{}: {}", title_of(report), warning));
+    log_warning(has_place ? warning : fmt::format("{}: {}", title_of(report), warning));
   }
-  log_faults(report);
-  ++tasks_done_;
-  progress({});
+}
+
+/// A program that reads the messages gets each on one line.
+void Console::log_warning(const std::string& warning) const {
+  constexpr std::string_view level = "warning: ";
+  log(Level::warning,
+      json_ ? warning : report::wrapped(std::string(level) + warning, 2).substr(level.size()));
 }
 
 void Console::abandoned(const batch::Task& task, const report::Report& report) {
@@ -185,7 +206,7 @@ void Console::complain(const Error& error) {
 
 void Console::warn(const std::string& warning) {
   bar_.erase();
-  log(Level::warning, warning);
+  log_warning(warning);
 }
 
 void Console::close() {
@@ -196,39 +217,47 @@ void Console::close() {
     const JobCounts& job = counts_[k];
     if (job.by_status == JobCounts().by_status && job.abandoned == 0) continue;
     std::string text = closing_line(batch_.entries[k], job);
-    const std::size_t recalled = std::min(job.failures.size(), most_failures_recalled);
-    for (std::size_t n = 0; n < recalled; ++n) {
-      text += "\n  " + job.failures[n].substr(0, job.failures[n].find('\n'));
-    }
-    if (recalled < job.failures.size()) {
-      text += fmt::format("\n  and {} more", job.failures.size() - recalled);
+
+    if (batch_.entries[k].is_sweep()) {
+      text += recalled_points(job.failures);
+    } else if (!job.failures.empty()) {
+      text += "\n  " + job.failures.front().substr(0, job.failures.front().find('\n'));
     }
     log(job.worst == Status::ok ? Level::note : Level::error, text);
   }
 }
 
-/// A sweep shows its stages once, and then a line for each point.
-void Console::show_outcome(const batch::Task& task, const report::Report& report,
+/// A sweep shows where its stages ran once, and again where that changes.
+void Console::show_outcome(const batch::Entry& entry, const report::Report& report,
                            JobCounts& job) const {
   const bool has_stages = !report.resumed && !listed_stages(report).empty();
-  const bool is_in_full = (has_stages && !job.has_shown_stages) || is_shown(Level::detail);
-  job.has_shown_stages |= is_in_full;
-  print(heading(task, report) +
-        (is_in_full ? "\n\n" + terminal_text(report) : metrics_line(report)) + '\n');
+  const bool is_first = has_stages && !std::exchange(job.has_shown_stages, true);
+  const std::filesystem::path folder =
+      entry.folder / report.point / (report.error ? results::failed_name : "");
+  const std::string files =
+      is_check() || entry.folder.empty() ? "" : files_overview(report, folder);
+  if (is_shown(Level::detail) || (is_check() && is_first)) {
+    print(fmt::format("{}\n\n{}{}\n", heading(report), terminal_text(report), files));
+    return;
+  }
+  const std::string places = has_stages ? places_overview(report) : "";
+  if (report.point.empty()) {
+    print(fmt::format("{}\n{}{}{}", report::wrapped(heading(report), 4), places,
+                      results_overview(report), files));
+    return;
+  }
+  const bool has_moved = has_stages && !report.error && std::exchange(job.places, places) != places;
+  print(point_line(heading(report), report) + (has_moved ? places : "") + (is_first ? files : ""));
 }
 
-std::string Console::heading(const batch::Task& task, const report::Report& report) const {
+std::string Console::heading(const report::Report& report) const {
   std::string text = fmt::format("{}: {}", title_of(report), name_of(report.status));
   if (report.resumed) return text + " (finished earlier)";
   if (is_check()) {
     const std::string& reason = report.rerun_reason;
     return text + (reason.empty() ? " (checked, not run)" : " (would run: " + reason + ')');
   }
-  if (report.seconds > 0) text += " in " + report::duration_text(report.seconds * 1000);
-  if (!report.point.empty() || (report.error && report.outputs.empty())) return text;
-  const std::filesystem::path folder = batch_.entries[task.entry].folder;
-  return fmt::format("{}; see {}", text,
-                     (report.error ? folder / results::failed_name : folder).string());
+  return report.seconds > 0 ? text + " in " + report::duration_text(report.seconds * 1000) : text;
 }
 
 std::string Console::closing_line(const batch::Entry& entry, const JobCounts& job) const {
@@ -243,7 +272,8 @@ std::string Console::closing_line(const batch::Entry& entry, const JobCounts& jo
   if (job.abandoned > 0) counts.push_back(fmt::format("{} not started", job.abandoned));
   if (!entry.is_sweep()) return line + (job.abandoned > 0 ? ", not started" : "");
   const std::string table = "; see " + (entry.folder / batch::summary_name).string();
-  return fmt::format("{}; points: {}{}", line, joined(counts), is_check() ? "" : table);
+  return fmt::format("{}; points: {}{}", line, joined(counts),
+                     is_check() || entry.folder.empty() ? "" : table);
 }
 
 }  // namespace flowrun::cli

@@ -56,6 +56,7 @@ class Console : public batch::Listener {
   void progress(const batch::Progress& progress) override;
   void finished(const batch::Task& task, const report::Report& report) override;
   void abandoned(const batch::Task& task, const report::Report& report) override;
+  void summarized(const batch::Entry& sweep, const report::Report& report) override;
   void complain(const Error& error) override;
   void warn(const std::string& warning) override;
 
@@ -69,13 +70,17 @@ class Console : public batch::Listener {
     std::int64_t abandoned = 0;
     Status worst = Status::ok;
     bool has_shown_stages = false;
+    std::string places;                        ///< where the last point ran
     std::unordered_set<std::string> warnings;  ///< a sweep gives each once
+    std::unordered_set<std::string> errors;    ///< likewise
     std::vector<std::string> failures;
   };
 
   [[nodiscard]] bool is_check() const { return batch_.settings.action != batch::Action::run; }
-  void show_outcome(const batch::Task& task, const report::Report& report, JobCounts& job) const;
-  [[nodiscard]] std::string heading(const batch::Task& task, const report::Report& report) const;
+  void show_outcome(const batch::Entry& entry, const report::Report& report, JobCounts& job) const;
+  [[nodiscard]] std::string heading(const report::Report& report) const;
+  void log_warning(const std::string& warning) const;
+  void log_warnings(const report::Report& report, JobCounts& job) const;
   [[nodiscard]] std::string closing_line(const batch::Entry& entry, const JobCounts& job) const;
 
   const batch::Batch& batch_;

@@ -62,7 +62,10 @@ Copies starter_files(const fs::path& folder) {
 int run_command(const JobRequest& request) {
   const batch::Batch batch = load_batch(request.jobs, request.settings);
   Console console(batch, request.json);
-  const Status status = execute(batch, console);
+  const Status status = [&] {
+    batch::Worker worker;
+    return execute(batch, console, worker);
+  }();
   console.close();
   prune_cache_if_due();
   return static_cast<int>(status);

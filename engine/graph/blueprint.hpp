@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "formats/input.hpp"
+#include "formats/output.hpp"
 #include "ir/graph.hpp"
 #include "job/job.hpp"
 
@@ -17,6 +18,12 @@ namespace flowrun::graph {
 
 /// The file inputs of one job that depend on no swept param, by name.
 using OpenInputs = std::unordered_map<std::string, formats::Input>;
+
+/// An array or a table in memory, in place of a file.
+struct GivenColumn {
+  std::string name;  ///< empty for an array
+  std::variant<HostArray, std::vector<std::string>> content;
+};
 
 /// The flags, which override the job's keys and every stage's.
 struct Options {
@@ -32,6 +39,12 @@ struct Options {
   /// Optional. Keep one for all points of a sweep, and globs and tables are read only for the
   /// first.
   OpenInputs* open_inputs = nullptr;
+  /// By the name of the input whose values they are.
+  std::unordered_map<std::string, std::vector<GivenColumn>> given;
+  /// Values for the caller. Each goes to a writer from `open_wanted`, which has a sink for each
+  /// part that is an array. The spec's path is the formula's text.
+  std::vector<job::Formula> wanted;
+  std::function<std::unique_ptr<formats::OutputWriter>(const formats::OutputSpec&)> open_wanted;
 };
 
 struct Purposes;

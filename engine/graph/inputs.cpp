@@ -107,8 +107,39 @@ ir::ArrayId lower_generator(const job::Input& input, std::optional<DType> dtype,
   return ops::generate(request, context);
 }
 
+/// A large array is not searched for what could be known of it before the run.
+ir::ArrayId add_given(const HostArray& values, const Frame& frame) {
+  constexpr std::int64_t most_known = 256;
+  ops::Context context = frame.context();
+  if (values.type().count() <= most_known) return ops::add_literal(values, context);
+  const ir::ArrayId array = frame.graph().add_array(values.type());
+  frame.block.push_back({ir::Literal{values}, {array}, frame.stage});
+  return array;
+}
+
+ir::ArrayId lower_given(const job::Input& input, const HostArray& values,
+                        std::optional<DType> dtype, const Frame& frame, Binding& binding) {
+  constexpr std::int64_t most_named_items = 1'000'000;
+  const ir::ArrayId array = add_given(values, frame);
+  // In place of a glob, `$raw` numbers the items.
+  const std::string& path = std::get<job::FileInput>(input.form).path.text;
+  if (path.find_first_of("*?[") != path.npos && !values.shape().empty() &&
+      values.shape().front() <= most_named_items) {
+    std::vector<std::string> numbers;
+    for (std::int64_t k = 0; k < values.shape().front(); ++k) numbers.push_back(std::to_string(k));
+    binding.stems = std::make_shared<const std::vector<std::string>>(std::move(numbers));
+  }
+  ops::Context context = frame.context();
+  return dtype ? ops::cast_array({ops::Array{array}}, *dtype, context) : array;
+}
+
 ir::ArrayId lower_form(const job::Input& input, const Frame& frame, Binding& binding) {
   const auto dtype = input.dtype ? std::optional(frame.dtype(*input.dtype)) : std::nullopt;
+  if (const auto given = frame.draft.options.given.find(input.name.text);
+      given != frame.draft.options.given.end()) {
+    return lower_given(input, std::get<HostArray>(given->second.front().content), dtype, frame,
+                       binding);
+  }
   if (const auto* literal = std::get_if<job::LiteralInput>(&input.form)) {
     return frame.read(literal->values, [&](const ops::Value& value, ops::Context& context) {
       return ops::add_literal(ops::literal_from(value, dtype), context);
@@ -124,6 +155,17 @@ ir::ArrayId lower_form(const job::Input& input, const Frame& frame, Binding& bin
 
 void lower_input(const job::Input& input, const Frame& outer, Binding& binding) try {
   const Frame frame = outer.begin_stage(input.name, ir::Role::input, input.settings);
+  const auto given = frame.draft.options.given.find(input.name.text);
+  if (given != frame.draft.options.given.end() && !given->second.front().name.empty()) {
+    for (const GivenColumn& column : given->second) {
+      const auto* values = std::get_if<HostArray>(&column.content);
+      if (values == nullptr) continue;
+      const ir::ArrayId array =
+          frame.graph().stages[frame.stage].results.emplace_back(add_given(*values, frame));
+      binding.results.push_back({column.name, {ops::Array{array}}});
+    }
+    return;
+  }
   const ir::ArrayId array = lower_form(input, frame, binding);
   frame.graph().stages[frame.stage].results = {array};
   binding.results = {{"", {ops::Array{array}}}};

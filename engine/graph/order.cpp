@@ -160,6 +160,26 @@ std::vector<std::size_t> sorted_vertices(std::vector<Vertex> vertices) {
 
 }  // namespace
 
+void keep_only_needed(job::Job& job, std::span<const job::Formula> wanted) {
+  std::unordered_map<std::string, Reads> unvisited;
+  for (const job::Input& input : job.inputs) unvisited[input.name.text].add(input);
+  for (const job::Stage& stage : job.stages) unvisited[stage.name.text].add(stage);
+  std::vector<std::string> pending;
+  for (const job::Formula& formula : wanted) {
+    for (const std::string& name : job::free_names(*formula.tree)) pending.push_back(head_of(name));
+  }
+  while (!pending.empty()) {
+    const auto entry = unvisited.extract(pending.back());
+    pending.pop_back();
+    if (entry) std::ranges::copy(entry.mapped().names(), std::back_inserter(pending));
+  }
+  const auto is_unneeded = [&](const auto& entry) { return unvisited.contains(entry.name.text); };
+  std::erase_if(job.inputs, is_unneeded);
+  std::erase_if(job.stages, is_unneeded);
+  job.checks.clear();
+  job.metrics.clear();
+}
+
 std::vector<std::size_t> dependency_order(std::span<const job::Input> inputs,
                                           std::span<const job::Stage> stages) {
   std::vector<Vertex> vertices;

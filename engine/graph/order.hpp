@@ -3,9 +3,12 @@
 
 #include <span>
 
-#include "job/entries.hpp"
+#include "job/job.hpp"
 
 namespace flowrun::graph {
+
+/// Takes out the checks and metrics, and the inputs and stages that the formulas do not depend on.
+void keep_only_needed(job::Job& job, std::span<const job::Formula> wanted);
 
 /// Positions that count through the inputs and then the stages. The order of the file is kept where
 /// it can be. Throws an Error that names a cycle.

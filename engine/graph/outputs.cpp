@@ -5,6 +5,7 @@
 #include "graph/derived.hpp"
 #include "graph/images.hpp"
 #include "graph/path_template.hpp"
+#include "graph/plots.hpp"
 
 namespace flowrun::graph {
 namespace {
@@ -84,6 +85,16 @@ void lower_output(const job::Output& output, const Frame& frame) try {
   throw about(error, "output", output.path);
 }
 
+void lower_wanted(const job::Formula& formula, const Frame& frame) {
+  const ir::ArrayId array = derive(formula.text, formula, frame);
+  const formats::OutputSpec spec{.path = formula.text, .parts = {{"", frame.type_of(array)}}};
+  const auto open = [spec, open_wanted = frame.draft.options.open_wanted](const auto&) {
+    return open_wanted(spec);
+  };
+  frame.draft.purposes.outputs.push_back(
+      {spec, formula.where, deliver({array}, frame.draft), 1, open, false});
+}
+
 std::vector<std::string> paths_of(std::span<const OutputPurpose> outputs) {
   std::vector<std::string> paths;
   for (const OutputPurpose& output : outputs) {
@@ -118,8 +129,10 @@ void lower_metrics(const Frame& frame) {
 
 void lower_outputs(const Frame& frame) {
   for (const job::Output& output : frame.draft.job.outputs) lower_output(output, frame);
+  for (const job::Plot& plot : frame.draft.job.plots) lower_plot(plot, frame);
   require_valid_paths(frame.draft.purposes.outputs);
   frame.draft.blueprint.output_paths = paths_of(frame.draft.purposes.outputs);
+  for (const job::Formula& formula : frame.draft.options.wanted) lower_wanted(formula, frame);
 }
 
 }  // namespace flowrun::graph

@@ -41,6 +41,9 @@ struct OutputPurpose {
   Location where;
   std::size_t first_delivery = 0;
   std::size_t delivery_count = 0;
+  /// Takes the place of the format's writer, for a plot or a wanted value. It is given the folder.
+  std::function<std::unique_ptr<formats::OutputWriter>(const std::filesystem::path&)> open;
+  bool is_file = true;
 };
 
 struct Purposes {

@@ -182,10 +182,13 @@ Receivers::Receivers(const Blueprint& blueprint, const std::filesystem::path& st
     all[purposes.metrics[i].delivery] = &state_->metrics[i];
   }
   for (const OutputPurpose& output : purposes.outputs) {
-    auto& writer = *state_->writers.emplace_back(formats::open_output(output.spec, staging));
+    auto& writer = *state_->writers.emplace_back(
+        output.open ? output.open(staging) : formats::open_output(output.spec, staging));
     for (std::size_t i = 0; i < output.delivery_count; ++i) {
       const std::size_t delivery = output.first_delivery + i;
       const bool is_per_item = output.spec.item_paths.has_value();
+      all[delivery] = &writer.sink(i);
+      if (!output.is_file) continue;
       all[delivery] =
           &state_->counters.try_emplace(delivery, writer.sink(i), is_per_item).first->second;
     }

@@ -179,4 +179,27 @@ struct Output {
   std::optional<Text> like;
 };
 
+inline constexpr std::array<std::string_view, 4> plot_kinds{"line", "scatter", "histogram",
+                                                            "image"};
+inline constexpr std::array<std::string_view, 3> plot_log_axes{"x", "y", "xy"};
+
+struct Plot {
+  Text name;
+  std::size_t kind = 0;  ///< in plot_kinds
+  /// Each of these three is empty, or has one expression without a name, or is a mapping.
+  std::vector<Named> x;
+  std::vector<Named> y;
+  std::vector<Named> yerr;
+  std::optional<Text> title;
+  std::optional<Text> xlabel;
+  std::optional<Text> ylabel;
+  std::string_view log;  ///< empty, or one of plot_log_axes
+  std::optional<Formula> bins;
+  std::optional<Formula> data;
+  std::optional<Formula> extent;
+  std::optional<Formula> low;
+  std::optional<Formula> high;
+  std::optional<Text> colormap;
+};
+
 }  // namespace flowrun::job

@@ -144,6 +144,59 @@ Output read_output(const Entry& entry) {
   return output;
 }
 
+std::vector<Named> read_series(const Fields& fields, std::string_view key) {
+  const Entry* entry = fields.find(key);
+  if (entry == nullptr) return {};
+  if (!entry->value->is_mapping()) return {{{"", entry->key->where()}, formula_of(*entry)}};
+  std::vector<Named> series;
+  for (const Entry& each : entry->value->entries)
+    series.push_back({key_of(each), formula_of(each)});
+  if (series.empty()) throw missing_value(*entry->key);
+  return series;
+}
+
+void require_keys_of_kind(const Entry& entry, const Fields& fields, std::string_view kind) {
+  // The first is the one that it needs.
+  std::vector<std::string> keys{"y", "x", "yerr", "log"};
+  if (kind == "histogram") keys = {"x", "bins", "log"};
+  if (kind == "image") keys = {"data", "extent", "low", "high", "colormap"};
+  keys.insert(keys.end(), {"title", "xlabel", "ylabel"});
+  for (const Entry& each : entry.value->entries) {
+    const Text key = key_of(each);
+    if (key.text == "kind" || std::ranges::count(keys, key.text) > 0) continue;
+    throw invalid(
+        "a plot of kind '{}' has no '{}'; it takes {}, and the kinds are line, scatter, histogram "
+        "and image",
+        kind, key.text, joined(keys))
+        .at(key.where);
+  }
+  if (fields.has(keys.front())) return;
+  throw invalid("a plot of kind '{}' needs '{}', the values to draw", kind, keys.front())
+      .at(entry.key->where());
+}
+
+Plot read_plot(const Entry& entry) {
+  const Fields fields(entry, plot_forms());
+  const std::size_t kind = fields.choice("kind", plot_kinds).value_or(0);
+  require_keys_of_kind(entry, fields, plot_kinds.at(kind));
+  const auto log = fields.choice("log", plot_log_axes);
+  return {.name = key_of(entry),
+          .kind = kind,
+          .x = read_series(fields, "x"),
+          .y = read_series(fields, "y"),
+          .yerr = read_series(fields, "yerr"),
+          .title = fields.text("title"),
+          .xlabel = fields.text("xlabel"),
+          .ylabel = fields.text("ylabel"),
+          .log = log ? plot_log_axes.at(*log) : "",
+          .bins = fields.formula("bins"),
+          .data = fields.formula("data"),
+          .extent = fields.formula("extent"),
+          .low = fields.formula("low"),
+          .high = fields.formula("high"),
+          .colormap = fields.text("colormap")};
+}
+
 std::size_t stage_count(const std::vector<Stage>& stages) {
   std::size_t count = stages.size();
   for (const Stage& stage : stages) {
@@ -167,7 +220,8 @@ void append_essence(const YamlNode& node, std::string& essence) {
 std::string essence_of(YamlNode root) {
   std::erase_if(root.entries, [](const Entry& entry) {
     const std::string& key = entry.key->text;
-    return key == "description" || key == "params" || key == "sweep" || key == "collect";
+    return key == "description" || key == "params" || key == "sweep" || key == "collect" ||
+           key == "summary";
   });
   std::string essence;
   append_essence(root, essence);
@@ -214,6 +268,11 @@ Text read_collected(const Entry& entry, const Job& job) {
       std::ranges::any_of(job.collect, is_namesake)) {
     throw fault(fmt::format("there would be two {} in the sweep's folder; rename it", file));
   }
+  if (job.summary && std::ranges::count(job.summary->outputs, file, [](const Output& output) {
+                       return output.path.text;
+                     }) > 0) {
+    throw fault("an output of 'summary' has that name too; rename one");
+  }
   return {path, name.where};
 }
 
@@ -224,6 +283,41 @@ void read_collect(const Entry& entry, Job& job) {
   }
 }
 
+/// The sections that a job and its `summary` both have.
+void read_work(const Fields& fields, const Range& range, Job& job) {
+  job.stages = read_stages(fields, range);
+  if (stage_count(job.stages) > max_stages) {
+    throw invalid("a job has at most {} stages; use 'repeat' or 'each'", max_stages)
+        .at(fields["stages"].key->where());
+  }
+  for (const Entry& entry : fields.entries("validate")) job.checks.push_back(read_check(entry));
+  for (const Entry& entry : fields.entries("metrics")) {
+    job.metrics.push_back({key_of(entry), formula_of(entry)});
+  }
+  for (const Entry& entry : fields.entries("outputs")) job.outputs.push_back(read_output(entry));
+  for (const Entry& entry : fields.entries("plots")) job.plots.push_back(read_plot(entry));
+}
+
+bool does_nothing(const Job& job) {
+  return job.stages.empty() && job.checks.empty() && job.metrics.empty() && job.outputs.empty() &&
+         job.plots.empty();
+}
+
+/// `summary` has the job's params and defaults so far.
+Job read_summary(const Entry& entry, const Range& range, Job summary) {
+  if (std::exchange(summary.sweep, {}).empty()) {
+    throw invalid(
+        "'summary' runs after the last point of a sweep; add a 'sweep', or make its sections the "
+        "job's own")
+        .at(entry.key->where());
+  }
+  std::erase_if(summary.params, [](const Param& param) { return param.swept; });
+  append_essence(*entry.value, summary.essence);
+  read_work(Fields(entry, summary_forms()), range, summary);
+  if (does_nothing(summary)) throw missing_value(*entry.key);
+  return summary;
+}
+
 void read_job(const YamlNode& tree, Job& job) {
   require_format(tree);
   const Fields root(tree, tree.where(), job_forms());
@@ -231,17 +325,11 @@ void read_job(const YamlNode& tree, Job& job) {
   job.description = read_description(root);
   read_params(root, job);
   job.defaults = read_settings(root);
+  const Range range = read_range(root, {});
+  if (root.has("summary"))
+    job.summary = std::make_shared<Job>(read_summary(root["summary"], range, job));
   for (const Entry& entry : root.entries("inputs")) job.inputs.push_back(read_input(entry));
-  job.stages = read_stages(root, read_range(root, {}));
-  if (stage_count(job.stages) > max_stages) {
-    throw invalid("a job has at most {} stages; use 'repeat' or 'each'", max_stages)
-        .at(root["stages"].key->where());
-  }
-  for (const Entry& entry : root.entries("validate")) job.checks.push_back(read_check(entry));
-  for (const Entry& entry : root.entries("metrics")) {
-    job.metrics.push_back({key_of(entry), formula_of(entry)});
-  }
-  for (const Entry& entry : root.entries("outputs")) job.outputs.push_back(read_output(entry));
+  read_work(root, range, job);
   if (root.has("collect")) read_collect(root["collect"], job);
 }
 
@@ -257,9 +345,9 @@ Job parse_job(std::string text, const std::filesystem::path& path) try {
   const YamlDocument document(text, path.string());
   Job job{.path = path, .text = std::move(text)};
   if (!document.root().is_nothing()) read_job(document.root(), job);
-  if (job.stages.empty() && job.checks.empty() && job.metrics.empty() && job.outputs.empty()) {
+  if (does_nothing(job)) {
     throw invalid(
-        "the job does nothing: give it 'stages', 'validate', 'metrics' or 'outputs'; "
+        "the job does nothing: give it 'stages', 'validate', 'metrics', 'outputs' or 'plots'; "
         "'flowrun new DIR' writes one to start from")
         .at({path.string(), 1});
   }

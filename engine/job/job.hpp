@@ -40,7 +40,7 @@ struct Job {
   std::filesystem::path path;  ///< as given; input and kernel paths start from its folder
   std::string text;            ///< the file's bytes
   /// What a point's results depend on besides its params: the file without its comments, layout,
-  /// `description`, `params`, `sweep` and `collect`.
+  /// `description`, `params`, `sweep`, `collect` and `summary`.
   std::string essence;
   std::string description;
   Params params;
@@ -52,6 +52,9 @@ struct Job {
   std::vector<Check> checks;
   std::vector<Named> metrics;
   std::vector<Output> outputs;
+  std::vector<Plot> plots;
+  /// What runs after the last point of the sweep, but for its inputs. It is null without `summary`.
+  std::shared_ptr<const Job> summary;
 };
 
 /// Every fault is an Error of status `invalid` that has the file and, where one applies, the line.

@@ -108,6 +108,16 @@ Keys generator_keys() {
          any_input_keys();
 }
 
+Keys work_keys() {
+  return {
+      {"stages", "stages", "Arrays from expressions, kernels and loops, in any order"},
+      {"validate", "checks", "Checks that must pass before results are published"},
+      {"metrics", "expressions", "Scalars to print and to report"},
+      {"outputs", "outputs", "File names, each with the expression to write"},
+      {"plots", "plots", "Each is drawn as NAME.svg, and shown in report.html"},
+  };
+}
+
 Keys tolerance_keys() {
   return {
       {"rtol", "expression", "The relative tolerance for floats"},
@@ -127,14 +137,39 @@ const Forms& job_forms() {
           {"collect", "texts",
            "Tables among the outputs, to be joined over the points of the sweep"},
           {"inputs", "inputs", "Arrays from files, literals and generators"},
-          {"stages", "stages", "Arrays from expressions, kernels and loops, in any order"},
-          {"validate", "checks", "Checks that must pass before results are published"},
-          {"metrics", "expressions", "Scalars to print and to report"},
-          {"outputs", "outputs", "File names, each with the expression to write"},
+          {"summary", "summary",
+           "Runs once after the last point of the sweep, on the table `points`"},
           range_key,
       } +
-      setting_keys();
+      work_keys() + setting_keys();
   static const Forms forms{"a job", "stages: {y: arange(3)}", {{"a job", keys}}};
+  return forms;
+}
+
+const Forms& summary_forms() {
+  static const Forms forms{
+      "a summary", "{metrics: {best: max(points.score)}}", {{"a summary", work_keys()}}};
+  return forms;
+}
+
+const Forms& plot_forms() {
+  static const Keys keys{
+      {"kind", "plot_kind", "line, the default, scatter, histogram or image"},
+      {"x", "series", "The positions of the points, or the values of a histogram"},
+      {"y", "series", "The values: an expression, or a mapping of legend names to expressions"},
+      {"yerr", "series", "How far each error bar reaches up and down"},
+      {"title", "text", "The text above the plot"},
+      {"xlabel", "text", "The text along the x axis"},
+      {"ylabel", "text", "The text along the y axis"},
+      {"log", "plot_log", "The logarithmic axes: x, y or xy"},
+      {"bins", "expression", "histogram: the number of bins, or their edges"},
+      {"data", "expression", "image: an array with two axes"},
+      {"extent", "expression", "image: [left, right, bottom, top]"},
+      {"low", "expression", "image: the value that gets the first colour"},
+      {"high", "expression", "image: the value that gets the last colour"},
+      {"colormap", "text", "image: viridis, the default, magma or gray"},
+  };
+  static const Forms forms{"a plot", "{x: time, y: level}", {{"a plot", keys}}};
   return forms;
 }
 

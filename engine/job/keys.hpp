@@ -35,6 +35,8 @@ const Forms& argument_forms();
 const Forms& range_forms();
 const Forms& check_forms();
 const Forms& image_forms();
+const Forms& plot_forms();
+const Forms& summary_forms();
 
 /// Indented JSON that ends in a newline.
 std::string schema_text();

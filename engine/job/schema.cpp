@@ -72,6 +72,11 @@ Json definitions() {
   all["checks"] = entries_of(check_forms(), "expression");
   all["outputs"] = mapping_of(
       any_of({expression, schema_of(image_forms().forms.front()), reference_to("expressions")}));
+  all["series"] = any_of({expression, reference_to("expressions")});
+  all["plot_kind"] = {{"enum", plot_kinds}};
+  all["plot_log"] = {{"enum", plot_log_axes}};
+  all["plots"] = mapping_of(schema_of(plot_forms().forms.front()));
+  all["summary"] = schema_of(summary_forms().forms.front());
   return all;
 }
 

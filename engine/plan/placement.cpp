@@ -259,7 +259,8 @@ class Placer {
           names_device ? "auto: it has that device" : "auto: enough work for a GPU";
       if (attempt_gpus(id, reason)) return true;
     } else {
-      placements_[id].skipped.push_back({opencl_gpu_backend, too_little_work_});
+      placements_[id].skipped.push_back(
+          {.backend = opencl_gpu_backend, .reason = too_little_work_, .by_choice = true});
     }
     const std::string reason = "auto: " + placements_[id].skipped.back().reason;
     return attempt_each(id, {native_backend, opencl_cpu_backend}, reason) ||
@@ -278,10 +279,9 @@ class Placer {
     const bool awake = !gpu_of_loop_.empty();
     worth_a_gpu_ =
         total > (awake ? seconds_to_use_awake_gpu : seconds_to_wake_gpu + transfer_seconds(graph_));
-    too_little_work_ =
-        fmt::format("eigen finishes this little work (about {:.0f} ms) before an OpenCL GPU {}",
-                    std::max(1.0, total * 1000),
-                    awake ? "has compiled it" : "could be woken and given the data");
+    too_little_work_ = fmt::format(
+        "eigen finishes this little work (about {:.0f} ms) before {}", std::max(1.0, total * 1000),
+        awake ? "an OpenCL GPU has compiled it" : "any OpenCL driver could start");
   }
 
   /// A replica runs whole or not at all, and only where it differs from the original.

@@ -20,6 +20,7 @@ struct Skipped {
   std::string backend;
   std::string reason;
   bool warns = false;
+  bool by_choice = false;  ///< another is quicker, so this is no fallback
 };
 
 /// What a backend's refusals have taught about a stage on it.

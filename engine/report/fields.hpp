@@ -44,6 +44,7 @@ void fields(auto& field, Of<Fault> auto& fault) {
 void fields(auto& field, Of<Skipped> auto& skipped) {
   field("backend", skipped.backend);
   field("reason", skipped.reason);
+  field("by_choice", skipped.by_choice);
 }
 
 void fields(auto& field, Of<Range> auto& range) {
@@ -165,6 +166,7 @@ void fields(auto& field, Of<Report> auto& report) {
   field("status", report.status);
   field("error", report.error);
   field("warnings", report.warnings);
+  field("is_summary", report.is_summary);
   field("resumed", report.resumed);
   field("rerun_reason", or_null(report.rerun_reason));
   field("explanation", or_null(report.explanation));

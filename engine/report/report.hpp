@@ -15,6 +15,7 @@ namespace flowrun::report {
 struct Skipped {
   std::string backend;
   std::string reason;
+  bool by_choice = false;  ///< another is quicker, so this is no fallback
 };
 
 struct Range {
@@ -151,9 +152,10 @@ struct Report {
   Status status = Status::ok;
   std::optional<Error> error;
   std::vector<std::string> warnings;
+  bool is_summary = false;  ///< of a sweep's `summary`
   bool resumed = false;
   std::string rerun_reason;  ///< why --resume does not skip it
-  std::string explanation;   ///< for `flowrun explain`: the graph after each rewrite, and the plan
+  std::string explanation;   ///< what `flowrun explain` or `--show` prints
   std::vector<Metric> metrics;
   std::vector<Stage> inputs;
   std::vector<Stage> stages;

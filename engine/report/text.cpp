@@ -119,6 +119,7 @@ std::string memory_line(const Memory& memory) {
 }  // namespace
 
 std::string title_of(const Report& report) {
+  if (report.is_summary) return report.job + " [summary]";
   return report.point.empty() ? report.job : fmt::format("{} [{}]", report.job, report.point);
 }
 
@@ -326,7 +327,7 @@ std::string terminal_text(const Report& report) {
     text += fmt::format("  check {}: {}\n", check.name, check.passed ? "passed" : "FAILED");
   }
   for (const Metric& metric : report.metrics) {
-    text += fmt::format("  {} = {}\n", metric.name, to_text(metric.value));
+    text += fmt::format("  {} = {}\n", metric.name, rounded_text(metric.value));
   }
   for (const std::string& line : non_finite_notes(report)) text += fmt::format("  {}\n", line);
   return text;

@@ -83,7 +83,7 @@ void require_folder_or_nothing(const fs::path& folder) {
   }
 }
 
-FolderLock::FolderLock(const fs::path& folder) : path_(folder / ".flowrun-lock") {
+FolderLock::FolderLock(const fs::path& folder, const char* name) : path_(folder / name) {
   require_folder_or_nothing(folder);
   std::error_code failure;
   fs::create_directories(folder, failure);

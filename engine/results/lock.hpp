@@ -15,8 +15,9 @@ std::string host_name();
 /// Held while a folder's results change. It leaves no file behind.
 class FolderLock {
  public:
-  /// Makes the folder where it is missing, and waits for its turn.
-  explicit FolderLock(const std::filesystem::path& folder);
+  /// Makes the folder where it is missing, and waits for its turn. Locks of other names
+  /// do not meet.
+  explicit FolderLock(const std::filesystem::path& folder, const char* name = ".flowrun-lock");
   ~FolderLock();
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;

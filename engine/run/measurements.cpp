@@ -77,7 +77,7 @@ std::vector<report::Stage> describe_stages(const ir::Graph& graph, const plan::P
 
     const plan::Placement& placement = plan.placements[id];
     for (const plan::Skipped& skipped : placement.skipped)
-      entry.skipped.push_back({skipped.backend, skipped.reason});
+      entry.skipped.push_back({skipped.backend, skipped.reason, skipped.by_choice});
     if (placement.backend.empty()) continue;
     entry.backend = placement.backend;
     entry.reason = placement.reason;

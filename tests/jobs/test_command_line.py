@@ -47,13 +47,61 @@ def test_version_and_help(lab):
     assert "stages" in json.loads(lab.cli("schema").succeeded().stdout)["properties"]
 
 
-def test_the_table_goes_to_standard_output_unless_quiet(lab):
+def test_the_terminal_has_the_answer_and_the_table_only_when_asked(lab):
     lab.write("job.yaml", COUNT)
-    shown = lab.cli("--set", "n=5", "job.yaml", "--backend", "eigen").succeeded()
+    shown = lab.cli("--set", "n=5", "job.yaml").succeeded().stdout.splitlines()
+    assert re.fullmatch(r"job.yaml: ok in .*s", shown[0]) and shown[1:] == [
+        "  ran on    eigen: y",
+        "  metrics   total = 10",
+        "  wrote     results/job/: y.npy, report.json",
+    ]
+    shown = lab.cli("--set", "n=5", "job.yaml", "-v").succeeded()
     assert re.search(r"y +int64\[5\] +eigen +native", shown.stdout) and "total = 10" in shown.stdout
     assert np.load(lab.folder / "results/job/y.npy").tolist() == [0, 1, 2, 3, 4]
     quiet = lab.cli("job.yaml", "-q").succeeded()
     assert quiet.stdout + quiet.stderr == ""
+
+
+def test_fallbacks_warnings_and_many_files_fit_100_columns(lab):
+    lab.hide_opencl()
+    stages = {f"a_stage_with_a_long_name_{k}": "arange(40.0)" for k in range(20)}
+    outputs = {"frames/${index}.npy": "a_stage_with_a_long_name_0"}
+    lab.write("job.yaml", {"stages": stages, "metrics": {"m": "nan"}, "outputs": outputs})
+    shown = lab.cli("job.yaml", "--backend", "opencl-gpu,eigen").succeeded()
+    assert max(map(len, (shown.stdout + shown.stderr).splitlines())) <= 100
+    assert "not on opencl-gpu" in shown.stdout and "frames/*.npy (40 files)" in shown.stdout
+
+
+def test_a_sweep_tells_a_mistake_once_and_gives_each_point_the_same_digits(lab):
+    job = "params: {k: 1}\nsweep: {k: [1, 2, 3]}\nmetrics: {m: %s}\n"
+    lab.write("job.yaml", job % "1 / 3 + 0 * k")
+    assert re.findall(r"m = (\S+)", lab.cli("job.yaml").succeeded().stdout) == ["0.3333333"] * 3
+    lab.write("job.yaml", job % "absent")
+    assert lab.cli("job.yaml").failed(2, "3 invalid").stderr.count("'absent'") == 1
+
+
+def test_show_runs_only_what_it_needs_and_writes_nothing(lab):
+    job = lab.write(
+        "job.yaml",
+        """
+        inputs: {unused: absent.npy}
+        stages:
+          x: reshape(arange(8000000), (4000, 2000))
+          y: where(x == 9, nan, x / 2)
+          broken: unused + 1
+        validate: {never: false}
+        outputs: {y.npy: y}
+        """,
+    )
+    shown = lab.cli("job.yaml", "--show", "y", "--show", "sum(x)", "--memory", "4M").succeeded()
+    lines = shown.stdout.splitlines()
+    assert lines[0] == "y: float64[4000, 2000], least 0, greatest 4000000, 1 NaN"
+    assert lines[1] == "  [[0, 0.5, 1, ..., 998.5, 999, 999.5],"
+    assert lines[4] == "   ...," and lines[7].startswith("   [3999000, ")
+    assert lines[8:] == ["sum(x): int64[]", f"  {sum(range(8000000))}"]
+    lab.cli("job.yaml", "--show", "z").failed(2, "'z'")
+    lab.cli("job.yaml", "--show", "y +").failed(2, "y +")
+    assert list(lab.folder.iterdir()) == [job]
 
 
 def test_check_shows_the_plan_and_writes_nothing(lab):

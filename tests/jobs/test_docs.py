@@ -5,10 +5,12 @@ page whose first line is `// NAME.cl` or `# NAME.csv`.
 """
 
 import re
+import subprocess
+import sys
 import textwrap
 
 import pytest
-from harness import BUILD, SOURCE
+from harness import BUILD, FLOWRUN, SOURCE
 
 PAGES = sorted([*SOURCE.glob("README.md"), *SOURCE.glob("docs/**/*.md")])
 FENCED = re.compile(r"^( *)```\w*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
@@ -33,6 +35,16 @@ def test_a_job_runs_as_shown(lab, page, job):
     for name, text in files_in(page).items():
         lab.write(name, text)
     lab.cli(job, env={"FLOWRUN_PLUGIN_PATH": BUILD / "test-plugins/rpn"}).succeeded()
+
+
+def test_the_python_example_runs_as_shown(lab):
+    (script,) = re.findall(
+        r"^```python\n(.*?)^```", (SOURCE / "docs/python.md").read_text(), re.M | re.S
+    )
+    package = {"PYTHONPATH": str(SOURCE / "packaging/python"), "FLOWRUN_PROGRAM": str(FLOWRUN)}
+    subprocess.run(
+        [sys.executable, "-Bc", script], cwd=lab.folder, env=lab.env | package, check=True
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

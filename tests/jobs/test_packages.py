@@ -1,12 +1,14 @@
-"""The .deb and the archive, as `packaging/bootstrap package` makes them."""
+"""The .deb, the archive and the wheel, as `packaging/bootstrap package` makes them."""
 
 import re
 import shutil
+import sys
+import sysconfig
 
 import h5py
 import hdf5plugin
 import pytest
-from harness import BUILD, Lab, shell
+from harness import BUILD, SOURCE, Lab, shell
 
 pytestmark = pytest.mark.skipif(
     not all(map(shutil.which, ["dpkg-shlibdeps", "file", "patchelf"])),
@@ -79,3 +81,28 @@ def test_the_deb_names_what_it_needs_and_holds_every_part(tmp_path):
         "share/man/man1/flowrun.1.gz",
     ):
         assert f"./usr/{part}" in paths
+
+
+def check_in_a_fresh_environment(folder, *installing):
+    """Installs with pip, and runs an example by the command and an expression by the package."""
+    venv = folder / "venv"
+    shell(sys.executable, "-m", "venv", "--without-pip", venv)
+    # NumPy and pip are lent to it, so that nothing is downloaded.
+    (site,) = venv.glob("lib/python*/site-packages")
+    (site / "lent.pth").write_text(sysconfig.get_path("purelib"))
+    shell(venv / "bin/python", "-m", "pip", "install", "--no-index", "--no-cache-dir", *installing)
+    lab = Lab(folder, venv / "bin/flowrun")
+    lab.cli("new", "flat-field", "scan").succeeded()
+    lab.cli("scan/flat-field.yaml").succeeded()
+    script = "import flowrun; print(flowrun.evaluate('cumsum(a)', a=[1, 2, 3]))"
+    assert shell(venv / "bin/python", "-c", script, cwd=folder) == "[1 3 6]\n"
+
+
+def test_the_wheel_has_the_command_and_the_package(unpacked, tmp_path):
+    (archive,) = unpacked.parents[1].glob("*.tar.gz")
+    shell(sys.executable, SOURCE / "packaging/python/build_wheel.py", archive, tmp_path)
+    check_in_a_fresh_environment(tmp_path, *tmp_path.glob("flowrun_engine-*.whl"))
+
+
+def test_pip_installs_the_checkout_from_a_finished_build(tmp_path):
+    check_in_a_fresh_environment(tmp_path, SOURCE, "--config-settings", f"build={BUILD}")

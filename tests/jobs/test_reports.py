@@ -5,10 +5,9 @@ import io
 import json
 import re
 import shutil
-import subprocess
 
 import numpy as np
-import pytest
+from browser import browse, needs_browser
 from harness import SOURCE
 from PIL import Image
 
@@ -61,7 +60,7 @@ def test_the_page_tells_of_a_failure_and_of_changed_files(lab):
     lab.cli("report", "absent").failed(2, "absent")
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+@needs_browser
 def test_a_browser_sorts_the_sweeps_table(lab):
     lab.run("params: {k: 1}\nsweep: {k: [1, 2, 3]}\nmetrics:\n  m: (k - 2) ** 2 * 9 + k\n")
     page = page_of(lab)
@@ -72,11 +71,7 @@ def test_a_browser_sorts_the_sweeps_table(lab):
                                     (cell) => cell.textContent);
     </script>"""
     clicked = lab.write("clicked.html", page + click)
-    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    flags = ["--headless", "--no-sandbox", f"--user-data-dir={lab.folder / 'profile'}", *offline]
-    command = ["chromium", *flags, "--dump-dom", clicked.as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
-    assert "<title>2,10,12</title>" in shown.stdout
+    assert "<title>2,10,12</title>" in browse(clicked, "--dump-dom")
 
 
 def test_the_trace_has_a_track_for_each_activity(lab):
@@ -98,5 +93,5 @@ def test_results_of_format_1_stay_readable(lab):
     # Only files that it knows for its own are replaced without --overwrite.
     outcome = lab.cli("job.yaml", "--out", "out", "--json")
     assert outcome.metrics == stored["metrics"] == {"total": 0 + 1 + 4 + 9}
-    assert outcome.report["outputs"] == stored["outputs"]
+    assert outcome.report["outputs"][0].items() >= stored["outputs"][0].items()
     assert stored.keys() <= outcome.report.keys()

@@ -102,10 +102,11 @@ def test_work_without_swept_params_is_done_once(lab):
 
 
 def test_kept_work_keeps_its_warnings(lab):
-    loop = {"repeat": 2, "state": {"u": "arange(3)"}, "update": {"u": "u + 1"}, "until": "u[0] < 0"}
-    job = {"sweep": {"gain": [1, 2]}, "stages": {"y": loop}, "metrics": {"top": "max(y) * gain"}}
+    lab.hide_opencl()
+    moved = {"expr": "sort(arange(3))", "backend": ["opencl-gpu", "eigen"]}
+    job = {"sweep": {"gain": [1, 2]}, "stages": {"y": moved}, "metrics": {"m": "y[0] * gain"}}
     first, second = lab.run(job).succeeded().reports
-    assert second["stages"][0]["reused"] and "ran out of passes" in second["warnings"][0]
+    assert second["stages"][0]["reused"] and "opencl-gpu" in second["warnings"][0]
     assert second["warnings"] == first["warnings"]
 
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "report/html/plot.hpp"
+#include "report/plot/ticks.hpp"
 #include "report/text.hpp"
 
 namespace flowrun::report::html {
@@ -189,7 +189,7 @@ Markup timeline(const Report& report) {
   if (lanes.size() > most_stages_drawn) return too_many_stages();
   const int bottom = static_cast<int>(lanes.size()) * lane_pitch;
   Markup svg;
-  for (const double tick : round_ticks(0, total)) {
+  for (const double tick : plot::round_ticks(0, total)) {
     svg += markup(R"(<path class="grid" d="M{0:.1f} 0V{1}"/>)"
                   R"(<text x="{0:.1f}" y="{2}" text-anchor="middle">{3}</text>)",
                   timeline_left + tick * scale, bottom, bottom + 16,

@@ -8,9 +8,9 @@
 #include "core/text.hpp"
 #include "page_assets.hpp"
 #include "report/html/diagrams.hpp"
-#include "report/html/plot.hpp"
 #include "report/html/previews.hpp"
 #include "report/html/privacy.hpp"
+#include "report/plot/svg.hpp"
 #include "report/text.hpp"
 
 namespace flowrun::report::html {
@@ -76,20 +76,13 @@ bool is_always_a_number(const std::vector<Run>& runs, const std::string& name) {
   });
 }
 
-/// More lines than colours would only tangle.
-std::vector<Series> as_one_cloud(const std::vector<Series>& lines) {
-  Series cloud{.is_joined = false};
-  for (const Series& line : lines) {
-    cloud.points.insert(cloud.points.end(), line.points.begin(), line.points.end());
-  }
-  return {cloud};
-}
+using Line = std::vector<plot::Point>;
 
 /// As 1, 2, 4, 8, 16 do: then most of the values would crowd at the left of a linear axis.
-bool grows_by_factors(const std::vector<Series>& lines) {
+bool grows_by_factors(const std::vector<Line>& lines) {
   std::set<double> values;
-  for (const Series& line : lines) {
-    for (const Point& point : line.points) values.insert(point.x);
+  for (const Line& line : lines) {
+    for (const plot::Point& point : line) values.insert(point.x);
   }
   if (values.size() < 3) return false;
   const double low = *values.begin();
@@ -98,12 +91,12 @@ bool grows_by_factors(const std::vector<Series>& lines) {
   return low > 0 && high >= 10 * low && middle <= high / 3;
 }
 
-Plot metric_plot(const std::vector<Run>& runs, const std::string& metric_name,
-                 const std::string& param_name) {
+plot::Plot metric_plot(const std::vector<Run>& runs, const std::string& metric_name,
+                       const std::string& param_name) {
   const bool is_numeric = is_always_a_number(runs, param_name);
-  Plot plot{.x_label = param_name};
   NameList categories;
-  NameList lines;
+  NameList settings;
+  std::vector<Line> lines;
   for (const Run& run : runs) {
     const Param* param = item_named(run.report.params, param_name);
     const Metric* metric = item_named(run.report.metrics, metric_name);
@@ -111,15 +104,26 @@ Plot metric_plot(const std::vector<Run>& runs, const std::string& metric_name,
     const double x = is_numeric ? to_double(std::get<Number>(param->value.content))
                                 : static_cast<double>(categories.add(value_text(param->value)));
     const bool is_sound = metric != nullptr && run.report.status == Status::ok;
-    const std::size_t line = lines.add(other_settings(run.report, param_name));
-    if (line == plot.series.size()) plot.series.push_back({.name = lines.names().back()});
-    plot.series[line].points.push_back({x, is_sound ? to_double(metric->value) : NAN});
+    const std::size_t line = settings.add(other_settings(run.report, param_name));
+    lines.resize(settings.names().size());
+    lines[line].push_back({x, is_sound ? to_double(metric->value) : NAN});
   }
-  for (Series& series : plot.series) std::ranges::stable_sort(series.points, {}, &Point::x);
-  if (plot.series.size() > most_series) plot.series = as_one_cloud(plot.series);
-  plot.categories = categories.names();
-  plot.is_logarithmic = is_numeric && grows_by_factors(plot.series);
-  return plot;
+  plot::Plot drawn{.x = {.label = param_name,
+                         .is_logarithmic = is_numeric && grows_by_factors(lines),
+                         .categories = categories.names()},
+                   .width = small_plot_width};
+  // More lines than colours would only tangle, so they make one cloud.
+  const bool are_joined = lines.size() <= plot::colour_count;
+  for (std::size_t k = 0; k < lines.size(); ++k) {
+    if (are_joined || k == 0)
+      drawn.series.emplace_back(are_joined ? settings.names()[k] : "", are_joined);
+    std::ranges::stable_sort(lines[k], {}, &plot::Point::x);
+    for (const plot::Point& point : lines[k]) {
+      drawn.series.back().add(drawn.x.is_logarithmic ? std::log10(point.x) : point.x, point.y);
+    }
+  }
+  for (plot::Series& series : drawn.series) series.finish();
+  return drawn;
 }
 
 std::string_view status_text(const Run& run) {
@@ -179,7 +183,7 @@ Markup metric_plots(const std::vector<Run>& runs) {
   for (const std::string& metric : columns.metrics.names()) {
     for (const std::string& param : columns.params.names()) {
       if (count++ >= most_metric_plots) continue;
-      figures += figure(drawn(metric_plot(runs, metric, param)),
+      figures += figure(to_svg(metric_plot(runs, metric, param)),
                         fmt::format("{} against {}", metric, param));
     }
   }
@@ -191,8 +195,7 @@ Markup gallery(const std::vector<Run>& runs) {
   Markup figures;
   for (std::size_t k = 0; k < runs.size(); k += (runs.size() - 1) / most_in_gallery + 1) {
     const Report& report = runs[k].report;
-    if (report.outputs.empty()) continue;
-    figures += first_preview(report.outputs.front(), runs[k].folder,
+    figures += first_preview(report.outputs, runs[k].folder,
                              report.point.empty() ? report.job : report.point);
   }
   return figures.html.empty() ? figures : markup(R"(<div class="figures small">{}</div>)", figures);
@@ -280,12 +283,21 @@ Markup in_full(const Run& run) {
   const Report& report = run.report;
   Markup body = faults(report);
   body += overview(report);
+  body += section("Plots", plots(report.outputs, run.folder));
   body += section("Results", output_files(run));
   body += section("Checks", checks(report));
   body += section("Stage graph", stage_graph(report));
   body += section("Stages", plain_table(stage_table(report)) += bullet_list(stage_notes(report)));
   body += section("Timeline", timeline(report));
   return body += section("Provenance", origins(report));
+}
+
+Markup summary_results(const Run& run) {
+  Markup tiles;
+  for (const Metric& metric : run.report.metrics)
+    tiles += tile(metric.name, rounded_text(metric.value));
+  return markup(R"({}<div class="tiles">{}</div>{}{}{})", faults(run.report), tiles,
+                plots(run.report.outputs, run.folder), output_files(run), checks(run.report));
 }
 
 Markup batch_warnings(const std::vector<Run>& runs) {
@@ -321,8 +333,9 @@ std::string run_page(std::vector<Run> runs) {
   return document(title_of(latest), body);
 }
 
-std::string batch_page(std::vector<Run> runs) {
-  Status worst = Status::ok;
+std::string batch_page(std::vector<Run> runs, std::optional<Run> summary) {
+  if (summary) anonymize(summary->report);
+  Status worst = summary ? summary->report.status : Status::ok;
   for (Run& run : runs) {
     anonymize(run.report);
     if (run.is_stale) {
@@ -338,6 +351,7 @@ std::string batch_page(std::vector<Run> runs) {
                : counted(std::ssize(runs), "job");
   Markup body = headline(title, worst, is_sweep ? best.report.description : "");
   body += batch_overview(runs);
+  if (summary) body += section("Summary", summary_results(*summary));
   body += section("Metrics", metric_plots(runs));
   body += section("Runs", sortable_table(runs));
   body += section("First output of each", gallery(runs));

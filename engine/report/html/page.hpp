@@ -19,6 +19,7 @@ struct Run {
 std::string run_page(std::vector<Run> runs);
 
 /// A table and plots of a sweep's points, or of several jobs, and one of them in full.
-std::string batch_page(std::vector<Run> runs);
+/// `summary` is the run of a sweep's `summary`.
+std::string batch_page(std::vector<Run> runs, std::optional<Run> summary = {});
 
 }  // namespace flowrun::report::html

@@ -1,12 +1,8 @@
 #include "report/html/previews.hpp"
 
-#include <png.h>
-
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/erase.hpp>
-#include <boost/archive/iterators/base64_from_binary.hpp>
-#include <boost/archive/iterators/transform_width.hpp>
 #include <cmath>
 #include <fstream>
 #include <functional>
@@ -18,7 +14,7 @@
 #include "formats/checksum.hpp"
 #include "formats/input.hpp"
 #include "formats/registry.hpp"
-#include "report/html/plot.hpp"
+#include "report/plot/svg.hpp"
 
 namespace flowrun::report::html {
 namespace {
@@ -60,7 +56,7 @@ std::pair<double, double> shown_range(std::vector<double> values) {
   return inner.first < inner.second ? inner : std::pair(values.front(), values.back());
 }
 
-std::string as_png(const Thumbnail& small, double low, double high) {
+std::string png_of(const Thumbnail& small, double low, double high) {
   std::string pixels;
   for (const double value : small.values) {
     const double share = high > low ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
@@ -68,24 +64,7 @@ std::string as_png(const Thumbnail& small, double low, double high) {
                   ? static_cast<char>(std::lround(std::clamp(share, 0.0, 1.0) * 255))
                   : not_finite_colour.at(pixels.size() % 3);
   }
-  png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = static_cast<png_uint_32>(small.width),
-                  .height = static_cast<png_uint_32>(small.height),
-                  .format = PNG_FORMAT_RGB};
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string file(size, '\0');
-  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels.data(), 0, nullptr) == 0) {
-    throw cannot_run("cannot encode a picture: {}", image.message);
-  }
-  file.resize(size);
-  return file;
-}
-
-std::string as_base64(const std::string& bytes) {
-  namespace iterators = boost::archive::iterators;
-  using Encoder = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
-  std::string text(Encoder(bytes.data()), Encoder(bytes.data() + bytes.size()));
-  return text.append((3 - bytes.size() % 3) % 3, '=');
+  return plot::png_address(small.width, pixels);
 }
 
 /// Whether the last axis holds the red, green and blue of an integer picture, or those and alpha.
@@ -100,8 +79,7 @@ Markup picture(const HostArray& array) {
   const Thumbnail small = thumbnail_of(array);
   const bool is_true_colour = array.dtype() == DType::uint8 && array.shape().size() == 3;
   const auto [low, high] = is_true_colour ? std::pair(0.0, 255.0) : shown_range(small.values);
-  Markup shown = markup(R"(<img alt="preview" src="data:image/png;base64,{}">)",
-                        as_base64(as_png(small, low, high)));
+  Markup shown = markup(R"(<img alt="preview" src="{}">)", png_of(small, low, high));
   if (is_true_colour) return shown;
   const bool has_gaps =
       !std::ranges::all_of(small.values, [](double v) { return std::isfinite(v); });
@@ -111,12 +89,14 @@ Markup picture(const HostArray& array) {
 
 constexpr std::size_t most_previews = 18;
 constexpr std::int64_t most_preview_bytes = 128 << 20;
-constexpr std::int64_t plot_buckets = 500;
+
+bool is_plot(const File& output) { return output.path.ends_with(".svg"); }
 
 /// The first, middle and last of the files whose names differ only in their digits.
 std::vector<const File*> samples_of(const std::vector<File>& outputs) {
   std::map<std::string, std::vector<const File*>> series;
   for (const File& file : outputs) {
+    if (is_plot(file)) continue;
     std::string pattern = file.path;
     std::erase_if(pattern, [](char letter) { return letter >= '0' && letter <= '9'; });
     series[pattern].push_back(&file);
@@ -130,38 +110,28 @@ std::vector<const File*> samples_of(const std::vector<File>& outputs) {
   return shown;
 }
 
-/// Of a long column, the extremes of each stretch, so that no spike is lost. `places` has the x of
-/// each row, where that is not its index.
-Series column_series(std::string name, const HostArray& array, std::int64_t column,
-                     const HostArray* places = nullptr) {
+/// `places` has the x of each row, where that is not its index.
+plot::Series column_series(std::string name, const HostArray& array, std::int64_t column,
+                           const HostArray* places = nullptr) {
   const std::int64_t rows = array.shape().front();
   const std::int64_t columns = array.type().count() / rows;
-  const std::int64_t stretch = (rows - 1) / plot_buckets + 1;
-  Series series{.name = std::move(name)};
-  for (std::int64_t start = 0; start < rows; start += stretch) {
-    double low = NAN;
-    double high = NAN;
-    for (std::int64_t row = start; row < std::min(rows, start + stretch); ++row) {
-      const double value = to_double(array.at(row * columns + column));
-      if (!std::isfinite(value)) continue;
-      low = std::fmin(low, value);
-      high = std::fmax(high, value);
-    }
-    const double x = places == nullptr ? static_cast<double>(start) : to_double(places->at(start));
-    series.points.push_back({x, low});
-    if (high > low) series.points.push_back({x, high});
+  plot::Series series(std::move(name), true);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    series.add(places == nullptr ? static_cast<double>(row) : to_double(places->at(row)),
+               to_double(array.at(row * columns + column)));
   }
+  series.finish();
   return series;
 }
 
 Markup columns_plot(const HostArray& array) {
   const std::int64_t columns = array.type().count() / array.shape().front();
-  Plot plot{.x_label = "index"};
+  plot::Plot lines{.x = {.label = "index", .is_whole = true}, .width = small_plot_width};
   for (std::int64_t column = 0; column < columns; ++column) {
     const std::string name = columns > 1 ? fmt::format("column {}", column) : "";
-    plot.series.push_back(column_series(name, array, column));
+    lines.series.push_back(column_series(name, array, column));
   }
-  return drawn(plot);
+  return to_svg(lines);
 }
 
 bool is_stack(const ArrayType& type) {
@@ -231,7 +201,7 @@ std::vector<Column> named_columns(const fs::path& file) {
   formats::InputSpec spec = spec_for(file);
   spec.dtype = DType::float64;
   std::size_t count = 0;
-  for (std::string name; std::getline(names, name, separator) && count++ < most_series;) {
+  for (std::string name; std::getline(names, name, separator) && count++ < plot::colour_count;) {
     if (name.find_first_not_of("0123456789+-.e") == name.npos) return {};
     spec.column = name;
     try {
@@ -250,21 +220,23 @@ std::vector<Preview> table_previews(const fs::path& file, const std::string& cap
   const auto first = columns.front().values.elements<double>();
   const bool has_axis = columns.size() > 1 && first.size() > 2 &&
                         std::ranges::adjacent_find(first, std::not_fn(std::less())) == first.end();
-  std::vector<Preview> plots;
+  std::vector<Preview> shown;
   for (const Column& column : std::span(columns).subspan(has_axis ? 1 : 0)) {
-    const Plot plot{.x_label = has_axis ? columns.front().name : "row",
-                    .series = {column_series("", column.values, 0,
-                                             has_axis ? &columns.front().values : nullptr)}};
-    plots.push_back({drawn(plot), fmt::format("{}, {}", caption, column.name)});
+    const plot::Plot line{
+        .x = {.label = has_axis ? columns.front().name : "row", .is_whole = !has_axis},
+        .series = {column_series("", column.values, 0,
+                                 has_axis ? &columns.front().values : nullptr)},
+        .width = small_plot_width};
+    shown.push_back({to_svg(line), fmt::format("{}, {}", caption, column.name)});
   }
-  return plots;
+  return shown;
 }
 
 std::vector<Preview> dataset_previews(const fs::path& file, const std::string& caption) {
   std::vector<Preview> shown;
   formats::InputSpec spec = spec_for(file);
   for (const std::string& name : formats::datasets_in(file)) {
-    if (shown.size() == most_series) break;
+    if (shown.size() == plot::colour_count) break;
     spec.dataset = name;
     try {
       shown.push_back(array_preview(spec, fmt::format("{}, {}", caption, name)));
@@ -273,6 +245,13 @@ std::vector<Preview> dataset_previews(const fs::path& file, const std::string& c
     }
   }
   return shown;
+}
+
+Markup stored_plot(const fs::path& file) {
+  std::ostringstream text;
+  text << std::ifstream(file).rdbuf();
+  if (!plot::is_own_svg(text.view())) throw invalid("flowrun did not draw it");
+  return {text.str()};
 }
 
 /// At least one, or an Error that says why there is none.
@@ -288,6 +267,7 @@ std::vector<Preview> file_previews(const File& output, const fs::path& folder) {
   if (bytes <= most_preview_bytes && formats::checksum_of_file(file) != output.checksum) {
     throw invalid("it has changed since the run");
   }
+  if (is_plot(output)) return {{stored_plot(file), output.path}};
   const std::string type = lowercase(file.extension().string());
   if (type == ".raw" || type == ".bin") throw invalid("a raw file does not say what it holds");
   const bool is_table = type == ".csv" || type == ".tsv" || type == ".txt" || type == ".dat";
@@ -297,12 +277,12 @@ std::vector<Preview> file_previews(const File& output, const fs::path& folder) {
   return parts;
 }
 
-}  // namespace
-
-Markup previews(const std::vector<File>& outputs, const fs::path& folder) {
+Markup figures_of(const std::vector<const File*>& outputs, const fs::path& folder,
+                  const char* layout) {
+  if (outputs.empty()) return {};
   Markup figures;
   std::vector<std::string> notes;
-  for (const File* output : samples_of(outputs)) {
+  for (const File* output : outputs) {
     try {
       for (const Preview& part : file_previews(*output, folder))
         figures += figure(part.content, part.caption);
@@ -312,11 +292,30 @@ Markup previews(const std::vector<File>& outputs, const fs::path& folder) {
       notes.push_back(fmt::format("No preview of {}: {}", output->path, cause));
     }
   }
-  return markup(R"(<div class="figures">{}</div>{})", figures, bullet_list(notes));
+  return markup(R"(<div class="{}">{}</div>{})", layout, figures, bullet_list(notes));
 }
 
-Markup first_preview(const File& output, const fs::path& folder, const std::string& caption) try {
-  return figure(file_previews(output, folder).front().content, caption);
+}  // namespace
+
+Markup previews(const std::vector<File>& outputs, const fs::path& folder) {
+  return figures_of(samples_of(outputs), folder, "figures");
+}
+
+Markup plots(const std::vector<File>& outputs, const fs::path& folder) {
+  std::vector<const File*> drawn;
+  for (const File& output : outputs) {
+    if (is_plot(output)) drawn.push_back(&output);
+  }
+  return figures_of(drawn, folder, "figures large");
+}
+
+Markup first_preview(const std::vector<File>& outputs, const fs::path& folder,
+                     const std::string& caption) try {
+  if (outputs.empty()) return {};
+  const auto drawn = std::ranges::find_if(outputs, is_plot);
+  return figure(
+      file_previews(drawn == outputs.end() ? outputs.front() : *drawn, folder).front().content,
+      caption);
 } catch (const Error&) {
   return {};
 }

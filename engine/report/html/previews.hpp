@@ -8,12 +8,17 @@
 
 namespace flowrun::report::html {
 
+inline constexpr double small_plot_width = 420;
+
 /// Pictures and line plots, of a few files from each series. A file that cannot be read, or has
 /// changed since the run, gets a note in place of one.
 Markup previews(const std::vector<File>& outputs, const std::filesystem::path& folder);
 
-/// The first picture or plot of one file, under that caption; nothing where it has none.
-Markup first_preview(const File& output, const std::filesystem::path& folder,
+/// The files that the job's `plots` wrote.
+Markup plots(const std::vector<File>& outputs, const std::filesystem::path& folder);
+
+/// The first of those, or else the first output's preview, under that caption; or nothing.
+Markup first_preview(const std::vector<File>& outputs, const std::filesystem::path& folder,
                      const std::string& caption);
 
 }  // namespace flowrun::report::html

@@ -5,8 +5,8 @@
 
 #include "core/text.hpp"
 #include "report/html/page.hpp"
-#include "report/html/plot.hpp"
 #include "report/json.hpp"
+#include "report/plot/svg.hpp"
 #include "report/text.hpp"
 #include "support/catch.hpp"
 
@@ -134,9 +134,13 @@ TEST_CASE("no text of a report becomes markup") {
 }
 
 TEST_CASE("plots survive any values") {
-  CHECK(html::round_ticks(0, 10) == std::vector<double>{0, 2, 4, 6, 8, 10});
-  CHECK(html::round_ticks(3, 3) == std::vector<double>{3});
+  CHECK(plot::round_ticks(0, 10) == std::vector<double>{0, 2, 4, 6, 8, 10});
+  CHECK(plot::round_ticks(3, 3) == std::vector<double>{3});
   constexpr double huge = std::numeric_limits<double>::max();
-  const html::Plot plot{.series = {{.points = {{0, -huge}, {1, std::nan("")}, {2, huge}}}}};
-  CHECK_THAT(drawn(plot).html, !mentions("nan") && !mentions("inf") && mentions("<circle"));
+  plot::Series line("", true);
+  line.add(0, -huge);
+  line.add(1, std::nan(""));
+  line.add(2, huge);
+  CHECK_THAT(to_svg(plot::Plot{.series = {line}}).html,
+             !mentions("nan") && !mentions("inf") && mentions("<circle"));
 }

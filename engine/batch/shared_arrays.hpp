@@ -1,0 +1,39 @@
+// Arrays and tables that cross between a worker and the process that asks, in shared memory.
+//
+// The memory is a file without a name, which its maker hands on as /proc/PID/fd/N. So only that
+// user can open it, and it goes with its last process. JSON says what lies where. A value is a list
+// of columns, and an array is one column without a name:
+//
+//   [{"name": "area", "dtype": "int32", "shape": [3], "offset": 0}, {"name": "well", "texts":
+//   [...]}]
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/io/file.hpp"
+#include "graph/blueprint.hpp"
+
+namespace flowrun::batch {
+
+/// Puts the inputs of `given` into the job, in place of its own or beside them. It is
+/// {"file": the memory, "inputs": {NAME: a value, or the path of a file or glob}}. The arrays are
+/// mapped, not copied.
+void add_given(const std::string& given, job::Job& job, graph::Options& options);
+
+/// When it closes, it appends a line to `listing`: {"name": the spec's path, "value": a value}.
+std::unique_ptr<formats::OutputWriter> open_shared(const formats::OutputSpec& spec,
+                                                   const std::string& file, std::string& listing);
+
+/// A table in this process's own memory, as an input for add_given.
+class GivenTable {
+ public:
+  GivenTable(const std::string& name, const std::vector<graph::GivenColumn>& table);
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  formats::Descriptor memory_;
+  std::string text_;
+};
+
+}  // namespace flowrun::batch

@@ -1,0 +1,214 @@
+"""The Python package, on this build's program. test_packages.py tests its wheel."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import flowrun
+import numpy as np
+import pytest
+from harness import FLOWRUN, SOURCE, assert_matches
+from scipy import ndimage
+
+rng = np.random.default_rng(3)
+ENDLESS = {
+    "stages": {"u": {"repeat": 10**12, "state": {"x": "ones(10000)"}, "update": {"x": "sin(x)"}}}
+}
+
+
+@pytest.fixture(autouse=True)
+def in_lab(lab, monkeypatch):
+    monkeypatch.chdir(lab.folder)
+    monkeypatch.setenv("FLOWRUN_PROGRAM", str(FLOWRUN))
+    monkeypatch.setenv("XDG_CACHE_HOME", lab.env["XDG_CACHE_HOME"])
+
+
+def children_of(parent):
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            state, own_parent = stat.read_text().rpartition(")")[2].split()[:2]
+        except (OSError, ValueError):
+            continue
+        if int(own_parent) == parent and state != "Z":
+            found.append(int(stat.parent.name))
+    return found
+
+
+def processes():
+    """The supervisor and its worker."""
+    supervisor = flowrun._worker._server.process.pid
+    return supervisor, *children_of(supervisor)
+
+
+def is_gone(process):
+    for _ in range(300):
+        try:
+            if Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] == "Z":
+                return True
+        except OSError:
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def test_an_expression_gives_scipys_values_and_writes_nothing(lab):
+    a, b = rng.random((2, 40, 50), "f4")
+    y = flowrun.evaluate("gaussian_filter(a, sigma, mode=mode) - b", a=a, b=b, sigma=2, mode="wrap")
+    assert_matches(y, ndimage.gaussian_filter(a, 2, mode="wrap") - b, atol=1e-6)
+    assert y.flags.writeable and list(lab.folder.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.arange(600_000, dtype=">i4").reshape(1000, 600)[::-1, ::2].T,
+        np.arange(6, dtype=">f8"),
+        np.broadcast_to(np.uint8(7), (3, 4)),
+        np.zeros((0, 3), "f4"),
+        np.float32(1.5),
+        np.array([True, False]),
+        np.uint64([2**64 - 1]),
+        [[1, 2], [3, 4]],
+    ],
+    ids=lambda array: f"{np.asarray(array).dtype}{np.shape(array)}",
+)
+def test_any_array_comes_back_as_it_went(array):
+    expected = np.asarray(array)
+    assert_matches(flowrun.evaluate("result", result=array), expected.astype(expected.dtype.name))
+
+
+def test_plain_numbers_are_weak_and_tuples_are_shapes():
+    y = flowrun.evaluate("reshape(a * k + c, s)", a=np.ones(6, "f4"), k=1e-7, c=0, s=(2, 3))
+    assert_matches(y, np.full((2, 3), 1e-7, "f4"))
+    assert np.isnan(flowrun.evaluate("k", k=float("nan")))
+
+
+def test_large_results_hold_no_descriptors_and_stay_as_they_were():
+    flowrun.evaluate("1")
+    before = len(os.listdir("/proc/self/fd"))
+    results = [flowrun.evaluate("full(300000, k)", k=k) for k in range(5)]
+    assert len(os.listdir("/proc/self/fd")) == before
+    assert [result[-1] for result in results] == list(range(5))
+
+
+JOB = """
+    params: {gain: 1.0}
+    inputs: {raw: absent/*.npy}
+    stages:
+      y: raw * gain
+    validate: {positive: y >= 0}
+    metrics: {top: max(y)}
+    outputs:
+      frames/$raw.npy: y
+"""
+
+
+def test_a_run_takes_inputs_and_params_and_writes_only_where_told(lab, backend):
+    job = lab.write("job.yaml", JOB)
+    raw = np.arange(6.0).reshape(2, 3)
+    run = flowrun.run(
+        job, inputs={"raw": raw}, params={"gain": 3}, keep=["y", "y[0]"], backend=backend
+    )
+    assert_matches(run["y"], raw * 3)
+    assert run["y[0]"].tolist() == [0, 3, 6] and run.metrics == {"top": 15}
+    assert run.report["stages"][0]["backend"] == backend and list(lab.folder.iterdir()) == [job]
+    assert f"<td>y</td><td>float64[2, 3]</td><td>{backend}</td>" in run._repr_html_()
+    with pytest.raises(KeyError, match="keep"):
+        run["raw"]
+    flowrun.run(job, inputs={"raw": raw}, out="out")
+    assert_matches(np.load("out/frames/1.npy"), raw[1])
+    again = flowrun.run(job, inputs={"raw": "out/frames/1*.npy"})
+    assert again.metrics == {"top": 5}
+
+
+def test_a_sweep_gives_a_list_and_never_reuses_another_calls_work():
+    job = {"sweep": {"k": [1, 2]}, "params": {"k": 1}, "stages": {"s": "sort(x)", "y": "s * k"}}
+    for x in rng.random((2, 500)):
+        runs = flowrun.run(job, inputs={"x": x}, keep=["y"])
+        assert [run.params["k"] for run in runs] == [1, 2]
+        assert_matches(runs[1]["y"], np.sort(x) * 2)
+
+
+def test_each_fault_has_its_exception(lab):
+    with pytest.raises(flowrun.Wrong, match=r"job.yaml:5: check 'positive'") as caught:
+        flowrun.run(lab.write("job.yaml", JOB), inputs={"raw": [[-1.0]]})
+    assert pickle.loads(pickle.dumps(caught.value)).report["status"] == "wrong"
+    for call, phrase in [
+        (lambda: flowrun.evaluate("sqr(2)"), "sqrt"),
+        (lambda: flowrun.evaluate("a", a=np.array(["x"])), "no numbers"),
+        (lambda: flowrun.evaluate("a", a=np.ma.masked_less([1, 2], 2)), "masked"),
+        (lambda: flowrun.run("absent.yaml"), "absent.yaml"),
+        (lambda: flowrun.run("job.yaml", params={"gian": 2}), "gain"),
+        (lambda: flowrun.run("job.yaml", memory="much"), "512M"),
+        (lambda: flowrun.run({"stages": {"y": 1}}, keep=["z"]), "'z'"),
+    ]:
+        with pytest.raises(flowrun.Invalid, match=phrase):
+            call()
+    with pytest.raises(flowrun.Error, match="timed out"):
+        flowrun.run(ENDLESS, timeout=0.2)
+    with pytest.warns(flowrun.JobWarning, match="NaN"):
+        assert np.isnan(flowrun.run({"metrics": {"m": "nan"}}).metrics["m"])
+
+
+def test_a_crashing_kernel_spares_the_interpreter():
+    source = "kernel void k(global int* y) { y[1L << 44] = 1; }"
+    wild = {"source": source, "args": {"y": {"out": "int32", "shape": [1]}}}
+    with pytest.raises(flowrun.Error, match="crashed"):
+        flowrun.run({"stages": {"y": wild}}, backend="opencl-cpu")
+    assert flowrun.evaluate("1 + 1") == 2
+
+
+@pytest.mark.parametrize("victim", [0, 1], ids=["supervisor", "worker"])
+def test_the_worker_stays_warm_and_is_replaced_when_killed(victim):
+    flowrun.evaluate("1")
+    first = processes()
+    flowrun.evaluate("2")
+    assert processes() == first
+    os.kill(first[victim], signal.SIGKILL)
+    assert flowrun.evaluate("3") == 3
+    threading.Timer(0.5, os.kill, (processes()[victim], signal.SIGKILL)).start()
+    with pytest.raises(flowrun.Error):
+        flowrun.run(ENDLESS)
+    assert flowrun.evaluate("4") == 4
+
+
+def test_ctrl_c_stops_the_job():
+    flowrun.evaluate("1")
+    running = processes()
+    main = threading.main_thread().ident
+    threading.Timer(0.5, signal.pthread_kill, (main, signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        flowrun.run(ENDLESS)
+    assert all(map(is_gone, running)) and flowrun.evaluate("2") == 2
+
+
+def test_a_killed_interpreter_leaves_no_process():
+    script = f"import flowrun; flowrun.evaluate('1'); print(flush=True); flowrun.run({ENDLESS})"
+    env = {**os.environ, "PYTHONPATH": str(SOURCE / "packaging/python")}
+    with subprocess.Popen([sys.executable, "-Bc", script], stdout=subprocess.PIPE, env=env) as own:
+        own.stdout.readline()
+        (supervisor,) = children_of(own.pid)
+        running = [supervisor, *children_of(supervisor)]
+        own.kill()
+    assert all(map(is_gone, running))
+
+
+def total_of(count):
+    return int(flowrun.evaluate("sum(x)", x=np.arange(count)))
+
+
+def test_threads_and_forked_processes_get_their_own_answers():
+    expected = [sum(range(count)) for count in range(24)]
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(total_of, range(24))) == expected
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map(total_of, range(24)) == expected
+    assert total_of(4) == 6

@@ -1,0 +1,66 @@
+"""A sweep's `summary`, which runs once after the last point."""
+
+import json
+
+import numpy as np
+
+JOB = """
+    params: {k: 1, scale: 10}
+    sweep: {k: [1, 2, 3, 4]}
+    validate: {sound: k != 3}
+    metrics: {square: k * k}
+    summary:
+      stages:
+        total: sum(points.square) * scale
+      validate: {enough: total > 0}
+      metrics: {total: total}
+      outputs: {ks.npy: points.k}
+      plots:
+        curve: {x: points.k, y: points.square}
+"""
+
+
+def summary_of(lab):
+    return json.loads((lab.out / "report.json").read_text())
+
+
+def test_it_sees_the_good_points_and_the_jobs_params(lab):
+    outcome = lab.run(JOB, "--set", "scale=2").failed(1, "sound")
+    assert len(outcome.reports) == 4 and summary_of(lab)["metrics"] == {"total": 2 * (1 + 4 + 16)}
+    assert np.load(lab.out / "ks.npy").tolist() == [1, 2, 4]
+    lab.cli("report", "out").succeeded()
+    page = (lab.out / "report.html").read_text()
+    assert "4 points" in page and "curve.svg" in page
+
+
+def test_the_last_shard_runs_it(lab):
+    lab.run(JOB, "--shard", "1/2").succeeded()
+    assert not (lab.out / "ks.npy").exists()
+    lab.run(JOB, "--shard", "0/2")
+    assert summary_of(lab)["metrics"] == {"total": 210}
+
+
+def test_editing_it_reruns_no_point_and_its_fault_is_the_commands(lab):
+    job = JOB.replace("k != 3", "k > 0")
+    lab.run(job).succeeded()
+    outcome = lab.run(job.replace("* scale", "+ 1").replace("ks.npy", "k.npy"), "--resume")
+    assert all(report["resumed"] for report in outcome.succeeded().reports)
+    assert summary_of(lab)["metrics"] == {"total": 31} and not (lab.out / "ks.npy").exists()
+    lab.run(job.replace("total > 0", "total < 0"), "--resume").failed(1, "job.yaml:8", "enough")
+    lab.run(job, "--resume").succeeded()
+    assert not (lab.out / "failed").exists()
+
+
+def test_it_waits_while_a_point_is_stale(lab):
+    job = JOB.replace("k != 3", "k > 0")
+    lab.run(job).succeeded()
+    outcome = lab.run(job.replace("k * k", "k * k * k"), "--shard", "0/2").succeeded()
+    assert "'summary' has not run again" in outcome.stderr
+    assert summary_of(lab)["metrics"] == {"total": 300}
+    lab.cli("report", "out").succeeded()
+    assert "curve.svg" not in (lab.out / "report.html").read_text()
+
+
+def test_it_needs_a_sweep_and_takes_no_inputs(lab):
+    lab.run("metrics: {a: 1}\nsummary: {metrics: {b: 1}}\n").failed(2, "job.yaml:2", "sweep")
+    lab.run(JOB + "      inputs: {x: x.npy}\n").failed(2, "inputs")
