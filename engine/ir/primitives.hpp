@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "ir/primitives/images.hpp"
 #include "ir/primitives/map.hpp"
 #include "ir/primitives/matmul.hpp"
 #include "ir/primitives/product.hpp"
@@ -17,7 +18,8 @@ namespace flowrun::ir {
 template <HasRules... Kinds>
 using OneOf = std::variant<Kinds...>;
 
-using Primitive = OneOf<Map, Reduce, Scan, Scatter, Stencil, Sort, Matmul, Product>;
+using Primitive =
+    OneOf<Map, Reduce, Scan, Scatter, Stencil, Sort, Matmul, Product, Label, Distance, Watershed>;
 
 // The rules of ir/rules.hpp that many callers need, for a primitive of any kind.
 const char* name_of(const Primitive& primitive);

@@ -162,6 +162,16 @@ Value evaluate_subscript(const Expression& subscript, Context& context) {
 
 }  // namespace
 
+Value expand(std::string_view formula, const std::map<std::string, Value>& names,
+             Context& context) {
+  Context inner = context;
+  inner.lookup = [&](const std::string& name) {
+    const auto found = names.find(name);
+    return found == names.end() ? std::nullopt : std::optional(found->second);
+  };
+  return evaluate(job::parse_expression(formula), inner);
+}
+
 bool is_builtin_name(std::string_view name) { return builtin_values().contains(name); }
 
 Value evaluate(const job::Expression& expression, Context& context) {

@@ -4,12 +4,18 @@
 // in "'repeat'" or "the argument 'n'".
 #pragma once
 
+#include <map>
+
 #include "job/expression.hpp"
 #include "ops/context.hpp"
 
 namespace flowrun::ops {
 
 Value evaluate(const job::Expression& expression, Context& context);
+
+/// Evaluates a formula of built-in functions over these names, for a function that is made of
+/// others.
+Value expand(std::string_view formula, const std::map<std::string, Value>& names, Context& context);
 
 /// Whether the name means something where the job does not define it.
 bool is_builtin_name(std::string_view name);

@@ -118,9 +118,10 @@ std::string hint_for_function(std::string_view name) {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all{
-      cast_family(),   elementwise_family(), shape_family(),    joining_family(), padding_family(),
-      range_family(),  reduction_family(),   quantile_family(), order_family(),   counting_family(),
-      filter_family(), matrix_family(),      picture_family()};
+      cast_family(),       elementwise_family(),  shape_family(),     joining_family(),
+      padding_family(),    range_family(),        reduction_family(), quantile_family(),
+      order_family(),      counting_family(),     filter_family(),    morphology_family(),
+      resampling_family(), segmentation_family(), matrix_family(),    picture_family()};
   return all;
 }
 

@@ -22,6 +22,12 @@ class Call {
   /// Whether there is such a parameter, and it is not None.
   [[nodiscard]] bool has(std::string_view name) const;
 
+  /// The same call with these arguments added or replaced.
+  [[nodiscard]] Call with(Arguments changed) const {
+    changed.insert(arguments_.begin(), arguments_.end());
+    return {std::move(changed), context_};
+  }
+
   /// A weak scalar or an array.
   [[nodiscard]] Value operand(std::string_view name) const;
   [[nodiscard]] View view(std::string_view name) const;

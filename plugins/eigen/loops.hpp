@@ -170,6 +170,8 @@ struct Product {
   Count diagonal;  ///< in row r, the columns before r + diagonal may be left as they are
 };
 
+struct DistanceLoops;  // see distances.hpp
+
 /// Each function gives null for what it has no loop for.
 struct Loops {
   const char* level;
@@ -183,6 +185,7 @@ struct Loops {
   FindCells (*find_cells)(Count key_bytes);
   void (*multiply)(flowrun_dtype dtype, const Product& product);
   Count strip_bytes;
+  DistanceLoops (*distances)(flowrun_dtype dtype);
 };
 
 /// The loops of the highest level that this processor runs. Refuses if it runs none.

@@ -14,15 +14,19 @@ struct KnownPrimitive {
   RoutinePointer (*prepare)(const flowrun_primitive&, Workers&);
 };
 
-constexpr std::array<KnownPrimitive, 9> known_primitives = {{{"map", prepare_map},
-                                                             {"reduce", prepare_reduce},
-                                                             {"scan", prepare_scan},
-                                                             {"scatter", prepare_scatter},
-                                                             {"stencil", prepare_stencil},
-                                                             {"sort", prepare_sort},
-                                                             {"matmul", prepare_matmul},
-                                                             {"product", prepare_matmul},
-                                                             {"batched_scatter", prepare_scatter}}};
+constexpr auto known_primitives =
+    std::to_array<KnownPrimitive>({{"map", prepare_map},
+                                   {"reduce", prepare_reduce},
+                                   {"scan", prepare_scan},
+                                   {"scatter", prepare_scatter},
+                                   {"stencil", prepare_stencil},
+                                   {"sort", prepare_sort},
+                                   {"matmul", prepare_matmul},
+                                   {"product", prepare_matmul},
+                                   {"batched_scatter", prepare_scatter},
+                                   {"label", prepare_label},
+                                   {"distance", prepare_distance},
+                                   {"watershed", prepare_watershed}});
 
 std::string processor_name() {
   std::ifstream info("/proc/cpuinfo");

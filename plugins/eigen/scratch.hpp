@@ -25,6 +25,11 @@ inline std::byte* bound(const flowrun_launch& launch, std::uint32_t slot, Count 
   return static_cast<std::byte*>(binding.buffer) + binding.offset * width;
 }
 
+template <class Element>
+Element* elements_of(const flowrun_launch& launch, std::uint32_t slot) {
+  return reinterpret_cast<Element*>(bound(launch, slot, sizeof(Element)));
+}
+
 /// Uninitialised bytes that begin a cache line, with room for loops that overrun.
 class Scratch {
  public:

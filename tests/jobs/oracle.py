@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import scipy.ndimage
 import scipy.special
+import skimage
 from harness import assert_matches
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -29,6 +30,17 @@ def of_floats(function):
 
 def weighted(function):
     return lambda values, *more, **named: function(as_floats(values), *more, **named)
+
+
+def resampling(function):
+    def resampled(values, *more, order=3, **named):
+        return function(as_floats(values) if order else values, *more, order=order, **named)
+
+    return resampled
+
+
+def blobs(shape, sigma=2.0, seed=0):
+    return scipy.ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), sigma) > 0
 
 
 def grouped(ufunc, sign):
@@ -60,6 +72,16 @@ FLOAT_FUNCTIONS = [
     *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "rint"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh"),
 ]
+IMAGE_FUNCTIONS = [
+    *("percentile_filter", "rank_filter", "white_tophat", "black_tophat"),
+    *("generate_binary_structure", "binary_fill_holes", "distance_transform_edt"),
+    *(
+        f"{kind}_{step}"
+        for kind in ("binary", "grey")
+        for step in ("erosion", "dilation", "opening", "closing")
+    ),
+]
+DERIVATIVES = ["sobel", "prewitt", "laplace", "gaussian_laplace", "gaussian_gradient_magnitude"]
 NAMES = {
     **{name: getattr(np, name) for name in np.__all__ if not name.startswith("_")},
     **{name: of_floats(getattr(np, name)) for name in [*FLOAT_FUNCTIONS, "hypot", "arctan2"]},
@@ -72,6 +94,20 @@ NAMES = {
         name: getattr(scipy.ndimage, name)
         for name in ("median_filter", "minimum_filter", "maximum_filter")
     },
+    **{name: getattr(scipy.ndimage, name) for name in IMAGE_FUNCTIONS},
+    **{name: weighted(getattr(scipy.ndimage, name)) for name in DERIVATIVES},
+    **{
+        name: resampling(getattr(scipy.ndimage, name))
+        for name in ("map_coordinates", "affine_transform", "shift", "zoom", "rotate")
+    },
+    "label": lambda *given: scipy.ndimage.label(*given)[0],
+    "disk": skimage.morphology.disk,
+    "ball": skimage.morphology.ball,
+    "remove_small_objects": skimage.morphology.remove_small_objects,
+    "threshold_otsu": skimage.filters.threshold_otsu,
+    "clear_border": skimage.segmentation.clear_border,
+    "watershed": skimage.segmentation.watershed,
+    "peak_local_max": skimage.feature.peak_local_max,
     "erf": of_floats(scipy.special.erf),
     "argsort": lambda values, axis=-1: np.argsort(values, axis, kind="stable"),
     "histogram": lambda *given: np.histogram(*given)[0],

@@ -104,6 +104,7 @@ void add_scatter_cases(CaseList& list);
 void add_stencil_cases(CaseList& list);
 void add_sort_cases(CaseList& list);
 void add_matmul_cases(CaseList& list);
+void add_image_cases(CaseList& list);
 void add_large_cases(CaseList& list);
 
 }  // namespace flowrun::conformance

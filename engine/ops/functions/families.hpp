@@ -16,6 +16,9 @@ Family quantile_family();
 Family order_family();
 Family counting_family();
 Family filter_family();
+Family morphology_family();
+Family resampling_family();
+Family segmentation_family();
 Family matrix_family();
 Family picture_family();
 

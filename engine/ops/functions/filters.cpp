@@ -1,9 +1,10 @@
-// The filters of scipy.ndimage, each as one Stencil.
+// The filters of scipy.ndimage, as stencils.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "ops/functions/families.hpp"
+#include "ops/functions/images.hpp"
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/known.hpp"
 #include "ops/lowering/promotion.hpp"
@@ -77,6 +78,11 @@ class Filter {
       stencil_.windows[ascending[place]].taps = box.shape[place];
     }
     centre();
+  }
+
+  void mirror() {
+    for (ir::Window& each : stencil_.windows) each.first = 1 - each.taps - each.first;
+    std::ranges::reverse(stencil_.box);
   }
 
   static void require_taps(double taps) {
@@ -222,19 +228,19 @@ Value lower_uniform(const Call& call) {
   return filter.finish();
 }
 
-Value lower_ranking(const Call& call, flowrun_filter kind) {
-  Filter filter(call, kind);
+/// Sets the window from `size` or the footprint of that name, and gives its number of elements.
+std::int64_t take_members(Filter& filter, const Call& call, std::string_view name) {
   ir::Stencil& stencil = filter.stencil();
   double members = 1;
-  if (call.has("footprint")) {
-    const View footprint = call.view("footprint");
-    filter.take_box(footprint, "footprint");
-    const auto flags = known_numbers(Value{Array{footprint.array}}, call.context());
+  if (call.has(name)) {
+    const View footprint = call.view(name);
+    filter.take_box(footprint, name);
+    const auto flags = known_numbers(whole_array(footprint), call.context());
     if (!flags)
-      throw invalid("'footprint' must be known before the run: a literal, or made of them");
+      throw invalid("'{}' must be known before the run: a literal, or made of them", name);
     for (const Number& flag : *flags) stencil.box.push_back(is_true(flag) ? 1 : 0);
     members = std::reduce(stencil.box.begin(), stencil.box.end());
-    if (members == 0) throw invalid("'footprint' is false everywhere");
+    if (members == 0) throw invalid("'{}' is false everywhere", name);
     if (std::ranges::count(stencil.box, 0) == 0) stencil.box.clear();
   } else {
     if (!call.has("size")) throw invalid("give 'size' or 'footprint'");
@@ -242,7 +248,37 @@ Value lower_ranking(const Call& call, flowrun_filter kind) {
     for (const ir::Window& window : stencil.windows) members *= static_cast<double>(window.taps);
     Filter::require_taps(members);
   }
-  if (kind == FLOWRUN_FILTER_RANK) stencil.order = static_cast<std::int64_t>(members) / 2;
+  return static_cast<std::int64_t>(members);
+}
+
+/// The place in each sorted window that `percentile` or `rank` asks for, or else the middle.
+std::int64_t wanted_rank(const Call& call, std::int64_t members) {
+  if (call.has("percentile")) {
+    const double given = to_double(call.number("percentile"));
+    if (!(std::abs(given) <= 100))
+      throw invalid("'percentile' must be from -100 to 100, not {}", given);
+    const double place = static_cast<double>(members) * (given < 0 ? given + 100 : given) / 100;
+    return std::min(static_cast<std::int64_t>(place), members - 1);
+  }
+  if (!call.has("rank")) return members / 2;
+  const std::int64_t rank = to_integer(call["rank"], "'rank'", call.context());
+  if (rank < -members || rank >= members) {
+    throw invalid("'rank' is {}, but the window has {} elements", rank, members);
+  }
+  return rank < 0 ? rank + members : rank;
+}
+
+Value lower_ranking(const Call& call, flowrun_filter kind) {
+  Filter filter(call, kind);
+  ir::Stencil& stencil = filter.stencil();
+  const std::int64_t members = take_members(filter, call, "footprint");
+  if (kind != FLOWRUN_FILTER_RANK) return filter.finish();
+  const std::int64_t rank = wanted_rank(call, members);
+  if (rank == 0 || rank == members - 1) {
+    stencil.filter = rank == 0 ? FLOWRUN_FILTER_MIN : FLOWRUN_FILTER_MAX;
+  } else {
+    stencil.order = rank;
+  }
   return filter.finish();
 }
 
@@ -253,12 +289,10 @@ Value lower_weighted(const Call& call, bool mirrored) {
   const View weights = call.view("weights");
   filter.take_box(weights, "weights");
   const Value whole{Array{weights.array}};
-  for (ir::Window& window : stencil.windows) {
-    if (mirrored) window.first = 1 - window.taps - window.first;
-  }
+
   if (const auto known = known_numbers(whole, context)) {
     for (const Number& weight : *known) stencil.box.push_back(to_double(weight));
-    if (mirrored) std::ranges::reverse(stencil.box);
+
     if (std::ranges::none_of(*known, is_true)) {
       return {Array{filled({filter.dtype(), call.view("input").shape}, 0.0, context)}};
     }
@@ -266,15 +300,77 @@ Value lower_weighted(const Call& call, bool mirrored) {
     const View flat = view_of(cast_array(whole, filter.dtype(), context), context).flattened();
     stencil.box_array = mirrored ? materialize(flat.flipped(0), context) : flat.array;
   }
+  if (mirrored) filter.mirror();
   return filter.finish();
 }
 
+/// The difference along `axis`, smoothed along the other axes with the weights 1, `middle` and 1.
+Value lower_edge_filter(const Call& call, double middle) {
+  const std::size_t rank = call.view("input").rank();
+  const std::size_t axis = call.axis(rank);
+  const std::vector<std::size_t> axes = call.axes("axes", rank);
+  if (std::ranges::count(axes, axis) == 0) throw invalid("'axis' must be one of 'axes'");
+  const auto filtered = [&](const Call& each, bool differs, bool smooths) {
+    Filter filter(each, FLOWRUN_FILTER_SEPARABLE);
+    for (std::size_t place = 0; place < axes.size(); ++place) {
+      ir::Window& window = filter.window(place);
+      if (axes[place] == axis && differs) window = {3, -1, window.border, {-1, 0, 1}};
+      if (axes[place] != axis && smooths) window = {3, -1, window.border, {1, middle, 1}};
+    }
+    return filter.finish();
+  };
+  if (!is_true(call.number("cval"))) return filtered(call, true, true);
+  // Each pass sees `cval` outside, so their order matters, and SciPy's difference comes first.
+  return filtered(call.with({{"input", filtered(call, true, false)}}), false, true);
+}
+
+Value lower_laplace(const Call& call) {
+  const auto rank = static_cast<std::int64_t>(call.axes("axes", call.view("input").rank()).size());
+  const HostArray weights(ArrayType{DType::float64, Shape(rank, 3)});
+  const std::int64_t middle = weights.type().count() / 2;
+  for (std::int64_t place = 0; place <= 2 * middle; ++place) weights.set(place, 0.0);
+  weights.set(middle, Integer{-2} * rank);
+  for (const std::int64_t stride : dense_strides(weights.type().shape)) {
+    for (const std::int64_t place : {middle - stride, middle + stride}) weights.set(place, 1.0);
+  }
+  const Value box{Array{add_literal(weights, call.context())}};
+  return lower_weighted(call.with({{"weights", box}, {"origin", integer_value(0)}}), false);
+}
+
+/// The sum over the axes of `term`, a formula in the Gaussian's derivative `d` along that axis.
+Value sum_of_derivatives(const Call& call, std::int64_t order, std::string_view term) {
+  Context& context = call.context();
+  const std::size_t count = call.axes("axes", call.view("input").rank()).size();
+  if (count == 0) throw invalid("there is no axis to filter");
+  Value total;
+  for (std::size_t place = 0; place < count; ++place) {
+    Shape orders(count);
+    orders[place] = order;
+    const Value derivative = lower_gaussian(call.with({{"order", shape_value(orders)}}));
+    const Value part = expand(term, {{"d", derivative}}, context);
+    total = place == 0 ? part : expand("a + b", {{"a", total}, {"b", part}}, context);
+  }
+  return total;
+}
+
 }  // namespace
+
+Value erode_or_dilate(const Call& call, bool dilates, std::string_view footprint) {
+  Filter filter(call, dilates ? FLOWRUN_FILTER_MAX : FLOWRUN_FILTER_MIN);
+  take_members(filter, call, footprint);
+  if (dilates) filter.mirror();
+  return filter.finish();
+}
 
 Family filter_family() {
   const auto signature = [](std::string_view name, std::string_view own) {
     return fmt::format("{}(input, {}, *, mode='reflect', cval=0.0, origin=0, axes=None)", name,
                        own);
+  };
+  const auto of_gaussian = [](std::string_view name) {
+    return fmt::format(
+        "{}(input, sigma, *, mode='reflect', cval=0.0, truncate=4.0, radius=None, axes=None)",
+        name);
   };
   const auto ranking = [&](std::string_view name, flowrun_filter kind, std::string help) {
     return Function{signature(name, "size=None, footprint=None"), std::move(help),
@@ -297,6 +393,12 @@ Family filter_family() {
           ranking("median_filter", FLOWRUN_FILTER_RANK,
                   "The middle element of each window, or the upper of two. `footprint` is a "
                   "literal that marks the window's elements."),
+          {signature("percentile_filter", "percentile, size=None, footprint=None"),
+           "The element that `percentile` percent of each window lie below.",
+           [](const Call& call) { return lower_ranking(call, FLOWRUN_FILTER_RANK); }},
+          {signature("rank_filter", "rank, size=None, footprint=None"),
+           "The element at that place of each sorted window; -1 is the greatest.",
+           [](const Call& call) { return lower_ranking(call, FLOWRUN_FILTER_RANK); }},
           ranking("minimum_filter", FLOWRUN_FILTER_MIN, "The least element of each window."),
           ranking("maximum_filter", FLOWRUN_FILTER_MAX, "The greatest element of each window."),
           {signature("convolve", "weights"),
@@ -305,6 +407,23 @@ Family filter_family() {
            [](const Call& call) { return lower_weighted(call, true); }},
           {signature("correlate", "weights"), "As `convolve`, with the weights as they are.",
            [](const Call& call) { return lower_weighted(call, false); }},
+          {"sobel(input, axis=-1, *, mode='reflect', cval=0.0, axes=None)",
+           "The next element less the one before along `axis`, summed along the other axes with "
+           "the weights 1, 2 and 1.",
+           [](const Call& call) { return lower_edge_filter(call, 2); }},
+          {"prewitt(input, axis=-1, *, mode='reflect', cval=0.0, axes=None)",
+           "As `sobel`, with the weights 1, 1 and 1.",
+           [](const Call& call) { return lower_edge_filter(call, 1); }},
+          {"laplace(input, *, mode='reflect', cval=0.0, axes=None)",
+           "The sum of the second differences along each axis.", lower_laplace},
+          {of_gaussian("gaussian_laplace"),
+           "The sum of the Gaussian's second derivatives along each axis.",
+           [](const Call& call) { return sum_of_derivatives(call, 2, "d"); }},
+          {of_gaussian("gaussian_gradient_magnitude"), "The length of the Gaussian's gradient.",
+           [](const Call& call) {
+             return expand("sqrt(x)", {{"x", sum_of_derivatives(call, 1, "d * d")}},
+                           call.context());
+           }},
       }};
 }
 

@@ -35,6 +35,7 @@ OrderLoops order_loops(flowrun_dtype dtype);
 KeyLoops key_loops(flowrun_dtype dtype);
 FindCells cell_loop(Count key_bytes);
 void multiply(flowrun_dtype dtype, const Product& product);
+DistanceLoops distance_loops(flowrun_dtype dtype);
 
 // ---- Element types ----
 

@@ -37,6 +37,7 @@ extern const Loops table = {.level = NAME_OF(LEVEL),
                             .keys = key_loops,
                             .find_cells = cell_loop,
                             .multiply = multiply,
-                            .strip_bytes = Count{strip_vectors} * vector_bytes};
+                            .strip_bytes = Count{strip_vectors} * vector_bytes,
+                            .distances = distance_loops};
 
 }  // namespace flowrun::eigen::LEVEL

@@ -17,5 +17,8 @@ RoutinePointer prepare_scatter(const flowrun_primitive& primitive, Workers& work
 RoutinePointer prepare_stencil(const flowrun_primitive& primitive, Workers& workers);
 RoutinePointer prepare_sort(const flowrun_primitive& primitive, Workers& workers);
 RoutinePointer prepare_matmul(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_label(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_distance(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_watershed(const flowrun_primitive& primitive, Workers& workers);
 
 }  // namespace flowrun::eigen

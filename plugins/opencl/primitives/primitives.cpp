@@ -154,6 +154,9 @@ auto with_detail(const flowrun_primitive& primitive, const Action& action) {
   if (name == "stencil") return action(sdk::detail_of<flowrun_stencil>(primitive));
   if (name == "sort") return action(sdk::detail_of<flowrun_sort>(primitive));
   if (name == "matmul" || name == "product") return action(sdk::product_of(primitive));
+  if (name == "label") return action(sdk::detail_of<flowrun_label>(primitive));
+  if (name == "distance") return action(sdk::detail_of<flowrun_distance>(primitive));
+  if (name == "watershed") return action(sdk::detail_of<flowrun_watershed>(primitive));
   throw sdk::Refused(fmt::format("the primitive '{}' is unknown here", name));
 }
 
@@ -214,6 +217,9 @@ class Support {
     (*this)(product.left.program);
     (*this)(product.right.program);
   }
+  void operator()(const flowrun_label& /*label*/) const {}
+  void operator()(const flowrun_distance& /*distance*/) const {}
+  void operator()(const flowrun_watershed& /*watershed*/) const {}
 
  private:
   static void require(bool is_known, const char* what) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <flowrun/batched_scatter.h>
+#include <flowrun/images.h>
 
 #include <flowrun/product.hpp>
 #include <functional>
@@ -91,6 +92,9 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_batched_
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_stencil& stencil);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_sort& sort);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const sdk::Product& product);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_label& label);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_distance& distance);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_watershed& watershed);
 
 /// A primitive whose launch is `steps`, which runs kernels of one module.
 using Steps = std::function<void(Call& call)>;

@@ -5,6 +5,7 @@
 #include <flowrun/batched_scatter.h>
 
 #include <flowrun/reference/dense.hpp>
+#include <flowrun/reference/images.hpp>
 #include <flowrun/reference/programs.hpp>
 #include <flowrun/reference/stencil.hpp>
 
@@ -25,6 +26,13 @@ inline std::unique_ptr<Routine> prepare(const flowrun_primitive& primitive) {
   if (name == "batched_scatter") {
     const auto& batched = detail_of<flowrun_batched_scatter>(primitive);
     return std::make_unique<Scatter>(*batched.scatter, batched.batch_rank);
+  }
+  if (name == "label") {
+    return std::make_unique<Label>(detail_of<flowrun_label>(primitive), primitive.slots);
+  }
+  if (name == "distance") return std::make_unique<Distance>(detail_of<flowrun_distance>(primitive));
+  if (name == "watershed") {
+    return std::make_unique<Watershed>(detail_of<flowrun_watershed>(primitive), primitive.slots);
   }
   throw Refused("this backend has no '" + name + "' primitive");
 }

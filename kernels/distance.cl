@@ -1,0 +1,146 @@
+// distance: squared distances along each row, and then their least sums along each other axis.
+//
+// A Square is an int or a double, and NO_SQUARE says that there is no background.
+
+INLINE Square square_of(int steps, double spacing) {
+  const Square way = steps * (Square)spacing;
+  return way * way;
+}
+
+// Of each word: its background, and the nearest column of background before and after it, or -1.
+#define WORDS \
+  global uint *restrict backgrounds, global int2 *restrict beyond, global Square *squares
+
+KERNEL find_background(PARAMETERS, WORDS) {
+  EACH_ITEM(word) {
+    if (word >= items) return;
+    const WordPlace at = word_place(ARGUMENTS, word);
+    backgrounds[word] = ~bits_of(INPUT + at.first, at.count) & bits_up_to(at.count - 1);
+  }
+}
+
+KERNEL link_words(PARAMETERS, WORDS) {
+  EACH_ITEM(item) {
+    if (item >= items) return;
+    const Index first = item / 2 * LINE_WORDS;
+    const int side = item % 2;
+    int nearest = -1;
+    _Pragma("unroll 8") for (int done = 0; done < LINE_WORDS; ++done) {
+      const int word = side == 0 ? done : LINE_WORDS - 1 - done;
+      const uint bits = backgrounds[first + word];
+      ((global int*)(beyond + first + word))[side] = nearest;
+      if (bits != 0) nearest = 32 * word + (side == 0 ? highest_bit(bits) : lowest_bit(bits));
+    }
+  }
+}
+
+INLINE Square square_in_row(PARAMETERS, uint background, int2 nearest, int column) {
+  const int bit = column & 31;
+  const uint left = background << (31 - bit), right = background >> bit;
+  const uint to_left = left != 0 ? clz(left) : nearest.x < 0 ? UINT_MAX : column - nearest.x;
+  const uint to_right = right != 0      ? lowest_bit(right)
+                        : nearest.y < 0 ? UINT_MAX
+                                        : nearest.y - column;
+  const uint steps = min(to_left, to_right);
+  return steps == UINT_MAX ? NO_SQUARE : square_of(steps, COLUMN_SPACING);
+}
+
+KERNEL along_rows(PARAMETERS, WORDS) {
+  EACH_ITEM(item) {
+    if (item >= items) return;
+#if CPU
+    const WordPlace at = word_place(ARGUMENTS, item);
+    const uint background = backgrounds[item];
+    const int2 nearest = beyond[item];
+    FOR(bit, at.count) {
+      squares[at.first + bit] = square_in_row(ARGUMENTS, background, nearest, at.column + bit);
+    }
+#else
+    EACH_SPANNED(word, line, column, item) {
+      squares[line * COLUMNS + column] =
+          square_in_row(ARGUMENTS, backgrounds[word], beyond[word], column);
+    }
+#endif
+  }
+}
+
+// ---- across ----
+// One axis of LENGTH places, which are INNER elements apart.
+//
+// The place that gives the least sum never falls as one goes along the axis. So it is found first
+// for a few anchors, then for BRANCHES times as many, each of which searches only between those of
+// the two anchors around it, and at last for all places. No search goes further than its best sum.
+
+INLINE Square NAME(least_sum)(PARAMETERS, global const Square* restrict line, int own, int2 bounds,
+                              int* found) {
+  *found = -1;
+  if (bounds.x < 0) return NO_SQUARE;
+  // Rounding may have swapped two that are all but equal.
+  const int low = min(bounds.x, bounds.y), high = max(bounds.x, bounds.y);
+  int best = clamp(own, low, high);
+  Square least = line[best * INNER] + square_of(best - own, SPACING);
+  const int middle = best;
+  for (int steps = 1; steps <= max(middle - low, high - middle) &&
+                      square_of(abs(middle - own) + steps, SPACING) < least;
+       steps += 2) {
+    UNROLLED(i, 4) {
+      const int place = clamp(middle + (i % 2 ? 1 : -1) * (steps + i / 2), low, high);
+      const Square sum = line[place * INNER] + square_of(place - own, SPACING);
+      best = sum < least ? place : best;
+      least = LESSER(sum, least);
+    }
+  }
+  if (least >= NO_SQUARE) return NO_SQUARE;
+  *found = best;
+  return least;
+}
+
+// What the anchors around `own` found. They are `gap` apart; `anchors` has every BRANCHES-th place.
+INLINE int2 NAME(bounds)(PARAMETERS, global const int* anchors, int own, Index gap) {
+  if (gap >= LENGTH) return (int2)(0, LENGTH - 1);
+  const Index before = QUOTIENT(own, gap) * gap;
+  return (int2)(anchors[before / BRANCHES * INNER],
+                gap < LENGTH - before ? anchors[(before + gap) / BRANCHES * INNER] : LENGTH - 1);
+}
+
+KERNEL NAME(anchor)(PARAMETERS, global const Square* restrict from, global int* anchors,
+                    Index stride) {
+  EACH_ITEM(item) {
+    if (item >= items) return;
+    const Index count = CEIL_DIV(LENGTH, stride), across = QUOTIENT(item, INNER);
+    const Index outer = QUOTIENT(across, count), inner = item - across * INNER;
+    const int number = across - outer * count, own = number * stride;
+    const Index gap = stride > (LENGTH - 1) / BRANCHES ? LENGTH : stride * BRANCHES;
+    if (gap == LENGTH || number % BRANCHES != 0) {
+      global int* const own_anchors = anchors + outer * CEIL_DIV(LENGTH, BRANCHES) * INNER + inner;
+      int found;
+      NAME(least_sum)
+      (ARGUMENTS, from + outer * LENGTH * INNER + inner, own,
+       NAME(bounds)(ARGUMENTS, own_anchors, own, gap), &found);
+      own_anchors[own / BRANCHES * INNER] = found;
+    }
+  }
+}
+
+// An item takes the places from one anchor to the next.
+KERNEL NAME(spread)(PARAMETERS, global const Square* restrict from,
+                    global const int* restrict anchors, global Square* restrict to) {
+  EACH_ITEM(item) {
+    if (item >= items) return;
+    const Index count = CEIL_DIV(LENGTH, BRANCHES), across = QUOTIENT(item, INNER);
+    const Index outer = QUOTIENT(across, count), inner = item - across * INNER;
+    const Index start = outer * LENGTH * INNER + inner;
+    const int first = (across - outer * count) * BRANCHES;
+    const int2 bounds =
+        NAME(bounds)(ARGUMENTS, anchors + outer * count * INNER + inner, first, BRANCHES);
+    for (int own = first; own < first + LESSER(LENGTH - first, BRANCHES); ++own) {
+      int found;
+      const Square least = NAME(least_sum)(ARGUMENTS, from + start, own, bounds, &found);
+#if IS_LAST
+      OUTPUT[start + own * INNER] = least == 0 ? 0 : found < 0 ? INFINITY : sqrt((double)least);
+#else
+      to[start + own * INNER] = least;
+#endif
+    }
+  }
+}

@@ -1,0 +1,294 @@
+"""Morphology, filters, resampling and segmentation, against SciPy and scikit-image."""
+
+import numpy as np
+import pytest
+import scipy.ndimage as nd
+import skimage
+from harness import assert_matches
+from oracle import assert_like_numpy, blobs, lines
+
+rng = np.random.default_rng(18)
+ARRAYS = {
+    "x": rng.random((23, 37), "f4") + np.float32(1),
+    "v": rng.normal(size=(7, 9, 11)),
+    "u": rng.integers(0, 60_000, (23, 37), "u2"),
+    "m": blobs((23, 37), 1),
+    "solid": blobs((7, 9, 11), 1),
+}
+MODES = ["constant", "grid-constant", "nearest", "reflect", "mirror", "wrap", "grid-wrap"]
+
+MORPHOLOGY = """
+    binary_erosion(m)
+    binary_erosion(u % 7, [[1, 1, 0, 1], [0, 1, 1, 0]], border_value=1, origin=(0, 1))
+    binary_dilation(m, [[1, 1, 0, 1], [0, 1, 1, 0]], origin=(-1, 1))
+    binary_dilation(u < 900, iterations=3, mask=m)
+    binary_dilation(u < 900, ones((3, 3)), 0, m)
+    binary_dilation(u < 100, [[0, 1, 1]], 33)
+    binary_opening(solid, ball(1))
+    binary_closing(solid, disk(1), 2, axes=(0, 2))
+    grey_opening(x, (2, 5))
+    grey_closing(u, footprint=[[1, 0], [1, 1]], mode='constant', cval=9)
+    grey_erosion(v, 3, axes=(1, 2))
+    grey_dilation(v, (2, 1, 4), origin=(0, 0, 1))
+    white_tophat(u, footprint=disk(3))
+    white_tophat(m, 3)
+    black_tophat(x, 4)
+    disk(0)
+    disk(2.5, float32)
+    disk(3, strict_radius=False)
+    ball(2)
+    generate_binary_structure(3, 2)
+"""
+FILTERS = """
+    sobel(u)
+    sobel(x, 1, mode='constant', cval=2.5)
+    sobel(v, 1, mode=('wrap', 'nearest', 'mirror'))
+    prewitt(v, 0)
+    laplace(u)
+    laplace(v, mode='constant', cval=1, axes=(2, 0))
+    gaussian_laplace(x, (1, 2))
+    gaussian_laplace(v, 0.8, mode='nearest', truncate=3, axes=(1, 2))
+    gaussian_gradient_magnitude(x, 1.5)
+    percentile_filter(u, 20, 5)
+    percentile_filter(x, -30, footprint=disk(2))
+    percentile_filter(x, 100, 3)
+    rank_filter(v, -2, 3, axes=(0, 1))
+"""
+
+
+def test_morphology(lab, backend):
+    assert_like_numpy(lab, lines(MORPHOLOGY), ARRAYS, backend)
+
+
+def test_derivative_and_rank_filters(lab, backend):
+    assert_like_numpy(lab, lines(FILTERS), ARRAYS, backend, rtol=1e-5, atol=1e-5)
+
+
+def test_sobel_of_each_frame(lab, backend):
+    v = ARRAYS["v"]
+    actual = lab.compute({"y": "sobel(v, 1, axes=(1, 2))"}, {"v": v}, backend=backend).array("y")
+    assert_matches(actual, np.stack([nd.sobel(frame, 0) for frame in v]), atol=1e-13)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_every_order_and_mode(lab, order, mode):
+    """At halves and whole numbers too, and several periods beyond the ends."""
+    at = np.concatenate([rng.uniform(-80, 110, (2, 200)), rng.integers(-160, 220, (2, 400)) / 2], 1)
+    near = np.arange(-14, 15, 0.25)[None]
+    calls = [
+        "map_coordinates(x, at",
+        "map_coordinates(v[0, 0], near",
+        "map_coordinates(v[0, 0], near, prefilter=False",
+        "map_coordinates(v[0, :1], at / 9",
+        "shift(x, (2.5, -40.25)",
+        "zoom(x, (1.7, 0.6)",
+        "zoom(v, (1, 2, 1.5), grid_mode=True",
+        "rotate(x, 20",
+        "affine_transform(v, [[0.9, 0.1, 0], [-0.2, 1.1, 0.3], [0, 0.1, 1]], (1.03, -2.01, 0.04)",
+    ]
+    # SciPy starts its filter for 'reflect' with an error that falls with the axis's length.
+    tolerance = 3e-4 if order == 3 else 2e-6
+    expressions = [f"{call}, order={order}, mode='{mode}', cval=7)" for call in calls]
+    assert_like_numpy(lab, expressions, {**ARRAYS, "at": at, "near": near}, "eigen", 0, tolerance)
+
+
+RESAMPLING = """
+    shift(u, (0.5, -1.5), order=0, mode='nearest')
+    shift(u / 65536, (0, 3.25))
+    shift(x, v[0, 0, :2], order=1, mode='grid-wrap')
+    zoom(m, 2, order=0)
+    zoom(x, 3)
+    zoom(v, (0.1, 1, 2), order=1)
+    rotate(x, 180)
+    rotate(u, -270, order=0)
+    rotate(u, 45, order=0, cval=3)
+    rotate(v, 100, (2, 0), order=1)
+    rotate(x, v[0, 0, 0] * 50, reshape=False, mode='mirror')
+    affine_transform(x, [2, -0.5], (1, 30), (9, 40), order=1)
+    affine_transform(x, [[1, 0.2, 3], [0, 0.9, -1], [0, 0, 1]])
+    affine_transform(x, v[0, :2, :2], v[1, 0, :2] + 9, order=1, mode='reflect')
+    affine_transform(v, [[1, 0, 0], [0, 0.7, 0.2], [0, 0.1, 0.8]])
+    affine_transform(v, [[0.3, 0], [0, 0.7], [0.5, 0.1]], output_shape=(5, 6), order=1)
+    map_coordinates(x[0], v[None] * 9 + 9, order=1, cval=nan)
+    map_coordinates(x, (u % 23, x * 9))
+"""
+
+
+def test_resampling(lab, backend):
+    assert_like_numpy(lab, lines(RESAMPLING), ARRAYS, backend, rtol=0, atol=5e-6)
+
+
+def test_zoom_keeps_its_last_element_and_flat_areas(lab):
+    """The last coordinate of 4 to 188 elements rounds to just outside."""
+    flat = np.full((4, 4), 255, "u1")
+    zoomed = lab.compute({"y": "uint8(zoom(flat, 47, order=1))"}, {"flat": flat}).array("y")
+    assert_matches(zoomed, np.full((188, 188), 255, "u1"))
+
+
+def test_local_operations_stream(lab):
+    volume = rng.random((600, 100, 100), "f4")
+    stages = {"y": "zoom(shift(white_tophat(a, 3), (1.5, 0, 0), order=1), (0.7, 0.5, 0.5))"}
+    outcome = lab.compute(stages, {"a": volume}, "--memory", "16M", backend="eigen")
+    expected = nd.zoom(nd.shift(nd.white_tophat(volume, 3), (1.5, 0, 0), order=1), (0.7, 0.5, 0.5))
+    assert_matches(outcome.array("y"), expected, rtol=0, atol=1e-5)
+
+
+def test_otsu(lab, backend):
+    bright = rng.random((40, 50)) < 0.3
+    levels = rng.normal(60, 9, bright.shape) + 70 * bright
+    arrays = {
+        "a": levels.astype("f4"),
+        "b": levels.astype("u1"),
+        "c": (levels * 100 - 9000).astype("i2"),
+        "d": (levels * 1000).astype("i8"),
+        "tiny": levels * 1e-30,
+    }
+    expressions = [f"threshold_otsu({name})" for name in arrays] + ["threshold_otsu(a, 16)"]
+    assert_like_numpy(lab, expressions, arrays, backend)
+    flats = {f"flat_{name}": f"threshold_otsu({name} * 0 + 7)" for name in "abd"}
+    outcome = lab.compute(flats, arrays, backend=backend)
+    assert [outcome.array(name) for name in flats] == [7, 7, 7]
+
+
+def spiral(side):
+    path = np.zeros((side, side), bool)
+    for low in range(0, side // 2, 2):
+        high = side - 1 - low
+        path[low, max(low - 2, 0) : high + 1] = path[low : high + 1, high] = True
+        path[high, low : high + 1] = path[low + 2 : high + 1, low] = True
+    return path
+
+
+SEGMENTATION = """
+    label(m)
+    label(u % 3, ones((3, 3)))
+    label(m, [[1, 0, 1], [0, 1, 0], [1, 0, 1]])
+    label(solid)
+    label(v > 0.8, generate_binary_structure(3, 2))
+    label(m[3])
+    label(m[:, :1])
+    label(m[:0])
+    label(coil)
+    label(~coil)
+    label(board)
+    label(m | True)
+    label(m & False)
+    binary_fill_holes(~m)
+    binary_fill_holes(u > 20000, ones((3, 3)))
+    binary_fill_holes(u > 20000, [[0, 0, 0], [1, 1, 1], [0, 0, 0]])
+    binary_fill_holes(v > -0.7)
+    binary_fill_holes(v > -0.5, axes=(0, 2))
+    remove_small_objects(u > 36000, max_size=4, connectivity=2)
+    remove_small_objects(solid)
+    clear_border(u > 42000)
+    clear_border(u // 15000, 2, 9)
+    clear_border(label(u > 36000), mask=m)
+    distance_transform_edt(m)
+    distance_transform_edt(u[0] % 9)
+    distance_transform_edt(v > -2, (2.5, 0.3, 1))
+    distance_transform_edt(coil | (arange(301) > 3), 2)
+    watershed(v, int16(u[:7, :9, None] * (v > 1.5) % 5))
+    watershed(x, u % 200 * (u < 1500), 2, mask=m)
+    watershed(x)
+    watershed(v, connectivity=3, mask=solid)
+"""
+
+
+def test_segmentation(lab, backend):
+    board = np.indices((200, 301)).sum(0) % 2 == 0
+    arrays = {**ARRAYS, "coil": spiral(301), "board": board}
+    assert_like_numpy(lab, lines(SEGMENTATION), arrays, backend)
+
+
+def test_an_object_of_min_size_stays(lab):
+    row = np.array([1, 0, 1, 1, 0, 1, 1, 1], bool)
+    kept = lab.compute({"y": "remove_small_objects(row, 2)"}, {"row": row}).array("y")
+    assert kept.tolist() == [0, 0, 1, 1, 0, 1, 1, 1]
+
+
+def test_random_masks_of_random_shapes(lab):
+    arrays, expressions = {}, []
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        shape = random.choice([1, 2, 3, 17, 31, 32, 33, 64, 65, 130], random.integers(1, 4))
+        arrays[f"m{seed}"] = random.random(shape) < random.choice([0.2, 0.5, 0.7, 0.99])
+        arrays[f"m{seed}"].flat[-1] = False
+        structure = random.random((3,) * len(shape)) < 0.3
+        structure = (structure | np.flip(structure)).tolist()
+        expressions += [
+            f"label(m{seed}, {structure})",
+            f"clear_border(m{seed})",
+            f"distance_transform_edt(m{seed})",
+        ]
+    assert_like_numpy(lab, expressions, arrays, "eigen")
+
+
+def test_frames_are_images_of_their_own(lab, backend):
+    """By `axes`, in chunks, and under `each`, where they share their launches."""
+    frames = blobs((60, 70, 90), 1)
+    frames[7] = True
+    stages = {
+        "labels": "label(m, connectivity=2, axes=(1, 2))",
+        "across": "label(m[:9], axes=(2, 0))",
+        "far": "distance_transform_edt(m, (2, 3), axes=(2, 1))",
+        "items": {"each": {"frame": "m"}, "expr": "label(frame, connectivity=2)"},
+    }
+    outcome = lab.compute(stages, {"m": frames}, "--memory", "4M", backend=backend)
+    labels = np.stack([nd.label(frame, np.ones((3, 3)))[0] for frame in frames])
+    across = np.stack([nd.label(frames[:9, row])[0] for row in range(70)], 1)
+    far = np.stack([nd.distance_transform_edt(frame, (3, 2)) for frame in frames])
+    far[7] = np.inf
+    for name, expected in {"labels": labels, "across": across, "far": far, "items": labels}.items():
+        assert_matches(outcome.array(name), expected, what=name)
+
+
+def test_the_watershed_splits_a_plain_evenly(lab, backend):
+    markers = np.zeros((40, 61), "i4")
+    markers[[5, 30], [10, 50]] = 4, 9
+    mask = np.ones(markers.shape, bool)
+    mask[-2] = False
+    arrays = {"markers": markers, "mask": mask}
+    stages = {"y": "watershed(markers * 0, markers, mask=mask)"}
+    split = lab.compute(stages, arrays, backend=backend)
+    expected = skimage.segmentation.watershed(markers * 0, markers, mask=mask)
+    assert_matches(split.array("y"), expected)
+
+
+def test_an_image_beyond_the_budget_is_refused_before_the_run(lab):
+    job = {"stages": {"y": "label(ones((4000, 4000)) > 0)"}, "metrics": {"n": "max(y)"}}
+    lab.run(job, "--memory", "16M", backend="eigen").failed(3, "'y'", "MiB")
+
+
+@pytest.mark.parametrize(
+    ("expression", "phrase"),
+    [
+        ("label(m, ones(3))", "needs [3, 3]"),
+        ("label(m, [[1, 0, 0], [0, 1, 0], [0, 0, 0]])", "symmetric"),
+        ("label(m, ones((3, 3)), connectivity=1)", "not both"),
+        ("label(ones((2, 2, 2, 2)))", "at most 3 axes"),
+        ("binary_erosion(m, ball(1))", "'structure' has the shape [3, 3, 3]"),
+        ("binary_dilation(m, mask=m[0])", "needs the image's"),
+        ("grey_opening(x, structure=ones((3, 3)))", "no argument 'structure'"),
+        ("remove_small_objects(x, 3)", "bools or integers"),
+        ("distance_transform_edt(m, 0)", "'sampling'"),
+        ("watershed(x, 5)", "'markers' has the shape []"),
+        ("watershed(x, u, watershed_line=True)", "no argument 'watershed_line'"),
+        ("percentile_filter(x, 101, 3)", "from -100 to 100"),
+        ("disk(1e6)", "too large"),
+        ("zoom(x, 2, order=2)", "0, 1 or 3"),
+        ("zoom(x, -1)", "0 or more"),
+        ("shift(x, (1, 2, 3))", "3 values for 2 axes"),
+        ("shift(u, 1, order=0, cval=-1)", "does not fit in uint16"),
+        ("rotate(x, nan)", "finite"),
+        ("affine_transform(x, ones((3, 3)))", "last row"),
+        ("map_coordinates(x, v)", "an array for each"),
+    ],
+)
+def test_refusals(lab, expression, phrase):
+    lab.compute({"y": expression}, ARRAYS).failed(2, phrase)
+
+
+def test_otsu_refuses_nan(lab):
+    outcome = lab.compute({"y": "threshold_otsu(where(m, x, nan))"}, ARRAYS)
+    outcome.failed(1, "NaN", "isfinite")
