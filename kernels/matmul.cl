@@ -1,8 +1,8 @@
 // matmul: BATCH products of [M, K] and [K, N], whose operands are the programs left_ and right_.
 //
-// No sum adds more than a few hundred numbers in sequence, so its error does not grow with K. The
-// products of a RUN of depths are added up from zero, then the runs of a part, and with SPLIT
-// `merge_parts` adds the PARTS with compensation. The order is fixed, so results repeat.
+// No float32 sum adds more than a few hundred numbers in sequence, so its error does not grow with
+// K. The products of a RUN of depths are added up from zero, then the runs of a part, and with
+// SPLIT `merge_parts` adds the PARTS with compensation. The order is fixed, so results repeat.
 
 #define SPLIT (PARTS > 1)
 #define OUTPUTS (BATCH * M * N)

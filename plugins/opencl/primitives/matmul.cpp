@@ -39,6 +39,7 @@ struct ProductPlan {
   std::int64_t item_rows = 1, item_columns = 1;  // the sums that a work-item has in registers
   std::int64_t width = 1;                        // of a vector
   std::int64_t step = 1;                         // a part is a whole number of so many depths
+  std::int64_t run = product_run;
   std::int64_t items_per_tile = 1;
   std::int64_t busy_tiles = 1;  // how many keep the device busy
   bool uses_mma = false;        // NVIDIA's instruction for float64 matrices
@@ -70,7 +71,8 @@ ProductPlan plan_gpu_tiles(const Target& target, const ProductShape& shape) {
                    .item_rows = width,
                    .item_columns = width,
                    .width = width,
-                   .step = 16};
+                   .step = 16,
+                   .run = shape.bytes == 8 ? 2048 : 512};  // each run ends in global memory
   const auto cut_to = [&](std::int64_t edge) {
     plan.tile_rows = std::clamp(power_of_two_above(shape.rows), width, edge);
     plan.tile_columns = std::clamp(power_of_two_above(shape.columns), width, edge);
@@ -81,11 +83,12 @@ ProductPlan plan_gpu_tiles(const Target& target, const ProductShape& shape) {
   const bool pads = cut_to(128) > small_area * 5 / 4;
   const bool idles = plan.tiles(shape) * ceil_div(shape.depth, 512) < units;
   if (pads || idles) cut_to(64);
-  while (plan.tile_rows * plan.tile_columns > 64 * target.group) {
-    (plan.tile_rows > plan.tile_columns ? plan.tile_rows : plan.tile_columns) /= 2;
+  // Several small groups on a unit work while one waits at its barrier.
+  const std::int64_t most_items = std::min<std::int64_t>(target.group, 128);
+  while (plan.tile_rows * plan.tile_columns > 64 * most_items) {
+    (plan.tile_rows >= plan.tile_columns ? plan.tile_rows : plan.tile_columns) /= 2;
   }
   const std::int64_t area = plan.tile_rows * plan.tile_columns;
-  const std::int64_t most_items = std::min<std::int64_t>(target.group, area > 64 * 128 ? 256 : 128);
   while (area / (plan.item_rows * plan.item_columns) > most_items) {
     const bool grows_down =
         plan.item_rows < plan.tile_rows &&
@@ -95,7 +98,7 @@ ProductPlan plan_gpu_tiles(const Target& target, const ProductShape& shape) {
   plan.items_per_tile = area / (plan.item_rows * plan.item_columns);
   const std::int64_t depth_bytes = 2 * (plan.tile_rows + plan.tile_columns + 8) * shape.bytes;
   plan.step = std::min(plan.step, power_of_two_below(target.local_bytes / depth_bytes));
-  plan.busy_tiles = units * std::clamp<std::int64_t>(2 * 128 * 128 / area, 2, 8);
+  plan.busy_tiles = units * std::clamp<std::int64_t>(8 * 128 * 128 / shape.bytes / area, 2, 8);
   plan.uses_mma = target.nvidia >= 9 && shape.bytes == 8 && plan.tile_rows >= 8 * plan.item_rows &&
                   plan.tile_columns >= 4 * plan.item_columns;
   return plan;
@@ -132,7 +135,8 @@ ProductPlan plan_product(const Target& target, const ProductShape& shape) {
 // Parts keep the device busy where the tiles alone do not, and keep long sums accurate.
 std::int64_t part_depth_of(const ProductPlan& plan, const ProductShape& shape, bool mirrors) {
   const std::int64_t least = plan.skeleton == ProductSkeleton::direct ? 32 : 128;
-  const std::int64_t diagonal = shape.batch * ceil_div(shape.rows, plan.tile_rows);
+  const std::int64_t diagonal =
+      shape.batch * ceil_div(shape.rows, std::min(plan.tile_rows, plan.tile_columns));
   const std::int64_t tiles = mirrors ? (plan.tiles(shape) + diagonal) / 2 : plan.tiles(shape);
   const std::int64_t wanted = std::max<std::int64_t>(plan.busy_tiles / tiles, 1);
   const std::int64_t most =
@@ -211,7 +215,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const sdk::Product& pr
       std::min({parts / 4, setting.target.busy_items() / outputs, target.group}));
 
   Module module(target, setting.slots);
-  module.cover(std::max({items, parts * outputs, shape.depth + parts * product_run}));
+  module.cover(std::max({items, parts * outputs, shape.depth + parts * plan.run}));
   module.define_extent("BATCH", shape.batch, true);
   module.define_extent("M", shape.rows, shape.batch == 1);
   module.define_extent("K", shape.depth, false);
@@ -223,7 +227,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const sdk::Product& pr
        {"MIRRORS", mirrors},
        {"USES_MMA", plan.uses_mma},
        {"WARP_ROWS", plan.uses_mma ? 8 : 2},
-       {"RUN", product_run},
+       {"RUN", plan.run},
        {"STEP", plan.step},
        {"WIDTH", plan.width},
        {"TILE_ROWS", plan.tile_rows},
