@@ -141,6 +141,32 @@ struct OrderLoops {
                  Count order, Count count) = nullptr;
 };
 
+/// Up to 16 taps of a window that are evenly spaced. Each has a bit of the mask.
+struct TapWord {
+  Count offset;
+  std::uint16_t mask;
+};
+
+/// An array of keys as one plane for each bit in which they differ. Bit j of a plane's element i is
+/// that of key i + j * step, so that one element stands for a TapWord.
+struct BitPlanes {
+  std::uint16_t* planes;  ///< room for one more than a key has bits
+  Count pitch;            ///< the keys, and then room for overruns
+  Count step;
+  std::uint64_t nan_above;  ///< greater keys are NaNs
+  // `split` finds these:
+  std::uint64_t varying = 0;   ///< the bits that have a plane, highest first
+  std::uint64_t greatest = 0;  ///< of the keys; if it is a NaN, a last plane marks those
+};
+
+struct BitLoops {
+  void (*split)(BitPlanes& planes, const void* keys, Count count) = nullptr;
+  /// keys[i] = the key that has `above` after it in the window at first + i, or a NaN if one is.
+  /// `room` has a vector for each word. Overruns.
+  void (*select)(void* keys, const BitPlanes& planes, std::span<const TapWord> words, Count above,
+                 Count first, Count count, void* room) = nullptr;
+};
+
 /// Unsigned keys that are in the order of their values, NaN last. They are at least 16 bits wide.
 struct KeyLoops {
   void (*encode)(void* keys, const void* values, Count count) = nullptr;
@@ -182,9 +208,11 @@ struct Loops {
   WeightedSum (*weighted_sum)(flowrun_dtype dtype);
   OrderLoops (*order)(flowrun_dtype dtype);
   KeyLoops (*keys)(flowrun_dtype dtype);
+  BitLoops (*bits)(Count key_bytes);
   FindCells (*find_cells)(Count key_bytes);
   void (*multiply)(flowrun_dtype dtype, const Product& product);
   Count strip_bytes;
+  Count vector_bytes;
   DistanceLoops (*distances)(flowrun_dtype dtype);
 };
 

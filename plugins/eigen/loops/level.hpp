@@ -33,6 +33,7 @@ PlaceKeys placing_loop(flowrun_dtype dtype);
 WeightedSum weighted_sum_loop(flowrun_dtype dtype);
 OrderLoops order_loops(flowrun_dtype dtype);
 KeyLoops key_loops(flowrun_dtype dtype);
+BitLoops bit_loops(Count key_bytes);
 FindCells cell_loop(Count key_bytes);
 void multiply(flowrun_dtype dtype, const Product& product);
 DistanceLoops distance_loops(flowrun_dtype dtype);

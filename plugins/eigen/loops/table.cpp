@@ -35,9 +35,11 @@ extern const Loops table = {.level = NAME_OF(LEVEL),
                             .weighted_sum = weighted_sum_loop,
                             .order = order_loops,
                             .keys = key_loops,
+                            .bits = bit_loops,
                             .find_cells = cell_loop,
                             .multiply = multiply,
                             .strip_bytes = Count{strip_vectors} * vector_bytes,
+                            .vector_bytes = vector_bytes,
                             .distances = distance_loops};
 
 }  // namespace flowrun::eigen::LEVEL

@@ -20,12 +20,6 @@ std::vector<Window> windows_of(const flowrun_stencil& stencil) {
   return windows;
 }
 
-Count box_size_of(std::span<const Window> windows) {
-  Count size = 1;
-  for (const Window& window : windows) size *= window.taps;
-  return size;
-}
-
 bool goes_axis_by_axis(const flowrun_stencil& stencil) {
   if (stencil.filter != FLOWRUN_FILTER_MIN && stencil.filter != FLOWRUN_FILTER_MAX)
     return stencil.filter == FLOWRUN_FILTER_SEPARABLE;

@@ -8,6 +8,7 @@
 #include "sorting/line_sorter.hpp"
 #include "sorting/networks.hpp"
 #include "stencil/filter.hpp"
+#include "workers.hpp"
 
 namespace flowrun::eigen {
 namespace {
@@ -21,9 +22,10 @@ struct Runs {
   Layout starts;  ///< in `in`; the runs are dense in `out`
   Count count;
   Count length;
-  Count pitch;  ///< from one run to the next in `out`
-  Count step;   ///< the distance between taps along the last axis that has several
-  std::vector<Count> offsets;
+  Count pitch;                 ///< from one run to the next in `out`
+  Count step;                  ///< the distance between taps along the last axis that has several
+  Layout box;                  ///< from a position in the box to its offset
+  std::vector<Count> offsets;  ///< of the taps
 
   /// Calls visit(out, in, count) for each part of each run.
   template <class Visit>
@@ -74,9 +76,9 @@ class BoxFilter : public Filter {
               .count = product_of(outer),
               .length = pitch - overhang,
               .pitch = pitch,
-              .step = strides[last_axis_]};
-    const Layout box(box_extents_, strides.data());
-    for (const Count tap : taps_) runs.offsets.push_back(box.address(tap));
+              .step = strides[last_axis_],
+              .box = Layout(box_extents_, strides.data())};
+    for (const Count tap : taps_) runs.offsets.push_back(runs.box.address(tap));
     filter(runs, room);
     tile.advance();
     while (++axis <= last_axis_) tile.crop(axis, reaches[axis].results);
@@ -168,6 +170,75 @@ class NetworkRankFilter : public BoxFilter {
   Count order_;
   OrderLoops loops_;
   std::vector<Exchange> exchanges_;
+};
+
+/// A window as words of taps along one axis, with positions in the box for their offsets.
+struct PackedWindow {
+  PackedWindow(std::span<const Window> windows, std::span<const double> box) {
+    const auto taps_per_word = [](const Window& window) {
+      return 16 * window.taps / divide_up(window.taps, 16);
+    };
+    const auto packed = std::ranges::max_element(windows, {}, taps_per_word);
+    step = box_size_of({packed + 1, windows.end()});
+    std::map<Count, std::uint16_t> masks;
+    for (Count tap = 0, size = box_size_of(windows); tap < size; ++tap) {
+      const Count bit = tap / step % packed->taps % 16;
+      if (box.empty() || box[tap] != 0) masks[tap - bit * step] |= 1U << bit;
+    }
+    for (const auto& [position, mask] : masks) words.push_back({position, mask});
+  }
+
+  Count step;
+  std::vector<TapWord> words;
+};
+
+class BitRankFilter : public BoxFilter {
+ public:
+  BitRankFilter(flowrun_dtype dtype, std::span<const Window> windows, std::span<const double> box,
+                Count order, PackedWindow window)
+      : BoxFilter(windows, box),
+        width_(width_of(dtype)),
+        key_width_(std::max<Count>(2, width_)),
+        above_(tap_count() - 1 - order),
+        window_(std::move(window)),
+        keys_(loops().keys(dtype)),
+        bits_(loops().bits(key_width_)) {
+    const flowrun_scalar highest = loops().combiner(FLOWRUN_MIN, dtype).neutral;
+    keys_.encode(&nan_above_, &highest, 1);
+  }
+
+  [[nodiscard]] Count cost() const override { return 8 * width_ * std::ssize(window_.words); }
+  /// The planes of such a tile take half a megabyte.
+  [[nodiscard]] Count tile_bytes() const override { return 32 << 10; }
+  [[nodiscard]] Count largest_tile() const override {
+    return std::max(2 * tile_bytes() / width_, 2 * box_size());
+  }
+
+ private:
+  void filter(const Runs& runs, FilterRoom& room) const override {
+    const Count pitch = (runs.in_size + 63) / 64 * 64 + 96;  // planes begin in different sets
+    std::byte* keys = room.buffers[0].reserve(runs.in_size * key_width_);
+    std::byte* memory = room.buffers[1].reserve((8 * width_ + 1) * pitch * 2);
+    std::vector<TapWord> words = window_.words;
+    for (TapWord& word : words) word.offset = runs.box.address(word.offset);
+    std::byte* masks = room.buffers[2].reserve(std::ssize(words) * loops().vector_bytes);
+    BitPlanes planes{reinterpret_cast<std::uint16_t*>(memory), pitch,
+                     runs.box.address(window_.step), nan_above_};
+    keys_.encode(keys, runs.in, runs.in_size);
+    bits_.split(planes, keys, runs.in_size);
+    runs.each(room, [&](std::byte* out, const std::byte* in, Count count) {
+      bits_.select(keys, planes, words, above_, (in - runs.in) / width_, count, masks);
+      keys_.decode(out, keys, count);
+    });
+  }
+
+  Count width_;
+  Count key_width_;
+  Count above_;
+  PackedWindow window_;
+  KeyLoops keys_;
+  BitLoops bits_;
+  std::uint64_t nan_above_ = 0;
 };
 
 /// A set of ranks, which finds its k-th least quickly if that has moved little.
@@ -295,13 +366,19 @@ std::unique_ptr<Filter> make_box_filter(flowrun_filter filter, flowrun_dtype dty
   if (filter != FLOWRUN_FILTER_RANK) {
     return std::make_unique<ExtremeFilter>(filter == FLOWRUN_FILTER_MIN, dtype, windows, box);
   }
-  Count taps = 1;
-  for (const Window& window : windows) taps *= window.taps;
-  taps -= std::count(box.begin(), box.end(), 0.0);
+  const Count taps = box_size_of(windows) - std::count(box.begin(), box.end(), 0.0);
   if (order < 0 || order >= taps) throw sdk::Invalid("a rank filter's order is outside its window");
-  // A network does more work than sliding, but on a whole vector of windows.
-  if (taps * width_of(dtype) <= 340)
-    return std::make_unique<NetworkRankFilter>(dtype, windows, box, order);
+  if (taps <= 64) return std::make_unique<NetworkRankFilter>(dtype, windows, box, order);
+  // Counting bits takes a time for each word, and sliding for each tap at the window's edge.
+  const auto last = std::find_if(windows.rbegin(), windows.rend(),
+                                 [](const Window& window) { return window.taps > 1; });
+  const Count most_words =
+      (150 + 6 * taps / last->taps) * loops().vector_bytes / 64 / width_of(dtype);
+  if (box_size_of(windows) * width_of(dtype) <= 16384) {
+    PackedWindow packed(windows, box);
+    if (std::ssize(packed.words) <= most_words)
+      return std::make_unique<BitRankFilter>(dtype, windows, box, order, std::move(packed));
+  }
   return std::make_unique<SlidingRankFilter>(dtype, windows, box, order, size);
 }
 

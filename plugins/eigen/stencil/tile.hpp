@@ -13,6 +13,12 @@ struct Window {
   flowrun_border border = FLOWRUN_BORDER_REFLECT;
 };
 
+inline Count box_size_of(std::span<const Window> windows) {
+  Count size = 1;
+  for (const Window& window : windows) size *= window.taps;
+  return size;
+}
+
 /// What some results see along one axis: a padded line, and the source indices that it is made of.
 struct Reach {
   Reach(const Window& window, Count source_extent, Count result_start, Count result_count);
