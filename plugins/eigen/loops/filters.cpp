@@ -77,7 +77,7 @@ void select_in_windows(void* out, const void* in, std::span<const Count> offsets
   }
 }
 
-using Words = Vector<std::uint16_t>;
+using TapBits = Vector<std::uint16_t>;
 
 /// Makes a plane of what `bit_of` says of each key.
 template <class Key, class BitOf>
@@ -115,24 +115,24 @@ void split_keys(BitPlanes& planes, const void* from, Count count) {
 }
 
 /// The set bits of each byte.
-Words byte_counts(Words bits) {
+TapBits byte_counts(TapBits bits) {
   bits -= bits >> 1 & 0x5555;
   bits = (bits & 0x3333) + (bits >> 2 & 0x3333);
   return (bits + (bits >> 4)) & 0x0F0F;
 }
 
 /// Keeps the taps whose bit in `last` is not `unwanted`, and counts those that are set in `plane`.
-Words narrow_and_count(Words* agreed, std::span<const TapWord> words, const std::uint16_t* last,
-                       Words unwanted, const std::uint16_t* plane) {
+TapBits narrow_and_count(TapBits* agreed, std::span<const TapWord> words, const std::uint16_t* last,
+                         TapBits unwanted, const std::uint16_t* plane) {
   constexpr std::size_t most_in_a_byte = 31;
-  Words ones{};
+  TapBits ones{};
   for (std::size_t first = 0; first < words.size(); first += most_in_a_byte) {
-    Words bytes{};
+    TapBits bytes{};
     for (std::size_t k = first; k < std::min(first + most_in_a_byte, words.size()); ++k) {
       const Count offset = words[k].offset;
-      const Words taps = last == nullptr
-                             ? splat(words[k].mask)
-                             : agreed[k] & (load<std::uint16_t>(last + offset) ^ unwanted);
+      const TapBits taps = last == nullptr
+                               ? splat(words[k].mask)
+                               : agreed[k] & (load<std::uint16_t>(last + offset) ^ unwanted);
       agreed[k] = taps;
       bytes += byte_counts(taps & load<std::uint16_t>(plane + offset));
     }
@@ -151,18 +151,19 @@ void select_by_bits(void* out, const BitPlanes& planes, std::span<const TapWord>
   for (Count done = 0; done < count; done += lanes) {
     const std::uint16_t* plane = planes.planes + first + done;
     const std::uint16_t* last = nullptr;
-    Words pieces[sizeof(Key) / 2] = {};
-    Words after = splat(static_cast<std::uint16_t>(above));
-    Words is_clear{};
+    TapBits pieces[sizeof(Key) / 2] = {};
+    TapBits after = splat(static_cast<std::uint16_t>(above));
+    TapBits is_clear{};
     for (Key rest = varying; rest != 0; rest ^= std::bit_floor(rest)) {
       const int bit = bit_count<Key> - 1 - std::countl_zero(rest);
-      const Words ones = narrow_and_count(static_cast<Words*>(room), words, last, is_clear, plane);
-      is_clear = Words(ones <= after);
+      const TapBits ones =
+          narrow_and_count(static_cast<TapBits*>(room), words, last, is_clear, plane);
+      is_clear = TapBits(ones <= after);
       after -= ones & is_clear;
       pieces[bit / 16] |= ~is_clear & static_cast<std::uint16_t>(1U << bit % 16);
       last = std::exchange(plane, plane + planes.pitch);
     }
-    Words nans{};
+    TapBits nans{};
     if (greatest > planes.nan_above) {
       for (const TapWord& word : words)
         nans |= load<std::uint16_t>(plane + word.offset) & word.mask;
