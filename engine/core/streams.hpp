@@ -20,6 +20,10 @@ class ArraySource {
 
   /// Whether the first axis runs over separate files, of which there may be any number.
   [[nodiscard]] virtual bool is_file_stack() const { return false; }
+
+  /// Along one axis, the length of the tiles or chunks that are decoded whole for any slab that
+  /// touches them.
+  [[nodiscard]] virtual std::int64_t block_length(std::size_t /*axis*/) const { return 1; }
 };
 
 /// Takes finished arrays: an output file, a check, a metric.

@@ -164,6 +164,9 @@ class FileSource final : public ArraySource {
   }
 
   [[nodiscard]] const ArrayType& type() const override { return reader_->type; }
+  [[nodiscard]] std::int64_t block_length(std::size_t axis) const override {
+    return reader_->block_shape.empty() ? 1 : reader_->block_shape[axis];
+  }
 
   void read(const Slab& slab, const HostArray& into) const override {
     const Box box = box_of(type().shape, slab);

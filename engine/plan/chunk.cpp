@@ -335,9 +335,12 @@ class Chunker::Builder {
       std::optional<Slab> slab = cluster.slab;
       if (slab && slab->count == types[0].shape[slab->axis]) slab.reset();
       if (!slab) chunk_.uncut.insert(index);
-      if (slab && std::holds_alternative<ir::Read>(node.operation) &&
-          around_axis(types[0].shape, slab->axis)[0] > 1) {
-        chunk_.crosswise.insert(index);
+      if (const auto* read = std::get_if<ir::Read>(&node.operation); read != nullptr && slab) {
+        const Shape around = around_axis(types[0].shape, slab->axis);
+        if (around[0] > 1) chunk_.crosswise.insert(index);
+        const auto block = static_cast<double>(read->source->block_length(slab->axis));
+        if (block > 1)
+          chunk_.block_share = std::max(chunk_.block_share, block / static_cast<double>(around[1]));
       }
       std::optional<Slab> in_domain = slab;
       if (slab) in_domain->axis = domain.result_axes()[slab->axis];

@@ -41,6 +41,8 @@ struct Chunk {
   std::set<std::size_t> producers;  ///< the nodes of streamed arrays that it runs a part of
   std::set<std::size_t> uncut;      ///< those that it runs whole
   std::set<std::size_t> crosswise;  ///< those that read files along an inner axis
+  /// The largest share of its axis that a file's compressed block takes, where it is cut.
+  double block_share = 0;
 
   [[nodiscard]] std::vector<ir::ArrayId> all_products() const;
 };

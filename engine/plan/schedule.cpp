@@ -1,6 +1,7 @@
 #include "plan/schedule.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/machine.hpp"
 #include "plan/streaming.hpp"
@@ -11,6 +12,9 @@ namespace {
 /// Large enough to hide the cost of a launch or a transfer, and no larger.
 constexpr std::int64_t good_host_chunk = std::int64_t{32} << 20;
 constexpr std::int64_t good_device_chunk = std::int64_t{192} << 20;
+/// Up to this, a chunk grows to take a file's compressed blocks whole, so that each is decoded
+/// once.
+constexpr std::int64_t largest_chunk_for_blocks = std::int64_t{1} << 30;
 /// A halo or a partial result should be a small part of each chunk.
 constexpr std::int64_t chunk_per_overhead = 8;
 constexpr std::size_t most_lanes = 8;
@@ -64,11 +68,21 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Estimator&
     devices = std::max(devices, work.placements[stage].devices().size());
   }
   const Footprint one = estimator.footprint(pass.targets, 1);
+  const std::int64_t block =
+      std::clamp<std::int64_t>(std::llround(one.block_share * static_cast<double>(pass.extent)), 1,
+                               std::max<std::int64_t>(pass.extent, 1));
+  const std::int64_t usual = wanted_chunk_bytes(pass, one, estimator);
+  const std::int64_t for_block =
+      block == 1 ? 0 : estimator.footprint(pass.targets, block).usage.max();
   const std::int64_t wanted =
-      std::min(wanted_chunk_bytes(pass, one, estimator), work.memories.largest_array());
+      std::min(std::max(usual, std::min(for_block, largest_chunk_for_blocks)),
+               work.memories.largest_array());
 
-  const auto roomy_lanes =
-      static_cast<std::size_t>(std::max<std::int64_t>(available.min() / wanted, 2));
+  // Longer chunks make do with fewer lanes, since each keeps more cores busy.
+  const std::int64_t room = wanted > usual
+                                ? std::min(available.min(), usual * std::int64_t{most_lanes})
+                                : available.min();
+  const auto roomy_lanes = static_cast<std::size_t>(std::max<std::int64_t>(room / wanted, 2));
   std::size_t lanes = std::min({roomy_lanes, std::size_t{usable_cores()} + 1, most_lanes});
   if (uses_device(one)) lanes = std::min(lanes, most_device_lanes);
   // Each chunk of a crosswise pass visits every file, so it gets all the room.
@@ -88,7 +102,8 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Estimator&
       longest = middle - 1;
     }
   }
-  chunk = tidy_chunk(chunk, pass.extent);
+  chunk = block > 1 && block <= chunk && chunk < pass.extent ? chunk - chunk % block
+                                                             : tidy_chunk(chunk, pass.extent);
 
   pass.chunk = chunk;
   pass.lanes = std::min(lanes, static_cast<std::size_t>((pass.extent + chunk - 1) / chunk));

@@ -401,6 +401,7 @@ Footprint Estimator::footprint(std::span<const Target> targets, std::int64_t cou
     worst.producers.merge(chunk.producers);
     worst.uncut.merge(chunk.uncut);
     worst.crosswise.merge(chunk.crosswise);
+    worst.block_share = std::max(worst.block_share, chunk.block_share);
     for (const ir::Node& node : chunk.nodes) {
       worst.stages.insert(node.stage);
       for (const ir::ArrayId operand : ir::operands_of(node)) {

@@ -27,6 +27,7 @@ struct Footprint {
   std::set<std::size_t> crosswise;
   std::set<ir::ArrayId> operands;
   std::set<ir::StageId> stages;
+  double block_share = 0;
 };
 
 /// Works out footprints without running anything.

@@ -273,3 +273,15 @@ def test_resume_notices_a_changed_or_lost_chunk(lab, rows):
     assert total()[0] == rows + 1
     (lab.folder / "a.zarr/c/0").unlink()
     assert total()[0] == rows // 2
+
+
+def test_slabs_take_deep_chunks_whole(lab):
+    """So each is opened, and unpacked, once."""
+    values = ramp(70, 300, 400)
+    store(lab, "a.zarr", values, chunks=(7, 300, 400))
+    job = {"inputs": {"a": "a.zarr"}, "outputs": {"y.npy": "a + 1"}}
+    trace = ("strace", "-f", "-e", "trace=openat", "-o", "opened")
+    outcome = lab.run(job, "--memory", "12M", backend="eigen", under=trace)
+    assert_matches(outcome.array("y"), values + 1)
+    for_the_checksum = 1
+    assert (lab.folder / "opened").read_text().count("a.zarr/c/3/0/0") == 1 + for_the_checksum
