@@ -19,8 +19,10 @@ const auto* const last_secret = XXH3_kSecret + sizeof XXH3_kSecret - stripe_leng
 std::string checksum_text(XXH64_hash_t hash) { return fmt::format("xxh3:{:016x}", hash); }
 
 void add_stripes(std::uint64_t* sums, const char* bytes, std::int64_t count) {
-  for (std::int64_t stripe = 0; stripe < count; ++stripe)
-    XXH3_accumulate_512(sums, bytes + stripe * stripe_length, XXH3_kSecret + 8 * stripe);
+  for (std::int64_t stripe = 0; stripe < count; ++stripe, bytes += stripe_length) {
+    __builtin_prefetch(bytes + 2 * hashed_block);
+    XXH3_accumulate_512(sums, bytes, XXH3_kSecret + 8 * stripe);
+  }
 }
 
 /// What a part takes while it waits.

@@ -149,6 +149,10 @@ std::size_t Partial::part_count() const {
 
 void Partial::merge(std::span<const HostArray> parts, const Place& place) {
   const flowrun_combine combine = accumulator_.combine;
+  if (place.count == place.reduced[1] && parts.size() == 1) {  // there is nothing to merge it with
+    totals_ = {copy_of(parts[0])};
+    return;
+  }
   if (totals_.empty()) totals_ = initial_totals(combine, parts);
   if (sdk::combine_traits(combine).gives_spread) {
     merge_moments(totals_, parts, place);

@@ -10,14 +10,16 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     rest.remove_prefix(std::min(part.size() + 1, rest.size()));
     return part;
   };
-  std::filesystem::remove_all("input.zarr");
-  std::filesystem::create_directories("input.zarr/0");
-  std::ofstream("input.zarr/zarr.json") << take();
+  // In memory, since a disk would take most of the time.
+  const std::string store = "/dev/shm/flowrun-fuzz-" + std::to_string(getpid());
+  std::filesystem::create_directories(store + "/0");
+  std::ofstream(store + "/zarr.json") << take();
   const std::string_view array = take();
   const bool is_version_2 = array.find("dtype") != array.npos;
-  std::ofstream(is_version_2 ? "input.zarr/0/.zarray" : "input.zarr/0/zarr.json") << array;
-  std::ofstream("input.zarr/0/0.0") << rest;
-  check_input({.path = "input.zarr"}, true);
-  check_input({.path = "input.zarr/0", .decode = true, .axes = "XCY"}, true);
+  std::ofstream(store + (is_version_2 ? "/0/.zarray" : "/0/zarr.json")) << array;
+  std::ofstream(store + "/0/0.0") << rest;
+  check_input({.path = store}, true);
+  check_input({.path = store + "/0", .decode = true, .axes = "XCY"}, true);
+  std::filesystem::remove_all(store);
   return 0;
 }

@@ -2,13 +2,16 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/mman.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <condition_variable>
 #include <cstring>
 #include <filesystem>
 #include <set>
@@ -60,37 +63,90 @@ bool is_in_memory(int descriptor) {
   return fstatfs(descriptor, &system) == 0 && system.f_type == TMPFS_MAGIC;
 }
 
-/// Part of a file as memory, through which several threads can fill it at once.
+constexpr std::int64_t huge_page_bytes = 2 << 20;
+
+/// The huge pages of a file in memory that some bytes touch. Several threads can fill them at once.
 class MappedPart {
  public:
   MappedPart(int descriptor, std::int64_t offset, std::int64_t bytes)
-      : start_(offset - offset % page_bytes()),
-        size_(static_cast<std::size_t>(offset + bytes - start_)),
-        memory_(mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, start_)) {}
+      : start_(offset - offset % huge_page_bytes), size_(span_of(offset, bytes)) {
+    // Addresses must be aligned as the places in the file are.
+    std::size_t room = size_ + huge_page_bytes;
+    void* aligned = reserved_ = mmap(nullptr, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (reserved_ == MAP_FAILED) return;
+    memory_ = mmap(std::align(huge_page_bytes, size_, aligned, room), size_, PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_FIXED, descriptor, start_);
+  }
   ~MappedPart() {
-    if (memory_ != MAP_FAILED) munmap(memory_, size_);
+    if (reserved_ != MAP_FAILED) munmap(reserved_, size_ + huge_page_bytes);
   }
   MappedPart(const MappedPart&) = delete;
   MappedPart& operator=(const MappedPart&) = delete;
 
+  /// Asks for huge pages where the bytes fill most of one, since threads that add small pages to
+  /// one file mostly wait for each other. The kernel makes them only around a page that exists.
+  void prefer_huge_pages(std::int64_t offset, std::int64_t bytes) const {
+    const auto nearest = [](std::int64_t at) {
+      return (at + huge_page_bytes / 2) / huge_page_bytes * huge_page_bytes;
+    };
+    const std::int64_t first = nearest(offset);
+    const std::int64_t end = nearest(offset + bytes);
+    for (std::int64_t page = first; page < end; page += huge_page_bytes)
+      advise(page, 1, MADV_POPULATE_WRITE);
+    advise(first, end - first, MADV_COLLAPSE);
+  }
+
   /// False where the pages cannot be had. Asking for them first turns a full file system into that,
   /// where touching them would raise SIGBUS.
   [[nodiscard]] bool put(std::int64_t offset, std::string_view bytes) const {
-    if (memory_ == MAP_FAILED) return false;
-    char* place = static_cast<char*>(memory_) + (offset - start_);
-    const auto before = static_cast<std::size_t>(offset % page_bytes());
-    if (madvise(place - before, before + bytes.size(), MADV_POPULATE_WRITE) != 0) return false;
-    std::memcpy(place, bytes.data(), bytes.size());
-    madvise(place - before, before + bytes.size(), MADV_DONTNEED);
+    if (!advise(offset, std::ssize(bytes), MADV_POPULATE_WRITE)) return false;
+    std::memcpy(static_cast<char*>(memory_) + (offset - start_), bytes.data(), bytes.size());
+    advise(offset, std::ssize(bytes), MADV_DONTNEED);
     return true;
   }
 
  private:
-  static std::int64_t page_bytes() { return sysconf(_SC_PAGESIZE); }
+  static std::size_t span_of(std::int64_t offset, std::int64_t bytes) {
+    return static_cast<std::size_t>(((offset % huge_page_bytes + bytes - 1) / huge_page_bytes + 1) *
+                                    huge_page_bytes);
+  }
+
+  bool advise(std::int64_t offset, std::int64_t bytes, int advice) const {
+    const std::int64_t before = offset % sysconf(_SC_PAGESIZE);
+    return memory_ != MAP_FAILED &&
+           madvise(static_cast<char*>(memory_) + (offset - before - start_),
+                   static_cast<std::size_t>(before + bytes), advice) == 0;
+  }
 
   std::int64_t start_;
   std::size_t size_;
-  void* memory_;
+  void* reserved_ = MAP_FAILED;
+  void* memory_ = MAP_FAILED;
+};
+
+/// A lock that six threads can hold. More of them fill one file no sooner, and only take the cores
+/// from other work.
+class Fillers {
+ public:
+  void lock() {
+    std::unique_lock held(guard_);
+    freed_.wait(held, [&] { return places_ > 0; });
+    --places_;
+  }
+  bool try_lock() {
+    const std::lock_guard held(guard_);
+    return places_ > 0 && places_-- > 0;
+  }
+  void unlock() {
+    const std::lock_guard held(guard_);
+    ++places_;
+    freed_.notify_one();
+  }
+
+ private:
+  std::mutex guard_;
+  std::condition_variable freed_;
+  int places_ = 6;
 };
 
 /// Bytes for one place of a file, cut at the multiples of `length` there.
@@ -202,6 +258,7 @@ void InFile::require_size(std::int64_t promised) const {
 struct OutFile::Shared {
   RunningChecksum checksum;
   std::mutex write_turn;
+  Fillers fillers;
 };
 
 OutFile::OutFile(std::string path, std::string name)
@@ -222,15 +279,14 @@ void OutFile::put(std::int64_t offset, std::string_view bytes) const {
 void OutFile::write_at(std::int64_t offset, const void* data, std::int64_t bytes) const {
   constexpr std::int64_t fits_the_cache = 512 << 10;
   constexpr std::int64_t large_write = 1 << 20;
-  constexpr std::int64_t large_file = 64 << 20;
   const FilePieces pieces{
       offset, {static_cast<const char*>(data), static_cast<std::size_t>(bytes)}, fits_the_cache};
-  if (bytes >= large_write && offset + bytes > large_file && is_in_memory(descriptor()))
+  if (bytes >= 2 * huge_page_bytes && is_in_memory(descriptor()))
     return put_on_all_cores(offset, pieces.bytes);
   for (std::int64_t number = 0; number < pieces.count(); ++number) {
     const auto [start, piece] = pieces[number];
-    shared_->checksum.add(start, piece, pieces.room());
     put(start, piece);
+    shared_->checksum.add(start, piece, pieces.room());
   }
   // The disk starts now, and not only when the results are published.
   if (bytes >= large_write) sync_file_range(descriptor(), offset, bytes, SYNC_FILE_RANGE_WRITE);
@@ -239,17 +295,28 @@ void OutFile::write_at(std::int64_t offset, const void* data, std::int64_t bytes
 // The kernel lets one thread at a time write to a file. That is quick enough for a disk but not for
 // memory, so the other threads go through a mapping meanwhile.
 void OutFile::put_on_all_cores(std::int64_t offset, std::string_view bytes) const {
-  const FilePieces pieces{offset, bytes, 2 << 20};
+  const FilePieces runs{offset, bytes, 2 * huge_page_bytes};
   // Unlike ftruncate, this cannot cut off what another thread has written beyond.
   put(offset + std::ssize(bytes) - 1, bytes.substr(bytes.size() - 1));
   const MappedPart mapped(descriptor(), offset, std::ssize(bytes));
-  const auto put_piece = [&](std::int64_t number) {
-    const auto [start, piece] = pieces[number];
-    shared_->checksum.add(start, piece, pieces.room());
-    const std::unique_lock turn(shared_->write_turn, std::try_to_lock);
-    if (turn || !mapped.put(start, piece)) put(start, piece);
+  std::atomic<std::int64_t> next = 0;
+  const auto fill = [&](std::int64_t thread) {
+    // One thread waits for its place, and the others join only where there is one.
+    const auto place = thread == 0 ? std::unique_lock(shared_->fillers)
+                                   : std::unique_lock(shared_->fillers, std::try_to_lock);
+    if (!place) return;
+    for (std::int64_t run = next++; run < runs.count(); run = next++) {
+      const FilePieces pieces{runs[run].first, runs[run].second, huge_page_bytes};
+      mapped.prefer_huge_pages(pieces.offset, std::ssize(pieces.bytes));
+      for (std::int64_t number = 0; number < pieces.count(); ++number) {
+        const auto [start, piece] = pieces[number];
+        shared_->checksum.add(start, piece, runs.room());
+        const std::unique_lock turn(shared_->write_turn, std::try_to_lock);
+        if (turn || !mapped.put(start, piece)) put(start, piece);
+      }
+    }
   };
-  for_each_piece(pieces.count(), put_piece, std::ssize(bytes));
+  for_each_piece(runs.count(), fill, std::ssize(bytes));
 }
 
 void OutFile::append(std::string_view bytes) {
