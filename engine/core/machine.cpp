@@ -48,7 +48,9 @@ unsigned usable_cores() {
 }
 
 std::int64_t usable_memory() {
-  std::int64_t bytes = std::min(available_host_memory(), sdk::ControlGroups().memory());
+  // Reading it takes a tenth of the time of a small run.
+  static const std::int64_t group_limit = sdk::ControlGroups().memory();
+  std::int64_t bytes = std::min(available_host_memory(), group_limit);
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
     lower_to(bytes, static_cast<std::int64_t>(limit.rlim_cur));
   }

@@ -27,7 +27,12 @@ def files_in(page):
     return files
 
 
-JOBS = [(page, name) for page in PAGES for name in files_in(page) if name.endswith(".yaml")]
+JOBS = [
+    (page, name)
+    for page in PAGES
+    for name in files_in(page)
+    if name.endswith(".yaml") and page.name != "first-job.md"  # whose jobs need its commands
+]
 
 
 @pytest.mark.parametrize(("page", "job"), JOBS, ids=lambda part: getattr(part, "stem", part))
@@ -35,6 +40,18 @@ def test_a_job_runs_as_shown(lab, page, job):
     for name, text in files_in(page).items():
         lab.write(name, text)
     lab.cli(job, env={"FLOWRUN_PLUGIN_PATH": BUILD / "test-plugins/rpn"}).succeeded()
+
+
+def test_the_tutorials_commands_run_in_order(lab):
+    page = SOURCE / "docs/first-job.md"
+    for name, text in files_in(page).items():
+        lab.write(name, text)
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S))
+    env = lab.env | {"PATH": f"{FLOWRUN.parent}:{lab.env['PATH']}"}
+    subprocess.run(["sh", "-ec", script], cwd=lab.folder, env=env, check=True)
+    assert len((lab.folder / "results/scan/levels.csv").read_text().splitlines()) == 1 + 8
+    assert "levels.svg" in (lab.folder / "results/scan/report.html").read_text()
+    assert (lab.folder / "results/widths/summary.csv").read_text().count(",ok,") == 4
 
 
 def test_the_python_example_runs_as_shown(lab):

@@ -38,10 +38,10 @@ std::vector<Tick> linear_ticks(double low, double high, int steps, bool is_whole
   return ticks;
 }
 
-std::vector<Tick> logarithmic_ticks(double low, double high, int steps) {
+std::vector<Tick> logarithmic_ticks(double low, double high, int steps, bool is_whole) {
   std::vector<Tick> ticks;
   if (high - low < 1) {
-    ticks = linear_ticks(std::pow(10, low), std::pow(10, high), steps, false);
+    ticks = linear_ticks(std::pow(10, low), std::pow(10, high), steps, is_whole);
     for (Tick& tick : ticks) tick.place = std::log10(tick.place);
     return ticks;
   }
@@ -51,7 +51,7 @@ std::vector<Tick> logarithmic_ticks(double low, double high, int steps) {
        power += stride) {
     for (const int factor : factors) {
       const double place = power + std::log10(factor);
-      if (place < low || place > high) continue;
+      if (place < low || place > high || (is_whole && power < 0)) continue;
       ticks.push_back({place, short_number(factor * std::pow(10, power), 5)});
     }
   }
@@ -130,8 +130,8 @@ std::vector<Tick> ticks_of(const Axis& axis, double low, double high, int steps)
     return ticks;
   }
   if (axis.is_logarithmic)
-    return logarithmic_ticks(std::clamp(low, -323.0, 308.0), std::clamp(high, -323.0, 308.0),
-                             steps);
+    return logarithmic_ticks(std::clamp(low, -323.0, 308.0), std::clamp(high, -323.0, 308.0), steps,
+                             axis.is_whole);
   const bool has_dates = axis.is_time && low > -6e10 && high < 2.5e11;  // the years 1 to 9999
   return has_dates ? time_ticks(low, high, steps) : linear_ticks(low, high, steps, axis.is_whole);
 }

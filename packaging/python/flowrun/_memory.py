@@ -53,13 +53,12 @@ def _append(array: np.ndarray, memory: Memory) -> int:
         pieces = np.nditer(
             array,
             flags=["buffered", "external_loop", "zerosize_ok"],
-            op_flags=[["readonly", "contig"]],
-            op_dtypes=[array.dtype.newbyteorder("=")],
+            op_dtypes=array.dtype.newbyteorder("="),
             order="C",
             buffersize=PIECE_BYTES // array.itemsize,
         )
     for piece in pieces:
-        rest = piece.view(np.uint8).data
+        rest = np.ascontiguousarray(piece).view(np.uint8).data
         while rest:
             written = os.pwrite(memory.descriptor, rest, offset)
             rest = rest[written:]

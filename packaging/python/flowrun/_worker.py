@@ -26,7 +26,7 @@ class Server:
             # In a session of its own it misses a Ctrl-C that is meant for other code.
             self.process = subprocess.Popen(
                 [program(), "serve"],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )
