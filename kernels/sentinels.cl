@@ -1,5 +1,6 @@
-// Counts the places of a result that still look like the sentinel, and fills another array with it.
-// The host defines T, WIDTH, SPANS and SHARE: see flowrun_sentinels.
+// Counts the places of some results that still look like the sentinel, and fills them with it
+// again. The host defines T, WIDTH, SPANS and SHARE: see flowrun_sentinels. FOR_ARRAYS repeats a
+// macro for the number of each array, which is its place along y.
 
 constant uint spans[][2] = {SPANS};
 
@@ -18,9 +19,18 @@ uint suspects_in(global const T* item, T lowest, T spread) {
 #endif
 }
 
-kernel void count_sentinels(global const T* result, ulong result_at, global T* preset,
-                            ulong preset_at, global uint* total, ulong total_at, ulong items,
-                            ulong sentinel, ulong reach) {
+#define PARAMETERS(n) , global T *array##n, ulong start##n, ulong total##n
+#define CHOOSE(n)                  \
+  if (get_global_id(1) == n) {     \
+    result = array##n + start##n;  \
+    total = totals + 2 * total##n; \
+  }
+
+kernel void count_sentinels(ulong items, ulong sentinel, ulong reach, ulong resets,
+                            global uint* totals FOR_ARRAYS(PARAMETERS)) {
+  global T* result = 0;
+  global uint* total = 0;
+  FOR_ARRAYS(CHOOSE)
 #if SHARE > 0  // consecutive items, for a CPU's vectors
   const ulong first = get_global_id(0) * SHARE;
   const ulong end = min(first + SHARE, items);
@@ -31,14 +41,16 @@ kernel void count_sentinels(global const T* result, ulong result_at, global T* p
   const ulong step = get_global_size(0);
 #endif
   uint count = 0;
-  for (ulong i = first; i < end; i += step) {
-    count += suspects_in(result + result_at + i * WIDTH, sentinel - reach, 2 * reach);
-  }
-  if (preset != 0) {
-    for (ulong i = first; i < end; i += step) preset[preset_at + i] = sentinel;
+  if (resets) {
+    for (ulong i = first; i < end; i += step) {
+      count += suspects_in(result + i * WIDTH, sentinel - reach, 2 * reach);
+      result[i] = sentinel;
+    }
+  } else {
+    for (ulong i = first; i < end; i += step) {
+      count += suspects_in(result + i * WIDTH, sentinel - reach, 2 * reach);
+    }
   }
   // The total has 64 bits, which not every device can add atomically.
-  if (count > 0 && atomic_add(total + 2 * total_at, count) > ~count) {
-    atomic_inc(total + 2 * total_at + 1);
-  }
+  if (count > 0 && atomic_add(total, count) > ~count) atomic_inc(total + 1);
 }

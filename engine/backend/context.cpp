@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/buffer_pool.hpp"
-#include "backend/pinned_arrays.hpp"
+#include "backend/memory.hpp"
 #include "core/machine.hpp"
 
 namespace flowrun::backend {

@@ -67,6 +67,9 @@ struct DeviceList {
   bool driver_failed = false;  ///< as opposed to nothing being installed
 };
 
+/// Loads the library in a child process, and throws an Error if that kills or stalls it.
+void require_harmless_to_load(const std::filesystem::path& library);
+
 class Plugin {
  public:
   /// Throws an Error that names the file where it is no usable plugin.
@@ -76,7 +79,7 @@ class Plugin {
 
   [[nodiscard]] std::string name() const { return table_.name; }
   [[nodiscard]] const std::filesystem::path& library() const { return library_; }
-  /// Calls that an older plugin lacks are null.
+
   [[nodiscard]] const flowrun_plugin& table() const { return table_; }
   [[nodiscard]] const void* extension(const char* name) const;
 

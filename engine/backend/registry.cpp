@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "backend/library.hpp"
 #include "core/machine.hpp"
 
 namespace flowrun::backend {

@@ -100,6 +100,21 @@ void Monitor::run_begins() {
   on_planned_();
 }
 
+void Monitor::pause_timeouts() {
+  const std::lock_guard lock(mutex_);
+  if (pauses_++ == 0) paused_since_ = steady_seconds();
+  board_.deadline = Board::never;
+}
+
+void Monitor::resume_timeouts() {
+  const std::lock_guard lock(mutex_);
+  if (--pauses_ > 0) return;
+  for (auto& [name, clock] : clocks_) {
+    if (clock.depth > 0) clock.spent -= steady_seconds() - std::max(paused_since_, clock.since);
+  }
+  update_board();
+}
+
 void Monitor::span(run::Activity activity, std::string_view name, run::Clock::time_point start,
                    run::Clock::time_point end) {
   if (!traces_) return;
@@ -134,7 +149,7 @@ void Monitor::update_board() {
   }
   board_.stage.set(at_work_.back()->name, at_work_.back()->line);
   const StageClock& due = **std::ranges::min_element(at_work_, {}, &StageClock::deadline);
-  if (due.deadline() == board_.deadline) return;
+  if (pauses_ > 0 || due.deadline() == board_.deadline) return;
   board_.due_stage.set(due.name, due.line);
   board_.timeout = due.timeout;
   board_.deadline = due.deadline();

@@ -70,6 +70,8 @@ class Monitor : public run::Observer {
   /// Kills this process where the stage is past its timeout, as the supervisor was about to.
   void stage_ends(std::string_view stage) override;
   void run_begins() override;
+  void pause_timeouts() override;
+  void resume_timeouts() override;
   [[nodiscard]] bool traces() const override { return traces_; }
   void span(run::Activity activity, std::string_view name, run::Clock::time_point start,
             run::Clock::time_point end) override;
@@ -106,6 +108,8 @@ class Monitor : public run::Observer {
 
   std::mutex mutex_;
   bool running_ = false;
+  int pauses_ = 0;
+  double paused_since_ = 0;
   std::map<std::string, StageClock, std::less<>> clocks_;
   std::vector<StageClock*> at_work_;  ///< in the order in which they began
   std::vector<report::Span> timeline_;

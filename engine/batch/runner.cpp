@@ -11,7 +11,7 @@
 #include "batch/stored.hpp"
 #include "graph/order.hpp"
 #include "graph/receivers.hpp"
-#include "kernel/compiled_kernel.hpp"
+#include "kernel/inspection.hpp"
 #include "report/failure.hpp"
 #include "run/session.hpp"
 
@@ -163,6 +163,10 @@ class JobRun {
                  .kernel_headers =
                      [this](const auto& call, const auto& stage) {
                        return kernel::headers_of(call, stage, state_.registry);
+                     },
+                 .kernel_fields =
+                     [this](const auto& call, const auto& stage) {
+                       return kernel::written_fields(call, stage, state_.registry);
                      },
                  .open_inputs = state_.shared_inputs.open_for(request_.sweep)};
     adapt_job(building_);

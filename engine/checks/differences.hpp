@@ -1,11 +1,50 @@
-// The elements in which a comparison fails, and what their pattern says about the cause.
+// When two elements agree, and what the pattern of those that do not says about the cause.
 #pragma once
 
-#include "checks/agreement.hpp"
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <string>
+
 #include "checks/check.hpp"
-#include "checks/mismatches.hpp"
+#include "checks/scanning.hpp"
+#include "core/host_array.hpp"
 
 namespace flowrun::checks {
+
+struct RowPair {
+  const HostArray& actual;
+  const HostArray& expected;  ///< may have no axes
+  std::int64_t first;         ///< the position of their first element in the whole arrays
+
+  [[nodiscard]] std::int64_t count() const { return actual.type().count(); }
+  [[nodiscard]] bool has_floats() const {
+    return is_float(actual.dtype()) || is_float(expected.dtype());
+  }
+  /// Whether one side's wide bits from 2^63 up mean another number than the other side's.
+  [[nodiscard]] bool differ_in_sign() const {
+    return (actual.dtype() == DType::uint64) != (expected.dtype() == DType::uint64);
+  }
+};
+
+/// The least `atol` with which two floats agree; not positive where they need none.
+inline double excess(double actual, double expected, double rtol) {
+  if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return 0;
+  if (!std::isfinite(actual) || !std::isfinite(expected)) {
+    return std::numeric_limits<double>::infinity();
+  }
+  return std::abs(actual - expected) - rtol * std::abs(expected);
+}
+
+struct Bounds {
+  double rtol = 0;
+  double atol = 0;
+  double typical = 0;  ///< the median magnitude of `expected`
+
+  [[nodiscard]] bool allow(double actual, double expected) const {
+    return excess(actual, expected, rtol) <= atol;
+  }
+};
 
 class Differences {
  public:
@@ -42,5 +81,10 @@ class Differences {
   double largest_gap_ = 0;
   double largest_relative_gap_ = 0;
 };
+
+/// Probes some hundreds of elements for a shift or a transposition, and describes the one that
+/// explains them all. `shape` is that of the whole arrays; `first_wrong` counts within the rows.
+std::optional<std::string> displacement(const RowPair& rows, const Shape& shape,
+                                        std::int64_t first_wrong, const Bounds& bounds);
 
 }  // namespace flowrun::checks

@@ -7,7 +7,6 @@
 #include <mutex>
 
 #include "checks/check.hpp"
-#include "checks/mismatches.hpp"
 #include "checks/scanning.hpp"
 
 namespace flowrun::checks {

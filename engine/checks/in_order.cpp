@@ -1,14 +1,164 @@
-#include <algorithm>
-#include <cmath>
+// Whether an array is sorted, and a permutation of another.
+#include <fmt/core.h>
 
-#include "checks/census.hpp"
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <mutex>
+#include <optional>
+#include <vector>
+
 #include "checks/check.hpp"
-#include "checks/mismatches.hpp"
 #include "checks/scanning.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace flowrun::checks {
 namespace {
+
+/// Values are hashed into cells, each of which sums its values and their hashes. Two arrays with
+/// other values have the same cells by a chance of about 2^-64, and a cell that differs by one
+/// value gives that value away.
+class MultisetHash final : public Sink {
+ public:
+  /// `other` is the dtype of the array whose hash this one will be compared with.
+  MultisetHash(DType own, DType other);
+
+  void take(std::int64_t first_row, std::span<const HostArray> rows) override;
+  [[nodiscard]] bool takes_any_order() const override { return true; }
+  bool end_pass() override;
+
+  [[nodiscard]] bool has_ended() const { return ended_; }
+  /// How this array falls short of holding the values of `source`. The count is a lower bound.
+  [[nodiscard]] Verdict against(const MultisetHash& source) const;
+
+ private:
+  struct Cell {
+    std::int64_t count = 0;
+    std::uint64_t keys = 0;
+    std::uint64_t hashes = 0;
+
+    bool operator==(const Cell&) const = default;
+  };
+  using Cells = std::vector<Cell>;
+
+  void count_block(const HostArray& array, std::int64_t begin, std::int64_t count,
+                   Cells& cells) const;
+  [[nodiscard]] std::optional<Number> sole_value(const Cell& cell) const;
+
+  DType dtype_;
+  bool by_floats_;
+  bool signs_differ_;
+  std::mutex mutex_;
+  Cells cells_;
+  bool ended_ = false;
+};
+
+constexpr std::size_t cell_count = 512;
+
+/// One for both zeros, and one for every NaN.
+std::uint64_t key_of(double value) {
+  return std::bit_cast<std::uint64_t>(std::isnan(value) ? std::numeric_limits<double>::quiet_NaN()
+                                                        : value + 0.0);
+}
+
+std::string listed(std::string_view label, std::vector<Number> values, DType dtype) {
+  constexpr std::size_t most_shown = 5;
+  if (values.empty()) return {};
+  const auto is_nan = [](const Number& value) { return std::isnan(to_double(value)); };
+  std::sort(values.begin(), std::partition(values.begin(), values.end(), std::not_fn(is_nan)));
+  std::vector<std::string> texts;
+  for (std::size_t i = 0; i < std::min(values.size(), most_shown); ++i) {
+    texts.push_back(number_text(values[i], dtype));
+  }
+  if (values.size() > most_shown) texts.emplace_back("...");
+  return fmt::format("\n  {}: {}", label, joined(texts));
+}
+
+MultisetHash::MultisetHash(DType own, DType other)
+    : dtype_(own),
+      by_floats_(is_float(own) || is_float(other)),
+      signs_differ_(is_signed(own) && other == DType::uint64),
+      cells_(cell_count) {}
+
+void MultisetHash::count_block(const HostArray& array, std::int64_t begin, std::int64_t count,
+                               Cells& cells) const {
+  WideBlock<std::uint64_t> keys;
+  if (by_floats_) {
+    WideBlock<double> values;
+    widen(array, begin, count, values);
+    std::transform(values.begin(), values.begin() + count, keys.begin(), key_of);
+  } else {
+    widen(array, begin, count, keys);
+  }
+  // -1 must not pass for the uint64 that has its bits.
+  const std::uint64_t sign = signs_differ_ ? std::uint64_t{1} << 63 : 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::uint64_t hash = splitmix64(keys[i]);
+    Cell& cell = cells[hash % cell_count];
+    ++cell.count;
+    cell.keys += keys[i];
+    cell.hashes += hash + ((keys[i] & sign) >> 63);
+  }
+}
+
+void MultisetHash::take(std::int64_t /*first_row*/, std::span<const HostArray> rows) {
+  in_parallel(rows.front().type().count(), [&](std::int64_t begin, std::int64_t end) {
+    Cells part(cell_count);
+    for (; begin < end; begin += block_length) {
+      count_block(rows.front(), begin, std::min(block_length, end - begin), part);
+    }
+    const std::lock_guard lock(mutex_);
+    for (std::size_t i = 0; i < cell_count; ++i) {
+      cells_[i].count += part[i].count;
+      cells_[i].keys += part[i].keys;
+      cells_[i].hashes += part[i].hashes;
+    }
+  });
+}
+
+bool MultisetHash::end_pass() {
+  ended_ = true;
+  return false;
+}
+
+std::optional<Number> MultisetHash::sole_value(const Cell& cell) const {
+  const auto key = static_cast<std::uint64_t>(static_cast<std::int64_t>(cell.keys) / cell.count);
+  if (splitmix64(key) * cell.count != cell.hashes) return std::nullopt;
+  if (by_floats_) return std::bit_cast<double>(key);
+  return number_from(key, dtype_ == DType::uint64 ? dtype_ : DType::int64);
+}
+
+Verdict MultisetHash::against(const MultisetHash& source) const {
+  if (cells_ == source.cells_) return {};
+  const auto less = [](const Cell& from, const Cell& taken) {
+    return Cell{from.count - taken.count, from.keys - taken.keys, from.hashes - taken.hashes};
+  };
+  std::int64_t replaced = 0;
+  std::int64_t total = 0;
+  std::vector<Number> missing;
+  std::vector<Number> extra;
+  for (std::size_t i = 0; i < cell_count; ++i) {
+    total += cells_[i].count;
+    const Cell surplus = less(cells_[i], source.cells_[i]);
+    if (surplus.count > 0) {
+      if (const auto value = sole_value(surplus)) extra.push_back(*value);
+    } else if (surplus.count < 0) {
+      replaced -= surplus.count;
+      if (const auto value = source.sole_value(less({}, surplus))) missing.push_back(*value);
+    } else if (surplus != Cell{}) {
+      ++replaced;
+    }
+  }
+  const Cell& of_zero = cells_[splitmix64(0) % cell_count];
+  const bool is_all_zeros = of_zero == Cell{total, 0, splitmix64(0) * total};
+  return {replaced,
+          fmt::format("not a permutation: at least {} of {} values were replaced by others{}{}{}",
+                      replaced, total, listed("missing", missing, source.dtype_),
+                      listed("in excess", extra, dtype_),
+                      is_all_zeros ? "\n  likely cause: the result is all zeros" : "")};
+}
 
 /// With NaN last. Both sides are always evaluated, so that a loop over it vectorises.
 template <class Element>
@@ -43,7 +193,7 @@ class InOrder final : public Check, Sink {
  public:
   explicit InOrder(Ordering ordering) : type_(std::move(ordering.sorted)) {
     if (!ordering.source) return;
-    census_.emplace(type_.dtype, ordering.source->dtype);
+    hash_.emplace(type_.dtype, ordering.source->dtype);
     source_.emplace(ordering.source->dtype, type_.dtype);
   }
 
@@ -53,7 +203,7 @@ class InOrder final : public Check, Sink {
 
   [[nodiscard]] std::optional<Verdict> verdict() const override {
     if (!ended_ || (source_ && !source_->has_ended())) return std::nullopt;
-    const Verdict values = source_ ? census_->against(*source_) : Verdict{};
+    const Verdict values = source_ ? hash_->against(*source_) : Verdict{};
     if (descents_.count() == 0) return values;
     return Verdict{descents_.count() + values.mismatches,
                    fmt::format("not in order: {} of {} elements are less than the one before{}{}{}",
@@ -66,7 +216,7 @@ class InOrder final : public Check, Sink {
     const HostArray& array = rows.front();
     const std::int64_t count = array.type().count();
     if (count == 0) return;
-    if (census_) census_->take(first_row, rows);
+    if (hash_) hash_->take(first_row, rows);
     if (type_.shape.size() == 1) join(array, first_row);
     const std::int64_t first = position_of_row(first_row, type_.shape);
     in_parallel(count, [&](std::int64_t begin, std::int64_t end) {
@@ -110,8 +260,8 @@ class InOrder final : public Check, Sink {
 
   ArrayType type_;
   HostArray seam_{{type_.dtype, {2}}};
-  std::optional<Census> census_;
-  std::optional<Census> source_;
+  std::optional<MultisetHash> hash_;
+  std::optional<MultisetHash> source_;
   std::mutex mutex_;
   Mismatches descents_;
   bool ended_ = false;

@@ -8,6 +8,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/log.hpp"
+#include "kernel/trial_process.hpp"
 #include "report/failure.hpp"
 #include "report/json.hpp"
 
@@ -41,4 +42,8 @@ int run_program(const std::vector<std::string>& words) {
 }  // namespace
 }  // namespace flowrun::cli
 
-int main(int argc, char** argv) { return flowrun::cli::run_program({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  if (argc == 2 && argv[1] == flowrun::kernel::trial_process_flag)
+    return flowrun::kernel::serve_trials();
+  return flowrun::cli::run_program({argv + 1, argv + argc});
+}

@@ -36,6 +36,9 @@ struct Options {
   /// Optional. The headers that a kernel includes where this stage may run.
   std::function<std::vector<std::filesystem::path>(const ir::KernelCall&, const ir::Stage&)>
       kernel_headers;
+  /// The fields of the call's last argument, a struct that it writes, as its compiler gives them.
+  std::function<std::vector<ir::KernelField>(const ir::KernelCall&, const ir::Stage&)>
+      kernel_fields;
   /// Optional. Keep one for all points of a sweep, and globs and tables are read only for the
   /// first.
   OpenInputs* open_inputs = nullptr;

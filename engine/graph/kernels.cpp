@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
+#include "core/text.hpp"
 #include "graph/path_template.hpp"
+#include "graph/tuning_space.hpp"
+#include "graph/validations.hpp"
 #include "job/source_text.hpp"
 
 namespace flowrun::graph {
@@ -33,32 +37,20 @@ void load_code(const job::Kernel& kernel, const Frame& frame, ir::KernelCall& ca
   throw error.at(kernel.code.where);
 }
 
-/// `float` and `uint4`, which a define may name without quotes.
-bool is_c_type(std::string_view name) {
-  static constexpr std::array<std::string_view, 7> types{"char",  "short",  "int", "long",
-                                                         "float", "double", "half"};
-  if (name.starts_with('u')) name.remove_prefix(1);
-  name = name.substr(0, name.find_last_not_of("123468") + 1);
-  return std::ranges::find(types, name) != types.end();
-}
-
-ir::KernelDefine define_of(const job::Named& define, const Frame& frame) {
-  const std::string& name = define.name.text;
-  const std::string& typed = define.formula.text;
-  if (is_c_type(typed) && frame.find(typed) == nullptr) return {name, typed};
-  const std::string what = fmt::format("the define '{}'", name);
-  return frame.read(define.formula, [&](const ops::Value& value, ops::Context& context) {
-    if (const auto* text = value.as<std::string>()) return ir::KernelDefine{name, *text};
-    if (const auto* array = value.as<ops::Array>()) {
-      return ir::KernelDefine{name, ops::to_number(value, what, context),
-                              context.type_of(array->id).dtype};
-    }
-    const auto* list = value.as<ops::List>();
-    if (list == nullptr) return ir::KernelDefine{name, ops::to_number(value, what, context)};
-    std::vector<Number> numbers;
-    for (const auto& item : list->items) numbers.push_back(ops::to_number(item, what, context));
-    return ir::KernelDefine{name, std::move(numbers)};
-  });
+ir::KernelDefine define_of(const job::Text& name, const ops::Value& value, const Frame& frame) try {
+  if (const auto* text = value.as<std::string>()) return {name.text, *text};
+  const std::string what = fmt::format("the define '{}'", name.text);
+  ops::Context context = frame.context();
+  if (const auto* array = value.as<ops::Array>()) {
+    return {name.text, ops::to_number(value, what, context), context.type_of(array->id).dtype};
+  }
+  const auto* list = value.as<ops::List>();
+  if (list == nullptr) return {name.text, ops::to_number(value, what, context)};
+  std::vector<Number> numbers;
+  for (const auto& item : list->items) numbers.push_back(ops::to_number(item, what, context));
+  return {name.text, std::move(numbers)};
+} catch (const Error& error) {
+  throw error.at(name.where);
 }
 
 /// One number, or a list of them.
@@ -73,7 +65,7 @@ std::vector<ir::Varying> varyings_of(const ops::Value& value, std::string_view w
 }
 
 /// `local_size` is evaluated as one more counter, whose value comes with the choice of the group.
-ir::Varying local_elements(const job::Argument& argument, const Frame& frame) {
+ir::Varying local_elements(const job::Formula& formula, const Frame& frame) {
   constexpr std::int64_t largest_group = 1 << 20;
   const ir::Counter group{frame.graph().counter_count, largest_group + 1};
   Scope scope(&frame.scope);
@@ -88,71 +80,134 @@ ir::Varying local_elements(const job::Argument& argument, const Frame& frame) {
         whole, ir::within(count, 1, max_elements) & ir::compute(FLOWRUN_OP_EQ, whole, count),
         "'local' is a positive number of elements, not {}", {count});
   };
-  return frame.within(scope, frame.block).read(argument.formula, convert);
+  return frame.within(scope, frame.block).read(formula, convert);
 }
 
-/// Also returns the value that the kernel's equivalent sees under the argument's name.
-std::optional<ops::Value> read_argument(const job::Argument& given, const Frame& frame,
-                                        ir::KernelArgument& argument) {
-  using Kind = job::Argument::Kind;
-  const std::string what = fmt::format("the argument '{}'", given.name.text);
-  if (given.kind == Kind::local) {
-    argument.kind = ArgumentKind::local;
-    argument.local = local_elements(given, frame);
-    return std::nullopt;
+/// Adds the numbers of nested lists of equal lengths, and returns their shape. Nothing for any
+/// other value.
+std::optional<Shape> flatten(const ops::Value& value, std::vector<ir::Varying>& numbers,
+                             ops::Context& context) {
+  if (ops::is_weak(value)) {
+    numbers.push_back(varyings_of(value, "a field", context).front());
+    return Shape();
   }
-  if (given.kind == Kind::out) {
-    argument.kind = ArgumentKind::out;
-    argument.type = {frame.dtype(given.dtype), frame.read(given.formula, "'shape'", ops::to_shape)};
-    if (given.fill) argument.fill = frame.read(*given.fill, "'fill'", ops::to_varying);
-    return std::nullopt;
+  const auto* list = value.as<ops::List>();
+  if (list == nullptr) return {};
+  std::optional<Shape> shape;
+  for (const ops::Value& item : list->items) {
+    const std::optional<Shape> inner = flatten(item, numbers, context);
+    if (!inner || (shape && shape != inner)) return {};
+    shape = inner;
   }
-  return frame.read(given.formula, [&](const ops::Value& value, ops::Context& context) {
-    if (given.kind == Kind::value && (ops::is_weak(value) || is_weak_list(value))) {
+  Shape whole = shape.value_or(Shape());
+  whole.insert(whole.begin(), std::ssize(list->items));
+  return whole;
+}
+
+/// What one entry of `args` comes to.
+struct ArgumentBinding {
+  std::vector<ir::KernelArgument> arguments;
+  std::vector<Result> seen;  ///< by the kernel's equivalent, under the argument's name
+};
+
+void add_input(ir::KernelArgument argument, const job::Formula& formula, const Frame& frame,
+               ArgumentBinding& binding) {
+  const std::string what = fmt::format("the argument '{}'", argument.name);
+  ops::Value seen = frame.read(formula, [&](const ops::Value& value, ops::Context& context) {
+    const bool is_plain = argument.field.empty() && argument.kind != ArgumentKind::inout &&
+                          (ops::is_weak(value) || is_weak_list(value));
+    const auto shape =
+        argument.field.empty() ? std::nullopt : flatten(value, argument.numbers, context);
+    if (is_plain || shape) {
       argument.kind = ArgumentKind::numbers;
-      argument.numbers = varyings_of(value, what, context);
       argument.is_list = !ops::is_weak(value);
+      if (shape) argument.type.shape = *shape;
+      if (is_plain) argument.numbers = varyings_of(value, what, context);
       return value;
     }
-    argument.kind = given.kind == Kind::inout ? ArgumentKind::inout : ArgumentKind::array;
+    argument.numbers.clear();
     argument.array = ops::to_array(value, context);
     argument.type = context.type_of(argument.array);
     return ops::Value{ops::Array{argument.array}};
   });
+  binding.seen.push_back({argument.field, std::move(seen)});
+  binding.arguments.push_back(std::move(argument));
 }
 
-Shape default_global(const ArrayType& first_result) {
-  const Shape& shape = first_result.shape;
-  if (shape.size() <= 2) return shape.empty() ? Shape{1} : Shape(shape.rbegin(), shape.rend());
-  throw invalid(
-      "the first result is {}, and with more than two axes the range must be given: add "
-      "'range: {{global: [...]}}', x first",
-      to_text(first_result));
+/// A struct that the kernel writes ends with one `out`, which stands for all of its fields.
+ArgumentBinding bind_argument(const job::Argument& given, const Frame& frame) {
+  using Kind = job::Argument::Kind;
+  ArgumentBinding binding;
+  ir::KernelArgument argument{.name = given.name.text, .where = given.name.where};
+  for (const job::Named& field : given.fields) {
+    add_input({.name = argument.name, .field = field.name.text, .where = field.name.where},
+              field.formula, frame, binding);
+  }
+  if (given.kind == Kind::null) {
+    argument.kind = ArgumentKind::null;
+  } else if (given.kind == Kind::sampler) {
+    argument.kind = ArgumentKind::sampler;
+    argument.sampler = {sizeof argument.sampler, given.sampler.is_linear,
+                        static_cast<std::uint32_t>(given.sampler.address),
+                        given.sampler.is_normalized};
+  } else if (!given.formula) {
+    if (given.kind == Kind::value) return binding;
+    argument.kind = ArgumentKind::out;
+  } else if (given.kind == Kind::local) {
+    argument.kind = ArgumentKind::local;
+    argument.local = local_elements(*given.formula, frame);
+  } else if (given.kind == Kind::out) {
+    argument.kind = ArgumentKind::out;
+    if (!given.is_struct()) argument.type.dtype = frame.dtype(given.dtype);
+    argument.type.shape = frame.read(*given.formula, "'shape'", ops::to_shape);
+    if (given.fill) argument.fill = frame.read(*given.fill, "'fill'", ops::to_varying);
+  } else {
+    if (given.kind == Kind::inout) argument.kind = ArgumentKind::inout;
+    add_input(std::move(argument), *given.formula, frame, binding);
+    return binding;
+  }
+  binding.arguments.push_back(std::move(argument));
+  return binding;
 }
 
 void require_rank(std::size_t rank, std::string_view key, const ir::KernelRange& range) {
-  if (rank == range.global.size()) return;
+  if (rank == range.global.size() || range.global.empty()) return;
   throw invalid("'{}' needs one entry for each size of the global range {}, and has {}", key,
                 to_text(range.global), rank);
 }
 
-ir::KernelRange range_of(const job::Range& own, const ArrayType& first_result,
-                         const Location& stage, const Frame& frame) {
-  const auto& global = own.global;
+/// The sizes with every `index` at 0. `varying` gets them too, where any depends on one.
+Shape sizes_of(const ops::Value& value, std::string_view what, std::vector<ir::Varying>& varying,
+               ops::Context& context) {
+  std::vector<ops::Value> items = ops::items_of(value, what, context);
+  if (std::ranges::none_of(items, &ops::Value::is<ir::Varying>)) {
+    return ops::to_shape(value, what, context);
+  }
+  varying = varyings_of(value, what, context);
+  const std::vector<std::int64_t> first(context.graph.counter_count);
+  for (std::size_t axis = 0; axis < items.size(); ++axis) items[axis] = {varying[axis].at(first)};
+  return ops::to_shape({ops::List{items}}, what, context);
+}
+
+ir::KernelRange range_of(const job::Range& own, const Shape& default_global, const Location& stage,
+                         const Frame& frame) {
   ir::KernelRange range{.policy = static_cast<ir::RangePolicy>(own.policy),
-                        .global = global ? frame.read(*global, "'global'", ops::to_shape)
-                                         : default_global(first_result),
+                        .global = default_global,
                         .where = own.where.value_or(stage),
-                        .is_default = !global};
-  if (global && (range.global.empty() || range.global.size() > 3)) {
-    throw invalid("'global' has one to three sizes, not {}", range.global.size()).at(global->where);
+                        .is_default = !own.global};
+  if (own.global) {
+    frame.read(*own.global, [&](const ops::Value& value, ops::Context& context) {
+      range.global = sizes_of(value, "'global'", range.varying_global, context);
+      if (range.global.empty() || range.global.size() > 3) {
+        throw invalid("'global' has one to three sizes, not {}", range.global.size());
+      }
+    });
   }
   if (own.local) {
-    range.local = frame.read(*own.local, [&](const ops::Value& value, ops::Context& context) {
-      Shape sizes = ops::to_shape(value, "'local'", context);
-      require_rank(sizes.size(), "local", range);
-      if (element_count(sizes) == 0) throw invalid("each size of 'local' is at least 1");
-      return sizes;
+    frame.read(*own.local, [&](const ops::Value& value, ops::Context& context) {
+      range.local = sizes_of(value, "'local'", range.varying_local, context);
+      require_rank(range.local.size(), "local", range);
+      if (element_count(range.local) == 0) throw invalid("each size of 'local' is at least 1");
     });
   }
   if (own.offset) {
@@ -196,45 +251,229 @@ void set_arguments_apart(std::size_t first_node, const Frame& frame) {
   stages.push_back(std::move(apart));
 }
 
+/// Evaluates a stage for each of its candidates. One without `tune` has a single candidate.
+class KernelLowering {
+ public:
+  KernelLowering(const job::Kernel& kernel, const Location& where, const Frame& frame)
+      : kernel_(kernel),
+        frame_(frame),
+        space_(kernel, frame),
+        call_{.language = kernel.language,
+              .entry = kernel.entry,
+              .options = kernel.options,
+              .where = where} {
+    load_code(kernel, frame, call_);
+    for (const TuningSpace::Point& point : space_.points()) {
+      Candidate& candidate = candidates_.emplace_back(Candidate{&point});
+      for (std::size_t axis = 0; axis < point.size(); ++axis) {
+        candidate.lowered.values.push_back(
+            define_of(space_.names()[axis], space_.value_at(axis, point), frame));
+      }
+    }
+  }
+
+  Lowered lower() && {
+    for_each_candidate(
+        [&](Candidate& candidate, const Frame& frame) { add_defines(candidate, frame); });
+    const std::size_t first_node = frame_.block.size();
+    for (const job::Argument& given : kernel_.arguments) add_argument(given);
+    if (kernel_.language != "opencl-c") set_arguments_apart(first_node, frame_);
+    for_each_candidate([&](Candidate& candidate, const Frame& frame) {
+      candidate.lowered.range = range_of(kernel_.range, default_global_, call_.where, frame);
+    });
+    const Candidate& first = *std::ranges::find_if(candidates_, &Candidate::is_sound);
+    call_.defines = first.lowered.defines;
+    call_.range = first.lowered.range;
+    ir::Node node{ir::Kernel{std::make_shared<const ir::KernelCall>(), lower_equivalent(first)},
+                  lowered_.arrays, frame_.stage};
+    if (kernel_.tuning) add_tuning(*kernel_.tuning, ir::operands_of(node));
+    if (const auto& headers_of = frame_.draft.options.kernel_headers) {
+      for (const auto& path : headers_of(call_, stage())) note_file(path, frame_);
+    }
+    std::get<ir::Kernel>(node.operation).call =
+        std::make_shared<const ir::KernelCall>(std::move(call_));
+    frame_.block.push_back(std::move(node));
+    return std::move(lowered_);
+  }
+
+ private:
+  struct Candidate {
+    const TuningSpace::Point* point;
+    ir::KernelCandidate lowered;
+    std::vector<std::size_t> bindings;  ///< one per entry of `args`
+
+    [[nodiscard]] bool is_sound() const { return !lowered.fault; }
+  };
+
+  [[nodiscard]] const ir::Stage& stage() const { return frame_.graph().stages[frame_.stage]; }
+
+  /// A fault costs only its candidate, unless it leaves none.
+  template <class Action>
+  void for_each_candidate(const Action& action) {
+    std::optional<Error> fault;
+    for (Candidate& candidate : candidates_) {
+      if (!candidate.is_sound()) continue;
+      try {
+        const Scope scope = space_.scope_at(*candidate.point);
+        action(candidate, frame_.within(scope, frame_.block));
+      } catch (const Error& error) {
+        candidate.lowered.fault = error;
+        if (!fault) fault = error;
+      }
+    }
+    if (fault && std::ranges::none_of(candidates_, &Candidate::is_sound)) throw Error(*fault);
+  }
+
+  void add_defines(Candidate& candidate, const Frame& frame) const {
+    for (const ir::KernelDefine& value : candidate.lowered.values) {
+      // As a macro, the name of a parameter would not compile.
+      const auto is_meant = [&](const auto& entry) { return entry.name.text == value.name; };
+      if (std::ranges::none_of(kernel_.arguments, is_meant) &&
+          std::ranges::none_of(kernel_.defines, is_meant)) {
+        candidate.lowered.defines.push_back(value);
+      }
+    }
+    for (const job::Named& define : kernel_.defines) {
+      candidate.lowered.defines.push_back(define_of({define.name.text, define.formula.where},
+                                                    define_value(define.formula, frame), frame));
+    }
+  }
+
+  /// Candidates that agree in the names that an argument reads share it.
+  void add_argument(const job::Argument& given) {
+    const std::vector<std::size_t> axes = space_.axes_read_by(given);
+    if (given.is_result() && !axes.empty()) {
+      throw invalid(
+          "the result '{}' cannot depend on '{}', since every candidate must give the same results",
+          given.name.text, space_.names()[axes.front()].text)
+          .at(given.name.where);
+    }
+    std::map<std::vector<std::size_t>, std::size_t> known;
+    for_each_candidate([&](Candidate& candidate, const Frame& frame) {
+      std::vector<std::size_t> key;
+      for (const std::size_t axis : axes) key.push_back((*candidate.point)[axis]);
+      if (!known.contains(key)) {
+        ArgumentBinding binding = bind_argument(given, frame);
+        if (given.is_result()) add_results(given, candidate, binding.arguments);
+        known.emplace(key, bindings_.size());
+        starts_.push_back(call_.arguments.size());
+        std::ranges::copy(binding.arguments, std::back_inserter(call_.arguments));
+        bindings_.push_back(std::move(binding));
+      }
+      const std::size_t binding = candidate.bindings.emplace_back(known.at(key));
+      for (std::size_t at = 0; at < bindings_[binding].arguments.size(); ++at) {
+        candidate.lowered.arguments.push_back(static_cast<std::uint32_t>(starts_[binding] + at));
+      }
+    });
+  }
+
+  std::vector<ir::KernelField> fields_of(const Candidate& candidate,
+                                         const std::vector<ir::KernelArgument>& arguments) {
+    constexpr std::size_t most_compiled = 32;  // by then the fault is hardly the candidates'
+    if (struct_faults_.size() == most_compiled) throw Error(struct_faults_.front());
+    ir::KernelCall call = call_;
+    call.defines = candidate.lowered.defines;
+    call.arguments = arguments;
+    call.arguments.back().field = "*";
+    try {
+      return frame_.draft.options.kernel_fields(call, stage());
+    } catch (const Error& error) {
+      struct_faults_.push_back(error);
+      throw;
+    }
+  }
+
+  /// A struct has a result per field, of a type that only the kernel's compiler knows.
+  void add_results(const job::Argument& given, const Candidate& candidate,
+                   std::vector<ir::KernelArgument>& arguments) {
+    const ir::KernelArgument whole = arguments.back();
+    const std::vector<ir::KernelField> fields =
+        given.is_struct() ? fields_of(candidate, arguments)
+                          : std::vector<ir::KernelField>{{"", whole.type}};
+    const Shape& shape = whole.type.shape;
+    if (lowered_.arrays.empty() && !given.is_struct() && shape.size() <= 2) {
+      default_global_ = shape.empty() ? Shape{1} : Shape(shape.rbegin(), shape.rend());
+    }
+    arguments.pop_back();
+    for (const ir::KernelField& field : fields) {
+      lowered_.add(whole.name + (field.name.empty() ? "" : "." + field.name),
+                   frame_.graph().add_array(field.type));
+      arguments.push_back(whole);
+      arguments.back().field = field.name;
+      arguments.back().type = field.type;
+    }
+  }
+
+  [[nodiscard]] std::optional<ir::Block> lower_equivalent(const Candidate& candidate) const {
+    if (kernel_.equivalent.empty()) return {};
+    const Scope tuned = space_.scope_at(*candidate.point);
+    Scope arguments(&tuned);
+    for (std::size_t at = 0; at < kernel_.arguments.size(); ++at) {
+      const std::vector<Result>& seen = bindings_[candidate.bindings[at]].seen;
+      arguments
+          .declare(kernel_.arguments[at].name,
+                   seen.empty() ? "an argument that the kernel writes, or that has no value"
+                                : "an argument")
+          .results = seen;
+    }
+    ir::Block block;
+    std::vector<std::string> missing;
+    for (const Result& result : lowered_.results) missing.push_back(result.name);
+    for (const job::Named& entry : kernel_.equivalent) {
+      if (std::erase(missing, entry.name.text) == 0) {
+        throw invalid("'equivalent' names '{}', which is not among the results left: {}",
+                      entry.name.text, joined(missing))
+            .at(entry.name.where);
+      }
+      const auto result = std::ranges::find(lowered_.results, entry.name.text, &Result::name);
+      make_result(entry, result->value.as<ops::Array>()->id, frame_.within(arguments, block));
+    }
+    if (missing.empty()) return block;
+    throw invalid("'equivalent' needs an expression for every result, and has none for '{}'",
+                  missing[0])
+        .at(kernel_.equivalent.front().name.where);
+  }
+
+  /// The arrays that the equivalent reads become arguments of no candidate, to be there when it
+  /// runs.
+  void add_tuning(const job::Tuning& given, const std::vector<ir::ArrayId>& equivalent_operands) {
+    ir::KernelTuning tuning{.rtol = tolerance_of(given.tolerances.rtol, "'rtol'", frame_),
+                            .atol = tolerance_of(given.tolerances.atol, "'atol'", frame_)};
+    if (given.trials) {
+      tuning.trials = frame_.read(*given.trials, "'trials'", ops::to_count);
+      if (tuning.trials == 0) throw invalid("'trials' is at least 1").at(given.trials->where);
+    }
+    for (Candidate& candidate : candidates_)
+      tuning.candidates.push_back(std::move(candidate.lowered));
+    for (const job::Named& entry : kernel_.equivalent) tuning.formulas += entry.formula.text + '\n';
+    for (const job::Argument& argument : kernel_.arguments) {
+      if (space_.axes_read_by(argument).empty()) continue;
+      if (argument.formula) tuning.formulas += argument.formula->text + '\n';
+      for (const job::Named& field : argument.fields) tuning.formulas += field.formula.text + '\n';
+    }
+    for (const ir::ArrayId array : equivalent_operands) {
+      if (std::ranges::count(call_.arguments, array, &ir::KernelArgument::array) > 0) continue;
+      call_.arguments.push_back({.array = array, .type = frame_.type_of(array)});
+    }
+    call_.tuning = std::make_shared<const ir::KernelTuning>(std::move(tuning));
+  }
+
+  const job::Kernel& kernel_;
+  const Frame& frame_;
+  TuningSpace space_;
+  ir::KernelCall call_;
+  std::vector<Candidate> candidates_;
+  std::vector<ArgumentBinding> bindings_;
+  std::vector<std::size_t> starts_;  ///< of each binding, in the call's arguments
+  Shape default_global_;
+  std::vector<Error> struct_faults_;
+  Lowered lowered_;
+};
+
 }  // namespace
 
 Lowered lower_kernel(const job::Kernel& kernel, const Location& where, const Frame& frame) {
-  ir::KernelCall call{.language = kernel.language,
-                      .entry = kernel.entry,
-                      .options = kernel.options,
-                      .where = where};
-  load_code(kernel, frame, call);
-  for (const job::Named& define : kernel.defines) call.defines.push_back(define_of(define, frame));
-  if (const auto& headers_of = frame.draft.options.kernel_headers) {
-    for (const auto& path : headers_of(call, frame.graph().stages[frame.stage]))
-      note_file(path, frame);
-  }
-
-  Lowered lowered;
-  Scope arguments(&frame.scope);
-  const std::size_t first_node = frame.block.size();
-  for (const job::Argument& given : kernel.arguments) {
-    ir::KernelArgument argument{.name = given.name.text, .where = given.name.where};
-    if (auto value = read_argument(given, frame, argument)) {
-      arguments.define(given.name, "an argument", std::move(*value));
-    } else {
-      arguments.declare(given.name, "an argument that the kernel writes");
-    }
-    if (given.is_result()) lowered.add(argument.name, frame.graph().add_array(argument.type));
-    call.arguments.push_back(std::move(argument));
-  }
-  if (kernel.language != "opencl-c") set_arguments_apart(first_node, frame);
-  call.range = range_of(kernel.range, frame.type_of(lowered.arrays.front()), where, frame);
-
-  ir::Kernel node{std::make_shared<const ir::KernelCall>(std::move(call))};
-  if (!kernel.equivalent.empty()) node.equivalent.emplace();
-  for (const job::Named& entry : kernel.equivalent) {
-    const auto result = std::ranges::find(lowered.results, entry.name.text, &Result::name);
-    make_result(entry, result->value.as<ops::Array>()->id,
-                frame.within(arguments, *node.equivalent));
-  }
-  frame.block.push_back({std::move(node), lowered.arrays, frame.stage});
-  return lowered;
+  return KernelLowering(kernel, where, frame).lower();
 }
 
 }  // namespace flowrun::graph

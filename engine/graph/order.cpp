@@ -61,20 +61,36 @@ class Reads {
   }
 
   void add(const job::Kernel& kernel) {
-    add(kernel.defines);
+    Reads candidate;
+    candidate.add(kernel.defines);
     const job::Range& range = kernel.range;
-    for (const auto* formula : {&range.global, &range.local, &range.offset}) add(*formula);
+    for (const auto* formula : {&range.global, &range.local, &range.offset})
+      candidate.add(*formula);
     Hidden arguments;
     Reads local;
     for (const job::Argument& argument : kernel.arguments) {
-      (argument.kind == job::Argument::Kind::local ? local : *this).add(argument.formula);
-      add(argument.fill);
+      (argument.kind == job::Argument::Kind::local ? local : candidate).add(argument.formula);
+      candidate.add(argument.fill);
+      candidate.add(argument.fields);
       arguments.insert(argument.name.text);
     }
-    add_except(local, {local_size_name});
+    candidate.add_except(local, {local_size_name});
     Reads equivalent;
     equivalent.add(kernel.equivalent);
-    add_except(equivalent, arguments);
+    candidate.add_except(equivalent, arguments);
+    Hidden tuned;
+    if (const auto& tuning = kernel.tuning) {
+      for (const job::Tuning::Axis& axis : tuning->axes) {
+        for (const job::Formula& value : axis.values) add(value);
+        tuned.insert(axis.name.text);
+      }
+      candidate.add(tuning->where);
+      for (const auto* formula :
+           {&tuning->trials, &tuning->tolerances.rtol, &tuning->tolerances.atol}) {
+        add(*formula);
+      }
+    }
+    add_except(candidate, tuned);
   }
 
   void add(const job::Loop& loop, const job::Text& counter) {

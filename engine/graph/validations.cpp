@@ -12,14 +12,6 @@ namespace {
 /// Beyond this, fetching both sides of `a < b` for the sake of a message would cost real time.
 constexpr std::int64_t most_explained_elements = 1 << 16;
 
-std::optional<double> tolerance_of(const std::optional<job::Formula>& formula,
-                                   std::string_view what, const Frame& frame) {
-  if (!formula) return std::nullopt;
-  const double tolerance = to_double(frame.read(*formula, what, ops::to_number));
-  if (tolerance >= 0 && std::isfinite(tolerance)) return tolerance;
-  throw invalid("{} is a finite number from 0 up, not {}", what, tolerance).at(formula->where);
-}
-
 checks::Tolerances tolerances_of(const job::Tolerances& given, const job::Text& name,
                                  const Frame& outer) {
   checks::Tolerances tolerances;
@@ -144,6 +136,14 @@ CheckPurpose lower_check(const job::Check& check, const Frame& frame,
 }
 
 }  // namespace
+
+std::optional<double> tolerance_of(const std::optional<job::Formula>& formula,
+                                   std::string_view what, const Frame& frame) {
+  if (!formula) return std::nullopt;
+  const double tolerance = to_double(frame.read(*formula, what, ops::to_number));
+  if (tolerance >= 0 && std::isfinite(tolerance)) return tolerance;
+  throw invalid("{} is a finite number from 0 up, not {}", what, tolerance).at(formula->where);
+}
 
 void lower_checks(const Frame& frame) {
   CrossChecks cross_checks(frame);

@@ -95,15 +95,45 @@ struct Input {
   Settings settings;
 };
 
+inline constexpr std::array<std::string_view, 2> filter_names{"nearest", "linear"};
+/// In the order of the ABI's FLOWRUN_ADDRESS_ values.
+inline constexpr std::array<std::string_view, 5> address_names{"none", "clamp_to_edge", "clamp",
+                                                               "repeat", "mirrored_repeat"};
+
+struct Sampler {
+  bool is_linear = false;
+  std::size_t address = 1;  ///< in address_names
+  bool is_normalized = false;
+};
+
 struct Argument {
-  enum class Kind { value, out, inout, local };
+  enum class Kind { value, out, inout, local, null, sampler };
   Text name;
   Kind kind = Kind::value;
-  Formula formula;  ///< for `out`, the shape
-  Text dtype;       ///< out
+  std::optional<Formula> formula;  ///< for `out`, the shape
+  Text dtype;                      ///< out: also "struct"
   std::optional<Formula> fill;
+  std::vector<Named> fields;  ///< of a struct, in place of `formula`; nested ones have dotted names
+  Sampler sampler;
 
   [[nodiscard]] bool is_result() const { return kind == Kind::out || kind == Kind::inout; }
+  [[nodiscard]] bool is_struct() const { return !fields.empty() || dtype.text == "struct"; }
+};
+
+struct Tolerances {
+  std::optional<Formula> rtol;
+  std::optional<Formula> atol;
+};
+
+struct Tuning {
+  struct Axis {
+    Text name;
+    std::vector<Formula> values;  ///< each gives one value, or a list of them
+  };
+  std::vector<Axis> axes;
+  std::optional<Formula> where;
+  std::optional<Formula> trials;
+  Tolerances tolerances;
 };
 
 struct Kernel {
@@ -115,7 +145,8 @@ struct Kernel {
   std::vector<Named> defines;
   std::vector<Argument> arguments;
   Range range;                    ///< with the job's keys where the stage has none
-  std::vector<Named> equivalent;  ///< one entry per result, or none
+  std::vector<Named> equivalent;  ///< one entry per result or field of one, or none
+  std::optional<Tuning> tuning;
 };
 
 struct Stage;
@@ -137,11 +168,6 @@ struct Stage {
   Text item_counter;
   Text pass_counter;
   std::variant<Formula, Kernel, Loop> body;
-};
-
-struct Tolerances {
-  std::optional<Formula> rtol;
-  std::optional<Formula> atol;
 };
 
 struct Comparison {

@@ -43,7 +43,8 @@ Keys kernel_keys() {
              {"defines", "defines", "Macros, as expressions over params"},
              {"options", "text", "Compiler flags, passed as typed"},
              range_key,
-             {"equivalent", "expressions", "Each result as an expression over the arguments"},
+             {"equivalent", "fields", "Each result as an expression over the arguments"},
+             {"tune", "tuning", "Finds the fastest defines and sizes whose results are right"},
          } +
          any_stage_keys();
 }
@@ -227,15 +228,42 @@ const Forms& argument_forms() {
       {
           {"an 'out' argument",
            {
-               {"out", "dtype", "A result of this type", needed},
+               {"out", "dtype", "A result of this type, or struct", needed},
                {"shape", "expression", "The result's shape", needed},
                {"fill", "expression", "Presets the elements, so the kernel may leave some out"},
            }},
           {"an 'inout' argument",
-           {{"inout", "expression", "A result that starts as a copy of this", needed}}},
+           {{"inout", "start", "A result that starts as a copy of this", needed}}},
           {"a 'local' argument",
            {{"local", "expression", "Elements of local memory; may use local_size", needed}}},
+          {"a 'struct' argument",
+           {{"struct", "struct", "A struct, or an array of them, by field name", needed}}},
+          {"a 'sampler' argument", {{"sampler", "sampler", "How images are read", needed}}},
       }};
+  return forms;
+}
+
+const Forms& sampler_forms() {
+  static const Keys keys{
+      {"filter", "filter", "nearest, the default, or linear"},
+      {"address", "address", "What lies outside the image; by default clamp_to_edge"},
+      {"normalized", "flag", "Whether coordinates run from 0 to 1"},
+  };
+  static const Forms forms{
+      "a sampler", "{filter: linear, address: clamp_to_edge}", {{"a sampler", keys}}};
+  return forms;
+}
+
+const Forms& tuning_forms() {
+  static const Keys keys =
+      Keys{
+          {"values", "expressions", "The values to try for each name; the names are also defines",
+           needed},
+          {"where", "expression", "Which combinations are candidates"},
+          {"trials", "expression", "Searches with this many trials, rather than try all"},
+      } +
+      tolerance_keys();
+  static const Forms forms{"'tune'", "{values: {TILE: [8, 16, 32]}}", {{"'tune'", keys}}};
   return forms;
 }
 

@@ -32,6 +32,8 @@ const Forms& sweep_forms();
 const Forms& input_forms();
 const Forms& stage_forms();
 const Forms& argument_forms();
+const Forms& sampler_forms();
+const Forms& tuning_forms();
 const Forms& range_forms();
 const Forms& check_forms();
 const Forms& image_forms();

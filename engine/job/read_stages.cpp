@@ -24,11 +24,84 @@ std::vector<std::string> read_backends(const Entry& entry) {
   return names;
 }
 
+std::vector<Named> read_struct(const Entry& entry);
+
+/// A list of structs becomes one struct whose fields are lists.
+std::vector<Named> read_struct_list(const Entry& entry) {
+  std::vector<Named> columns = read_struct({entry.key, entry.value->items.front()});
+  std::vector<Expression> lists(columns.size(), {.kind = Expression::Kind::list});
+  for (const YamlNode* item : entry.value->items) {
+    const std::vector<Named> row = read_struct({entry.key, item});
+    for (std::size_t at = 0; at < columns.size(); ++at) {
+      const auto field = std::ranges::find_if(
+          row, [&](const Named& one) { return one.name.text == columns[at].name.text; });
+      if (field == row.end() || row.size() != columns.size()) {
+        throw invalid("the structs of a list must all have the same fields").at(item->where());
+      }
+      lists[at].operands.push_back(*field->formula.tree);
+    }
+  }
+  for (std::size_t at = 0; at < columns.size(); ++at) {
+    columns[at].formula = {"", entry.value->where(),
+                           std::make_shared<const Expression>(std::move(lists[at]))};
+  }
+  return columns;
+}
+
+bool holds_struct(const YamlNode& node) {
+  return node.is_mapping() ||
+         (node.is_list() && !node.items.empty() && holds_struct(*node.items[0]));
+}
+
+/// The fields of a nested struct get dotted names. `struct`, being C's keyword, names no field.
+std::vector<Named> read_struct(const Entry& entry) {
+  const YamlNode& value = *entry.value;
+  if (!holds_struct(value) || (value.is_mapping() && value.entries.empty())) {
+    throw invalid("a struct is written like {{struct: {{width: 640, origin: [0, 1]}}}}")
+        .at(value.where());
+  }
+  if (value.is_list()) return read_struct_list(entry);
+  if (value.entries.size() == 1 && value.find("struct") != nullptr)
+    return read_struct(value.entries[0]);
+  std::vector<Named> fields;
+  for (const Entry& member : value.entries) {
+    if (!holds_struct(*member.value)) {
+      fields.push_back({key_of(member), formula_of(member)});
+      continue;
+    }
+    for (Named& inner : read_struct(member)) {
+      inner.name.text.insert(0, member.key->text + '.');
+      fields.push_back(std::move(inner));
+    }
+  }
+  return fields;
+}
+
+Sampler read_sampler(const Entry& entry) {
+  const Fields fields(entry, sampler_forms());
+  const Sampler sampler{.is_linear = fields.choice("filter", filter_names).value_or(0) == 1,
+                        .address = fields.choice("address", address_names).value_or(1),
+                        .is_normalized = fields.flag("normalized").value_or(false)};
+  if (address_names.at(sampler.address).ends_with("repeat") && !sampler.is_normalized) {
+    throw invalid("OpenCL repeats only coordinates from 0 to 1; add `normalized: true`")
+        .at(entry.key->where());
+  }
+  return sampler;
+}
+
 Argument read_argument(const Entry& entry) {
   using Kind = Argument::Kind;
   const Text name = key_of(entry);
+  if (entry.value->is_null) return {name, Kind::null};
   if (!entry.value->is_mapping()) return {name, Kind::value, formula_of(entry)};
   const Fields fields(entry, argument_forms());
+  if (fields.has("struct")) return {.name = name, .fields = read_struct(fields["struct"])};
+  if (fields.has("sampler")) {
+    return {.name = name, .kind = Kind::sampler, .sampler = read_sampler(fields["sampler"])};
+  }
+  if (fields.has("inout") && fields["inout"].value->find("struct") != nullptr) {
+    return {.name = name, .kind = Kind::inout, .fields = read_struct(fields["inout"])};
+  }
   if (fields.has("inout")) return {name, Kind::inout, formula_of(fields["inout"])};
   if (fields.has("local")) return {name, Kind::local, formula_of(fields["local"])};
   return {name, Kind::out, formula_of(fields["shape"]), text_of(fields["out"]),
@@ -53,33 +126,50 @@ Named read_define(const Entry& entry) {
           {text, entry.key->where(), std::make_shared<const Expression>(parse_expression(text))}};
 }
 
-/// Throws for a key that is none of the `known` ones, which are called `noun`.
-std::vector<Named> read_subset(const Fields& fields, std::string_view key, std::string_view noun,
-                               const std::vector<std::string>& known) {
-  std::vector<Named> entries;
-  for (const Entry& entry : fields.entries(key)) {
-    const Text name = key_of(entry);
-    if (std::ranges::find(known, name.text) == known.end()) {
-      throw invalid("'{}' names '{}', which is not among {}: {}{}", key, clipped(name.text), noun,
-                    joined(known), did_you_mean(name.text, known))
-          .at(name.where);
-    }
-    entries.push_back({name, formula_of(entry)});
-  }
-  return entries;
+/// Throws for a name under `key` that is none of the `known` ones, which are called `noun`.
+void require_among(const Text& name, std::string_view key, std::string_view noun,
+                   const std::vector<std::string>& known) {
+  if (std::ranges::count(known, name.text) > 0) return;
+  throw invalid("'{}' names '{}', which is not among {}: {}{}", key, clipped(name.text), noun,
+                joined(known), did_you_mean(name.text, known))
+      .at(name.where);
 }
 
+/// A struct's fields are known only once it is compiled, so those are checked later.
 std::vector<Named> read_equivalent(const Fields& fields, const std::vector<std::string>& results) {
   if (!fields.has("equivalent")) return {};
-  std::vector<Named> equivalent =
-      read_subset(fields, "equivalent", "the kernel's results", results);
-  for (const std::string& result : results) {
-    if (fields["equivalent"].value->find(result) != nullptr) continue;
-    throw invalid("'equivalent' needs an expression for every result, and has none for '{}'",
-                  result)
-        .at(fields["equivalent"].key->where());
+  std::vector<Named> equivalent;
+  if (!fields.entries("equivalent").empty()) equivalent = read_struct(fields["equivalent"]);
+  std::vector<std::string> missing = results;
+  for (const Named& entry : equivalent) {
+    const std::string result = entry.name.text.substr(0, entry.name.text.find('.'));
+    require_among({result, entry.name.where}, "equivalent", "the kernel's results", results);
+    std::erase(missing, result);
   }
-  return equivalent;
+  if (missing.empty()) return equivalent;
+  throw invalid("'equivalent' needs an expression for every result, and has none for '{}'",
+                missing.front())
+      .at(fields["equivalent"].key->where());
+}
+
+Tuning read_tuning(const Entry& entry) {
+  const Fields fields(entry, tuning_forms());
+  Tuning tuning{.where = fields.formula("where"),
+                .trials = fields.formula("trials"),
+                .tolerances = {fields.formula("rtol"), fields.formula("atol")}};
+  for (const Entry& axis : fields.entries("values")) {
+    if (axis.value->is_nothing()) throw missing_value(*axis.key);
+    std::vector<Formula>& values = tuning.axes.emplace_back(Tuning::Axis{name_of(axis)}).values;
+    for (const YamlNode* item :
+         axis.value->is_list() ? axis.value->items : std::vector{axis.value}) {
+      values.push_back(read_define({axis.key, item}).formula);
+    }
+  }
+  if (tuning.axes.empty()) {
+    throw invalid("'values' needs at least one entry, such as TILE: [8, 16, 32]")
+        .at(entry.key->where());
+  }
+  return tuning;
 }
 
 Kernel read_kernel(const Fields& fields, const Range& range) {
@@ -108,6 +198,7 @@ Kernel read_kernel(const Fields& fields, const Range& range) {
         .at(fields["args"].key->where());
   }
   kernel.equivalent = read_equivalent(fields, results);
+  if (fields.has("tune")) kernel.tuning = read_tuning(fields["tune"]);
   return kernel;
 }
 
@@ -129,7 +220,10 @@ Loop read_loop(const Fields& fields, const Range& range) {
   }
   std::vector<std::string> states;
   for (const Named& state : loop.states) states.push_back(state.name.text);
-  loop.updates = read_subset(fields, "update", "the loop's states", states);
+  for (const Entry& entry : fields.entries("update")) {
+    require_among(key_of(entry), "update", "the loop's states", states);
+    loop.updates.push_back({key_of(entry), formula_of(entry)});
+  }
   return loop;
 }
 

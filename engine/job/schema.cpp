@@ -69,6 +69,14 @@ Json definitions() {
   all["stages"] = entries_of(stage_forms(), "expression");
   all["defines"] = mapping_of(any_of({expression, of_types({"null"})}));
   all["arguments"] = entries_of(argument_forms(), "expression");
+  all["arguments"]["additionalProperties"]["anyOf"].push_back(of_types({"null"}));
+  all["fields"] = mapping_of(any_of({expression, reference_to("struct")}));
+  all["struct"] = any_of({reference_to("fields"), list_of(reference_to("struct"))});
+  all["start"] = any_of({expression, reference_to("fields")});
+  all["sampler"] = schema_of(sampler_forms().forms.front());
+  all["filter"] = {{"enum", filter_names}};
+  all["address"] = {{"enum", address_names}};
+  all["tuning"] = schema_of(tuning_forms().forms.front());
   all["checks"] = entries_of(check_forms(), "expression");
   all["outputs"] = mapping_of(
       any_of({expression, schema_of(image_forms().forms.front()), reference_to("expressions")}));

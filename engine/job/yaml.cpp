@@ -106,6 +106,9 @@ class TreeBuilder final : public YAML::EventHandler {
     YamlNode& node = begin(Kind::nothing, mark, "");
     // An absent value is marked at whatever follows it.
     if (!open_.empty() && open_.back().key != nullptr) node.line = open_.back().key->line;
+    const std::string_view typed = text_at(mark).substr(0, 4);
+    node.is_null = node.line == mark.line + 1 && (typed.starts_with('~') || typed == "null" ||
+                                                  typed == "Null" || typed == "NULL");
     finish({&node}, anchor);
   }
 

@@ -22,6 +22,7 @@ struct YamlNode {
   int line = 0;
   bool is_quoted = false;  ///< or a block
   bool is_block = false;   ///< after `|` or `>`, so its text begins on the next line
+  bool is_null = false;    ///< nothing, but written out as `null` or `~`
   std::string text;
   std::vector<const YamlNode*> items;
   std::vector<Entry> entries;

@@ -5,6 +5,7 @@
 
 #include "backend/plugin.hpp"
 #include "core/text.hpp"
+#include "kernel/structs.hpp"
 
 namespace flowrun::kernel {
 namespace {
@@ -14,35 +15,25 @@ using Kind = ir::KernelArgument::Kind;
 DType dtype_of(const flowrun_parameter& parameter) { return static_cast<DType>(parameter.dtype); }
 
 std::string declaration_of(const flowrun_parameter& parameter) {
+  const bool is_pointer =
+      parameter.kind == FLOWRUN_PARAMETER_ARRAY || parameter.kind == FLOWRUN_PARAMETER_LOCAL;
+  const char* qualifier = parameter.is_const != 0 ? "const " : "";
+  if (parameter.kind == FLOWRUN_PARAMETER_IMAGE && parameter.is_const != 0)
+    qualifier = "read_only ";
   return fmt::format("{}{}{}{} {}", parameter.kind == FLOWRUN_PARAMETER_LOCAL ? "local " : "",
-                     parameter.is_const != 0 ? "const " : "", parameter.type_name,
-                     parameter.kind == FLOWRUN_PARAMETER_VALUE ? "" : "*", parameter.name);
-}
-
-Error mismatch(const Argument& argument, const std::string& rest) {
-  return invalid("argument '{}' is declared as `{}`, {}", argument.stated.name,
-                 declaration_of(argument.parameter), rest)
-      .at(argument.stated.where);
-}
-
-/// Unlike a cast, it drops no fraction, and makes no finite number infinite.
-bool converts_faithfully(const Number& number, DType dtype) {
-  const double real = to_double(number);
-  if (dtype == DType::boolean) return real == 0 || real == 1;
-  if (is_integer(dtype)) return fits(number, dtype) && std::trunc(real) == real;
-  return std::isinf(real) == std::isinf(to_double(number_from(cast_to(number, dtype), dtype)));
+                     qualifier, parameter.type_name, is_pointer ? "*" : "", parameter.name);
 }
 
 const Number& checked(const Number& number, const Argument& argument) {
   const DType dtype = dtype_of(argument.parameter);
   if (converts_faithfully(number, dtype)) return number;
-  throw mismatch(argument, fmt::format("and {} does not fit {}; change the value or the type",
-                                       to_text(number), name_of(dtype)));
+  throw argument.mismatch(fmt::format("and {} does not fit {}; change the value or the type",
+                                      to_text(number), name_of(dtype)));
 }
 
 void check_value(const Argument& argument) {
   if (!argument.is(Kind::numbers) && !argument.is(Kind::array)) {
-    throw mismatch(argument, "which is no pointer; give it a number, or declare a pointer");
+    throw argument.mismatch("which is no pointer; give it a number, or declare a pointer");
   }
   const flowrun_parameter& parameter = argument.parameter;
   const ir::KernelArgument& stated = argument.stated;
@@ -50,13 +41,15 @@ void check_value(const Argument& argument) {
   const std::int64_t count = is_array ? stated.type.count() : std::ssize(stated.numbers);
   if (parameter.lanes == 0) {
     if (count == parameter.width && (!is_array || stated.type.dtype == DType::uint8)) return;
-    throw mismatch(argument, fmt::format("a struct; give its {} bytes as uint8", parameter.width));
+    throw argument.mismatch(
+        fmt::format("a struct; give it as {{struct: {{FIELD: ...}}}}, or its {} bytes as uint8",
+                    parameter.width));
   }
   const bool is_scalar = is_array ? stated.type.shape.empty() : !stated.is_list;
   if (is_scalar || count == parameter.lanes || count == parameter.width) return;
-  throw mismatch(argument,
-                 fmt::format("which takes {} number{}, not {}; an array needs a global pointer",
-                             parameter.lanes, parameter.lanes == 1 ? "" : "s", count));
+  throw argument.mismatch(
+      fmt::format("which takes {} number{}, not {}; an array needs a global pointer",
+                  parameter.lanes, parameter.lanes == 1 ? "" : "s", count));
 }
 
 void check_dtype(const Argument& argument) {
@@ -67,10 +60,10 @@ void check_dtype(const Argument& argument) {
   if (given == wanted || is_mask) return;
   const std::string remedy =
       argument.is(Kind::out)          ? fmt::format("write `out: {}`", name_of(wanted))
-      : argument.parameter.lanes == 0 ? "a struct is passed as its bytes"
+      : argument.parameter.lanes == 0 ? "give a struct as {struct: {FIELD: ...}}, or as its bytes"
                                       : fmt::format("convert it with {}(...)", name_of(wanted));
-  throw mismatch(argument, fmt::format("which takes {}, but the array is {}; {}", name_of(wanted),
-                                       name_of(given), remedy));
+  throw argument.mismatch(fmt::format("which takes {}, but the array is {}; {}", name_of(wanted),
+                                      name_of(given), remedy));
 }
 
 void check_whole_items(const Argument& argument) {
@@ -78,47 +71,104 @@ void check_whole_items(const Argument& argument) {
   const ArrayType type = argument.array_type();
   const bool has_rows_of_three = type.shape.size() > 1 && type.shape.back() == 3;
   if (parameter.lanes == 3 && (has_rows_of_three || type.count() % parameter.width != 0)) {
-    throw mismatch(
-        argument, fmt::format("and a 3-vector occupies four elements, but the array is {}; give it "
-                              "a last axis of 4, or use a scalar pointer with vload3 and vstore3",
-                              to_text(type)));
+    throw argument.mismatch(
+        fmt::format("and a 3-vector occupies four elements, but the array is {}; give it "
+                    "a last axis of 4, or use a scalar pointer with vload3 and vstore3",
+                    to_text(type)));
   }
   if (type.count() % parameter.width != 0) {
-    throw mismatch(argument,
-                   fmt::format("whose items have {} elements, but {} has {} in all, which "
-                               "is no multiple of that",
-                               parameter.width, to_text(type), type.count()));
+    throw argument.mismatch(
+        fmt::format("whose items have {} elements, but {} has {} in all, which "
+                    "is no multiple of that",
+                    parameter.width, to_text(type), type.count()));
   }
 }
 
 void check_array(const Argument& argument) {
-  const flowrun_parameter& parameter = argument.parameter;
   if (argument.is(Kind::local)) {
-    throw mismatch(argument, "which is no local pointer; declare it `local`, or give it an array");
+    throw argument.mismatch("which is no local pointer; declare it `local`, or give it an array");
   }
   if (argument.is(Kind::numbers) && !argument.stated.is_list) {
-    throw mismatch(argument, "a pointer, but is given one number; give it an array or a list");
-  }
-  if (argument.is_result() && parameter.is_const != 0) {
-    throw mismatch(argument, "which the kernel cannot write, so it cannot be `out` or `inout`");
+    throw argument.mismatch("a pointer, but is given one number; give it an array or a list");
   }
   check_dtype(argument);
   check_whole_items(argument);
 }
 
-void check_argument(const Argument& argument) {
-  if (argument.parameter.kind == FLOWRUN_PARAMETER_VALUE) {
+/// Also gives the parameter the array's dtype, since an image has none of its own.
+void match_image(Argument& argument, bool is_read) {
+  const std::size_t rank = argument.parameter.lanes;
+  const ArrayType& type = argument.stated.type;
+  const bool is_array = argument.is(Kind::array) || argument.is_result();
+  const std::int64_t channels = type.shape.size() == rank + 1 ? type.shape.back() : 1;
+  if (!is_array || type.shape.size() < rank || type.shape.size() > rank + 1 ||
+      (channels != 1 && channels != 2 && channels != 4) || type.count() == 0) {
+    throw argument.mismatch(fmt::format(
+        "which takes an array of [{}width], with or without a last axis of 2 or 4 channels{}{}",
+        rank == 3   ? "depth, height, "
+        : rank == 2 ? "height, "
+                    : "",
+        is_array ? ", not " + to_text(type) : "",
+        channels == 3 ? "; add a fourth channel with `pad`" : ""));
+  }
+  if (!argument.is_result() && argument.parameter.is_const == 0 && !is_read) {
+    throw argument.mismatch(
+        "which the kernel can only write; give it as {out: DTYPE, shape: [...]}");
+  }
+  flowrun_image& image =
+      argument.image.emplace(flowrun_image{.size = sizeof image,
+                                           .dtype = static_cast<flowrun_dtype>(type.dtype),
+                                           .channels = static_cast<std::uint32_t>(channels),
+                                           .sizes = {1, 1, 1}});
+  std::reverse_copy(type.shape.begin(), type.shape.begin() + static_cast<std::ptrdiff_t>(rank),
+                    image.sizes);
+  argument.image_rank = rank;
+  argument.parameter.dtype = image.dtype;
+  argument.parameter.lanes = argument.parameter.width = 1;
+}
+
+void require_accepted(const Argument& argument, std::size_t position, const void* value,
+                      const CompiledKernel& kernel) try {
+  kernel.accept(position, value);
+} catch (const Error& error) {
+  if (error.status() != Status::invalid) throw;
+  throw argument.mismatch(fmt::format("and {}", error.what()));
+}
+
+void check_argument(Argument& argument, std::size_t position, const CompiledKernel& kernel) {
+  const flowrun_parameter_kind kind = argument.parameter.kind;
+  if (argument.is(Kind::sampler) != (kind == FLOWRUN_PARAMETER_SAMPLER)) {
+    throw argument.mismatch(
+        argument.is(Kind::sampler)
+            ? "which is no sampler_t"
+            : "so give it as {sampler: {filter: linear, address: clamp_to_edge}}");
+  }
+  if (argument.is_result() && argument.is_array() && argument.parameter.is_const != 0) {
+    throw argument.mismatch("which the kernel cannot write, so it cannot be `out` or `inout`");
+  }
+  if (argument.is(Kind::sampler)) {
+    require_accepted(argument, position, &argument.stated.sampler, kernel);
+  } else if (argument.is(Kind::null)) {
+    if (kind != FLOWRUN_PARAMETER_ARRAY && kind != FLOWRUN_PARAMETER_LOCAL) {
+      throw argument.mismatch("which is no pointer, so it cannot be `null`");
+    }
+    kernel.require_details("null pointers");
+  } else if (kind == FLOWRUN_PARAMETER_IMAGE) {
+    kernel.require_details("images");
+    match_image(argument, (kernel.usage()->arrays[position] & FLOWRUN_USE_READ) != 0);
+    require_accepted(argument, position, &*argument.image, kernel);
+  } else if (kind == FLOWRUN_PARAMETER_VALUE) {
     check_value(argument);
-  } else if (argument.parameter.kind == FLOWRUN_PARAMETER_ARRAY) {
+  } else if (kind == FLOWRUN_PARAMETER_ARRAY) {
     check_array(argument);
   } else if (!argument.is(Kind::local)) {
-    throw mismatch(argument, "so give its size in elements, as in {local: local_size}");
+    throw argument.mismatch("so give its size in elements, as in {local: local_size}");
   }
 }
 
 void require_room(const Argument& argument) {
   const auto most = static_cast<std::int64_t>(argument.parameter.most_bytes);
-  if (most == 0 || argument.array_type().bytes() <= most) return;
+  if (most == 0 || !argument.is_array() || argument.array_type().bytes() <= most) return;
   throw backend::Refusal(
       fmt::format("argument '{}' has {} bytes, and the device has {} for a constant pointer; "
                   "declare it `global "
@@ -138,54 +188,47 @@ void require_known_names(const ir::KernelCall& call, std::span<const flowrun_par
   }
 }
 
-Argument argument_for(const flowrun_parameter& parameter, const ir::KernelCall& call) {
-  std::size_t operands = 0;
-  std::size_t results = 0;
-  for (const ir::KernelArgument& stated : call.arguments) {
-    const Argument argument{parameter, stated, operands, results};
-    if (stated.name == parameter.name) return argument;
-    operands += argument.is(Kind::array) || argument.is(Kind::inout) ? 1 : 0;
-    results += argument.is_result() ? 1 : 0;
-  }
-  throw invalid("the kernel's parameter `{}` has no argument; add '{}' under `args`",
-                declaration_of(parameter), parameter.name);
-}
-
 std::int64_t item_count(const Argument& argument) {
-  return argument.array_type().count() / argument.parameter.width;
+  return argument.array_type().count() /
+         (argument.image ? argument.image->channels : argument.parameter.width);
 }
 
 /// Whether every work-item stores the same values, so that their number cannot matter.
 bool ignores_range(std::span<const Argument> arguments, const flowrun_usage& usage) {
   for (std::size_t at = 0; at < arguments.size(); ++at) {
     const flowrun_parameter& parameter = arguments[at].parameter;
-    if (parameter.kind != FLOWRUN_PARAMETER_VALUE && parameter.only_read == 0 &&
-        usage.arrays[at] != 0) {
+    if ((arguments[at].is_array() || parameter.kind == FLOWRUN_PARAMETER_LOCAL) &&
+        parameter.only_read == 0 && usage.arrays[at] != 0) {
       return false;
     }
   }
   return usage.dimensions == 0;
 }
 
-void require_every_dimension(const ir::KernelRange& range, const Argument& result,
+void require_every_dimension(const Shape& global, const Argument& result,
                              const flowrun_usage& usage) {
-  const std::uint32_t all = (1U << range.global.size()) - 1;
-  const std::int64_t count = element_count(range.global);
+  const std::uint32_t all = (1U << global.size()) - 1;
+  const std::int64_t count = element_count(global);
   if ((usage.dimensions & all) == all || count <= 1) return;
-  const ArrayType type = result.array_type();
+  const Shape shape = result.item_shape();
   if (usage.dimensions == 0) {
     throw invalid(
         "no call of get_global_id shows in the kernel, so its range does not follow from '{}', "
         "which is {}; add `range: {{global: [1]}}` to run it once, or `[{}]` for each element",
-        result.stated.name, to_text(type), count);
+        result.stated.name, to_text(shape), count);
   }
   throw invalid(
       "'{}' is {}, but the kernel asks for its position in fewer dimensions; add `range: "
       "{{global: [{}]}}` for a work-item per element, or `[{}]` for one per row",
-      result.stated.name, to_text(type), count, type.shape.front());
+      result.stated.name, to_text(shape), count, shape.front());
 }
 
 }  // namespace
+
+bool Argument::is_array() const {
+  return (parameter.kind == FLOWRUN_PARAMETER_ARRAY || parameter.kind == FLOWRUN_PARAMETER_IMAGE) &&
+         !is(Kind::null);
+}
 
 bool Argument::is_result() const { return is(Kind::out) || is(Kind::inout); }
 
@@ -198,12 +241,36 @@ ArrayType Argument::array_type() const {
 
 std::int64_t Argument::item_bytes() const { return parameter.width * size_of(dtype_of(parameter)); }
 
+Shape Argument::item_shape() const {
+  Shape shape = array_type().shape;
+  if (!fields.empty()) shape.pop_back();
+  if (image) shape.resize(image_rank);
+  return shape;
+}
+
 std::vector<flowrun_span> Argument::spans() const {
+  if (!fields.empty()) return spans_of(fields);
   if (parameter.lanes == 0)
     return {{0, parameter.width}};  // any of a struct's bytes may be padding
   std::vector<flowrun_span> lanes;
   for (std::uint32_t lane = 0; lane < parameter.lanes; ++lane) lanes.push_back({lane, 1});
   return lanes;
+}
+
+std::vector<ir::KernelField> Argument::written_fields() const {
+  std::vector<ir::KernelField> written;
+  for (const Field& field : fields) {
+    Shape shape = item_shape();
+    shape.insert(shape.end(), field.type.shape.begin(), field.type.shape.end());
+    written.push_back({field.name, {field.type.dtype, shape}});
+  }
+  return written;
+}
+
+Error Argument::mismatch(const std::string& rest) const {
+  return invalid("argument '{}' is declared as `{}`, {}", stated.name, declaration_of(parameter),
+                 rest)
+      .at(stated.where);
 }
 
 HostArray Argument::numbers_at(ir::Counters counters) const {
@@ -230,32 +297,76 @@ flowrun_scalar Argument::fill_at(ir::Counters counters) const {
 }
 
 std::int64_t Argument::local_bytes(std::int64_t group_size) const {
+  if (is(Kind::null)) return item_bytes();  // OpenCL has no null for a local pointer
   const std::int64_t items = stated.local_elements(group_size);
-  if (items < 0) throw mismatch(*this, fmt::format("and cannot have {} elements", items));
+  if (items < 0) throw mismatch(fmt::format("and cannot have {} elements", items));
   return std::min(items, max_elements / item_bytes()) * item_bytes();
 }
 
-std::vector<Argument> match_arguments(const ir::KernelCall& call, const flowrun_kernel& kernel) {
-  const std::span parameters(kernel.parameters, kernel.parameter_count);
-  require_known_names(call, parameters, kernel.entry);
+bool converts_faithfully(const Number& number, DType dtype) {
+  const double real = to_double(number);
+  if (dtype == DType::boolean) return real == 0 || real == 1;
+  if (is_integer(dtype)) return fits(number, dtype) && std::trunc(real) == real;
+  return std::isinf(real) == std::isinf(to_double(number_from(cast_to(number, dtype), dtype)));
+}
+
+Argument match_argument(const ir::KernelCall& call, const std::string& name,
+                        const CompiledKernel& kernel) {
+  const std::span<const flowrun_parameter> parameters = kernel.parameters();
+  require_known_names(call, parameters, kernel.description().entry);
+  const auto parameter = std::ranges::find(parameters, name, &flowrun_parameter::name);
+  const auto position = static_cast<std::size_t>(parameter - parameters.begin());
+  std::vector<Argument> parts;
+  std::size_t operands = 0;
+  std::size_t results = 0;
+  for (const ir::KernelArgument& stated : call.arguments) {
+    if (stated.name == name) parts.push_back({*parameter, stated, operands, results});
+    operands += stated.kind == Kind::array || stated.kind == Kind::inout ? 1 : 0;
+    results += stated.kind == Kind::out || stated.kind == Kind::inout ? 1 : 0;
+  }
+  if (parts.empty()) {
+    throw invalid(
+        "the kernel's parameter `{}` has no argument; add '{}' under `args`{}",
+        declaration_of(*parameter), name,
+        parameter->kind == FLOWRUN_PARAMETER_ARRAY ? ", as `null` if it is not used" : "");
+  }
+  Argument argument = parts.front();
+  if (!argument.stated.field.empty()) {
+    const bool is_held =
+        parameter->kind == FLOWRUN_PARAMETER_VALUE || parameter->kind == FLOWRUN_PARAMETER_ARRAY;
+    if (!is_held || parameter->lanes != 0) throw argument.mismatch("which takes no struct");
+    argument = match_struct(parts, kernel.fields_of(position));
+  }
+  check_argument(argument, position, kernel);
+  return argument;
+}
+
+std::vector<Argument> match_arguments(const ir::KernelCall& call, const CompiledKernel& kernel) {
+  require_known_names(call, kernel.parameters(), kernel.description().entry);
   std::vector<Argument> arguments;
-  for (const flowrun_parameter& parameter : parameters) {
-    check_argument(arguments.emplace_back(argument_for(parameter, call)));
+  for (const flowrun_parameter& parameter : kernel.parameters()) {
+    arguments.push_back(match_argument(call, parameter.name, kernel));
   }
   std::ranges::for_each(arguments, require_room);
   return arguments;
 }
 
-void require_unambiguous_range(const ir::KernelRange& range, std::span<const Argument> arguments,
-                               const flowrun_usage* usage) {
-  if (!range.is_default) return;
+Shape default_global(std::span<const Argument> arguments, const flowrun_usage* usage) {
   const auto first = std::ranges::find_if(
       arguments, [](const Argument& one) { return one.is_result() && one.result == 0; });
+  const Shape shape = first->item_shape();
+  if (shape.size() > 2 && !first->image) {
+    throw invalid(
+        "the first result is {}, and with more than two axes the range must be given: add "
+        "'range: {{global: [...]}}', x first",
+        to_text(shape));
+  }
+  Shape global = shape.empty() ? Shape{1} : Shape(shape.rbegin(), shape.rend());
   const bool is_atomic =
       usage != nullptr && (usage->arrays[first - arguments.begin()] & FLOWRUN_USE_ATOMIC) != 0;
   for (const Argument& input : arguments) {
-    if (!(is_atomic || first->stated.fill) || input.parameter.kind != FLOWRUN_PARAMETER_ARRAY ||
-        input.is(Kind::out) || item_count(input) <= item_count(*first)) {
+    if (!(is_atomic || first->stated.fill) || !input.is_array() || input.is(Kind::out) ||
+        item_count(input) <= item_count(*first)) {
       continue;
     }
     throw invalid(
@@ -263,11 +374,12 @@ void require_unambiguous_range(const ir::KernelRange& range, std::span<const Arg
         "{{global: [{3}]}}` for a work-item per item of '{2}', or `{4}` for one per element of "
         "'{0}'",
         first->stated.name, is_atomic ? "is updated by atomics" : "has `fill`", input.stated.name,
-        item_count(input), to_text(range.global));
+        item_count(input), to_text(global));
   }
   if (usage != nullptr && !ignores_range(arguments, *usage)) {
-    require_every_dimension(range, *first, *usage);
+    require_every_dimension(global, *first, *usage);
   }
+  return global;
 }
 
 }  // namespace flowrun::kernel

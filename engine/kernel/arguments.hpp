@@ -1,20 +1,33 @@
 // A job's arguments, matched with the kernel's own parameters and converted to their types.
 #pragma once
 
-#include <flowrun/source.h>
-
-#include "core/host_array.hpp"
-#include "ir/kernel_call.hpp"
+#include "kernel/compiled_kernel.hpp"
 
 namespace flowrun::kernel {
 
+/// One field of a struct argument, as the device lays it out and as the job gives it.
+struct Field {
+  std::string name;
+  ArrayType type;                          ///< within one struct
+  std::span<const std::uint32_t> offsets;  ///< of each element, in bytes
+  std::optional<ir::KernelArgument> input;
+  std::size_t operand = 0;  ///< of an input that is an array
+  std::size_t result = 0;
+};
+
+/// A struct that is given by field name counts as an array of its bytes, and an image as an array.
 struct Argument {
-  const flowrun_parameter& parameter;
-  const ir::KernelArgument& stated;
-  std::size_t operand = 0;  ///< its place among the `array` and `inout` arguments
-  std::size_t result = 0;   ///< its place among the `out` and `inout` arguments
+  flowrun_parameter parameter;
+  ir::KernelArgument stated;
+  std::size_t operand = 0;  ///< its place among the call's arrays
+  std::size_t result = 0;   ///< its place among the call's results
+  std::vector<Field> fields;
+  std::optional<flowrun_image> image;
+  std::size_t image_rank = 0;
 
   [[nodiscard]] bool is(ir::KernelArgument::Kind kind) const { return stated.kind == kind; }
+  /// Whether a launch binds an array to it.
+  [[nodiscard]] bool is_array() const;
   [[nodiscard]] bool is_result() const;
   /// An `out` without `fill`.
   [[nodiscard]] bool must_be_written() const;
@@ -23,9 +36,14 @@ struct Argument {
   /// Of the array behind a pointer.
   [[nodiscard]] ArrayType array_type() const;
   [[nodiscard]] std::int64_t item_bytes() const;
+  /// The shape of an array of structs, or of an image without its channels; else of the array.
+  [[nodiscard]] Shape item_shape() const;
   /// The parts of an item that the kernel must write. Each counts as written if any of it is.
   [[nodiscard]] std::vector<flowrun_span> spans() const;
+  [[nodiscard]] std::vector<ir::KernelField> written_fields() const;
 
+  /// "argument 'n' is declared as `int n`, " and the rest.
+  [[nodiscard]] Error mismatch(const std::string& rest) const;
   /// The stated numbers, as elements of the parameter's dtype. Throws where one does not fit.
   [[nodiscard]] HostArray numbers_at(ir::Counters counters) const;
   /// The bytes of a value parameter, from its elements in any dtype. Throws likewise.
@@ -34,13 +52,19 @@ struct Argument {
   [[nodiscard]] std::int64_t local_bytes(std::int64_t group_size) const;
 };
 
-/// One per parameter, in the kernel's order. Throws an Error for a mismatch, and backend::Refusal
-/// for an array that is too large for this device.
-std::vector<Argument> match_arguments(const ir::KernelCall& call, const flowrun_kernel& kernel);
+/// Unlike a cast, it drops no fraction, and makes no finite number infinite.
+bool converts_faithfully(const Number& number, DType dtype);
 
-/// Throws an Error where the job gives no `global`, and the first result's shape is not the only
-/// range that it could mean. `usage` may be null.
-void require_unambiguous_range(const ir::KernelRange& range, std::span<const Argument> arguments,
-                               const flowrun_usage* usage);
+/// For the parameter of that name. Throws an Error for a mismatch, and backend::Refusal for what
+/// this device cannot take.
+Argument match_argument(const ir::KernelCall& call, const std::string& name,
+                        const CompiledKernel& kernel);
+
+/// One per parameter, in the kernel's order. Throws likewise.
+std::vector<Argument> match_arguments(const ir::KernelCall& call, const CompiledKernel& kernel);
+
+/// The range where the job gives no `global`: the first result's shape reversed. Throws an Error
+/// where that is not the only range that the job could mean. `usage` may be null.
+Shape default_global(std::span<const Argument> arguments, const flowrun_usage* usage);
 
 }  // namespace flowrun::kernel

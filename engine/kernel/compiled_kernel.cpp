@@ -9,22 +9,6 @@
 namespace flowrun::kernel {
 namespace {
 
-const flowrun_source_extension& extension_for(const std::string& language,
-                                              const backend::Plugin& plugin) {
-  const auto* extension =
-      static_cast<const flowrun_source_extension*>(plugin.extension(FLOWRUN_SOURCE_EXTENSION));
-  if (extension == nullptr) {
-    throw UnknownLanguage(fmt::format("{} runs no {} kernels", plugin.name(), language));
-  }
-  const std::vector<std::string> known(extension->languages,
-                                       extension->languages + extension->language_count);
-  if (std::ranges::count(known, language) == 0) {
-    throw UnknownLanguage(
-        fmt::format("{} runs no {} kernels, only {}", plugin.name(), language, joined(known)));
-  }
-  return *extension;
-}
-
 /// The place that a message begins with, as "FILE:LINE:".
 std::optional<Location> place_named_by(std::string_view message) {
   message = message.substr(0, message.find('\n'));
@@ -45,7 +29,71 @@ std::int64_t at_least_one(std::uint64_t limit) {
   return static_cast<std::int64_t>(std::clamp<std::uint64_t>(limit, 1, 1 << 20));
 }
 
+backend::Prepared offer(backend::Context& context, const char* name, const void* detail = nullptr) {
+  const flowrun_primitive primitive{.size = sizeof primitive, .name = name, .detail = detail};
+  context.require_support(primitive);
+  return context.prepare(primitive);
+}
+
+std::array<flowrun_binding, 2> bindings_of(const Rows& to, const Rows& from) {
+  return {
+      {{to.array.buffer->handle, to.first_byte()}, {from.array.buffer->handle, from.first_byte()}}};
+}
+
 }  // namespace
+
+double* or_uncounted(double* seconds) {
+  thread_local double uncounted = 0;
+  return seconds != nullptr ? seconds : &uncounted;
+}
+
+void Copier::copy(const backend::DeviceArray& to, const backend::DeviceArray& from,
+                  double* seconds) {
+  constexpr std::int64_t least_timed = 64 << 10;  // timing a smaller one would cost more than it
+  const bool is_timed = seconds != nullptr && from.type.bytes() >= least_timed;
+  try {
+    if (is_timed && !whole_) whole_ = offer(context_, "copy");
+  } catch (const backend::Refusal&) {
+    whole_.emplace();
+  }
+  if (!is_timed || !whole_ || !whole_->handle) return context_.copy(to, from);
+  const auto bytes = static_cast<flowrun_scalar>(from.type.bytes());
+  context_.launch(
+      *whole_,
+      {.bindings = bindings_of({to}, {from}).data(), .params = &bytes, .seconds = seconds});
+}
+
+void Copier::get_ready() {
+  if (!rows_.handle) rows_ = offer(context_, "copy_rows");
+}
+
+void Copier::copy_rows(const Rows& to, const Rows& from, std::int64_t count, std::int64_t bytes,
+                       double* seconds) {
+  const flowrun_row_copy copy{.size = sizeof copy,
+                              .length = static_cast<std::uint32_t>(bytes),
+                              .rows = static_cast<std::uint64_t>(count),
+                              .to_pitch = static_cast<std::uint64_t>(to.pitch),
+                              .from_pitch = static_cast<std::uint64_t>(from.pitch)};
+  context_.launch(rows_, {.bindings = bindings_of(to, from).data(),
+                          .seconds = or_uncounted(seconds),
+                          .detail = &copy});
+}
+
+const flowrun_source_extension& extension_for(const std::string& language,
+                                              const backend::Plugin& plugin) {
+  const auto* extension =
+      static_cast<const flowrun_source_extension*>(plugin.extension(FLOWRUN_SOURCE_EXTENSION));
+  if (extension == nullptr) {
+    throw UnknownLanguage(fmt::format("{} runs no {} kernels", plugin.name(), language));
+  }
+  const std::vector<std::string> known(extension->languages,
+                                       extension->languages + extension->language_count);
+  if (std::ranges::count(known, language) == 0) {
+    throw UnknownLanguage(
+        fmt::format("{} runs no {} kernels, only {}", plugin.name(), language, joined(known)));
+  }
+  return *extension;
+}
 
 CompiledKernel::CompiledKernel(const ir::KernelCall& call, backend::Context& context, bool sanitize)
     : context_(context),
@@ -94,9 +142,7 @@ void CompiledKernel::compile(const ir::KernelCall& call, const WholeSource& whol
                               .defines = defines.data(),
                               .define_count = static_cast<std::uint32_t>(defines.size()),
                               .sanitize = sanitize};
-  const flowrun_primitive primitive{.size = sizeof primitive, .name = "source", .detail = &source};
-  context_.require_support(primitive);
-  prepared_ = context_.prepare(primitive);
+  prepared_ = offer(context_, "source", &source);
 }
 
 Limits CompiledKernel::limits() const {
@@ -122,6 +168,27 @@ std::vector<std::string> CompiledKernel::warnings() const {
   return lines;
 }
 
+void CompiledKernel::require_details(std::string_view what) const {
+  if (details_ != nullptr) return;
+  throw backend::Refusal(fmt::format("{} takes no {}", context_.plugin().name(), what));
+}
+
+std::span<const flowrun_field> CompiledKernel::fields_of(std::size_t parameter) const {
+  require_details("structs by field name");
+  const backend::Reply reply;
+  const flowrun_layout* layout = nullptr;
+  reply.require(details_->layout(context_.handle(), prepared_.handle.get(),
+                                 static_cast<std::uint32_t>(parameter), &layout, reply.sink()));
+  return {layout->fields, layout->field_count};
+}
+
+void CompiledKernel::accept(std::size_t parameter, const void* value) const {
+  require_details("images");
+  const backend::Reply reply;
+  reply.require(details_->accept(context_.handle(), prepared_.handle.get(),
+                                 static_cast<std::uint32_t>(parameter), value, reply.sink()));
+}
+
 void CompiledKernel::specialize(const flowrun_range& range) const {
   if (extension_.specialize == nullptr) return;
   const backend::Reply reply;
@@ -129,11 +196,26 @@ void CompiledKernel::specialize(const flowrun_range& range) const {
       extension_.specialize(context_.handle(), prepared_.handle.get(), &range, reply.sink()));
 }
 
-void CompiledKernel::launch(const flowrun_range& range, std::span<const Given> given,
+void CompiledKernel::launch(const flowrun_range& range, std::span<const BoundArgument> given,
                             const flowrun_finding_list& findings, double* seconds) const {
+  launch_source(context_, prepared_, range, given, {.seconds = seconds}, &findings);
+}
+
+backend::Prepared CompiledKernel::prepare_for_items(const flowrun_range& range,
+                                                    std::span<const std::uint32_t> per_item) const {
+  const flowrun_source_items detail{.size = sizeof detail,
+                                    .kernel = prepared_.handle.get(),
+                                    .range = &range,
+                                    .per_item = per_item.data()};
+  return offer(context_, "source_items", &detail);
+}
+
+void launch_source(backend::Context& context, const backend::Prepared& prepared,
+                   const flowrun_range& range, std::span<const BoundArgument> given,
+                   flowrun_launch launch, const flowrun_finding_list* findings) {
   std::vector<flowrun_binding> bindings;
   std::vector<flowrun_argument> arguments;
-  for (const Given& one : given) {
+  for (const BoundArgument& one : given) {
     const bool is_array = one.array.buffer != nullptr;
     const std::int64_t bytes =
         is_array ? one.array.type.bytes() : std::ssize(one.value) + one.local_bytes;
@@ -142,35 +224,11 @@ void CompiledKernel::launch(const flowrun_range& range, std::span<const Given> g
         {one.value.empty() ? nullptr : one.value.data(), static_cast<std::uint64_t>(bytes)});
   }
   const flowrun_source_launch detail{
-      .size = sizeof detail, .range = &range, .arguments = arguments.data(), .findings = &findings};
-  // It has to last until the context's next `finish`, which this object may not.
-  thread_local double uncounted_seconds = 0;
-  context_.launch(prepared_, {.bindings = bindings.data(),
-                              .seconds = seconds != nullptr ? seconds : &uncounted_seconds,
-                              .detail = &detail});
-}
-
-std::vector<std::filesystem::path> headers_of(const ir::KernelCall& call, const ir::Stage& stage,
-                                              backend::Registry& registry) {
-  WholeSource whole = resolve_includes(call);
-  if (!whole.has_computed_include) return std::move(whole.headers);
-  for (backend::Plugin* plugin : registry.all()) {
-    const bool is_allowed =
-        stage.backends.empty() || std::ranges::count(stage.backends, plugin->name()) > 0;
-    if (!is_allowed || plugin->extension(FLOWRUN_SOURCE_EXTENSION) == nullptr) continue;
-    const std::size_t devices = plugin->devices().devices.size();
-    for (std::size_t device = 0; device < devices && (device == 0 || !stage.device.empty());
-         ++device) {
-      try {
-        backend::Context context(*plugin, device);
-        std::ranges::copy(CompiledKernel(call, context, false).headers(),
-                          std::back_inserter(whole.headers));
-      } catch (const std::runtime_error&) {
-        continue;  // the stage does not run there, and planning will say why
-      }
-    }
-  }
-  return std::move(whole.headers);
+      .size = sizeof detail, .range = &range, .arguments = arguments.data(), .findings = findings};
+  launch.bindings = bindings.data();
+  launch.seconds = or_uncounted(launch.seconds);
+  launch.detail = &detail;
+  context.launch(prepared, launch);
 }
 
 }  // namespace flowrun::kernel

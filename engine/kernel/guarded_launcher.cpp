@@ -7,7 +7,7 @@
 namespace flowrun::kernel {
 namespace {
 
-constexpr std::int64_t turns_between_reviews = 512;
+constexpr std::int64_t turns_between_reviews = 2048;
 
 bool has_sentinel(const Launcher::Port& port) { return port.sentinel.has_value(); }
 
@@ -18,15 +18,16 @@ bool has_padded_result(Launcher& launcher) {
 }
 
 /// One turn, with as many runs as its verdict takes.
-class CheckedTurn {
+class CheckedLaunch {
  public:
-  CheckedTurn(Launcher& launcher, const Launch& launch, const Operands& operands)
+  CheckedLaunch(Launcher& launcher, const Launch& launch, const Operands& operands)
       : launcher_(launcher), launch_(launch), operands_(operands) {}
 
   /// Returns whether the results have values that look like the sentinel. `compares` runs from
   /// zeros in any case, and requires the same results.
-  bool run(bool compares, double* seconds) {
-    run_from(Preset::sentinel, seconds);
+  bool run(bool compares, const Timers& timers) {
+    const bool runs_once = !compares && std::ranges::none_of(launcher_.ports(), has_sentinel);
+    run_from(Preset::sentinel, timers, runs_once);
     if (has_padded_result(launcher_)) {
       judge();
       return true;
@@ -48,13 +49,13 @@ class CheckedTurn {
   std::vector<backend::DeviceArray> results;
 
  private:
-  void run_from(Preset preset, double* seconds = nullptr) {
+  void run_from(Preset preset, const Timers& timers = {}, bool in_place = false) {
     for (Launcher::Port& port : launcher_.ports()) {
       if (port.fenced && has_run_) port.fenced->repaint();
     }
     has_run_ = true;
     results.clear();  // so that their memory serves again
-    results = launcher_.run(launch_, operands_, preset, seconds);
+    results = launcher_.run(launch_, operands_, preset, timers, in_place);
     launcher_.inspect_fences();
   }
 
@@ -97,7 +98,7 @@ class CheckedTurn {
   }
 
   [[nodiscard]] const backend::DeviceArray& result_of(const Launcher::Port& port) const {
-    return results[port.argument.result];
+    return results[&port - launcher_.ports().data()];
   }
 
   Launcher& launcher_;
@@ -109,12 +110,13 @@ class CheckedTurn {
 }  // namespace
 
 std::vector<backend::DeviceArray> GuardedLauncher::run(const Launch& launch,
-                                                       const Operands& operands, double* seconds) {
+                                                       const Operands& operands,
+                                                       const Timers& timers) {
   const bool waits =
       turns_ == 0 || turns_ == twice_from_ || turns_ >= waits_from_ || !can_run_ahead();
   if (waits || turns_ - reviewed_ == turns_between_reviews) review();
   Results results =
-      waits ? run_and_wait(launch, operands, seconds) : run_ahead(launch, operands, seconds);
+      waits ? run_and_wait(launch, operands, timers) : run_ahead(launch, operands, timers);
   ++turns_;
   if (waits) reviewed_ = turns_;
   return results;
@@ -122,7 +124,7 @@ std::vector<backend::DeviceArray> GuardedLauncher::run(const Launch& launch,
 
 // One stray byte may happen to equal the fence that it hits. And an integer that is read before it
 // is written, unlike a NaN, need not stay near the sentinel.
-bool GuardedLauncher::needs_second_opinion() const {
+bool GuardedLauncher::needs_second_run() const {
   for (std::size_t at = 0; at < launcher_.ports().size(); ++at) {
     const Launcher::Port& port = launcher_.ports()[at];
     const Argument& argument = port.argument;
@@ -136,9 +138,10 @@ bool GuardedLauncher::needs_second_opinion() const {
 }
 
 GuardedLauncher::Results GuardedLauncher::run_and_wait(const Launch& launch,
-                                                       const Operands& operands, double* seconds) {
-  CheckedTurn turn(launcher_, launch, operands);
-  if (turn.run(std::exchange(is_first_, false) && needs_second_opinion(), seconds)) {
+                                                       const Operands& operands,
+                                                       const Timers& timers) {
+  CheckedLaunch turn(launcher_, launch, operands);
+  if (turn.run(std::exchange(is_first_, false) && needs_second_run(), timers)) {
     twice_from_ = std::min(twice_from_, turns_);
   }
   return std::move(turn.results);
@@ -152,7 +155,7 @@ bool GuardedLauncher::can_run_ahead() {
 }
 
 GuardedLauncher::Results GuardedLauncher::run_ahead(const Launch& launch, const Operands& operands,
-                                                    double* seconds) {
+                                                    const Timers& timers) {
   const std::span<Launcher::Port> ports = launcher_.ports();
   if (!counts_.buffer && std::ranges::any_of(ports, has_sentinel)) {
     counts_ = context_.allocate({DType::uint64, {turns_between_reviews, std::ssize(ports), 2}});
@@ -163,16 +166,17 @@ GuardedLauncher::Results GuardedLauncher::run_ahead(const Launch& launch, const 
   for (int run = 0; run < (runs_twice ? 2 : 1); ++run) {
     results.clear();
     results = launcher_.run(launch, operands, run == 0 ? Preset::sentinel : Preset::zeros,
-                            run == 0 ? seconds : nullptr);
+                            run == 0 ? timers : Timers(), !runs_twice || run == 1);
     for (std::int64_t at = 0; at < std::ssize(ports); ++at) {
       Launcher::Port& port = ports[at];
       if (!port.sentinel) continue;
       const std::int64_t slot = ((turns_ - reviewed_) * std::ssize(ports) + at) * 2 + run;
-      const backend::DeviceArray total{{DType::uint64, {}}, counts_.buffer, slot};
+      const std::array result{Sentinel::Uncounted{results[at], slot}};
+      port.totals = counts_;
       if (runs_twice) {
-        port.sentinel->count_later(results[port.argument.result], total);
+        port.sentinel->count_later(result, counts_);
       } else {
-        port.uncounted = {results[port.argument.result], total};
+        port.uncounted.push_back(result[0]);
       }
     }
   }
@@ -182,16 +186,15 @@ GuardedLauncher::Results GuardedLauncher::run_ahead(const Launch& launch, const 
 void GuardedLauncher::review() {
   if (reviewed_ == turns_) return;
   for (Launcher::Port& port : launcher_.ports()) {
-    if (port.uncounted) port.sentinel->count_later(port.uncounted->result, port.uncounted->total);
-    port.uncounted.reset();
+    if (port.sentinel) port.sentinel->count_later(port.uncounted, counts_);
+    port.uncounted.clear();
   }
   try {
     launcher_.inspect_fences();
   } catch (const Error& error) {
     if (error.status() != Status::wrong) throw;
     stray_write_ = error;
-    waits_from_ = reviewed_;
-    throw Rerun();
+    throw Rerun(true);
   }
   if (counts_.buffer) {
     const HostArray counts = context_.to_host(counts_);
@@ -201,7 +204,7 @@ void GuardedLauncher::review() {
       const std::int64_t turn =
           reviewed_ + static_cast<std::int64_t>(slot / 2 / launcher_.ports().size());
       (twice_from_ == never ? twice_from_ : waits_from_) = turn;
-      throw Rerun();
+      throw Rerun(false);
     }
     context_.fill(counts_, 0);
   }
@@ -213,14 +216,17 @@ void GuardedLauncher::settle() {
   if (stray_write_) throw Error(*stray_write_);  // it did not happen again
   if (twice_from_ != never) twice_from_ = 0;
   if (waits_from_ != never) waits_from_ = 0;
-  rewind();
+  rewind(false);
 }
 
-void GuardedLauncher::rewind() {
+void GuardedLauncher::rewind(bool waits) {
+  if (waits) waits_from_ = 0;
   turns_ = reviewed_ = 0;
   counts_ = {};
   for (Launcher::Port& port : launcher_.ports()) {
-    port.uncounted.reset();
+    port.uncounted.clear();
+    port.preset.clear();
+    port.totals = {};
     if (port.fenced) port.fenced->clear();
   }
 }

@@ -19,12 +19,12 @@ class GuardedLauncher {
   /// The first call compiles what it takes.
   bool can_run_ahead();
 
-  /// Runs the kernel again where one run leaves a doubt; only the first adds to `seconds`.
+  /// Runs the kernel again where one run leaves a doubt; only the first is timed.
   std::vector<backend::DeviceArray> run(const Launch& launch, const Operands& operands,
-                                        double* seconds);
+                                        const Timers& timers);
   /// As PreparedKernel's.
   void settle();
-  void rewind();
+  void rewind(bool waits);
 
   /// The turns since the last `settle` or `rewind`.
   [[nodiscard]] std::int64_t turns() const { return turns_; }
@@ -33,9 +33,9 @@ class GuardedLauncher {
   using Results = std::vector<backend::DeviceArray>;
   static constexpr std::int64_t never = std::numeric_limits<std::int64_t>::max();
 
-  Results run_and_wait(const Launch& launch, const Operands& operands, double* seconds);
-  Results run_ahead(const Launch& launch, const Operands& operands, double* seconds);
-  [[nodiscard]] bool needs_second_opinion() const;
+  Results run_and_wait(const Launch& launch, const Operands& operands, const Timers& timers);
+  Results run_ahead(const Launch& launch, const Operands& operands, const Timers& timers);
+  [[nodiscard]] bool needs_second_run() const;
   void review();
 
   Launcher& launcher_;

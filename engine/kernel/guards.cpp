@@ -1,12 +1,10 @@
-#include "guards.hpp"
+#include "kernel/guards.hpp"
 
 #include <xxhash.h>
 
 #include <algorithm>
 #include <atomic>
 #include <utility>
-
-#include "kernel/guards.hpp"
 
 namespace flowrun::kernel {
 namespace {
@@ -43,18 +41,7 @@ auto visit_bits(const HostArray& array, const Action& action) {
   }
 }
 
-/// Wider than a padded work-group of float4 or a row of a large image; a multiple of any alignment.
-constexpr std::int64_t fence_bytes = 32 << 10;
-/// A loop's state needs two, or three where it keeps the pass before.
-constexpr std::size_t most_kept = 4;
 constexpr flowrun_scalar low_nibbles = 0x0F0F0F0F0F0F0F0F;
-
-/// Every byte is 0xA_: no common integer, and a float so small that adding anything changes it.
-/// Each array has its own, or copying from one fence to another would leave no trace.
-flowrun_scalar fresh_paint() {
-  static std::atomic<flowrun_scalar> count;
-  return 0xA0A0A0A0A0A0A0A0 | (++count * 0x9779B97F4B7D1735 & low_nibbles);
-}
 
 constexpr std::int64_t largest_downloaded_bytes = 2 << 20;
 constexpr std::int64_t piece_elements = 4 << 20;
@@ -94,21 +81,52 @@ Positions in_whole_spans(const std::vector<bool>& marks, const Argument& argumen
 
 }  // namespace
 
+flowrun_scalar fresh_paint() {
+  static std::atomic<flowrun_scalar> count;
+  return 0xA0A0A0A0A0A0A0A0 | (++count * 0x9779B97F4B7D1735 & low_nibbles);
+}
+
+std::int64_t count_equal(backend::Context& context, const backend::DeviceArray& array,
+                         flowrun_scalar bits) {
+  const Argument plain{.parameter = {.lanes = 1, .width = 1}, .stated = {.type = array.type}};
+  return Sentinel(context, plain, bits, 0).count_suspects(array);
+}
+
+void FencedArrays::keep(std::shared_ptr<Fenced> fenced) {
+  if (arrays_.size() == most_kept_) {
+    if (is_watching_) inspect(*arrays_.front());
+    arrays_.erase(arrays_.begin());
+  }
+  arrays_.push_back(std::move(fenced));
+}
+
 backend::DeviceArray FencedArrays::take() {
-  auto free = std::ranges::find_if(
-      arrays_, [](const Fenced& fenced) { return fenced.array.buffer.use_count() == 1; });
-  if (free == arrays_.end()) {
-    if (arrays_.size() == most_kept) {
-      inspect(arrays_.front());
-      arrays_.erase(arrays_.begin());
-    }
+  const auto free = std::ranges::find_if(
+      arrays_, [](const auto& fenced) { return fenced->array.buffer.use_count() == 1; });
+  std::shared_ptr<Fenced> fenced = free != arrays_.end() ? *free : nullptr;
+  if (!fenced) {
     const std::int64_t fence = fence_bytes / size_of(type_.dtype);
     const auto whole = context_.allocate({type_.dtype, {type_.count() + 2 * fence}});
-    free = arrays_.insert(arrays_.end(), {{type_, whole.buffer, fence}, fresh_paint()});
-    paint(*free);
+    fenced = std::make_shared<Fenced>(Fenced{{type_, whole.buffer, fence}, fresh_paint()});
+    paint(*fenced);
+    keep(fenced);
   }
-  free->is_exposed = true;
-  return free->array;
+  fenced->is_exposed |= is_watching_;
+  const backend::DeviceArray& array = fenced->array;
+  return {type_, {array.buffer.get(), Lease{fenced, array.buffer}}, array.offset};
+}
+
+bool FencedArrays::adopt(const backend::DeviceArray& array) {
+  const Lease* lease = std::get_deleter<Lease>(array.buffer);
+  if (lease == nullptr || array.buffer.use_count() != 1) return false;
+  const backend::DeviceArray& whole = lease->fenced->array;
+  if (array.offset != whole.offset || whole.type.dtype != type_.dtype ||
+      whole.type.count() != type_.count()) {
+    return false;
+  }
+  if (std::ranges::count(arrays_, lease->fenced) == 0) keep(lease->fenced);
+  lease->fenced->is_exposed = true;
+  return true;
 }
 
 std::array<backend::DeviceArray, 2> FencedArrays::fences_of(const Fenced& fenced) const {
@@ -123,14 +141,15 @@ void FencedArrays::paint(const Fenced& fenced) {
 }
 
 void FencedArrays::repaint() {
-  for (Fenced& fenced : arrays_) {
-    fenced.paint ^= low_nibbles;
-    paint(fenced);
+  for (const auto& fenced : arrays_) {
+    inspect(*fenced);
+    fenced->paint ^= low_nibbles;
+    paint(*fenced);
   }
 }
 
 void FencedArrays::inspect() {
-  for (Fenced& fenced : arrays_) inspect(fenced);
+  for (const auto& fenced : arrays_) inspect(*fenced);
 }
 
 void FencedArrays::inspect(Fenced& fenced) {
@@ -159,10 +178,8 @@ void FencedArrays::inspect(Fenced& fenced) {
 }
 
 Sentinel::Sentinel(backend::Context& context, const Argument& argument)
-    : context_(context),
-      argument_(argument),
-      bits_(sentinel_for(argument.stated.type.dtype)),
-      reach_(reach_for(argument.stated.type.dtype)) {}
+    : Sentinel(context, argument, sentinel_for(argument.stated.type.dtype),
+               reach_for(argument.stated.type.dtype)) {}
 
 void Sentinel::preset(const backend::DeviceArray& result) const {
   context_.fill(bits_in(result, 0, result.type.count()), bits_);
@@ -183,11 +200,20 @@ void Sentinel::for_each_piece(const backend::DeviceArray& result, const Action& 
   }
 }
 
+std::size_t Sentinel::results_per_count() const {
+  const std::int64_t cached_bytes = context_.device().shares_host_memory ? 1 << 20 : 16 << 20;
+  const std::int64_t fitting =
+      cached_bytes / std::max<std::int64_t>(argument_.stated.type.bytes(), 1);
+  return fitting >= 16 ? 16 : fitting >= 4 ? 4 : 1;  // each of these compiles anew
+}
+
 bool Sentinel::can_count_later() {
   if (counter_) return counter_->handle != nullptr;
   const std::uint32_t width = argument_.has_padding() ? argument_.parameter.width : 1;
   const std::vector<flowrun_span> spans =
       width > 1 ? argument_.spans() : std::vector<flowrun_span>{{0, 1}};
+  constexpr std::size_t most_spans = 4096;  // they lie in the device's constant memory
+  if (spans.size() > most_spans) return counter_.emplace().handle != nullptr;
   const ArrayType& type = argument_.stated.type;
   const flowrun_sentinels detail{.size = sizeof detail,
                                  .dtype = static_cast<flowrun_dtype>(bits_of(type.dtype)),
@@ -196,7 +222,8 @@ bool Sentinel::can_count_later() {
                                  .span_count = static_cast<std::uint32_t>(spans.size()),
                                  .spans = spans.data(),
                                  .sentinel = bits_,
-                                 .reach = reach_};
+                                 .reach = reach_,
+                                 .most_arrays = results_per_count()};
   const flowrun_primitive primitive{
       .size = sizeof primitive, .name = "sentinels", .detail = &detail};
   try {
@@ -209,13 +236,21 @@ bool Sentinel::can_count_later() {
   }
 }
 
-void Sentinel::count_later(const backend::DeviceArray& result, const backend::DeviceArray& total,
-                           const backend::DeviceArray* next) const {
-  const std::array bindings{result.binding(), next != nullptr ? next->binding() : flowrun_binding{},
-                            total.binding()};
-  // It has to last until the context's next `finish`, which this object may not.
-  thread_local double uncounted_seconds = 0;
-  context_.launch(*counter_, {.bindings = bindings.data(), .seconds = &uncounted_seconds});
+void Sentinel::count_later(std::span<const Uncounted> results, const backend::DeviceArray& totals,
+                           bool resets) const {
+  while (!results.empty()) {
+    const std::size_t count = std::min(results.size(), results_per_count());
+    std::vector<flowrun_binding> bindings{totals.binding()};
+    std::vector<flowrun_scalar> params{count, resets};
+    for (const Uncounted& one : results.first(count)) {
+      bindings.push_back(one.result.binding());
+      params.push_back(static_cast<flowrun_scalar>(one.total));
+    }
+    context_.launch(
+        counter_.value(),
+        {.bindings = bindings.data(), .params = params.data(), .seconds = or_uncounted(nullptr)});
+    results = results.subspan(count);
+  }
 }
 
 std::uint64_t Sentinel::checksum_of(const backend::DeviceArray& result) const {
@@ -232,7 +267,7 @@ std::int64_t Sentinel::count_suspects(const backend::DeviceArray& result) {
       can_count_later()) {
     const backend::DeviceArray total = context_.allocate({DType::uint64, {}});
     context_.fill(total, 0);
-    count_later(result, total);
+    count_later(std::array{Uncounted{result}}, total);
     return context_.to_host(total).elements<std::int64_t>()[0];
   }
   std::int64_t count = 0;
@@ -272,6 +307,16 @@ void Sentinel::judge(const std::vector<bool>& suspects,
   });
   const Positions unwritten = in_whole_spans(faulty, argument_);
   if (unwritten.count == 0) return;
+  for (const Field& field : argument_.fields) {
+    const std::int64_t width = argument_.parameter.width;
+    if (std::ranges::count(field.offsets, unwritten.first % width) == 0) continue;
+    throw wrong(
+        "the kernel leaves fields of '{}' unwritten, the first being '{}' at {}; check that the "
+        "range "
+        "covers them, or preset them with `fill: 0`",
+        argument_.stated.name, field.name,
+        to_text(unravel(unwritten.first / width, argument_.item_shape())));
+  }
   const std::string first = to_text(unravel(unwritten.first, type.shape));
   if (was_added_to) {
     throw wrong(

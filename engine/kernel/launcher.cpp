@@ -1,11 +1,10 @@
-#include "launcher.hpp"
+#include "kernel/launcher.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
 #include "core/text.hpp"
-#include "kernel/launcher.hpp"
 
 namespace flowrun::kernel {
 namespace {
@@ -85,7 +84,7 @@ std::string Findings::example_of(const flowrun_finding& finding) const {
     const std::int64_t item = argument.item_bytes();
     const std::int64_t index = (finding.byte - (finding.byte < 0 ? item - 1 : 0)) / item;
     parts.push_back(fmt::format("at {}[{}]", argument.stated.name, index));
-    if (argument.parameter.kind == FLOWRUN_PARAMETER_ARRAY) {
+    if (argument.is_array()) {
       parts.push_back(fmt::format("of {}", argument.array_type().bytes() / item));
     }
   }
@@ -120,6 +119,12 @@ std::uint64_t offset_from(const Number& number) {
                 to_text(number));
 }
 
+template <class Value>
+std::vector<std::byte> bytes_of(const Value& value) {
+  const auto bytes = std::as_bytes(std::span(&value, 1));
+  return {bytes.begin(), bytes.end()};
+}
+
 }  // namespace
 
 Launcher::Launcher(const ir::KernelRange& range, const CompiledKernel& kernel,
@@ -127,9 +132,10 @@ Launcher::Launcher(const ir::KernelRange& range, const CompiledKernel& kernel,
     : range_(range), kernel_(kernel), arguments_(arguments), context_(context) {
   for (const Argument& argument : arguments) {
     Port& port = ports_.emplace_back(Port{argument});
-    if (argument.parameter.kind != FLOWRUN_PARAMETER_ARRAY) continue;
+    if (!argument.is_array()) continue;
     port.fenced.emplace(context, argument.stated.name, argument.array_type());
-    if (argument.must_be_written()) port.sentinel.emplace(context, argument);
+    if (!argument.must_be_written()) continue;
+    port.fenced->keep_more(port.sentinel.emplace(context, argument).results_per_count());
   }
 }
 
@@ -149,68 +155,148 @@ flowrun_range Launcher::range_of(const Launch& launch, ir::Counters counters) co
   return range;
 }
 
-void Launcher::get_ready(const Launch& launch, ir::Counters counters) const {
+void Launcher::get_ready(const Launch& launch, ir::Counters counters) {
   for (const Argument& argument : arguments_) {
-    if (argument.is(Stated::numbers)) static_cast<void>(argument.numbers_at(counters));
-    if (argument.stated.fill) static_cast<void>(argument.fill_at(counters));
+    if (!argument.fields.empty()) {
+      check_numbers(argument, counters);
+      if (argument.is_result() || !argument.item_shape().empty()) copier_.get_ready();
+    } else if (argument.is(Stated::numbers)) {
+      static_cast<void>(argument.numbers_at(counters));
+    } else if (argument.stated.fill) {
+      static_cast<void>(argument.fill_at(counters));
+    }
   }
   kernel_.specialize(range_of(launch, counters));
 }
 
-backend::DeviceArray Launcher::give_input(Port& port, const Operands& operands) {
+backend::DeviceArray Launcher::uploaded(Port& port, const HostArray& elements) {
+  auto& [last, on_device] = port.upload;
+  const auto bytes = static_cast<std::size_t>(elements.type().bytes());
+  if (!on_device.buffer || (bytes > 0 && std::memcmp(last.data(), elements.data(), bytes) != 0)) {
+    port.upload = {elements, context_.from_host(elements)};
+  }
+  return on_device;
+}
+
+Operands Launcher::bind(std::vector<backend::DeviceArray> arrays, ir::Counters counters,
+                        const Timers& timers) {
+  Operands operands{.counters = {counters.begin(), counters.end()}};
+  operands.given.reserve(ports_.size());
+  for (Port& port : ports_) {
+    const Argument& argument = port.argument;
+    BoundArgument& given = operands.given.emplace_back();
+    if (argument.image) given.value = bytes_of(*argument.image);
+    if (argument.is(Stated::sampler)) given.value = bytes_of(argument.stated.sampler);
+    if (!argument.is(Stated::numbers) && !argument.is(Stated::array) && !argument.is(Stated::inout))
+      continue;
+    const bool is_struct = !argument.fields.empty();
+    if (is_struct && !argument.item_shape().empty()) {
+      given.array = packer_.pack_many(argument, arrays, counters, timers.copies);
+    } else if (argument.is_array() && !is_struct && !argument.is(Stated::numbers)) {
+      given.array = std::move(arrays[argument.operand]);
+    } else {
+      const HostArray elements = is_struct ? packer_.pack_one(argument, arrays, counters)
+                                 : argument.is(Stated::numbers)
+                                     ? argument.numbers_at(counters)
+                                     : context_.to_host(arrays[argument.operand]);
+      if (argument.is_array()) {
+        given.array = uploaded(port, elements);
+      } else {
+        given.value = argument.value_from(elements);
+      }
+    }
+  }
+  return operands;
+}
+
+std::vector<backend::DeviceArray> Launcher::results_of(std::vector<backend::DeviceArray> written,
+                                                       const Timers& timers) {
+  std::vector<backend::DeviceArray> results;
+  for (std::size_t at = 0; at < written.size(); ++at) {
+    const Argument& argument = arguments_[at];
+    if (!argument.is_result()) continue;
+    results.resize(std::max(results.size(),
+                            argument.result + std::max<std::size_t>(argument.fields.size(), 1)));
+    if (argument.fields.empty()) {
+      results[argument.result] = std::move(written[at]);
+    } else {
+      packer_.unpack(argument, written[at], results, timers.copies);
+    }
+  }
+  return results;
+}
+
+backend::DeviceArray Launcher::give_input(Port& port, const backend::DeviceArray& input,
+                                          const Timers& timers, bool in_place) {
   const Argument& argument = port.argument;
-  backend::DeviceArray input = argument.is(Stated::numbers)
-                                   ? context_.from_host(argument.numbers_at(operands.counters))
-                                   : operands.arrays[argument.operand];
   const auto start = static_cast<std::uint64_t>(input.offset * size_of(input.type.dtype));
   if (!argument.is_result() && argument.parameter.only_read != 0 && input.type.count() > 0 &&
       start % std::max<std::uint64_t>(kernel_.description().array_alignment, 1) == 0) {
     return input;
   }
+  if (in_place && port.fenced->adopt(input))
+    return {argument.array_type(), input.buffer, input.offset};
   backend::DeviceArray copy = port.fenced->take();
-  context_.copy(copy, input);
+  copier_.copy(copy, input, timers.copies);
   return copy;
 }
 
-backend::DeviceArray Launcher::give_out(Port& port, const Operands& operands, Preset preset) {
-  backend::DeviceArray result = port.fenced->take();
-  if (!port.sentinel) {
-    context_.fill(result, port.argument.fill_at(operands.counters));
-  } else if (preset == Preset::zeros) {
-    context_.fill(result, 0);
-  } else if (port.uncounted) {
-    port.sentinel->count_later(port.uncounted->result, port.uncounted->total, &result);
-    port.uncounted.reset();
-  } else {
+void Launcher::set_start(const Port& port, const backend::DeviceArray& result,
+                         const Operands& operands, Preset preset) {
+  if (port.sentinel && preset == Preset::sentinel) {
     port.sentinel->preset(result);
+  } else {
+    context_.fill(result, port.sentinel ? 0 : port.argument.fill_at(operands.counters));
   }
+}
+
+backend::DeviceArray Launcher::give_out(Port& port, const Operands& operands, Preset preset) {
+  const auto unused =
+      std::partition(port.uncounted.begin(), port.uncounted.end(),
+                     [](const auto& one) { return one.result.buffer.use_count() > 1; });
+  const std::span<Sentinel::Uncounted> spent(unused, port.uncounted.end());
+  if (port.sentinel && spent.size() >= port.sentinel->results_per_count()) {
+    port.sentinel->count_later(spent, port.totals, true);
+    for (Sentinel::Uncounted& one : spent) port.preset.push_back(std::move(one.result));
+    port.uncounted.erase(unused, port.uncounted.end());
+  }
+  if (preset == Preset::sentinel && !port.preset.empty()) {
+    backend::DeviceArray result = std::move(port.preset.back());
+    port.preset.pop_back();
+    if (port.fenced->adopt(result)) return result;
+  }
+  backend::DeviceArray result = port.fenced->take();
+  set_start(port, result, operands, preset);
   return result;
 }
 
-Given Launcher::give(Port& port, const Launch& launch, const Operands& operands, Preset preset) {
+BoundArgument Launcher::give(Port& port, const Launch& launch, const Operands& operands,
+                             Preset preset, const Timers& timers, bool in_place) {
   const Argument& argument = port.argument;
-  if (argument.is(Stated::out)) return {.array = give_out(port, operands, preset)};
-  if (port.fenced) return {.array = give_input(port, operands)};
-  if (argument.is(Stated::local)) {
-    return {.local_bytes = argument.local_bytes(element_count(launch.local))};
+  const BoundArgument& bound = operands.given[&port - ports_.data()];
+  BoundArgument given{.value = bound.value};
+  if (argument.is(Stated::out)) {
+    given.array = give_out(port, operands, preset);
+  } else if (port.fenced) {
+    given.array = give_input(port, bound.array, timers, in_place);
+  } else if (argument.parameter.kind == FLOWRUN_PARAMETER_LOCAL) {
+    given.local_bytes = argument.local_bytes(element_count(launch.local));
   }
-  return {.value = argument.value_from(argument.is(Stated::numbers)
-                                           ? argument.numbers_at(operands.counters)
-                                           : context_.to_host(operands.arrays[argument.operand]))};
+  return given;
 }
 
 std::vector<backend::DeviceArray> Launcher::run(const Launch& launch, const Operands& operands,
-                                                Preset preset, double* seconds) {
-  std::vector<Given> given;
-  std::vector<backend::DeviceArray> results(
-      std::ranges::count_if(arguments_, &Argument::is_result));
-  for (Port& port : ports_) {
-    given.push_back(give(port, launch, operands, preset));
-    if (port.argument.is_result()) results[port.argument.result] = given.back().array;
+                                                Preset preset, const Timers& timers,
+                                                bool in_place) {
+  std::vector<BoundArgument> given(ports_.size());
+  std::vector<backend::DeviceArray> results(ports_.size());
+  for (std::size_t at = 0; at < ports_.size(); ++at) {
+    given[at] = give(ports_[at], launch, operands, preset, timers, in_place);
+    if (ports_[at].argument.is_result()) results[at] = given[at].array;
   }
   if (element_count(launch.global) == 0) return results;
   Findings findings(arguments_);
-  kernel_.launch(range_of(launch, operands.counters), given, findings.list(), seconds);
+  kernel_.launch(range_of(launch, operands.counters), given, findings.list(), timers.kernel);
   findings.require_none();
   return results;
 }

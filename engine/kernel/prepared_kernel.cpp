@@ -1,12 +1,18 @@
 #include "kernel/prepared_kernel.hpp"
 
+#include <unistd.h>
+#include <xxhash.h>
+
 #include <algorithm>
+#include <fstream>
+#include <limits>
 #include <utility>
 
+#include "core/machine.hpp"
 #include "core/text.hpp"
+#include "kernel/batched_launcher.hpp"
 #include "kernel/guarded_launcher.hpp"
 #include "kernel/range_policy.hpp"
-#include "kernel/tuning.hpp"
 
 namespace flowrun::kernel {
 namespace {
@@ -24,6 +30,75 @@ Error too_large_to_sanitize(const std::string& size, const std::string& limit) {
       size, limit);
 }
 
+/// Policy `tune`: times the launches once, and remembers the fastest in the user's cache.
+class LocalSizeTuner {
+ public:
+  /// `kernel` tells one kernel on one device from all others. There is at least one launch.
+  LocalSizeTuner(const std::string& kernel, std::vector<Launch> launches);
+
+  /// What an earlier run found.
+  [[nodiscard]] std::optional<Launch> recall() const;
+
+  /// `seconds_of` runs the kernel once.
+  Launch tune(const std::function<double(const Launch&)>& seconds_of) const;
+
+ private:
+  void remember(const Shape& local) const;
+
+  std::vector<Launch> launches_;
+  std::optional<std::filesystem::path> file_;
+};
+
+/// The first run of a size may warm caches, so a quick kernel runs several times.
+double least_seconds(const Launch& launch, const std::function<double(const Launch&)>& seconds_of) {
+  constexpr int most_runs = 5;
+  constexpr double enough_seconds = 0.1;
+  double least = std::numeric_limits<double>::infinity();
+  double total = 0;
+  for (int run = 0; run < most_runs && total < enough_seconds; ++run) {
+    const double seconds = seconds_of(launch);
+    least = std::min(least, seconds);
+    total += seconds;
+  }
+  return least;
+}
+
+LocalSizeTuner::LocalSizeTuner(const std::string& kernel, std::vector<Launch> launches)
+    : launches_(std::move(launches)), file_(cache_folder("tuning")) {
+  const std::string key = kernel + to_text(launches_.front().global);
+  if (file_) *file_ /= fmt::format("{:016x}", XXH3_64bits(key.data(), key.size()));
+}
+
+std::optional<Launch> LocalSizeTuner::recall() const {
+  std::string local;
+  if (std::ifstream file(file_.value_or("")); !std::getline(file, local)) return {};
+  // Whatever the file says, only a launch that is legal now is taken.
+  for (Launch launch : launches_) {
+    if (to_text(launch.local) != local) continue;
+    launch.reason = "remembered as the fastest";
+    return launch;
+  }
+  return {};
+}
+
+Launch LocalSizeTuner::tune(const std::function<double(const Launch&)>& seconds_of) const {
+  std::vector<double> times(launches_.size());
+  std::ranges::transform(launches_, times.begin(),
+                         [&](const Launch& launch) { return least_seconds(launch, seconds_of); });
+  Launch best = launches_[std::ranges::min_element(times) - times.begin()];
+  best.reason = fmt::format("the fastest of {} local sizes timed", launches_.size());
+  remember(best.local);
+  return best;
+}
+
+void LocalSizeTuner::remember(const Shape& local) const {
+  if (!file_) return;
+  const std::string draft = fmt::format("{}.{}", file_->string(), gettid());
+  std::ofstream(draft) << to_text(local) << '\n';
+  std::error_code ignored;  // it would only be timed again
+  std::filesystem::rename(draft, *file_, ignored);
+}
+
 class KernelStage final : public PreparedKernel {
  public:
   KernelStage(std::shared_ptr<const ir::KernelCall> call, backend::Context& context,
@@ -33,8 +108,9 @@ class KernelStage final : public PreparedKernel {
         device_(context.device()),
         sanitize_(options.sanitize),
         kernel_(*call_, context, options.sanitize),
-        arguments_(match_arguments(*call_, kernel_.description())),
-        launcher_(call_->range, kernel_, arguments_, context),
+        arguments_(match_arguments(*call_, kernel_)),
+        range_(call_->range),
+        launcher_(range_, kernel_, arguments_, context),
         guarded_(launcher_, kernel_, context) {
     plan_launch();
     if (sanitize_) prepare_to_sanitize();
@@ -46,42 +122,67 @@ class KernelStage final : public PreparedKernel {
   [[nodiscard]] std::vector<std::string> warnings() const override { return kernel_.warnings(); }
   [[nodiscard]] const backend::DeviceInfo& device() const override { return device_; }
 
-  std::vector<backend::DeviceArray> run(std::span<const backend::DeviceArray> arrays,
+  [[nodiscard]] std::string identity() const override { return kernel_.identity(); }
+
+  std::vector<backend::DeviceArray> run(std::vector<backend::DeviceArray> arrays,
                                         ir::Counters counters, std::int64_t planned,
-                                        double* seconds) override {
-    const Operands operands{{arrays.begin(), arrays.end()}, {counters.begin(), counters.end()}};
-    try {
-      if (sanitize_) count_sanitized_items(std::max(guarded_.turns() + 1, planned));
-      if (tuner_) tune(operands);
-      return guarded_.run(launch_, operands, seconds);
-    } catch (const Error& error) {
-      throw error.at(call_->where);
-    }
+                                        const Timers& timers) override try {
+    const Operands operands = launcher_.bind(std::move(arrays), counters, timers);
+    if (tuner_) tune_local_size(operands);
+    const Launch& launch = launch_at(counters);
+    if (sanitize_) count_sanitized_items(launch, planned);
+    return launcher_.results_of(guarded_.run(launch, operands, timers), timers);
+  } catch (const Error& error) {
+    throw error.at(call_->where);
   }
 
-  void settle() override { guarded_.settle(); }
-  void rewind() override { guarded_.rewind(); }
+  std::int64_t prepare_batches(const Batching& batching) override {
+    if (!obstacle_.empty()) throw backend::Refusal(obstacle_);
+    try {
+      if (!batched_) batched_.emplace(launcher_, kernel_, launch_, batching, context_);
+    } catch (const backend::Refusal& refusal) {
+      obstacle_ = refusal.what();
+      throw;
+    }
+    return batched_->items_per_launch();
+  }
+
+  std::int64_t run_items(const Items& items, const Timers& timers) override {
+    try {
+      if (const std::int64_t launches = batched_.value().run(items, timers)) return launches;
+    } catch (const Error& error) {
+      if (error.status() == Status::error) throw error.at(call_->where);
+    }
+    batched_.reset();
+    obstacle_ = "a guard had a doubt";
+    return 0;
+  }
+
+  void settle() override {
+    if (batched_) batched_->free_slots();
+    guarded_.settle();
+  }
+  void rewind(const Rerun& rerun) override { guarded_.rewind(rerun.all_wait); }
 
  private:
   void plan_launch() {
-    Limits limits = kernel_.limits();
-    limits.local_bytes_for = [this](std::int64_t group_size) {
+    limits_.local_bytes_for = [this](std::int64_t group_size) {
       std::int64_t bytes = 0;
       for (const Argument& argument : arguments_) {
-        if (!argument.is(ir::KernelArgument::Kind::local)) continue;
+        if (argument.parameter.kind != FLOWRUN_PARAMETER_LOCAL) continue;
         const std::int64_t item = argument.item_bytes();  // each begins at a multiple of its item
         bytes = (bytes + item - 1) / item * item + argument.local_bytes(group_size);
       }
       return bytes;
     };
     try {
-      require_unambiguous_range(call_->range, arguments_, kernel_.usage());
-      launch_ = choose_launch(call_->range, limits);
+      if (range_.is_default) range_.global = default_global(arguments_, kernel_.usage());
+      launch_ = choose_launch(range_, limits_);
     } catch (const Error& error) {
-      throw error.at(call_->range.where);
+      throw error.at(range_.where);
     }
-    if (call_->range.policy != ir::RangePolicy::tune || sanitize_) return;
-    std::vector<Launch> launches = launches_to_time(call_->range, limits);
+    if (range_.policy != ir::RangePolicy::tune || sanitize_) return;
+    std::vector<Launch> launches = launches_to_time(range_, limits_);
     if (launches.size() == 1) return;
     tuner_.emplace(kernel_.identity(), std::move(launches));
     if (const auto remembered = tuner_->recall()) {
@@ -90,11 +191,22 @@ class KernelStage final : public PreparedKernel {
     }
   }
 
+  const Launch& launch_at(ir::Counters counters) try {
+    if (range_.varying_global.empty() && range_.varying_local.empty()) return launch_;
+    const ir::KernelRange now = range_at(range_, counters);
+    if (now.global == range_.global && now.local == range_.local) return launch_;
+    return changed_launch_ = choose_launch(now, limits_);
+  } catch (const Error& error) {
+    throw error.at(range_.where);
+  } catch (const backend::Refusal& refusal) {
+    throw cannot_run("{}", refusal.what()).at(range_.where);
+  }
+
   /// Each trial has fresh results and fresh copies of the inputs, like any launch.
-  void tune(const Operands& operands) {
+  void tune_local_size(const Operands& operands) {
     launch_ = tuner_->tune([&](const Launch& trial) {
       double seconds = 0;
-      launcher_.run(trial, operands, Preset::zeros, &seconds);
+      launcher_.run(trial, operands, Preset::zeros, {&seconds});
       context_.finish();
       launcher_.inspect_fences();
       return seconds;
@@ -119,9 +231,15 @@ class KernelStage final : public PreparedKernel {
     }
   }
 
-  void count_sanitized_items(std::int64_t launches) const {
-    const std::int64_t items = element_count(launch_.launched);
-    if (items <= most_sanitized_items_in_all / launches) return;
+  void count_sanitized_items(const Launch& launch, std::int64_t planned) {
+    const std::int64_t items = element_count(launch.launched);
+    sanitized_items_ = (guarded_.turns() == 0 ? 0 : sanitized_items_) + items;
+    const std::int64_t launches =
+        std::max(guarded_.turns() + 1, range_.varying_global.empty() ? planned : 1);
+    if (sanitized_items_ <= most_sanitized_items_in_all &&
+        (!range_.varying_global.empty() || items <= most_sanitized_items_in_all / launches)) {
+      return;
+    }
     throw too_large_to_sanitize(fmt::format("{} launches of {} work-items", launches, items),
                                 fmt::format("{} work-items in all", most_sanitized_items_in_all));
   }
@@ -132,10 +250,16 @@ class KernelStage final : public PreparedKernel {
   bool sanitize_;
   CompiledKernel kernel_;
   std::vector<Argument> arguments_;
+  ir::KernelRange range_;
+  Limits limits_ = kernel_.limits();
   Launcher launcher_;
   GuardedLauncher guarded_;
-  Launch launch_;
-  std::optional<Tuner> tuner_;  ///< until it has tuned
+  Launch launch_;  ///< with every `index` at 0
+  Launch changed_launch_;
+  std::optional<BatchedLauncher> batched_;
+  std::string obstacle_;  ///< to batches, once one is known
+  std::int64_t sanitized_items_ = 0;
+  std::optional<LocalSizeTuner> tuner_;  ///< until it has tuned
 };
 
 }  // namespace
@@ -144,6 +268,7 @@ std::unique_ptr<PreparedKernel> prepare(std::shared_ptr<const ir::KernelCall> ca
                                         backend::Context& context, const Options& options) {
   const Location where = call->where;
   try {
+    if (call->tuning) return prepare_tuned(std::move(call), context, options);
     return std::make_unique<KernelStage>(std::move(call), context, options);
   } catch (const Error& error) {
     throw error.at(where);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <tuple>
 
 #include "core/text.hpp"
@@ -293,6 +294,10 @@ Launch free_launch(const ir::KernelRange& range, const Limits& limits) {
   const Shape divisor = best_divisor(range.global, items, limits);
   const bool may_pad = range.policy == RangePolicy::pad ||
                        (limits.group_use.empty() && range.policy != RangePolicy::exact);
+  if (may_pad && !range.varying_global.empty()) {
+    // Some drivers compile for each local size, and the divisors would differ from pass to pass.
+    return launch_with(range, best_tile(range.global, limits), "the range changes");
+  }
   if (!may_pad || efficiency_of(divisor, range.global, items, limits) > 0.94) {
     return launch_with(
         range, divisor,
@@ -317,6 +322,24 @@ Launch unexplained_launch(const ir::KernelRange& range, const Limits& limits) {
 
 }  // namespace
 
+ir::KernelRange range_at(ir::KernelRange range, ir::Counters counters) {
+  const auto evaluate = [&](const std::vector<ir::Varying>& varying, const char* key,
+                            Shape& sizes) {
+    for (std::size_t axis = 0; axis < varying.size(); ++axis) {
+      const Number size = varying[axis].at(counters);
+      const double real = to_double(size);
+      if (!(real >= 0 && real <= max_elements && real == std::floor(real))) {
+        throw invalid("a size of '{}' is {}, but must be a whole number from 0 up", key,
+                      to_text(size));
+      }
+      sizes[axis] = static_cast<std::int64_t>(real);
+    }
+  };
+  evaluate(range.varying_global, "global", range.global);
+  evaluate(range.varying_local, "local", range.local);
+  return range;
+}
+
 Launch choose_launch(const ir::KernelRange& range, const Limits& limits) {
   require_well_formed(range);
   Launch launch = unexplained_launch(range, limits);
@@ -329,7 +352,7 @@ Launch choose_launch(const ir::KernelRange& range, const Limits& limits) {
 }
 
 void require_possible_anywhere(const ir::KernelRange& range) try {
-  if (range.policy != RangePolicy::exact || range.local.empty()) return;
+  if (range.policy != RangePolicy::exact || range.local.empty() || range.global.empty()) return;
   require_possible(range, range.local, {.largest_group = 256, .largest_sizes = {256, 256, 64}});
 } catch (const Error& error) {
   throw error.at(range.where);

@@ -22,6 +22,9 @@ struct Limits {
   std::function<std::int64_t(std::int64_t)> local_bytes_for = [](std::int64_t) { return 0; };
 };
 
+/// With the sizes that it has for these counters. Throws an Error for one that is no size.
+ir::KernelRange range_at(ir::KernelRange range, ir::Counters counters);
+
 /// A legal launch that covers the range. Throws an Error where no device could take the range, and
 /// backend::Refusal where this one cannot.
 Launch choose_launch(const ir::KernelRange& range, const Limits& limits);

@@ -181,7 +181,7 @@ class ItemBatcher final : public ir::Batcher {
       if (auto* loop = std::get_if<ir::Loop>(&node.operation)) {
         batch_loop(*loop);
       } else if (std::holds_alternative<ir::Kernel>(node.operation)) {
-        throw CannotBatch{"it runs a kernel"};
+        node = alone_in_each(std::move(node));
       } else if (ir::body_of(node) != nullptr) {
         throw CannotBatch{"an `each` inside it is not batched"};
       } else if (!depends_on_item(node)) {
@@ -196,6 +196,22 @@ class ItemBatcher final : public ir::Batcher {
       }
       into.push_back(std::move(node));
     }
+  }
+
+  /// A user's kernel gets an `each` of its own, which the executor launches in batches if it can.
+  ir::Node alone_in_each(ir::Node node) {
+    auto& kernel = std::get<ir::Kernel>(node.operation);
+    ir::KernelCall call = *kernel.call;
+    ir::Each each{.count = count(), .counter = each_.counter, .yields = node.results};
+    for (ir::KernelArgument& argument : call.arguments) {
+      if (!differs(argument.array)) continue;
+      each.items.push_back({stacks_[argument.array], graph_.add_array(argument.type)});
+      argument.array = each.items.back().current;
+    }
+    kernel.call = std::make_shared<const ir::KernelCall>(std::move(call));
+    each.body.push_back(node);
+    node.operation = std::move(each);
+    return node;
   }
 
   /// All items make their passes together.
@@ -223,6 +239,14 @@ class ItemBatcher final : public ir::Batcher {
   ir::StageId stage_ = ir::none;
 };
 
+bool runs_kernel(const ir::Node& node) {
+  bool found = false;
+  ir::for_each_node(*ir::body_of(node), [&](const ir::Node& inner) {
+    found |= std::holds_alternative<ir::Kernel>(inner.operation);
+  });
+  return found;
+}
+
 void require_worth_batching(const ir::Node& node, const Rewriting& rewriting) {
   // An item this large keeps a device busy by itself, and on the CPU stays in the cache alone.
   // A scatter also clears and merges its tables, which takes a larger item to pay for.
@@ -234,11 +258,16 @@ void require_worth_batching(const ir::Node& node, const Rewriting& rewriting) {
   if (ir::turns_of(node) < 2) throw CannotBatch{"it has no second item"};
   if (placement.devices().size() > 1) throw CannotBatch{"its items are shared among devices"};
   if (!rewriting.graph.stages[node.stage].fuse) throw CannotBatch{"it has `fuse: false`"};
+  // Between other steps, a kernel's items are copied to and from their stacks at each launch.
+  constexpr std::int64_t fewest_around_kernel = 64;
+  const bool has_kernel = runs_kernel(node);
+  if (has_kernel && ir::turns_of(node) < fewest_around_kernel)
+    throw CannotBatch{"it runs a kernel on few items"};
   const auto require_small = [&](const std::vector<ir::ArrayId>& arrays) {
     for (const ir::ArrayId array : arrays) {
       const std::int64_t count = rewriting.graph.arrays[array].count();
       if (count == 0) throw CannotBatch{"it has an empty array"};
-      if (count > (placement.is_on_cpu() ? largest_on_cpu : largest_on_gpu)) {
+      if (count > (placement.is_on_cpu() || has_kernel ? largest_on_cpu : largest_on_gpu)) {
         throw CannotBatch{"each item is enough work by itself"};
       }
     }
@@ -248,7 +277,6 @@ void require_worth_batching(const ir::Node& node, const Rewriting& rewriting) {
   }
   require_small(ir::exits_of(node));
   ir::for_each_node(*ir::body_of(node), [&](const ir::Node& inner) {
-    if (std::holds_alternative<ir::Kernel>(inner.operation)) throw CannotBatch{"it runs a kernel"};
     if (rewriting.placements[inner.stage].constraint.stands_alone) {
       throw CannotBatch{"its backend has refused a launch"};
     }
@@ -275,7 +303,8 @@ void batch_in(ir::Block& block, Rewriting& rewriting) {
       for (const ir::StageId stage : inner_stages) {
         for (ir::ArrayId& result : graph.stages[stage].results) result = batcher.renamed(result);
       }
-      rewriting.batching[node.stage] = "all items run together";
+      rewriting.batching[node.stage] =
+          runs_kernel(node) ? "each step runs for all items in turn" : "all items run together";
     } catch (const CannotBatch& obstacle) {
       rewriting.batching[node.stage] = "item by item: " + obstacle.reason;
       all.push_back(std::move(node));

@@ -55,6 +55,20 @@ void fields(auto& field, Of<Range> auto& range) {
   field("reason", range.reason);
 }
 
+void fields(auto& field, Of<Trial> auto& trial) {
+  field("values", trial.values);
+  field("status", trial.status);
+  field("time_ms", trial.time_ms);
+  field("message", trial.message);
+}
+
+void fields(auto& field, Of<Tuning> auto& tuning) {
+  field("chosen", tuning.chosen);
+  field("candidates", tuning.candidates);
+  field("remembered", tuning.remembered);
+  field("trials", tuning.trials);
+}
+
 void fields(auto& field, Of<Milliseconds> auto& time) {
   field("compile", time.compile);
   field("transfer", time.transfer);
@@ -85,6 +99,7 @@ void fields(auto& field, Of<Stage> auto& stage) {
   field("reason", stage.reason);
   field("skipped", stage.skipped);
   field("range", stage.range);
+  field("tuning", stage.tuning);
   field("fused_into", or_null(stage.fused_into));
   field("batching", or_null(stage.batching));
   field("uses", stage.uses);

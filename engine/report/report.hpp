@@ -26,6 +26,32 @@ struct Range {
   std::string reason;
 };
 
+struct Value {
+  std::variant<Number, std::string, std::vector<Value>> content;
+};
+
+struct Param {
+  std::string name;
+  Value value;
+  bool swept = false;
+  std::string written;  ///< as typed: "1.10"
+};
+
+/// One candidate of a kernel's `tune` that was tried.
+struct Trial {
+  std::vector<Param> values;
+  Status status = Status::ok;
+  std::optional<double> time_ms;  ///< of one that is right
+  std::string message;
+};
+
+struct Tuning {
+  std::vector<Param> chosen;  ///< empty before the run, and where none is right
+  std::int64_t candidates = 0;
+  bool remembered = false;  ///< from an earlier run
+  std::vector<Trial> trials;
+};
+
 /// No time is counted in two stages: a loop has only that of its own expressions.
 struct Milliseconds {
   double compile = 0;
@@ -49,6 +75,7 @@ struct Stage {
   std::vector<DeviceShare> devices;
   std::vector<Skipped> skipped;
   std::optional<Range> range;
+  std::optional<Tuning> tuning;
   std::string fused_into;         ///< empty where it is not fused
   std::string batching;           ///< of an `each`: whether its items run together, or why not
   std::vector<std::string> uses;  ///< the inputs and stages that it reads
@@ -95,17 +122,6 @@ struct File {
   std::string checksum;  ///< "xxh3:9a1f03c2d4e5b677"
   std::int64_t nan = 0;  ///< how many of its values are NaN
   std::int64_t infinite = 0;
-};
-
-struct Value {
-  std::variant<Number, std::string, std::vector<Value>> content;
-};
-
-struct Param {
-  std::string name;
-  Value value;
-  bool swept = false;
-  std::string written;  ///< as typed: "1.10"
 };
 
 /// A file that the run read, or those that globs matched in one folder.

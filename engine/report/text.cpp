@@ -70,6 +70,14 @@ std::vector<std::string> sentences_about(const Stage& stage) {
     if (share.inexact.empty()) continue;
     sentences.push_back(fmt::format("on {}, which {}", share.name, joined(share.inexact, " and ")));
   }
+  if (const auto& tuning = stage.tuning) {
+    sentences.push_back(
+        tuning->chosen.empty()
+            ? fmt::format("{} of {} candidates tried", tuning->trials.size(), tuning->candidates)
+            : fmt::format("tuned to {}, {} {} of {} candidates", settings_text(tuning->chosen),
+                          tuning->remembered ? "as remembered from" : "the fastest in",
+                          counted(std::ssize(tuning->trials), "trial"), tuning->candidates));
+  }
   if (stage.range && !stage.range->reason.empty()) {
     sentences.push_back(
         fmt::format("in groups of {}: {}", sizes_text(stage.range->local), stage.range->reason));
@@ -268,6 +276,13 @@ Table stage_table(const Report& report) {
   }
   drop_empty_columns(table);
   return table;
+}
+
+std::string settings_text(const std::vector<Param>& settings) {
+  std::vector<std::string> parts;
+  parts.reserve(settings.size());
+  for (const Param& one : settings) parts.push_back(one.name + '=' + value_text(one.value));
+  return joined(parts, " ");
 }
 
 std::vector<std::string> stage_notes(const Report& report) {

@@ -15,6 +15,9 @@ std::string title_of(const Report& report);
 /// "2.0", "fast", "[1, 2]"
 std::string value_text(const Value& value);
 
+/// "TILE=16 UNROLL=2"
+std::string settings_text(const std::vector<Param>& settings);
+
 /// For an overview: a fraction to seven digits, and a whole number exactly.
 std::string rounded_text(const Number& number);
 

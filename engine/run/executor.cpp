@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/pinned_arrays.hpp"
+#include "backend/memory.hpp"
 #include "core/text.hpp"
 
 namespace flowrun::run {
@@ -82,6 +82,45 @@ void as_stage(const ir::Stage& stage, Action action) {
   }
 }
 
+/// A state's old value goes after its last reader, unless it becomes the next value of some state.
+void release_states(const ir::Loop& loop, std::vector<Task>& body) {
+  for (const ir::Loop::State& state : loop.states) {
+    const auto reader = std::find_if(body.rbegin(), body.rend(), [&](const Task& task) {
+      return std::ranges::count(ir::operands_of(task.node), state.current) > 0;
+    });
+    if (reader != body.rend() && state.current != loop.until &&
+        std::ranges::count(loop.states, state.current, &ir::Loop::State::next) == 0) {
+      reader->released.push_back(state.current);
+    }
+  }
+}
+
+void fence_inouts(const ir::Loop& loop, std::vector<Task>& body) {
+  for (const Task& reader : body) {
+    const auto* kernel = std::get_if<ir::Kernel>(&reader.node.operation);
+    if (kernel == nullptr) continue;
+    for (const ir::KernelArgument& argument : kernel->call->arguments) {
+      if (argument.kind != ir::KernelArgument::Kind::inout) continue;
+      const auto state = std::ranges::find(loop.states, argument.array, &ir::Loop::State::current);
+      const ir::ArrayId made = state != loop.states.end() ? state->next : argument.array;
+      for (Task& maker : body) {
+        if (std::ranges::count(maker.node.results, made) > 0) maker.fenced.push_back(made);
+      }
+    }
+  }
+}
+
+class TimeoutPause {
+ public:
+  explicit TimeoutPause(Observer& observer) : observer_(observer) { observer.pause_timeouts(); }
+  ~TimeoutPause() { observer_.resume_timeouts(); }
+  TimeoutPause(const TimeoutPause&) = delete;
+  TimeoutPause& operator=(const TimeoutPause&) = delete;
+
+ private:
+  Observer& observer_;
+};
+
 }  // namespace
 
 Task::Task(const ir::Node& to_run, const std::optional<Slab>& origin, const ir::Graph& graph,
@@ -93,6 +132,10 @@ Task::Task(const ir::Node& to_run, const std::optional<Slab>& origin, const ir::
     for (const ir::Node& inner : *block) {
       auto& its_last_uses = last_uses[body.size()];
       body.emplace_back(inner, std::nullopt, graph, arrays).released = std::move(its_last_uses);
+    }
+    if (const auto* loop = std::get_if<ir::Loop>(&node.operation)) {
+      release_states(*loop, body);
+      fence_inouts(*loop, body);
     }
   } else if (view == nullptr) {
     bytes_touched = least_traffic(node, arrays);
@@ -109,8 +152,10 @@ Executor::Executor(const Setting& setting, DeviceTurns& turns, Lane& lane)
       arrays_(setting.plan.graph.arrays),
       values_(arrays_.size()),
       devices_(setting.plan.graph.stages.size()),
-      counters_(setting.plan.graph.counter_count),
-      stats_(setting.plan.graph.stages.size()) {}
+      counters_(setting.counters),
+      stats_(setting.plan.graph.stages.size()) {
+  counters_.resize(setting.plan.graph.counter_count);
+}
 
 std::vector<std::vector<HostArray>> Executor::run_chunk(const plan::Chunk& chunk) {
   arrays_.insert(arrays_.end(), chunk.arrays.begin(), chunk.arrays.end());
@@ -118,7 +163,7 @@ std::vector<std::vector<HostArray>> Executor::run_chunk(const plan::Chunk& chunk
   in_chunk_ = true;
   const auto last_uses = plan::last_uses(chunk.nodes, chunk.all_products());
   for (std::size_t index = 0; index < chunk.nodes.size(); ++index) {
-    run_to_end(chunk.nodes[index], chunk.origins[index]);
+    run_to_end(chunk.nodes[index], chunk.origins[index], last_uses[index]);
     release(last_uses[index]);
   }
   std::vector<std::vector<HostArray>> products;
@@ -142,8 +187,10 @@ void Executor::abandon_chunk() {
   end_chunk();
 }
 
-void Executor::run_to_end(const ir::Node& node, const std::optional<Slab>& origin) {
+void Executor::run_to_end(const ir::Node& node, const std::optional<Slab>& origin,
+                          std::vector<ir::ArrayId> last_uses) {
   Task task(node, origin, setting_.plan.graph, arrays_);
+  task.released = std::move(last_uses);
   as_stage(stage(node.stage), [&] {
     if (task.view != nullptr || std::holds_alternative<ir::Literal>(node.operation) ||
         std::holds_alternative<ir::Read>(node.operation)) {
@@ -171,12 +218,14 @@ bool Executor::try_to_finish(Task& task) {
     dispatch(task);
     wait();
     settle_kernels();
+    fenced_.clear();
     return true;
-  } catch (const kernel::Rerun&) {
+  } catch (const kernel::Rerun& rerun) {
     lane_.abandon();
     launched_.clear();
     repetitions_.clear();
-    for (const auto& [id, kernel] : unsettled_) kernel->rewind();
+    fenced_.clear();
+    for (const auto& [id, kernel] : unsettled_) kernel->rewind(rerun);
     std::ranges::copy(before, stats_.begin());
     return false;
   }
@@ -227,7 +276,7 @@ void Executor::launch_primitive(Task& task) {
   const ir::StageId id = task.node.stage;
   backend::Context& context = context_of(id);
   for (const ir::ArrayId result : task.node.results)
-    store(result, context.allocate(arrays_[result]), id);
+    store(result, allocate_result(task, result), id);
   std::vector<flowrun_binding> bindings;
   bindings.reserve(task.descriptor->arguments().size());
   for (const ir::Descriptor::Argument& argument : task.descriptor->arguments()) {
@@ -260,19 +309,45 @@ void Executor::launch_kernel(Task& task, const ir::Kernel& kernel) {
   if (prepared == nullptr) {
     prepared = &device_of(id).kernel(kernel, setting_.kernel_options);
   }
+  if (prepared->needs_tuning()) tune(task.node, *prepared);
+  release(task.released);  // an `inout` that nothing else holds is written in place
   std::int64_t planned = 1;
   for (const Repetition& around : repetitions_) planned = std::max(planned, around.planned);
   const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
   if (task.turns == 0) stats_[id].note(*prepared);
   std::vector<backend::DeviceArray> results;
   try {
-    results = prepared->run(arguments, counters_, planned, &stats_[id].run_seconds);
+    results = prepared->run(std::move(arguments), counters_, planned,
+                            {&stats_[id].run_seconds, &stats_[id].transfer_seconds});
   } catch (const Error& error) {
     throw kernel_error(error, repetitions_);
   }
   for (std::size_t i = 0; i < results.size(); ++i)
     store(task.node.results[i], std::move(results[i]), id);
   count_launch(task, context_of(id));
+}
+
+void Executor::tune(const ir::Node& node, kernel::PreparedKernel& prepared) {
+  wait();
+  std::vector<HostArray> arrays;
+  for (const ir::KernelArgument& argument : std::get<ir::Kernel>(node.operation).call->arguments) {
+    if (argument.array != ir::none)
+      arrays.push_back(context_of(node.stage).to_host(on_device(argument.array, node.stage)));
+  }
+  const ir::Stage& tuned = stage(node.stage);
+  StageStats& own = stats_[node.stage];
+  const TimeoutPause pause(setting_.observer);
+  const Stopwatch watch(setting_.observer, Activity::compiling, tuned.name, &own.compile_seconds);
+  const auto show_progress = [&](std::int64_t done, std::int64_t total) {
+    setting_.observer.progress("tuning " + tuned.name, done, total);
+  };
+  try {
+    prepared.tune({arrays, setting_.run_equivalent(node, arrays, counters_), counters_,
+                   tuned.timeout, show_progress});
+  } catch (const Error&) {
+    own.note(prepared);  // the trials say why
+    throw;
+  }
 }
 
 void Executor::count_launch(Task& task, const backend::Context& context) {
@@ -359,6 +434,12 @@ HostArray Executor::fetch(ir::ArrayId array) {
   return *value.host;
 }
 
+backend::DeviceArray Executor::allocate_result(const Task& task, ir::ArrayId result) {
+  backend::Context& context = context_of(task.node.stage);
+  if (std::ranges::count(task.fenced, result) == 0) return context.allocate(arrays_[result]);
+  return fenced_.try_emplace(result, context, arrays_[result]).first->second.take();
+}
+
 void Executor::store(ir::ArrayId array, backend::DeviceArray elements, ir::StageId stage) {
   values_[array] = {.copies = {{&context_of(stage), std::move(elements)}}, .maker = stage};
 }
@@ -417,6 +498,7 @@ void Executor::run_loop(Task& task, const ir::Loop& loop) {
     for (std::size_t i = 0; i < next.size(); ++i) next[i] = values_[loop.states[i].next];
     for (std::size_t i = 0; i < next.size(); ++i)
       values_[loop.states[i].current] = std::exchange(next[i], {});
+    for (const Task& inner : task.body) release(inner.node.results);  // the states alone hold them
   }
   if (loop.until != ir::none && !settled && !loop.may_exhaust) {
     settle_kernels();
@@ -431,6 +513,68 @@ void Executor::run_loop(Task& task, const ir::Loop& loop) {
     values_[task.node.results[i]] = std::exchange(values_[loop.states[i].current], {});
   }
   release_body(task);
+}
+
+// The first item has run alone, under the closest guards. Returns whether the others are done too.
+bool Executor::run_kernel_batches(Task& task, const ir::Each& each,
+                                  std::span<const backend::DeviceArray> stacks) {
+  // Fewer launches than this take less time than compiling for batches.
+  constexpr std::int64_t fewest_launches = 512;
+  constexpr std::int64_t fewest_items = 8;
+  const auto* kernel =
+      task.body.size() == 1 ? std::get_if<ir::Kernel>(&task.body[0].node.operation) : nullptr;
+  if (kernel == nullptr || each.yields != task.body[0].node.results) return false;
+  const Task& launched = task.body[0];
+  const ir::StageId id = launched.node.stage;
+  StageStats& own = stats_[id];
+  const std::int64_t passes =
+      repetitions_.empty() ? 1 : std::max(repetitions_.back().planned, repetitions_.back().index);
+  if (each.count < fewest_items || each.count < (fewest_launches - own.launches) / passes ||
+      !stage(id).fuse) {
+    if (own.batching.empty())
+      own.batching =
+          stage(id).fuse ? "item by item: it has few items" : "item by item: it has `fuse: false`";
+    return false;
+  }
+
+  kernel::Batching batching{each.counter, each.count - 1, {}, counters_};
+  kernel::Items items{each.count - 1, counters_};
+  ++items.counters[each.counter];
+  const auto after_first = [&](backend::DeviceArray stack) {
+    stack.offset += stack.type.count() / each.count;
+    --stack.type.shape[0];
+    return stack;
+  };
+  for (const ir::KernelArgument& argument : kernel->call->arguments) {
+    if (argument.array == ir::none) continue;
+    const auto item = std::ranges::find(each.items, argument.array, &ir::Each::Item::current);
+    batching.differs.push_back(item != each.items.end());
+    items.arrays.push_back(item != each.items.end() ? after_first(on_device(item->whole, id))
+                                                    : on_device(argument.array, id));
+  }
+  std::ranges::transform(stacks, std::back_inserter(items.results), after_first);
+
+  kernel::PreparedKernel& prepared = device_of(id).kernel(*kernel, setting_.kernel_options);
+  try {
+    const TimeoutPause pause(setting_.observer);
+    const Stopwatch watch(setting_.observer, Activity::compiling, stage(id).name,
+                          &own.compile_seconds);
+    own.batching = fmt::format("up to {} items in a launch", prepared.prepare_batches(batching));
+  } catch (const backend::Refusal& refusal) {
+    own.batching = fmt::format("item by item: {}", refusal.what());
+    return false;
+  }
+  const StageAtWork at_work(setting_.observer, stage(id));
+  const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
+  const std::int64_t launches =
+      prepared.run_items(items, {&own.run_seconds, &own.transfer_seconds});
+  if (launches == 0) {
+    own.batching = "item by item: a guard had a doubt";
+    return false;
+  }
+  own.launches += launches;
+  own.bytes_touched += items.count * launched.bytes_touched;
+  return true;
 }
 
 void Executor::run_each(Task& task, const ir::Each& each) {
@@ -452,6 +596,7 @@ void Executor::run_each(Task& task, const ir::Each& each) {
       const backend::DeviceArray& yield = on_device(each.yields[i], id);
       context.copy({yield.type, stacks[i].buffer, row * yield.type.count()}, yield);
     }
+    if (row == 0 && run_kernel_batches(task, each, stacks)) break;
   }
   stats_[id].rows_by_device.try_emplace(context.device_index(), 0);
   for (const ir::Each::Item& item : each.items) values_[item.current] = {};

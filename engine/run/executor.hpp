@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "kernel/guards.hpp"
 #include "run/lane.hpp"
 #include "run/measurements.hpp"
 
@@ -14,6 +15,11 @@ struct Setting {
   Observer& observer;
   kernel::Options kernel_options;
   bool keeps_traps_in_order = false;
+  std::vector<std::int64_t> counters;  ///< of the loops around the graph, where it is part of one
+  /// Computes the `equivalent` of a kernel's node from the arrays of its arguments, for tuning.
+  /// Returns nothing where it has none.
+  std::function<std::vector<HostArray>(const ir::Node&, std::span<const HostArray>, ir::Counters)>
+      run_equivalent;
 };
 
 /// The run has met a value that stops it. Another plan might have met another one first.
@@ -87,7 +93,9 @@ struct Task {
   std::unique_ptr<ir::Descriptor> descriptor;  ///< for a primitive that is no view
   std::int64_t bytes_touched = 0;
   std::vector<Task> body;
-  std::vector<ir::ArrayId> released;  ///< after it, in a body
+  std::vector<ir::ArrayId> released;  ///< after it, since it is their last use
+  /// Results that a kernel takes as `inout`. They get fences at once, which spares it a copy.
+  std::vector<ir::ArrayId> fenced;
   std::int64_t turns = 0;
 };
 
@@ -107,7 +115,9 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
 
   /// Runs a node of the plan to its end.
-  void run_node(const ir::Node& node) { run_to_end(node, std::nullopt); }
+  void run_node(const ir::Node& node, std::vector<ir::ArrayId> last_uses) {
+    run_to_end(node, std::nullopt, std::move(last_uses));
+  }
   /// Runs a chunk, and returns each target's products.
   std::vector<std::vector<HostArray>> run_chunk(const plan::Chunk& chunk);
 
@@ -134,7 +144,8 @@ class Executor {
     std::vector<Repetition> within;
   };
 
-  void run_to_end(const ir::Node& node, const std::optional<Slab>& origin);
+  void run_to_end(const ir::Node& node, const std::optional<Slab>& origin,
+                  std::vector<ir::ArrayId> last_uses);
   void end_chunk();
   bool try_to_finish(Task& task);
   void run(Task& task);
@@ -142,6 +153,7 @@ class Executor {
   void read(const Task& task, const ir::Read& read);
   void launch_primitive(Task& task);
   void launch_kernel(Task& task, const ir::Kernel& kernel);
+  void tune(const ir::Node& node, kernel::PreparedKernel& prepared);
   void count_launch(Task& task, const backend::Context& context);
   /// Waits for all launches, and throws for a trap.
   void wait();
@@ -149,12 +161,15 @@ class Executor {
 
   void run_loop(Task& task, const ir::Loop& loop);
   void run_each(Task& task, const ir::Each& each);
+  bool run_kernel_batches(Task& task, const ir::Each& each,
+                          std::span<const backend::DeviceArray> stacks);
   void run_turn(Task& task, const Repetition& turn, std::int64_t total);
   void release_body(const Task& task);
 
   Lane::Device& device_of(ir::StageId stage);
   backend::Context& context_of(ir::StageId stage) { return device_of(stage).context; }
   const backend::DeviceArray& on_device(ir::ArrayId array, ir::StageId stage);
+  backend::DeviceArray allocate_result(const Task& task, ir::ArrayId result);
   void store(ir::ArrayId array, backend::DeviceArray elements, ir::StageId stage);
   [[nodiscard]] const ir::Stage& stage(ir::StageId id) const {
     return setting_.plan.graph.stages[id];
@@ -171,6 +186,7 @@ class Executor {
   std::vector<Repetition> repetitions_;  ///< around the task at hand, outermost first
   std::vector<Launched> launched_;       ///< since the last wait, by tag
   std::map<ir::StageId, kernel::PreparedKernel*> unsettled_;
+  std::map<ir::ArrayId, kernel::FencedArrays> fenced_;
   backend::Context* pinning_ = nullptr;
   bool in_chunk_ = false;
   RunStats stats_;

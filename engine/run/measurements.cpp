@@ -38,6 +38,7 @@ void describe_work(const StageStats& own, report::Stage& entry) {
   std::ranges::copy(own.kernel->warnings, std::back_inserter(entry.warnings));
   const kernel::Launch& launch = own.kernel->launch;
   entry.range = {launch.policy, launch.global, launch.local, launch.launched, launch.reason};
+  if (own.kernel->tuning) entry.tuning = *own.kernel->tuning;
 }
 
 /// A loop runs where its stages do.
@@ -86,6 +87,7 @@ std::vector<report::Stage> describe_stages(const ir::Graph& graph, const plan::P
       entry.reason += fmt::format("; a part runs as simpler primitives ({})", refusal);
     }
     if (plan.batching.contains(id)) entry.batching = plan.batching.at(id);
+    if (!stats[id].batching.empty()) entry.batching = stats[id].batching;
     entry.used_equivalent = placement.uses_equivalent;
     const ir::StageId host = plan.fused_into.empty() ? ir::none : plan.fused_into[id];
     if (host != ir::none) entry.fused_into = graph.stages[host].name;
@@ -118,7 +120,7 @@ report::Pass describe_pass(const plan::Pass& pass, const ir::Graph& graph, const
 }  // namespace
 
 void StageStats::note(const kernel::PreparedKernel& prepared) {
-  kernel = Kernel{prepared.launch(), prepared.device(), prepared.warnings()};
+  kernel = Kernel{prepared.launch(), prepared.device(), prepared.warnings(), prepared.tuning()};
 }
 
 void StageStats::add(const StageStats& other) {
@@ -132,6 +134,7 @@ void StageStats::add(const StageStats& other) {
   iterations += other.iterations;
   for (const auto& [device, rows] : other.rows_by_device) rows_by_device[device] += rows;
   if (!kernel) kernel = other.kernel;
+  if (batching.empty()) batching = other.batching;
 }
 
 RunStats median_of(const std::vector<RunStats>& runs) {

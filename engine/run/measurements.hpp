@@ -25,8 +25,10 @@ struct StageStats {
     kernel::Launch launch;
     backend::DeviceInfo device;
     std::vector<std::string> warnings;
+    std::shared_ptr<const report::Tuning> tuning;
   };
   std::optional<Kernel> kernel;
+  std::string batching;  ///< of a kernel under `each`, which is decided as it runs
 
   void note(const kernel::PreparedKernel& prepared);
   /// Adds another lane's.

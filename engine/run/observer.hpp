@@ -22,6 +22,9 @@ class Observer {
   virtual void stage_ends(std::string_view /*stage*/) {}
   /// Timeouts count from zero again: each of `--runs` begins so.
   virtual void run_begins() {}
+  /// The time between these two counts toward no timeout. Pairs may overlap.
+  virtual void pause_timeouts() {}
+  virtual void resume_timeouts() {}
 
   /// True makes the run wait for each launch, so that it can be placed in time.
   [[nodiscard]] virtual bool traces() const { return false; }

@@ -161,7 +161,7 @@ void PlanRunner::run() {
   main.lane().keep_within(std::min(plan.limits.min(), 2 * plan.schedule.peak.max() + slack));
   for (const plan::Step& step : plan.schedule.steps) {
     if (const auto* node = std::get_if<plan::NodeStep>(&step.work)) {
-      main.run_node(plan.graph.nodes[node->index]);
+      main.run_node(plan.graph.nodes[node->index], step.released);
     } else if (const auto* delivery = std::get_if<plan::DeliveryStep>(&step.work)) {
       deliver(delivery->index);
     } else {

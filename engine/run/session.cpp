@@ -20,7 +20,9 @@ class Attempt {
                  observer,
                  {.sanitize = options.sanitize, .counter_count = graph.counter_count}},
         lanes_(lanes),
-        runs_{RunStats(graph.stages.size())} {}
+        runs_{RunStats(graph.stages.size())} {
+    setting_.run_equivalent = std::bind_front(&Attempt::run_equivalent, this);
+  }
   ~Attempt() {
     for (Lane& lane : lanes_) lane.end_job();
   }
@@ -103,6 +105,46 @@ class Attempt {
   }
 
  private:
+  /// The `equivalent` becomes a graph of its own, with the arguments as literals. Like any
+  /// expected value, it runs on the native backend.
+  [[nodiscard]] std::vector<HostArray> run_equivalent(const ir::Node& launched,
+                                                      std::span<const HostArray> arrays,
+                                                      ir::Counters counters) const {
+    const ir::Kernel* kernel = nullptr;
+    ir::for_each_node(graph_.nodes, [&](const ir::Node& node) {
+      if (node.results[0] == launched.origin) kernel = std::get_if<ir::Kernel>(&node.operation);
+    });
+    if (kernel == nullptr || !kernel->equivalent) return {};
+    ir::Graph graph{graph_.arrays, {}, graph_.sites, {}, {}, graph_.counter_count};
+    const ir::Stage& stage = graph_.stages[launched.stage];
+    graph.stages.push_back({stage.name, ir::Role::reference, stage.where});
+    std::map<ir::ArrayId, HostArray> literals;
+    for (auto array = arrays.begin();
+         const ir::KernelArgument& argument : kernel->call->arguments) {
+      if (argument.array != ir::none) literals.emplace(argument.array, *array++);
+    }
+    for (const auto& [id, array] : literals) graph.nodes.push_back({ir::Literal{array}, {id}});
+    std::ranges::copy(*kernel->equivalent, std::back_inserter(graph.nodes));
+    ir::for_each_node(graph.nodes, [](ir::Node& node) { node.stage = 0; });
+    for (ir::TrapSite& site : graph.sites) site.stage = 0;
+    std::deque<Collector> collectors;
+    std::vector<Sink*> sinks;
+    for (const ir::ArrayId result : launched.results) {
+      graph.deliveries.push_back({0, {result}});
+      sinks.push_back(&collectors.emplace_back(graph.arrays[result]));
+    }
+    Observer unwatched;
+    std::deque<Lane> lanes;
+    lanes.emplace_back(0);
+    Attempt attempt(graph, {}, setting_.registry, unwatched, lanes);
+    attempt.setting_.counters.assign(counters.begin(), counters.end());
+    attempt.make_plan({}, true);
+    attempt.run(sinks, 1);
+    std::vector<HostArray> results;
+    for (const Collector& collector : collectors) results.push_back(collector.array);
+    return results;
+  }
+
   void require_simulated() const {
     for (ir::StageId id = 0; id < plan_.placements.size(); ++id) {
       const ir::Stage& stage = graph_.stages[id];

@@ -48,7 +48,7 @@ std::map<std::pair<std::string, std::size_t>, ir::ArrayId> shared_arrays(const i
 
 }  // namespace
 
-void SweepCache::Collector::take(std::int64_t first_row, std::span<const HostArray> rows) {
+void Collector::take(std::int64_t first_row, std::span<const HostArray> rows) {
   array.paste({0, first_row, whole_slab(rows[0].shape()).count}, rows[0]);
 }
 

@@ -8,6 +8,15 @@
 
 namespace flowrun::run {
 
+/// Keeps a delivery of one array.
+struct Collector : Sink {
+  explicit Collector(const ArrayType& type) : array(type) {}
+  void take(std::int64_t first_row, std::span<const HostArray> rows) override;
+  [[nodiscard]] bool takes_any_order() const override { return true; }
+
+  HostArray array;
+};
+
 class SweepCache {
  public:
   /// A point's graph and sinks, changed to use the kept arrays or else to deliver them for keeping.
@@ -27,14 +36,6 @@ class SweepCache {
  private:
   /// A stage's name, and a number among the arrays that it makes.
   using Key = std::pair<std::string, std::size_t>;
-
-  struct Collector : Sink {
-    explicit Collector(const ArrayType& type) : array(type) {}
-    void take(std::int64_t first_row, std::span<const HostArray> rows) override;
-    [[nodiscard]] bool takes_any_order() const override { return true; }
-
-    HostArray array;
-  };
 
   void reuse(Point& point, const std::map<Key, ir::ArrayId>& shared);
 

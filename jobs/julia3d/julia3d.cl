@@ -3,6 +3,17 @@
 #define MOST_STEPS 300
 #define RADIUS 1.6f  // of a sphere around the whole set
 
+typedef struct {
+  float3 eye;
+  float zoom;
+} Camera;
+
+typedef struct {
+  Camera camera;
+  float4 c;
+  float skin;
+} Scene;
+
 // The direction in which the distance grows fastest.
 float3 normal_at(float3 point, float4 c) {
   const float2 h = (float2)(1e-3f, 0);
@@ -21,15 +32,18 @@ float3 shade(float3 point, float3 normal, float3 ray, int steps) {
   return paint * (0.12f + 0.88f * diffuse) * exp(-0.012f * steps) + 0.5f * gleam;
 }
 
-// One ray per pixel, from `eye` toward the origin. `hits` gets the point where the ray meets the
+// One ray per pixel, from the eye toward the origin. `hits` gets the point where the ray meets the
 // surface and a 1, or four zeros.
-kernel void render(float4 c, float3 eye, float skin, global float4* hits, global uchar* picture) {
+kernel void render(constant Scene* scene, global float4* hits, global uchar* picture) {
+  const float3 eye = scene->camera.eye;
+  const float4 c = scene->c;
   const int2 pixel = (int2)(get_global_id(0), get_global_id(1));
   const int2 size = (int2)(get_global_size(0), get_global_size(1));
   const float2 screen = convert_float2(2 * pixel + 1 - size) / size.y;
   const float3 ahead = normalize(-eye);
   const float3 right = normalize(cross(ahead, (float3)(0, 1, 0)));
-  const float3 ray = normalize(2.6f * ahead + screen.x * right + screen.y * cross(ahead, right));
+  const float3 ray =
+      normalize(scene->camera.zoom * ahead + screen.x * right + screen.y * cross(ahead, right));
 
   float4 hit = 0;
   float3 colour = (float3)(0.010f, 0.014f, 0.030f) * (1.5f - screen.y);
@@ -37,7 +51,7 @@ kernel void render(float4 c, float3 eye, float skin, global float4* hits, global
   for (int step = 0; step < MOST_STEPS && along < length(eye) + RADIUS; ++step) {
     const float3 point = eye + along * ray;
     const float gap = free_distance(point, c);
-    if (gap < skin) {
+    if (gap < scene->skin) {
       hit = (float4)(point, 1);
       colour = shade(point, normal_at(point, c), ray, step);
       break;

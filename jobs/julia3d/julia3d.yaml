@@ -16,9 +16,11 @@ stages:
     kernel: julia3d.cl # its #include is found beside it
     defines: {ITERATIONS: iterations}
     args:
-      c: c # a list fills a float4
-      eye: eye
-      skin: skin
+      scene:
+        struct: # by field name; the padding is the compiler's business
+          camera: {eye: eye, zoom: 2.6}
+          c: c # a list fills a float4
+          skin: skin
       hits: {out: float32, shape: [height, width, 4]} # a float4* takes float32
       picture: {out: uint8, shape: [height, width, 3]}
     range: {global: [width, height]} # x first, as in OpenCL

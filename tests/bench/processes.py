@@ -7,7 +7,7 @@ import statistics
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +32,8 @@ COLUMNS = {
 }
 WORKLOADS_BY_BACKEND = {
     "eigen": ("tiff-frames", "csv-column", "start-up", "file-to-file"),
-    "opencl-cpu": ("kernel-passes",),
-    "opencl-gpu": ("start-up", "file-to-file"),
+    "opencl-cpu": ("kernel-passes", "kernel-launches"),
+    "opencl-gpu": ("start-up", "file-to-file", "kernel-launches"),
 }
 
 FLAT_FIELD_MB = 250
@@ -53,6 +53,18 @@ FLAT_FIELD_JOB = {
         "stats.csv": {"file": "$raw", "mean": "mean(clean, axis=(1, 2))"},
     },
 }
+
+
+LOOPS = str(SCRIPTS / "loops.cl")
+
+
+def loop_of(kernel: Mapping[str, object], passes: int) -> dict[str, object]:
+    return {
+        "repeat": passes,
+        "state": {"u": "start"},
+        "stages": {"next": kernel},
+        "update": {"u": "next"},
+    }
 
 
 class ProcessTable:
@@ -212,10 +224,32 @@ class ProcessTable:
     def kernel_passes(self, folder: Path) -> None:
         """PoCL makes gathers of clamped indices, and those take most of either process's time."""
         for entry in ("clamping", "branching"):
-            self.passes_of(entry, folder)
+            self.passes_of(entry, folder, 500, 1000, 0.8)
 
-    def passes_of(self, entry: str, folder: Path) -> None:
-        passes, side = (5, 32) if self.options.toy else (500, 1000)
+    def kernel_launches(self, folder: Path) -> None:
+        """Many launches of little work, where guards and copies would show."""
+        self.passes_of("branching", folder, 20_000, 128, 1.05)
+
+        passes, count = (5, 2048) if self.options.toy else (10_000, 2**24)
+        np.save(folder / "start.npy", np.zeros(count, np.float32))
+        args = {"u": {"inout": "u"}, "turn": "index"}
+        nudge = {"kernel": LOOPS, "entry": "nudge", "args": args, "range": {"global": [1024]}}
+        expected = np.zeros(count, np.float32)
+        expected[: passes + 1023] = np.convolve(np.ones(passes), np.ones(1024))
+        title = f"An inout of {count:,} elements, {passes:,} passes"
+        self.beside_pyopencl(title, loop_of(nudge, passes), expected, folder, passes, "nudge")
+
+        rows = self.random.random((passes, 1024), np.float32)
+        np.save(folder / "start.npy", rows)
+        args = {"row": "row", "next": {"out": "float32", "shape": [1024]}}
+        each = {"kernel": LOOPS, "entry": "smooth", "args": args, "each": {"row": "start"}}
+        expected = np.repeat((rows[:, ::2] + rows[:, 1::2]) / 2, 2, axis=1)
+        title = f"A user's kernel for each of {passes:,} rows"
+        self.beside_pyopencl(title, each, expected, folder, passes, "smooth")
+
+    def passes_of(self, entry: str, folder: Path, passes: int, side: int, target: float) -> None:
+        if self.options.toy:
+            passes, side = 5, 32
         u = self.random.random((side, side), np.float32)
         np.save(folder / "start.npy", u)
         kernel = {
@@ -223,18 +257,22 @@ class ProcessTable:
             "entry": entry,
             "args": {"u": "u", "next": {"out": "float32", "shape": "shape(u)"}, "side": side},
         }
-        loop = {
-            "repeat": passes,
-            "state": {"u": "start"},
-            "stages": {"next": kernel},
-            "update": {"u": "next"},
-        }
-        job = {
-            "inputs": {"start": "start.npy"},
-            "stages": {"heat": loop},
-            "outputs": {"u.npy": "heat"},
-        }
+        title = f"A user's {entry} kernel, {passes:,} passes on {side}²"
+        loop = loop_of(kernel, passes)
+        self.beside_pyopencl(title, loop, diffused(u, passes), folder, passes, entry, target=target)
+
+    def beside_pyopencl(
+        self,
+        title: str,
+        stage: Mapping[str, object],
+        expected: np.ndarray,
+        folder: Path,
+        *words: object,
+        target: float = 1.05,
+    ) -> None:
+        job = {"inputs": {"start": "start.npy"}, "stages": {"y": stage}, "outputs": {"u.npy": "y"}}
         ours = self.time_job(job, folder)
-        require_close(np.load(folder / "out/u.npy"), diffused(u, passes))
-        peer = ("PyOpenCL script", "pyopencl", [SCRIPTS / "pyopencl_passes.py", passes, entry])
-        self.show(f"A user's {entry} kernel, {passes} passes on {side}²", ours, folder, peer, 0.8)
+        require_close(np.load(folder / "out/u.npy"), expected)
+        kind = self.backend.removeprefix("opencl-").upper()
+        peer = ("PyOpenCL script", "pyopencl", [SCRIPTS / "pyopencl_passes.py", kind, *words])
+        self.show(title, ours, folder, peer, target)

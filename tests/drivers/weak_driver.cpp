@@ -37,6 +37,9 @@ extern "C" cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size
   }
   if (suffers("no-timer") && name == CL_DEVICE_PROFILING_TIMER_RESOLUTION)
     std::memset(into, 0, size);
+  if (suffers("no-images") && name == CL_DEVICE_IMAGE_SUPPORT && into != nullptr) {
+    *static_cast<cl_bool*>(into) = CL_FALSE;
+  }
   return code;
 }
 

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import scipy.ndimage
 import scipy.sparse
 import scipy.sparse.linalg
 from harness import SOURCE, assert_matches
@@ -119,6 +120,26 @@ def test_radix_sort(lab, n):
     outcome = run_example(lab, "radix-sort", n=n)
     assert outcome.array("keys").size == n
     assert_matches(outcome.array("sorted"), np.sort(outcome.array("keys")))
+
+
+def test_swirl(lab):
+    outcome = run_example(lab, "swirl")
+    original = picture(outcome, "original.png")
+    y, x = np.indices((240, 320))
+    arm = x - 160 + 1j * (y - 120)
+    origin = 160 + 120j + arm * np.exp(4j * np.maximum(1 - abs(arm) / 120, 0) ** 2)
+    for channel in range(4):
+        plane = original[..., channel].astype(float)
+        expected = scipy.ndimage.map_coordinates(plane, [origin.imag, origin.real], order=1)
+        assert abs(picture(outcome, "swirl.png")[..., channel] - expected)[1:-1, 1:-1].max() < 1
+
+
+def test_tuned_matmul(lab):
+    outcome = run_example(lab, "tuned-matmul", n=70, trials=2)
+    a, b = (unit(name_seed(name), 70 * 70, np.float32).reshape(70, 70) for name in "ab")
+    assert_matches(outcome.array("product"), a @ b)
+    tuning = outcome.stage("product")["tuning"]
+    assert (tuning["candidates"], [t["status"] for t in tuning["trials"]]) == (576, ["ok", "ok"])
 
 
 def test_wave_mesh(lab):

@@ -150,6 +150,55 @@ def test_an_input_stays_intact_whatever_the_kernel_does_to_it(lab, backend):
 
 
 @on_opencl
+def test_an_inout_works_in_place_only_where_nothing_sees_it(lab, backend):
+    source = "kernel void k(global int* y, long at) { y[at] += 1; }"
+
+    def bump(array, at="index % 8"):
+        return kernel(source, {"y": {"inout": array}, "at": at}, range={"global": [1]})
+
+    def loop(count, passes, stages, **update):
+        state = dict.fromkeys(update, f"zeros({count}, dtype=int32)")
+        return {"repeat": passes, "state": state, "stages": stages, "update": update}
+
+    stages = {
+        "watched": loop(8, 20, {"a": bump("u")}, u="a", before="u", change="change + a - u"),
+        "forked": loop(8, 20, {"a": bump("u"), "b": bump("u", 0)}, u="a", v="b"),
+        # A copy in each of these passes would move 2.6 TB.
+        "large": {**loop(2**24, 20_000, {"a": bump("u"), "b": bump("a")}, u="b"), "timeout": 30},
+    }
+    names = ("watched.u", "watched.before", "watched.change", "forked.v", "large[:8]")
+    job = {"stages": stages, "outputs": {"y.npy": f"stack([{', '.join(names)}])"}}
+    last, before = np.bincount(np.arange(20) % 8), np.bincount(np.arange(19) % 8)
+    expected = [last, before, last, before + (np.arange(8) == 0), [5000] * 8]
+    assert_matches(lab.run(job, backend=backend).array("y"), np.int32(expected))
+
+    stray = loop(8, 20, {"a": bump("u"), "b": bump("a", "8 * (index == 7)")}, u="b")
+    error = lab.compute({"y": stray}, {}, backend=backend).failed(1, "pass 7").report["error"]
+    assert error["stage"] == "y.b"
+
+
+@on_opencl
+def test_only_an_inout_whose_old_value_is_read_costs_transfer_time(lab, backend):
+    def bump(array):
+        source = "kernel void k(global int* y) { y[0] += 1; }"
+        return kernel(source, {"y": {"inout": array}}, range={"global": [1]})
+
+    zeros = "zeros(2**16, dtype=int32)"
+    inner = {"doubled": "2 * u", "a": bump("doubled")}
+    stages = {
+        "first": bump(zeros),
+        "second": bump("first"),
+        "third": bump("second"),
+        "passes": {"repeat": 9, "state": {"u": zeros}, "stages": inner, "update": {"u": "a"}},
+    }
+    metrics = {"chain": "10 * third[0] + second[0]", "loop": "passes[0]"}
+    done = lab.run({"stages": stages, "metrics": metrics}, backend=backend).succeeded()
+    assert done.report["metrics"] == {"chain": 32, "loop": 511}
+    names = ("second", "third", "passes.a")
+    assert [done.stage(name)["time_ms"]["transfer"] > 0 for name in names] == [False, True, False]
+
+
+@on_opencl
 def test_a_wild_write_names_its_stage_and_costs_no_other_job(lab, backend):
     lab.write("wild.yaml", {"stages": {"mine": faulty(stray=2**44)}})
     lab.write("sound.yaml", {"stages": {"mine": faulty()}})

@@ -101,6 +101,31 @@ def test_an_illegal_range_is_explained(lab, backend):
     expect_errors(lab, cases, "--backend", backend)
 
 
+@on_opencl
+def test_a_range_may_change_from_pass_to_pass(lab, backend):
+    source = """
+    int area(void) { return get_global_size(0) * get_global_size(1) + get_global_id(2); }
+    kernel void k(global int* y) { y[get_global_id(1) * 100 + get_global_id(0)] += area(); }"""
+
+    def loop(width):
+        sizes = {"global": [width, "index % 3 + 1"]}
+        stage = kernel(source, {"y": {"inout": "u"}}, range=sizes)
+        state = {"u": "zeros((3, 100), dtype=int32)"}
+        return {"repeat": 40, "state": state, "stages": {"next": stage}, "update": {"u": "next"}}
+
+    expected = np.zeros((3, 100), "i4")
+    for index in range(40):
+        width, height = max(97 - 3 * index, 0), index % 3 + 1
+        expected[:height, :width] += width * height
+    done = lab.compute({"y": loop("maximum(97 - 3 * index, 0)")}, {}, backend=backend)
+    assert_matches(done.array("y"), expected)
+    cases = [
+        (loop("97 - 3 * index"), "invalid", "pass 33", "'global' is -2"),
+        (kernel(IOTA, {"y": out("int32", 2, 2, 2)}), "invalid", "range must be given"),
+    ]
+    expect_errors(lab, cases, "--backend", backend)
+
+
 TREE_SUM = """
 kernel void k(global const int* x, global int* y, local int* part) {
   const int near = get_local_id(0);

@@ -63,7 +63,6 @@ def test_arguments_of_every_kind_arrive(lab, backend):
 
 @on_opencl
 def test_an_argument_that_does_not_suit_its_parameter_is_named(lab, backend):
-    image = "kernel void k(read_only image2d_t picture, sampler_t how, global int* y) {}"
     cases = [
         (all_kinds(x="arange(4)"), "invalid", "'x'", "takes uint16", "int64"),
         (all_kinds(x=3), "invalid", "'x'", "a pointer"),
@@ -81,7 +80,6 @@ def test_an_argument_that_does_not_suit_its_parameter_is_named(lab, backend):
         (all_kinds(color=1), "invalid", "'color'", "'colour'"),
         (all_kinds(table="float32(arange(10**8))"), "error", "'table'", "constant"),
         ({**all_kinds(), "entry": "kk"}, "invalid", "no kernel 'kk'", ": k"),
-        (kernel(image, {"y": out("int32", 1)}), "invalid", "'picture'", "not supported"),
     ]
     expect_errors(lab, cases, "--backend", backend)
 

@@ -279,6 +279,30 @@ Markup origins(const Report& report) {
                 plain_table(sources));
 }
 
+/// The time of each trial, with the best so far, and a table of them all.
+Markup tuning_of(const Stage& stage, const Tuning& tuning) {
+  plot::Plot drawn{.x = {.label = "trial"}, .y = {.label = "ms"}};
+  drawn.series = {{"a right candidate", false}, {"best so far", true}};
+  Table table{{"trial", "values", "status", "ms", "message"}};
+  std::vector<bool> failed;
+  double best = NAN;
+  for (const Trial& trial : tuning.trials) {
+    const auto number = static_cast<double>(table.size());
+    best = std::fmin(best, trial.time_ms.value_or(NAN));
+    drawn.series[0].add(number, trial.time_ms.value_or(NAN));
+    drawn.series[1].add(number, best);
+    table.push_back({std::to_string(table.size()), settings_text(trial.values),
+                     std::string(name_of(trial.status)),
+                     trial.time_ms ? fmt::format("{:.4f}", *trial.time_ms) : "", trial.message});
+    failed.push_back(trial.status != Status::ok);
+  }
+  for (plot::Series& series : drawn.series) series.finish();
+  return markup(
+      R"(<div class="figures">{}</div><details><summary>All trials</summary><div class="sortable">{}</div></details>)",
+      figure(to_svg(drawn), fmt::format("{}: {}", stage.name, settings_text(tuning.chosen))),
+      plain_table(table, failed));
+}
+
 Markup in_full(const Run& run) {
   const Report& report = run.report;
   Markup body = faults(report);
@@ -288,6 +312,11 @@ Markup in_full(const Run& run) {
   body += section("Checks", checks(report));
   body += section("Stage graph", stage_graph(report));
   body += section("Stages", plain_table(stage_table(report)) += bullet_list(stage_notes(report)));
+  Markup tunings;
+  for (const Stage& stage : report.stages) {
+    if (stage.tuning && !stage.tuning->trials.empty()) tunings += tuning_of(stage, *stage.tuning);
+  }
+  body += section("Tuning", tunings);
   body += section("Timeline", timeline(report));
   return body += section("Provenance", origins(report));
 }

@@ -250,10 +250,19 @@ void flowrun_context::download(void* to, cl_mem from, std::uint64_t offset, std:
 }
 
 void flowrun_context::copy(cl_mem to, std::uint64_t to_offset, cl_mem from,
-                           std::uint64_t from_offset, std::uint64_t bytes) {
-  cl::check(
-      clEnqueueCopyBuffer(queue(), from, to, from_offset, to_offset, bytes, 0, nullptr, nullptr),
-      "copy on the device");
+                           std::uint64_t from_offset, std::uint64_t bytes, double* seconds) {
+  const auto enqueue_copy = [&] {
+    cl_event event = nullptr;
+    cl::check(clEnqueueCopyBuffer(queue(), from, to, from_offset, to_offset, bytes, 0, nullptr,
+                                  seconds != nullptr ? &event : nullptr),
+              "copy on the device");
+    return cl::OwnedEvent(event);
+  };
+  if (seconds != nullptr) {
+    run_timed(enqueue_copy, seconds);
+  } else {
+    enqueue_copy();
+  }
 }
 
 cl::OwnedEvent flowrun_context::fill(cl_mem to, std::uint64_t offset, std::uint64_t bytes,

@@ -14,6 +14,8 @@
 struct flowrun_buffer {
   flowrun::opencl::OwnedMemory memory;
   std::uint64_t bytes = 0;
+  flowrun::opencl::OwnedMemory view;  ///< the part that a user's kernel was given last
+  cl_buffer_region viewed{};
 };
 
 /// A compiled primitive. It owns its cl_kernel objects, whose arguments no other thread sets.
@@ -109,7 +111,7 @@ struct flowrun_context {
   void upload(cl_mem to, std::uint64_t offset, const void* from, std::uint64_t bytes);
   void download(void* to, cl_mem from, std::uint64_t offset, std::uint64_t bytes);
   void copy(cl_mem to, std::uint64_t to_offset, cl_mem from, std::uint64_t from_offset,
-            std::uint64_t bytes);
+            std::uint64_t bytes, double* seconds = nullptr);
   flowrun::opencl::OwnedEvent fill(cl_mem to, std::uint64_t offset, std::uint64_t bytes,
                                    flowrun_scalar pattern, std::uint32_t pattern_bytes);
 

@@ -198,6 +198,38 @@ bool may_drop_const(const Declaration& declaration, bool is_entry, const Token& 
   });
 }
 
+/// The function that a token is an argument of, and which argument.
+std::optional<std::pair<Token, std::size_t>> call_around(const Cursor& argument) {
+  std::size_t position = 0;
+  int depth = 0;
+  for (std::ptrdiff_t back = -1; !argument[back].empty() && argument[back] != ";"; --back) {
+    if (argument[back] == ")") ++depth;
+    if (argument[back] == "," && depth == 0) ++position;
+    if (argument[back] != "(" || depth-- > 0) continue;
+    if (is_word(argument[back - 1])) return {{Token(argument[back - 1]), position}};
+    depth = 0;
+    position = 0;
+  }
+  return {};
+}
+
+/// The name of a function's parameter: the last word before its comma, attributes aside.
+Token parameter_name(const Declaration& function, std::size_t position) {
+  const Tokens& tokens = function.tokens;
+  Token name;
+  std::size_t commas = 0;
+  int depth = 0;
+  for (auto token = std::ranges::find(tokens, function.function) + 1; token < tokens.end();
+       ++token) {
+    depth += static_cast<int>(*token == "(") - static_cast<int>(*token == ")");
+    if (depth == 0) break;
+    if (depth > 1) continue;
+    if (*token == ",") ++commas;
+    if (commas == position && is_word(*token) && !token->starts_with("__attribute")) name = *token;
+  }
+  return name;
+}
+
 }  // namespace
 
 Tokens tokenize(std::string_view text) {
@@ -233,7 +265,9 @@ bool matters_to_analysis(std::string_view word) {
 
 Analysis::Analysis(std::string_view code, std::string entry) : entry_(std::move(entry)) {
   if (code.empty()) return;
-  std::vector<Declaration> waiting = declarations_of(tokenize(code));
+  Tokens tokens = tokenize(code);
+  std::ranges::transform(tokens, tokens.begin(), as_typed);
+  std::vector<Declaration> waiting = declarations_of(tokens);
   words_.insert(entry_);
   for (;;) {
     const auto called = std::partition(waiting.begin(), waiting.end(), [&](const Declaration& one) {
@@ -323,6 +357,31 @@ bool Analysis::may_update_atomically(const Token& name) const {
   return has_atomics && !every_use(name, [](const Cursor& use) {
            return is_element(use) || is_argument_of(use, "vstore") || is_argument_of(use, "vload");
          });
+}
+
+std::set<Token> Analysis::built_ins_given(const Token& name) const {
+  std::set<Token> built_ins;
+  std::vector<std::pair<Token, Token>> uses{{entry_, name}};  // a function, and its name for it
+  for (std::size_t next = 0; next < uses.size(); ++next) {
+    const std::pair<Token, Token> use = uses[next];
+    const auto follow = [&](const Cursor& token) {
+      const auto call = token[0] == use.second ? call_around(token) : std::nullopt;
+      if (!call) return false;
+      if (std::ranges::count(reached_, call->first, &Declaration::function) == 0) {
+        built_ins.insert(call->first);
+      }
+      for (const Declaration& callee : reached_) {
+        if (callee.function != call->first) continue;
+        const std::pair inner(callee.function, parameter_name(callee, call->second));
+        if (std::ranges::count(uses, inner) == 0) uses.push_back(inner);
+      }
+      return false;
+    };
+    for (const Declaration& caller : reached_) {
+      if (caller.function == use.first) any_token(caller, caller.body, follow);
+    }
+  }
+  return built_ins;
 }
 
 }  // namespace flowrun::opencl

@@ -54,6 +54,10 @@ class Analysis {
   [[nodiscard]] bool only_assigns(const Token& name) const;
   [[nodiscard]] bool may_update_atomically(const Token& name) const;
 
+  /// The built-in functions that an image or a sampler of the entry is passed to, through helpers
+  /// too.
+  [[nodiscard]] std::set<Token> built_ins_given(const Token& name) const;
+
  private:
   [[nodiscard]] std::optional<std::string> word_beginning(std::string_view beginning) const;
   template <typename Test>

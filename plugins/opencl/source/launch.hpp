@@ -1,5 +1,5 @@
-// Launches a user's kernel: its arguments, the wrapper that masks a padded range, and the count of
-// the elements that it has not written.
+// Launches a user's kernel: its arguments, the wrapper for a padded range or for many items, and
+// the built-in kernels that count its unwritten elements and copy its arrays.
 #pragma once
 
 #include <span>
@@ -8,24 +8,40 @@
 
 namespace flowrun::opencl {
 
-/// The wrapper that turns away a padded range's extra work-items.
-/// It takes the entry's arguments, then the end of the range in each dimension as a ulong.
-inline constexpr const char* masked_symbol = "flowrun_masked";
+inline constexpr const char* wrapper_symbol = "flowrun_wrapper";
+
+std::size_t largest_group_of(cl_kernel kernel, const Context& context);
 
 bool is_padded(const flowrun_range& range);
 
-/// Helper functions can be told the true global size only as a constant. So the text depends on the
-/// range's sizes where `asks_for_size`, and otherwise serves every range of its rank.
-Unit masked_unit(const Unit& unit, const Signature& signature, const flowrun_range& range,
-                 bool asks_for_size);
+/// How the kernel and its helpers learn the true global size, which no argument can tell a helper.
+enum class SizeSource {
+  none,       ///< they do not ask, so the text serves every range of its rank
+  constants,  ///< the text holds the sizes
+  z_offset,   ///< below three dimensions: the padding travels as the offset of the unused third
+};
 
-/// `arrays` has an entry per parameter, null for all but the arrays. A padded range takes the
-/// masked wrapper for `kernel`.
+/// Adds a kernel that calls the entry. It turns away a padded range's extra work-items, and with
+/// `per_item` runs one item at each step along z. It takes the entry's arguments, then the end of a
+/// padded range in each dimension, then a start and a pitch for each parameter that is `per_item`.
+Unit wrapped_unit(const Unit& unit, const Signature& signature, const flowrun_range& range,
+                  SizeSource sizes, std::span<const std::uint32_t> per_item = {});
+
+/// Where a launch's array begins in its buffer, in bytes.
+std::uint64_t start_of(const Parameter& parameter, const flowrun_binding& binding,
+                       const flowrun_argument& argument);
+
+/// `arrays` has an entry per parameter, null for those without a buffer. `places` are the wrapper's
+/// starts and pitches. Images and samplers are left out.
 void set_source_arguments(cl_kernel kernel, const Signature& signature,
-                          const flowrun_source_launch& launch, std::span<const cl_mem> arrays);
+                          const flowrun_source_launch& launch, std::span<const cl_mem> arrays,
+                          std::span<const cl_ulong> places = {});
 
-Range launched_range(const flowrun_range& range);
+Range launched_range(const flowrun_range& range, SizeSource sizes);
 
 std::unique_ptr<Prepared> prepare_sentinels(Context& context, const flowrun_sentinels& sentinels);
+
+std::unique_ptr<Prepared> prepare_copy();
+std::unique_ptr<Prepared> prepare_row_copy(Context& context);
 
 }  // namespace flowrun::opencl

@@ -298,7 +298,7 @@ Oclgrind::Oclgrind(bool tracks_values)
   if (log == nullptr) throw sdk::Failed("could not make a temporary file for Oclgrind's log");
   const std::string path = fmt::format("/proc/self/fd/{}", fileno(log));
   configure_oclgrind(path, tracks_values);
-  device_.emplace(find_oclgrind());
+  device_ = std::make_unique<Device>(find_oclgrind());
   log_.open(path);
   cl_int code = CL_SUCCESS;
   queue_.reset(clCreateCommandQueue(device_->context(), device_->id(), 0, &code));
@@ -352,12 +352,12 @@ std::uint64_t Oclgrind::address_of(cl_mem buffer) {
 }
 
 void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const Signature& signature,
-                   const flowrun_launch& launch) {
+                   Images& images, const Range& range, const flowrun_launch& launch) {
   const std::scoped_lock lock(mutex_);
   const auto& detail = *static_cast<const flowrun_source_launch*>(launch.detail);
   const std::size_t count = signature.parameters.size();
-  const auto start_of = [&](std::size_t index) {
-    return launch.bindings[index].offset * sdk::size_of(signature.parameters[index].dtype);
+  const auto first_byte = [&](std::size_t index) {
+    return start_of(signature.parameters[index], launch.bindings[index], detail.arguments[index]);
   };
   FindingMaker make_finding{signature, SourceLines(unit.text), std::vector<std::uint64_t>(count),
                             *detail.findings};
@@ -369,16 +369,19 @@ void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const S
     const std::uint64_t bytes = detail.arguments[index].bytes;
     if (!signature.parameters[index].is_array() || bytes == 0) continue;
     content.resize(bytes);
-    context.download(content.data(), memory_of(launch.bindings[index]), start_of(index), bytes);
+    context.download(content.data(), memory_of(launch.bindings[index]), first_byte(index), bytes);
     arrays[index] = buffers.emplace_back(new_buffer(bytes, content.data())).get();
     make_finding.addresses[index] = address_of(arrays[index]);
   }
   set_source_arguments(kernel, signature, detail, arrays);
+  const std::vector<std::uint64_t> starts(signature.parameters.size());
+  images.load(queue_.get(), kernel, detail, arrays, starts);
 
   const auto start = std::chrono::steady_clock::now();
   log_.clear();
   log_.seekg(0, std::ios::end);
-  execute(kernel, launched_range(*detail.range));
+  execute(kernel, range);
+  images.store(queue_.get(), detail, arrays, starts);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   if (launch.seconds != nullptr) *launch.seconds += taken.count();
   read_oclgrind_log(log_, [&](const OclgrindReport& report) {
@@ -390,7 +393,7 @@ void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const S
     if (arrays[index] == nullptr || signature.parameters[index].is_const()) continue;
     content.resize(detail.arguments[index].bytes);
     read(arrays[index], content.size(), content.data());
-    context.upload(memory_of(launch.bindings[index]), start_of(index), content.data(),
+    context.upload(memory_of(launch.bindings[index]), first_byte(index), content.data(),
                    content.size());
   }
 }

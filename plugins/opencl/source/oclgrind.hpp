@@ -3,8 +3,8 @@
 
 #include <fstream>
 
-#include "source/analysis.hpp"
-#include "source/signature.hpp"
+#include "source/images.hpp"
+#include "source/launch.hpp"
 
 namespace flowrun::opencl {
 
@@ -20,11 +20,13 @@ class Oclgrind {
 
   [[nodiscard]] const flowrun_device& description() const { return description_; }
 
+  [[nodiscard]] const Device& device() const { return *device_; }
+
   OwnedKernel compile(const Unit& unit, const std::string& entry);
 
   /// `unit` is what `kernel` was compiled from.
   void run(Context& context, cl_kernel kernel, const Unit& unit, const Signature& signature,
-           const flowrun_launch& launch);
+           Images& images, const Range& range, const flowrun_launch& launch);
 
  private:
   explicit Oclgrind(bool tracks_values);
@@ -36,7 +38,7 @@ class Oclgrind {
 
   std::mutex mutex_;
   std::ifstream log_;
-  std::optional<Device> device_;
+  std::unique_ptr<Device> device_;
   OwnedQueue queue_;
   OwnedKernel locator_;
   flowrun_device description_{};

@@ -27,7 +27,7 @@ constexpr std::string_view echo_macros =
 constexpr std::string_view echo_start = "flowrun<";
 constexpr std::string_view echo_end = ">flowrun>";
 
-struct Stretch {
+struct Segment {
   Tokens code;
   std::string directive;  ///< the line that ends it
 };
@@ -59,8 +59,8 @@ bool balance(Tokens& code, const std::set<Token>& macros) {
 }
 
 /// Empty where the text cannot be quoted.
-std::vector<Stretch> stretches_of(const Unit& unit) {
-  std::vector<Stretch> stretches(1);
+std::vector<Segment> segments_of(const Unit& unit) {
+  std::vector<Segment> segments(1);
   std::set<Token> macros;
   for (const Token& word : tokenize(unit.options)) {
     macros.insert(word.starts_with('D') ? word.substr(1) : word);
@@ -69,18 +69,18 @@ std::vector<Stretch> stretches_of(const Unit& unit) {
   for (const sdk::LogicalLine& line : sdk::logical_lines(unit.text)) {
     const Tokens words = tokenize(line.text);
     if (line.directive.empty()) {
-      stretches.back().code.insert(stretches.back().code.end(), words.begin(), words.end());
+      segments.back().code.insert(segments.back().code.end(), words.begin(), words.end());
     } else if (steers_preprocessor(line)) {
       if (line.directive == "define" && !words.empty()) macros.insert(words[0]);
-      stretches.back().directive = fmt::format("#{} {}\n", line.directive, line.text);
-      stretches.emplace_back();
+      segments.back().directive = fmt::format("#{} {}\n", line.directive, line.text);
+      segments.emplace_back();
     }
   }
-  stretches.back().code.emplace_back(";");  // so that the last one is always echoed
-  for (Stretch& stretch : stretches) {
-    if (!balance(stretch.code, macros)) return {};
+  segments.back().code.emplace_back(";");  // so that the last one is always echoed
+  for (Segment& segment : segments) {
+    if (!balance(segment.code, macros)) return {};
   }
-  return stretches;
+  return segments;
 }
 
 /// A driver may make a macro of a built-in name, which would hide it from the analysis.
@@ -94,28 +94,28 @@ std::string without_driver_macros(const Unit& unit) {
   return text;
 }
 
-std::string echo_of(std::span<const Stretch> stretches, std::size_t first) {
+std::string echo_of(std::span<const Segment> segments, std::size_t first) {
   std::string text(echo_macros);
-  for (std::size_t number = 0; number < stretches.size(); ++number) {
-    if (number >= first && !stretches[number].code.empty()) {
+  for (std::size_t number = 0; number < segments.size(); ++number) {
+    if (number >= first && !segments[number].code.empty()) {
       // The mark is in two pieces, so that a log which quotes this line does not show it.
       text += fmt::format(R"(#pragma GCC error "flowrun" "<{}<" flowrun_text(()", number);
-      for (const Token& token : stretches[number].code) text += token + ' ';
+      for (const Token& token : segments[number].code) text += token + ' ';
       text += fmt::format(")) \"{}\"\n", echo_end);
     }
-    text += stretches[number].directive;
+    text += segments[number].directive;
   }
   return text;
 }
 
 std::string ask_preprocessor(Context& context, const Unit& unit) {
-  const std::vector<Stretch> stretches = stretches_of(unit);
+  const std::vector<Segment> segments = segments_of(unit);
   const std::string head = without_driver_macros(unit);
   std::string code;
   // A compiler may stop after so many errors, and is then asked for the rest.
-  for (std::size_t next = 0; next < stretches.size();) {
+  for (std::size_t next = 0; next < segments.size();) {
     const std::size_t first = next;
-    const Build build = try_build(context, {head + echo_of(stretches, first), unit.options});
+    const Build build = try_build(context, {head + echo_of(segments, first), unit.options});
     for (const Diagnostic& error : diagnostics_in(build.log, "error")) {
       if (!error.words.starts_with(echo_start) || !error.words.ends_with(echo_end)) return "";
       const std::string_view echo = error.words.substr(
@@ -125,7 +125,7 @@ std::string ask_preprocessor(Context& context, const Unit& unit) {
       next = number + 1;
       const std::size_t inside = echo.find('(') + 1;
       for (const Token& token : tokenize(echo.substr(inside, echo.rfind(')') - inside))) {
-        code += token == "flowrun_open" ? "(" : token == "flowrun_close" ? ")" : as_typed(token);
+        code += token == "flowrun_open" ? "(" : token == "flowrun_close" ? ")" : token;
         code += ' ';
       }
     }
@@ -171,8 +171,8 @@ Build build_probe(Context& context, const Unit& unit, std::span<const std::strin
 
 }  // namespace
 
-std::string remembered(Context& context, std::string_view question, const Unit& unit,
-                       const std::function<std::string()>& ask) {
+std::string cached_answer(Context& context, std::string_view question, const Unit& unit,
+                          const std::function<std::string()>& ask) {
   const std::string key = digest(
       fmt::format("{}\n{}\n{}\n{}\n{}\n{}", question, FLOWRUN_VERSION, context.device().identity(),
                   context.traits().largest_group, unit.options, unit.text));
@@ -183,7 +183,8 @@ std::string remembered(Context& context, std::string_view question, const Unit& 
 }
 
 std::string preprocessed(Context& context, const Unit& unit) {
-  return remembered(context, "preprocessed", unit, [&] { return ask_preprocessor(context, unit); });
+  return cached_answer(context, "preprocessed", unit,
+                       [&] { return ask_preprocessor(context, unit); });
 }
 
 std::vector<std::optional<cl_uint>> evaluate_after(Context& context, const Unit& unit,

@@ -10,8 +10,8 @@
 namespace flowrun::opencl {
 
 /// What `ask` answers about the unit, from the disk where this compiler has answered before.
-std::string remembered(Context& context, std::string_view question, const Unit& unit,
-                       const std::function<std::string()>& ask);
+std::string cached_answer(Context& context, std::string_view question, const Unit& unit,
+                          const std::function<std::string()>& ask);
 
 /// The code that the compiler sees once its preprocessor has run, for a unit that compiles. Empty
 /// where it will not say: for a macro with unbalanced parentheses, or a directive in its arguments.

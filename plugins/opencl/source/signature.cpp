@@ -1,4 +1,4 @@
-#include "signature.hpp"
+#include "source/signature.hpp"
 
 #include <fmt/core.h>
 #include <fmt/format.h>
@@ -8,11 +8,11 @@
 #include <flowrun/status.hpp>
 #include <iomanip>
 #include <sstream>
+#include <utility>
 
 #include "discovery/devices.hpp"
 #include "source/analysis.hpp"
 #include "source/probe.hpp"
-#include "source/signature.hpp"
 #include "source/unit.hpp"
 
 namespace flowrun::opencl {
@@ -72,6 +72,42 @@ std::string place_among(const std::vector<BuiltInType>& types, std::string_view 
   return place + "0";
 }
 
+void resolve_image_type(Context& context, const Unit& unit, Parameter& parameter) {
+  struct ImageType {
+    std::string_view name;
+    cl_mem_object_type type;
+    std::uint32_t dimensions;
+  };
+  static constexpr std::array<ImageType, 5> types{
+      {{"image2d_t", CL_MEM_OBJECT_IMAGE2D, 2},
+       {"image3d_t", CL_MEM_OBJECT_IMAGE3D, 3},
+       {"image1d_t", CL_MEM_OBJECT_IMAGE1D, 1},
+       {"image1d_array_t", CL_MEM_OBJECT_IMAGE1D_ARRAY, 2},
+       {"image2d_array_t", CL_MEM_OBJECT_IMAGE2D_ARRAY, 3}}};
+  const std::string name = parameter.type_name.substr(parameter.type_name.rfind(' ') + 1);
+  const auto* type = std::ranges::find(types, name, &ImageType::name);
+  if (type == types.end()) {
+    std::vector<std::string> questions;
+    for (const ImageType& one : types) {
+      for (const char* access : {"__read_only", "__write_only", "__read_write"}) {
+        questions.push_back(
+            fmt::format("__builtin_types_compatible_p({}, {} {})", name, access, one.name));
+      }
+    }
+    const auto answers = evaluate_after(context, unit, questions);
+    type = types.begin() + (std::ranges::find(answers, std::optional(1U)) - answers.begin()) / 3;
+  }
+  if (type == types.end()) {
+    throw sdk::Invalid(fmt::format(
+        "parameter '{}' is of type {}, which is not supported; use an image of one to three "
+        "dimensions, or a global pointer",
+        parameter.name, parameter.type_name));
+  }
+  parameter.image = type->type;
+  parameter.lanes = type->dimensions;
+  parameter.width = 1;
+}
+
 /// Sets each parameter's dtype, lanes and width. Drivers leave typedefs unresolved, so for any name
 /// but a built-in type's the compiler is asked.
 void resolve_item_types(Context& context, const Unit& unit, std::vector<Parameter>& parameters) {
@@ -79,6 +115,10 @@ void resolve_item_types(Context& context, const Unit& unit, std::vector<Paramete
   std::vector<Parameter*> unknown;
   std::vector<std::string> questions;
   for (Parameter& parameter : parameters) {
+    if (parameter.access != CL_KERNEL_ARG_ACCESS_NONE && !parameter.is_sampler) {
+      resolve_image_type(context, unit, parameter);
+    }
+    if (parameter.image != 0 || parameter.is_sampler) continue;
     const std::string name = element_name(parameter.type_name);
     const auto type = std::ranges::find(types, name == "void" ? "uchar" : name, &BuiltInType::name);
     if (type != types.end()) {
@@ -88,13 +128,15 @@ void resolve_item_types(Context& context, const Unit& unit, std::vector<Paramete
     unknown.push_back(&parameter);
     questions.push_back(fmt::format("sizeof({})", name));
     questions.push_back(place_among(types, name));
+    questions.push_back(fmt::format("__builtin_types_compatible_p({}, sampler_t)", name));
   }
   const auto answers = evaluate_after(context, unit, questions);
   for (std::size_t at = 0; at < unknown.size(); ++at) {
-    if (const cl_uint place = answers[2 * at + 1].value_or(0); place > 0) {
+    unknown[at]->is_sampler = answers[3 * at + 2] == 1U;
+    if (const cl_uint place = answers[3 * at + 1].value_or(0); place > 0) {
       set_item(*unknown[at], types.at(place - 1));
     } else {
-      unknown[at]->width = std::max<cl_uint>(answers[2 * at].value_or(1), 1);
+      unknown[at]->width = std::max<cl_uint>(answers[3 * at].value_or(1), 1);
     }
   }
 }
@@ -132,14 +174,9 @@ Parameter read_parameter(cl_kernel kernel, cl_uint index) {
   Parameter parameter{as_typed(text(CL_KERNEL_ARG_NAME)), text(CL_KERNEL_ARG_TYPE_NAME)};
   read(CL_KERNEL_ARG_ADDRESS_QUALIFIER, parameter.space);
   read(CL_KERNEL_ARG_TYPE_QUALIFIER, parameter.qualifiers);
-  cl_kernel_arg_access_qualifier access = 0;
-  read(CL_KERNEL_ARG_ACCESS_QUALIFIER, access);
-  if (access != CL_KERNEL_ARG_ACCESS_NONE || parameter.type_name == "sampler_t") {
-    throw sdk::Invalid(fmt::format(
-        "parameter '{}' is of type {}, and images and samplers are not supported; pass the pixels "
-        "as a global pointer, with the width and height as scalars",
-        parameter.name, parameter.type_name));
-  }
+  read(CL_KERNEL_ARG_ACCESS_QUALIFIER, parameter.access);
+  parameter.is_sampler = parameter.type_name == "sampler_t";
+  if (parameter.access != CL_KERNEL_ARG_ACCESS_NONE || parameter.is_sampler) return parameter;
   // Older compilers do not look into a typedef that holds the pointer too.
   if (parameter.is_pointer() && parameter.type_name.find('*') == std::string::npos) {
     parameter.type_name = fmt::format("__typeof__(*({})0)", parameter.type_name);
@@ -184,6 +221,125 @@ Signature ask_compiler(Context& context, const Unit& unit, const std::string& en
   return signature;
 }
 
+/// Every word that might name a member of some struct. The compiler says which do, and of which.
+std::set<Token> possible_members(const Tokens& code) {
+  std::set<Token> words;
+  int depth = 0;  // of braces, within the outermost struct
+  bool is_head = false;
+  for (std::size_t at = 0; at + 1 < code.size(); ++at) {
+    const Token& token = code[at];
+    const Token& next = code[at + 1];
+    is_head = token == "struct" || token == "union" || (is_head && token != ";");
+    if (token == "{" && (depth > 0 || is_head)) ++depth;
+    if (token == "}" && depth > 0) --depth;
+    const bool ends_name =
+        next == ";" || next == "," || next == "[" || next == ")" || next.starts_with("__attribute");
+    if (depth > 0 && is_word(token) && ends_name && !token.starts_with("__attribute")) {
+      words.insert(token);
+    }
+  }
+  return words;
+}
+
+/// A part of a struct whose type is still to be asked for.
+struct Member {
+  std::string path;  ///< as in C: "lights[0].colour"
+  std::string name;  ///< as in a job: "lights.colour"
+  std::vector<std::uint32_t> shape;
+  std::vector<std::uint32_t> repeats{0};  ///< how far each element of `shape` is from the first
+  std::uint32_t array_bytes = 0;          ///< where `path` ends in [0], of that array
+
+  void add_axis(std::uint32_t length, std::uint32_t stride) {
+    shape.push_back(length);
+    std::vector<std::uint32_t> finer;
+    for (const std::uint32_t start : repeats) {
+      for (std::uint32_t at = 0; at < length; ++at) finer.push_back(start + at * stride);
+    }
+    repeats = std::move(finer);
+  }
+};
+
+/// Asks the compiler about one level of nesting at a time.
+class FieldFinder {
+ public:
+  FieldFinder(Context& context, Unit unit, const Parameter& parameter)
+      : types_(built_in_types(context.device().id())), type_(element_name(parameter.type_name)) {
+    const std::string code = preprocessed(context, unit);
+    if (code.empty()) {
+      throw sdk::Invalid(
+          "the struct's fields cannot be listed, since a macro's parentheses do not pair up or "
+          "its arguments hold a directive; mend that, or give the struct as its bytes");
+    }
+    words_ = possible_members(tokenize(code));
+    for (const Token& word : words_) unit.text += fmt::format("\n#undef {}", word);
+    add_members({});
+    while (!waiting_.empty()) {
+      const std::vector<Member> level = std::exchange(waiting_, {});
+      std::vector<std::string> questions;
+      for (const Member& member : level) add_questions(member, questions);
+      const auto answers = evaluate_after(context, unit, questions);
+      for (std::size_t at = 0; at < level.size(); ++at) {
+        take_answers(level[at], std::span(answers).subspan(at * questions_per_member));
+      }
+    }
+    std::ranges::stable_sort(fields, {}, [](const Field& field) { return field.offsets.front(); });
+  }
+
+  std::vector<Field> fields;
+
+ private:
+  static constexpr std::size_t questions_per_member = 5;
+
+  void add_members(const Member& whole) {
+    const char* dot = whole.path.empty() ? "" : ".";
+    for (const Token& word : words_) {
+      waiting_.push_back(
+          {whole.path + dot + word, whole.name + dot + as_typed(word), whole.shape, whole.repeats});
+    }
+  }
+
+  void add_questions(const Member& member, std::vector<std::string>& questions) const {
+    const std::string value = fmt::format("(({}*)0)->{}", type_, member.path);
+    questions.insert(questions.end(),
+                     {fmt::format("__builtin_offsetof({}, {})", type_, member.path),
+                      fmt::format("sizeof({})", value),
+                      fmt::format("({{ typedef __typeof__({}) flowrun_type; {}; }})", value,
+                                  place_among(types_, "flowrun_type")),
+                      fmt::format("__builtin_classify_type({})", value),
+                      // This compiles only for an array.
+                      fmt::format("__builtin_offsetof({}, {}[0])", type_, member.path)});
+  }
+
+  void take_answers(Member member, std::span<const std::optional<cl_uint>> answers) {
+    constexpr cl_uint struct_class = 12;
+    constexpr cl_uint union_class = 13;
+    const cl_uint bytes = answers[1].value_or(0);
+    if (!answers[0] || bytes == 0) return;
+    if (member.array_bytes > 0) member.add_axis(member.array_bytes / bytes, bytes);
+    flowrun_dtype dtype = FLOWRUN_UINT8;
+    if (const cl_uint place = answers[2].value_or(0); place > 0) {
+      const BuiltInType& type = types_.at(place - 1);
+      dtype = type.dtype;
+      if (type.lanes > 1) member.add_axis(type.lanes, sdk::size_of(dtype));
+    } else if (answers[4]) {
+      waiting_.push_back({member.path + "[0]", member.name, member.shape, member.repeats, bytes});
+      return;
+    } else if (answers[3] == struct_class || answers[3] == union_class) {
+      add_members(member);
+      return;
+    } else {
+      member.add_axis(bytes, 1);  // a pointer or an atomic type is only its bytes
+    }
+    for (std::uint32_t& offset : member.repeats) offset += answers[0].value_or(0);
+    fields.push_back({member.name, dtype, member.shape, member.repeats});
+  }
+
+  std::vector<BuiltInType> types_;
+  std::string type_;
+  std::set<Token> words_;
+  std::vector<Member> waiting_;
+};
+
 /// One list of fields serves for writing and for reading.
 template <typename Transfer>
 void transfer_fields(Signature& signature, const Transfer& transfer) {
@@ -195,14 +351,15 @@ void transfer_fields(Signature& signature, const Transfer& transfer) {
   signature.parameters.resize(count);
   for (Parameter& parameter : signature.parameters) {
     transfer(std::quoted(parameter.name), std::quoted(parameter.type_name), parameter.space,
-             parameter.qualifiers, parameter.dtype, parameter.lanes, parameter.width);
+             parameter.qualifiers, parameter.dtype, parameter.lanes, parameter.width,
+             parameter.access, parameter.image, parameter.is_sampler);
   }
 }
 
 }  // namespace
 
 Signature signature_of(Context& context, const Unit& unit, const std::string& entry) {
-  std::istringstream kept(remembered(context, "signature of " + entry, unit, [&] {
+  std::istringstream kept(cached_answer(context, "parameters of " + entry, unit, [&] {
     Signature asked = ask_compiler(context, unit, entry);
     std::ostringstream text;
     transfer_fields(asked, [&](auto&&... fields) { ((text << fields << ' '), ...); });
@@ -211,6 +368,28 @@ Signature signature_of(Context& context, const Unit& unit, const std::string& en
   Signature signature;
   transfer_fields(signature, [&](auto&&... fields) { (kept >> ... >> fields); });
   return signature;
+}
+
+std::vector<Field> fields_of(Context& context, const Unit& unit, const Parameter& parameter) {
+  std::istringstream kept(cached_answer(context, "fields of " + parameter.type_name, unit, [&] {
+    std::string text;
+    for (const Field& field : FieldFinder(context, unit, parameter).fields) {
+      text += fmt::format("{} {} {} {} {} {}\n", field.name, field.dtype, field.shape.size(),
+                          fmt::join(field.shape, " "), field.offsets.size(),
+                          fmt::join(field.offsets, " "));
+    }
+    return text;
+  }));
+  std::vector<Field> fields;
+  for (Field field; kept >> field.name >> field.dtype; fields.push_back(field)) {
+    for (std::vector<std::uint32_t>* numbers : {&field.shape, &field.offsets}) {
+      std::size_t count = 0;
+      kept >> count;
+      numbers->resize(count);
+      for (std::uint32_t& number : *numbers) kept >> number;
+    }
+  }
+  return fields;
 }
 
 }  // namespace flowrun::opencl

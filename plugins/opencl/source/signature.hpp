@@ -1,4 +1,4 @@
-// A kernel's parameters and limits, as the compiler sees them.
+// A kernel's parameters, their structs and its limits, as the compiler sees them.
 #pragma once
 
 #include <flowrun/source.h>
@@ -19,14 +19,21 @@ struct Parameter {
   flowrun_dtype dtype = FLOWRUN_UINT8;
   std::uint32_t lanes = 0;
   std::uint32_t width = 0;
+  cl_kernel_arg_access_qualifier access = CL_KERNEL_ARG_ACCESS_NONE;
+  cl_mem_object_type image = 0;  ///< for an image, whose dimensions are then in `lanes`
+  bool is_sampler = false;
 
-  [[nodiscard]] bool is_pointer() const { return space != CL_KERNEL_ARG_ADDRESS_PRIVATE; }
+  [[nodiscard]] bool is_pointer() const {
+    return space != CL_KERNEL_ARG_ADDRESS_PRIVATE && image == 0 && !is_sampler;
+  }
   [[nodiscard]] bool is_constant() const { return space == CL_KERNEL_ARG_ADDRESS_CONSTANT; }
   [[nodiscard]] bool is_const() const {
+    if (image != 0) return access == CL_KERNEL_ARG_ACCESS_READ_ONLY;
     return is_constant() || (qualifiers & CL_KERNEL_ARG_TYPE_CONST) != 0;
   }
+  /// Whether a launch binds a buffer to it.
   [[nodiscard]] bool is_array() const {
-    return is_pointer() && space != CL_KERNEL_ARG_ADDRESS_LOCAL;
+    return image != 0 || (is_pointer() && space != CL_KERNEL_ARG_ADDRESS_LOCAL);
   }
 };
 
@@ -44,5 +51,17 @@ struct Signature {
 /// From the disk where it can, so that a warm run builds nothing for it. An empty `entry` means the
 /// only kernel. Throws for a text that does not compile and for parameters that no job can give.
 Signature signature_of(Context& context, const Unit& unit, const std::string& entry);
+
+/// See flowrun_field.
+struct Field {
+  std::string name;
+  flowrun_dtype dtype = FLOWRUN_UINT8;
+  std::vector<std::uint32_t> shape;
+  std::vector<std::uint32_t> offsets;
+};
+
+/// Of a parameter whose item is a struct, in the order of their offsets. Remembered on the disk
+/// too.
+std::vector<Field> fields_of(Context& context, const Unit& unit, const Parameter& parameter);
 
 }  // namespace flowrun::opencl

@@ -1,4 +1,4 @@
-#include "unit.hpp"
+#include "source/unit.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -18,7 +18,6 @@
 
 #include "discovery/devices.hpp"
 #include "source/analysis.hpp"
-#include "source/unit.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -106,6 +105,7 @@ std::string placed_messages(const std::vector<Diagnostic>& diagnostics, std::str
 
 std::optional<std::string> missing_extension(std::string_view words, cl_device_id device) {
   const auto says = [&](std::string_view phrase) { return words.find(phrase) != words.npos; };
+  if ((says("image") || says("sampler")) && !has_images(device)) return "image support";
   const bool is_unknown = says("undeclared") || says("implicit declaration");
   for (const auto& [name, is_wanted] :
        {std::pair("cl_khr_subgroups", is_unknown && says("sub_group")),
@@ -260,6 +260,10 @@ OwnedKernel kernel_named(const Build& build, const std::string& symbol) {
   OwnedKernel kernel(clCreateKernel(build.program.get(), symbol.c_str(), &code));
   check(code, "create the kernel " + symbol);
   return kernel;
+}
+
+bool has_images(cl_device_id device) {
+  return value_if_known<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT) == CL_TRUE;
 }
 
 }  // namespace flowrun::opencl

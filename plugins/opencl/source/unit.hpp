@@ -66,6 +66,8 @@ Build try_build(Context& context, const Unit& unit);
 /// the errors where it does not compile.
 Build build_unit(Context& context, const Unit& unit);
 
+bool has_images(cl_device_id device);
+
 OwnedKernel kernel_named(const Build& build, const std::string& symbol);
 
 }  // namespace flowrun::opencl

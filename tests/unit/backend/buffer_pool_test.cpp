@@ -1,5 +1,4 @@
-#include "backend/buffer_pool.hpp"
-
+#include "backend/memory.hpp"
 #include "support/catch.hpp"
 
 namespace flowrun::backend {

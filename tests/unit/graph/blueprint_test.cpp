@@ -77,8 +77,6 @@ TEST_CASE("each mistake in a job's meaning names its line and the remedy") {
       {kernel + "    range: {local: [0]}\n", 6, "at least 1"},
       {kernel + "    equivalent: {y: x}\n", 6, "shape [4, 3], but the argument has [2]"},
       {kernel + "    equivalent: {y: y}\n", 6, "cannot be read here"},
-      {"stages:\n  k: {source: x, args: {y: {out: int8, shape: [1, 2, 3]}}}\n", 2,
-       "range must be given"},
       {"validate:\n  v: x\n", 2, "check 'v': a check is true or false"},
       {"validate:\n  v: {actual: x, expected: transpose(x)}\n", 2, "as if transposed"},
       {"validate:\n  v: {actual: x, expected: x, rtol: -1}\n", 2, "'rtol' is a finite number"},

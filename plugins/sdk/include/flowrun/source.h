@@ -39,7 +39,10 @@ typedef uint32_t flowrun_parameter_kind;
 enum {
   FLOWRUN_PARAMETER_VALUE = 0, /* one item */
   FLOWRUN_PARAMETER_ARRAY = 1,
-  FLOWRUN_PARAMETER_LOCAL = 2 /* working memory of one work-group */
+  FLOWRUN_PARAMETER_LOCAL = 2, /* working memory of one work-group */
+  /* These two only from a backend with the "source-details" extension. */
+  FLOWRUN_PARAMETER_IMAGE = 3, /* bound like an array of any dtype; `lanes` counts its dimensions */
+  FLOWRUN_PARAMETER_SAMPLER = 4
 };
 
 /* An item is what the parameter is or points to: `width` elements of `dtype`, of which the first
@@ -90,7 +93,7 @@ typedef struct flowrun_range {
 } flowrun_range;
 
 typedef struct flowrun_argument {
-  const void* value; /* VALUE: the item */
+  const void* value; /* VALUE: the item; IMAGE: a flowrun_image; SAMPLER: a flowrun_sampler */
   uint64_t bytes;    /* of the item, the array (which may have none) or the local memory */
 } flowrun_argument;
 
@@ -136,7 +139,8 @@ typedef struct flowrun_source_extension {
                                const flowrun_range* range, const flowrun_text* why);
 } flowrun_source_extension;
 
-/* The name to which `extension` answers with a flowrun_source_details_extension. */
+/* The name to which `extension` answers with a flowrun_source_details_extension. A backend that has
+ * it also takes an ARRAY without a buffer, as a null pointer, and runs "copy_rows". */
 #define FLOWRUN_SOURCE_DETAILS_EXTENSION "source-details"
 
 enum {
@@ -152,11 +156,85 @@ typedef struct flowrun_usage {
   const char* compiler;   /* differs wherever the same source may compile differently */
 } flowrun_usage;
 
+/* A member of a struct that is no struct itself. Its axes are those of the arrays that it is or
+ * lies in, and then a vector's lanes. The members of a union overlap. */
+typedef struct flowrun_field {
+  const char* name; /* "light.colour" */
+  flowrun_dtype dtype;
+  uint32_t rank;
+  const uint32_t* shape;
+  const uint32_t* offsets; /* in bytes, of each element in row-major order */
+} flowrun_field;
+
+typedef struct flowrun_layout {
+  uint32_t size;
+  uint32_t field_count;
+  const flowrun_field* fields;
+} flowrun_layout;
+
+/* How a dense array is seen as an image. */
+typedef struct flowrun_image {
+  uint32_t size;
+  flowrun_dtype dtype;
+  uint32_t channels; /* 1, 2 or 4 */
+  uint64_t sizes[3]; /* x first; 1 beyond its dimensions */
+} flowrun_image;
+
+enum {
+  FLOWRUN_ADDRESS_NONE = 0,
+  FLOWRUN_ADDRESS_CLAMP_TO_EDGE = 1,
+  FLOWRUN_ADDRESS_CLAMP = 2,
+  FLOWRUN_ADDRESS_REPEAT = 3,
+  FLOWRUN_ADDRESS_MIRRORED_REPEAT = 4
+};
+
+typedef struct flowrun_sampler {
+  uint32_t size;
+  uint32_t is_linear;
+  uint32_t address;
+  uint32_t is_normalized;
+} flowrun_sampler;
+
 typedef struct flowrun_source_details_extension {
   uint32_t size;
-  /* The answer lives as long as `prepared`. */
+  /* Answers live as long as `prepared`. */
   const flowrun_usage* (*usage)(flowrun_context* context, flowrun_prepared* prepared);
+  /* Of a parameter whose item is a struct, as the device lays it out. */
+  flowrun_status (*layout)(flowrun_context* context, flowrun_prepared* prepared, uint32_t parameter,
+                           const flowrun_layout** layout, const flowrun_text* why);
+  /* For the `value` of an IMAGE or a SAMPLER: FLOWRUN_INVALID where it does not suit the kernel,
+   * and FLOWRUN_REFUSED where the device cannot take it. */
+  flowrun_status (*accept)(flowrun_context* context, flowrun_prepared* prepared, uint32_t parameter,
+                           const void* value, const flowrun_text* why);
 } flowrun_source_details_extension;
+
+/* The `detail` of a launch of "copy_rows", a primitive with no detail of its own. It copies from
+ * the second binding to the first. All sizes, the bindings' offsets too, are in bytes. */
+typedef struct flowrun_row_copy {
+  uint32_t size;
+  uint32_t length; /* of a row */
+  uint64_t rows;
+  uint64_t to_pitch;
+  uint64_t from_pitch; /* 0 repeats one row */
+} flowrun_row_copy;
+
+/* "copy" is the table's `copy` as a primitive, so that its time is known. It has no detail. A
+ * launch has the bindings of "copy_rows", and the bytes as its one param. */
+
+/* The `detail` of a "source_items" primitive, which runs a prepared kernel for many items in one
+ * launch. Each item sees `range`, or another offset, as if it ran alone. Where this is refused, the
+ * engine launches item by item.
+ *
+ * A launch is as for "source". Its first param is the number of items. One for each parameter
+ * follows, which for those that are `per_item` gives the bytes from one item's array or value to
+ * the next. Such a parameter is bound at the first item's, with an offset in bytes. */
+typedef struct flowrun_source_items {
+  uint32_t size;
+  uint32_t reserved;        /* zero */
+  flowrun_prepared* kernel; /* outlives this primitive */
+  const flowrun_range* range;
+  const uint32_t* per_item; /* a flag for each parameter */
+} flowrun_source_items;
 
 /* Consecutive elements of an item. */
 typedef struct flowrun_span {
@@ -167,10 +245,11 @@ typedef struct flowrun_span {
 /* The `detail` of a "sentinels" primitive, by which the engine looks for unwritten elements without
  * waiting. Where it is refused, the engine waits and counts on the host.
  *
- * A launch has three bindings. The first has `items` items of `width` elements. Each span of an
- * item whose elements all lie within `reach` of `sentinel`, modulo the dtype's size, adds one to
- * the uint64 of the third binding. The second has no buffer or, where `width` is 1, `items`
- * elements that are set to `sentinel`. */
+ * A launch's params are a number of arrays, up to `most_arrays`; whether to reset them; and for
+ * each an index among the uint64 totals. Its bindings are the totals, and then the arrays, each of
+ * `items` items of `width` elements. Each span of an item whose elements all lie within `reach` of
+ * `sentinel`, modulo the dtype's size, adds one to that array's total. Resetting then sets every
+ * element to `sentinel`, and is asked for only where `width` is 1. */
 typedef struct flowrun_sentinels {
   uint32_t size;
   flowrun_dtype dtype; /* an unsigned one */
@@ -180,6 +259,7 @@ typedef struct flowrun_sentinels {
   const flowrun_span* spans;
   flowrun_scalar sentinel;
   flowrun_scalar reach;
+  uint64_t most_arrays; /* up to 16 */
 } flowrun_sentinels;
 
 #ifdef __cplusplus

@@ -1,0 +1,46 @@
+// Structs by field name. A job holds each field as an array of its own; they are packed into the
+// device's layout before a launch, and unpacked after it.
+#pragma once
+
+#include "kernel/arguments.hpp"
+
+namespace flowrun::kernel {
+
+/// Joins the arguments that a struct's fields come as. Throws an Error that names the field for one
+/// that is missing, unknown, or of the wrong shape or dtype.
+Argument match_struct(std::span<const Argument> parts, std::span<const flowrun_field> layout);
+
+/// A span for each element of each field, and one for the members of a union together.
+std::vector<flowrun_span> spans_of(std::span<const Field> fields);
+
+/// Throws an Error for a number that does not fit its field.
+void check_numbers(const Argument& argument, ir::Counters counters);
+
+class StructPacker {
+ public:
+  /// The copier must be ready before an array of structs, or a result, passes.
+  StructPacker(backend::Context& context, Copier& copier) : context_(context), copier_(copier) {}
+
+  // `arrays` are the call's. Padding is zero.
+
+  /// The bytes of a single struct. Waits for the fields that are arrays.
+  HostArray pack_one(const Argument& argument, std::span<const backend::DeviceArray> arrays,
+                     ir::Counters counters);
+  /// An array of structs, on the device.
+  backend::DeviceArray pack_many(const Argument& argument,
+                                 std::span<const backend::DeviceArray> arrays,
+                                 ir::Counters counters, double* seconds);
+  /// Sets the call's result of each field.
+  void unpack(const Argument& argument, const backend::DeviceArray& structs,
+              std::span<backend::DeviceArray> results, double* seconds);
+
+ private:
+  enum class Direction : std::uint8_t { into_structs, out_of_structs };
+  void move_field(const Argument& argument, const Field& field, const backend::DeviceArray& structs,
+                  const backend::DeviceArray& dense, Direction direction, double* seconds);
+
+  backend::Context& context_;
+  Copier& copier_;
+};
+
+}  // namespace flowrun::kernel
