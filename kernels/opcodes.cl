@@ -145,6 +145,14 @@ INLINE T TYPED(min)(T a, T b) { return TYPED(lt)(a, b) | (a != a) ? a : b; }
 INLINE T TYPED(max)(T a, T b) { return TYPED(lt)(b, a) | (a != a) ? a : b; }
 #endif
 
+// To the power halves / 2, which is odd and small. As for pow, -0 counts as 0, and -inf as inf.
+INLINE T TYPED(half_power)(T a, int halves) {
+  const T base = a == LOWEST ? HIGHEST : a + 0;
+  if (halves > 0) return (halves == 3 ? base : base * base) * TYPED(sqrt)(base);
+  const T root = NVIDIA ? rsqrt(base) : TYPED(div)(1, TYPED(sqrt)(base)), square = root * root;
+  return halves == -1 ? root : (halves == -3 ? square : square * square) * root;
+}
+
 INLINE T TYPED(mod)(T a, T b) {
   const T rest = fmod(a, b);
   if (rest == 0) return copysign((T)0, b);

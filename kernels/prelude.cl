@@ -148,7 +148,7 @@ INLINE void report_lanes(PARAMETERS, Place at, const uint* poisons) {
 }
 
 // ---- packs ----
-// Evaluating the program at PACKS places at once, and storing its lanes.
+// Evaluating the program at PACKS places at once.
 //
 // RAGGED says that a row may end inside a pack.
 
@@ -172,6 +172,9 @@ INLINE void evaluate(PARAMETERS, const Place* at, Values* values) {
   END_OF_LOADS;
   FOR(pack, PACKS) compute(ARGUMENTS, at[pack], &fetched[pack], &values[pack]);
 }
+
+// ---- stores ----
+// Storing the lanes of a place.
 
 #define STORE_EACH_LANE(Type, output, at, lanes)                                       \
   {                                                                                    \

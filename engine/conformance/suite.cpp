@@ -37,6 +37,7 @@ std::vector<Case> all_cases(Scale scale) {
   add_trap_cases(list);
   add_layout_cases(list);
   add_reduce_cases(list);
+  add_block_cases(list);
   add_scan_cases(list);
   add_scatter_cases(list);
   add_stencil_cases(list);

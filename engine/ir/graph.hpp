@@ -45,6 +45,8 @@ struct Loop {
   Block body;
   ArrayId until = none;      ///< one bool
   bool may_exhaust = false;  ///< otherwise it is a trap if `until` never holds
+  /// Where a rewrite has given the body many passes to make at a time: the job's own number.
+  std::optional<std::int64_t> stated_passes;
 };
 
 /// Its results are the yields, stacked along a new first axis.

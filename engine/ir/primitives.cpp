@@ -118,6 +118,11 @@ std::uint32_t Encoder::add_slot(DType dtype, Argument argument) {
   return count_of(slots_) - 1;
 }
 
+std::uint32_t Encoder::add_param(DType dtype, const Varying& value) {
+  params_.emplace_back(dtype, value);
+  return count_of(params_) - 1;
+}
+
 const flowrun_program* Encoder::add(const Program& program) {
   std::vector<flowrun_instruction> instructions;
   std::vector<flowrun_access> accesses;
@@ -131,8 +136,7 @@ const flowrun_program* Encoder::add(const Program& program) {
       added.span = access.span;
       std::ranges::copy(access.strides, std::begin(added.strides));
     } else if (instruction.opcode == FLOWRUN_OP_PARAM) {
-      params_.emplace_back(instruction.dtype, program.params[immediate]);
-      immediate = params_.size() - 1;
+      immediate = add_param(instruction.dtype, program.params[immediate]);
     }
     instructions.push_back({instruction.opcode, flags_for(instruction.site),
                             static_cast<flowrun_dtype>(instruction.dtype), instruction.a,

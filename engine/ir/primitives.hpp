@@ -4,10 +4,12 @@
 #include <variant>
 
 #include "ir/primitives/images.hpp"
+#include "ir/primitives/iterate.hpp"
 #include "ir/primitives/map.hpp"
 #include "ir/primitives/matmul.hpp"
 #include "ir/primitives/product.hpp"
 #include "ir/primitives/reduce.hpp"
+#include "ir/primitives/rowwise.hpp"
 #include "ir/primitives/scan.hpp"
 #include "ir/primitives/scatter.hpp"
 #include "ir/primitives/sort.hpp"
@@ -18,8 +20,8 @@ namespace flowrun::ir {
 template <HasRules... Kinds>
 using OneOf = std::variant<Kinds...>;
 
-using Primitive =
-    OneOf<Map, Reduce, Scan, Scatter, Stencil, Sort, Matmul, Product, Label, Distance, Watershed>;
+using Primitive = OneOf<Map, Reduce, Rowwise, Iterate, Scan, Scatter, Stencil, Sort, Matmul,
+                        Product, Label, Distance, Watershed>;
 
 // The rules of ir/rules.hpp that many callers need, for a primitive of any kind.
 const char* name_of(const Primitive& primitive);

@@ -288,6 +288,8 @@ std::vector<std::string> lines_of(const Program& program) {
       line += ' ' + access_text(program.accesses[instruction.immediate]);
     } else if (instruction.opcode == FLOWRUN_OP_PARAM) {
       line += ' ' + to_text(program.params[instruction.immediate]);
+    } else if (instruction.opcode == FLOWRUN_OP_GIVEN) {
+      line += fmt::format(" {}", instruction.immediate);
     } else if (instruction.opcode == FLOWRUN_OP_CONST) {
       line += ' ' + flowrun::to_text(number_from(instruction.immediate, instruction.dtype));
     }

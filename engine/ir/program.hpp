@@ -91,6 +91,10 @@ class ProgramBuilder {
   ValueId load_dense(DType dtype, ArrayId array) {
     return load(dtype, {array, 0, dense_strides(extents())});
   }
+  /// A value that the primitive supplies.
+  ValueId given(DType dtype, std::size_t number) {
+    return add({.opcode = FLOWRUN_OP_GIVEN, .dtype = dtype, .immediate = number});
+  }
   /// The index along one axis.
   ValueId index(std::size_t axis, DType dtype = DType::int64);
   /// Changes nothing where `value` has that dtype already.

@@ -101,6 +101,8 @@ class Encoder {
   [[nodiscard]] std::uint32_t operand_slot(std::uint32_t place) const { return results_ + place; }
 
   const flowrun_program* add(const Program& program);
+  /// Gives its place among the launch's params.
+  std::uint32_t add_param(DType dtype, const Varying& value);
 
   template <class Item>
   const Item* keep(std::vector<Item> items) {

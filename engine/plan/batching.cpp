@@ -94,51 +94,18 @@ class ItemBatcher final : public ir::Batcher {
     return stack;
   }
 
-  /// The number for every value of the counters that it reads. The host computes them as it would
-  /// have before each launch, so they are exact on any device.
-  static std::vector<Number> all_values(const ir::Varying& number, const Shape& counts) {
-    constexpr std::int64_t most_values = 1 << 22;
-    Integer total = 1;
-    std::vector<std::int64_t> counters;
-    for (const ir::Counter& counter : number.counters()) {
-      if ((total *= counter.count) > most_values)
-        throw CannotBatch{"`index` takes too many values"};
-      counters.resize(std::max<std::size_t>(counters.size(), counter.id + std::size_t{1}));
-    }
-    if (total == 0) throw CannotBatch{"a loop in it has no passes"};
-    std::vector<Number> values;
-    for (std::int64_t position = 0; position < total; ++position) {
-      const Shape index = unravel(position, counts);
-      for (std::size_t i = 0; i < index.size(); ++i) counters[number.counters()[i].id] = index[i];
-      values.push_back(number.at(counters));
-    }
-    return values;
-  }
-
-  static Shape counts_of(const ir::Varying& number) {
-    Shape counts;
-    for (const ir::Counter& counter : number.counters()) counts.push_back(counter.count);
-    return counts;
+  static HostArray required_table(const ir::Varying& number, DType dtype) {
+    std::optional<HostArray> table = table_of(number, dtype);
+    if (!table) throw CannotBatch{"`index` takes too many values"};
+    return std::move(*table);
   }
 
   ir::ValueId load_table(const ir::Varying& number, DType dtype, ir::ProgramBuilder& builder) {
-    const HostArray table({dtype, counts_of(number)});
-    std::int64_t position = 0;
-    for (const Number& value : all_values(number, table.shape())) table.set(position++, value);
-    ir::Access access{graph_.add_array(table.type()), 0, Strides(builder.extents().size())};
-    block_->push_back({ir::Literal{table}, {access.array}, stage_});
-
-    const Strides strides = dense_strides(table.shape());
-    for (std::size_t i = 0; i < strides.size(); ++i) {
-      const ir::Counter& counter = number.counters()[i];
-      if (counter.id == each_.counter) {
-        access.strides[0] = strides[i];
-      } else {
-        const ir::Varying step = ir::Varying(counter) * Integer{strides[i]};
-        access.shift = access.shift ? access.shift + step : step;
-      }
-    }
-    return builder.load(dtype, std::move(access));
+    const HostArray table = required_table(number, dtype);
+    const ir::ArrayId array = graph_.add_array(table.type());
+    block_->push_back({ir::Literal{table}, {array}, stage_});
+    return builder.load(dtype,
+                        table_access(number, array, each_.counter, 0, builder.extents().size()));
   }
 
   /// `x[2 * index]` is a stride, and `x[index ** 2]` a gather.
@@ -153,12 +120,13 @@ class ItemBatcher final : public ir::Batcher {
         access.offset += static_cast<std::int64_t>(ir::whole_of(*rest.fixed()));
       return builder.access(read.opcode, read.dtype, std::move(access), further);
     }
-    const auto [least, greatest] =
-        std::ranges::minmax(all_values(shift, counts_of(shift)), {}, ir::whole_of);
-    const Integer lowest = ir::whole_of(least);
-    access.offset += static_cast<std::int64_t>(lowest);
-    access.span += static_cast<std::int64_t>(ir::whole_of(greatest) - lowest);
-    ir::ValueId distance = load_table(shift - lowest, DType::int64, builder);
+    const HostArray shifts = required_table(shift, DType::int64);
+    const auto [lowest, highest] =
+        std::ranges::minmax(std::span(reinterpret_cast<const std::int64_t*>(shifts.data()),
+                                      static_cast<std::size_t>(shifts.type().count())));
+    access.offset += lowest;
+    access.span += highest - lowest;
+    ir::ValueId distance = load_table(shift - Integer{lowest}, DType::int64, builder);
     if (further != ir::none) {
       distance = builder.apply(FLOWRUN_OP_ADD, distance, builder.cast(further, DType::int64));
     }
@@ -313,7 +281,46 @@ void batch_in(ir::Block& block, Rewriting& rewriting) {
   block = std::move(all);
 }
 
+Shape counts_of(const ir::Varying& number) {
+  Shape counts;
+  for (const ir::Counter& counter : number.counters()) counts.push_back(counter.count);
+  return counts;
+}
+
 }  // namespace
+
+std::optional<HostArray> table_of(const ir::Varying& number, DType dtype) {
+  constexpr std::int64_t most_values = 1 << 22;
+  Integer total = 1;
+  std::vector<std::int64_t> counters;
+  for (const ir::Counter& counter : number.counters()) {
+    total *= counter.count;
+    if (total == 0 || total > most_values) return std::nullopt;
+    counters.resize(std::max<std::size_t>(counters.size(), counter.id + std::size_t{1}));
+  }
+  const HostArray table({dtype, counts_of(number)});
+  for (std::int64_t position = 0; position < total; ++position) {
+    const Shape index = unravel(position, table.shape());
+    for (std::size_t i = 0; i < index.size(); ++i) counters[number.counters()[i].id] = index[i];
+    table.set(position, number.at(counters));
+  }
+  return table;
+}
+
+ir::Access table_access(const ir::Varying& number, ir::ArrayId table, std::uint32_t counter,
+                        std::size_t axis, std::size_t rank) {
+  ir::Access access{table, 0, Strides(rank)};
+  const Strides strides = dense_strides(counts_of(number));
+  for (std::size_t i = 0; i < strides.size(); ++i) {
+    if (number.counters()[i].id == counter) {
+      access.strides[axis] = strides[i];
+    } else {
+      const ir::Varying step = ir::Varying(number.counters()[i]) * Integer{strides[i]};
+      access.shift = access.shift ? access.shift + step : step;
+    }
+  }
+  return access;
+}
 
 /// Gives every node of the body a first axis over the items. No item's values reach another's.
 ///

@@ -12,9 +12,6 @@
 namespace flowrun::plan {
 namespace {
 
-/// Beyond this, registers run out and compiling takes long.
-constexpr ir::ProgramSize largest_fused{200, 28};
-
 // ---- fuse
 
 /// How the programs of some nodes read one array.

@@ -27,6 +27,8 @@ struct Skipped {
 struct Constraint {
   /// No other stage's work joins it, and its own nodes are neither batched nor merged.
   bool stands_alone = false;
+  /// The primitives that only rewrites make and that it has refused, by name, with the reason.
+  std::map<std::string, std::string> lacking;
   /// The composites that run as simpler primitives, by ir::Node::origin, with the reason.
   std::map<ir::ArrayId, std::string> decomposed;
   std::optional<Skipped> refusal;  ///< of the whole stage

@@ -77,6 +77,10 @@ class Negotiation {
   /// What the backend lacks may be in the work that rewrites have added, or may have a simpler
   /// form. Only if it is neither does the stage move.
   void learn(const ir::Node& node, const std::string& reason) {
+    if (node.as<ir::Rowwise>() != nullptr || node.as<ir::Iterate>() != nullptr) {
+      constraint_of(node).lacking[ir::name_of(*node.primitive())] = reason;
+      return;
+    }
     const bool is_kernel = node.primitive() == nullptr;
     if (!is_kernel && !std::exchange(constraint_of(node).stands_alone, true)) return;
     if (is_kernel || !decompose(node, reason)) refuse(node, reason, true);

@@ -13,7 +13,7 @@ struct Plan {
   /// As it runs. A delivery that is dropped has no arrays.
   ir::Graph graph;
   std::vector<ir::StageId> fused_into;          ///< per stage: who does its work, or `none`
-  std::map<ir::StageId, std::string> batching;  ///< per `each` stage: how its items run
+  std::map<ir::StageId, std::string> batching;  ///< per `each` or loop: how its turns run
   Schedule schedule;
   Usage limits;
 };

@@ -306,20 +306,26 @@ std::vector<ir::ArrayId> Rewriting::delivered() const {
 
 std::span<const Rewrite> rewrites() {
   using enum Rewrite::Kind;
-  static constexpr std::array<Rewrite, 9> all{{
+  static constexpr auto all = std::to_array<Rewrite>({
       {"select", required, select_nodes},
       {"prune", required, prune},
       // First, or batching would repeat an invariant for every item.
       {"hoist", costs_memory, hoist_costly},
       {"batch", costs_memory, batch_items},
+      {"unroll", optional, unroll_reduced_axes},
+      // While each map still says where it reads, and has its own checks.
+      {"passes", costs_memory, join_passes},
       // Before fusion, which makes equal work differ by what is fused into it.
       {"share", costs_memory, share},
       {"fuse", optional, fuse},
+      {"unroll", optional, unroll_kept_axes},
       {"merge", costs_memory, merge_siblings},
-      // Merging leaves one reader where there were several.
+      // Both leave one reading where there were several.
       {"fuse", optional, fuse},
+      // Last, since nothing is fused into it.
+      {"rows", costs_memory, join_row_steps},
       {"hoist", costs_memory, hoist_all},
-  }};
+  });
   return all;
 }
 

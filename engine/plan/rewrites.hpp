@@ -4,6 +4,7 @@
 // added. A node's stage decides where it runs and who is charged for it.
 #pragma once
 
+#include "ir/inlining.hpp"
 #include "plan/placement.hpp"
 
 namespace flowrun::plan {
@@ -14,7 +15,7 @@ struct Rewriting {
   const std::vector<Placement>& placements;
   /// Per stage: the stage whose launches do its work, or `none`.
   std::vector<ir::StageId>& fused_into;
-  /// Per `each` stage: whether it was batched, or why not.
+  /// Per stage of an `each` or a loop: whether its turns run together, or why not.
   std::map<ir::StageId, std::string>& batching;
   /// For a replay: nodes that can trap stay as they are, and all that they do not need goes.
   bool keeps_traps_in_order = false;
@@ -50,8 +51,23 @@ std::span<const Rewrite> rewrites();
 
 // Those that have files of their own.
 void batch_items(Rewriting& rewriting);
+void unroll_reduced_axes(Rewriting& rewriting);
+void unroll_kept_axes(Rewriting& rewriting);
+void join_passes(Rewriting& rewriting);
 void fuse(Rewriting& rewriting);
 void merge_siblings(Rewriting& rewriting);
+void join_row_steps(Rewriting& rewriting);
+
+/// Beyond this, registers run out and compiling takes long.
+inline constexpr ir::ProgramSize largest_fused{200, 28};
+
+/// The number for every value of the counters that it reads, in an array with an axis for each.
+/// The host computes them as it would before each launch, so they are exact on any device. Nothing
+/// where they are none or too many.
+std::optional<HostArray> table_of(const ir::Varying& number, DType dtype);
+/// Reads that table with the index along one of `rank` axes in place of one counter.
+ir::Access table_access(const ir::Varying& number, ir::ArrayId table, std::uint32_t counter,
+                        std::size_t axis, std::size_t rank);
 
 /// The access of a map that only names consecutive elements of its operand, and needs no launch.
 const ir::Access* viewed_by(const ir::Node& node, const ir::Graph& graph);

@@ -77,7 +77,7 @@ struct Stage {
   std::optional<Range> range;
   std::optional<Tuning> tuning;
   std::string fused_into;         ///< empty where it is not fused
-  std::string batching;           ///< of an `each`: whether its items run together, or why not
+  std::string batching;           ///< whether its items or passes run together, or why not
   std::vector<std::string> uses;  ///< the inputs and stages that it reads
   std::vector<ArrayType> results;
   std::int64_t launches = 0;

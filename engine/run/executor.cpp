@@ -493,7 +493,7 @@ void Executor::run_loop(Task& task, const ir::Loop& loop) {
   bool settled = false;
   for (std::int64_t pass = 0; pass < loop.passes && !settled; ++pass) {
     run_turn(task, {loop.counter, pass, true, planned}, loop.passes);
-    ++own.iterations;
+    own.iterations += !loop.stated_passes ? 1 : pass == 0 ? *loop.stated_passes : 0;
     settled = loop.until != ir::none && std::get<bool>(fetch(loop.until).at(0));
     for (std::size_t i = 0; i < next.size(); ++i) next[i] = values_[loop.states[i].next];
     for (std::size_t i = 0; i < next.size(); ++i)

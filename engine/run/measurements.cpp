@@ -74,6 +74,8 @@ std::vector<report::Stage> describe_stages(const ir::Graph& graph, const plan::P
       entry.results.push_back(graph.arrays[result]);
     if (facts[id].is_loop) entry.iterations = stats[id].iterations;
     describe_work(stats[id], entry);
+    if (plan.batching.contains(id)) entry.batching = plan.batching.at(id);
+    if (!stats[id].batching.empty()) entry.batching = stats[id].batching;
     if (id >= plan.placements.size()) continue;
 
     const plan::Placement& placement = plan.placements[id];
@@ -86,8 +88,7 @@ std::vector<report::Stage> describe_stages(const ir::Graph& graph, const plan::P
       if (origin == facts[id].kernel_result) continue;
       entry.reason += fmt::format("; a part runs as simpler primitives ({})", refusal);
     }
-    if (plan.batching.contains(id)) entry.batching = plan.batching.at(id);
-    if (!stats[id].batching.empty()) entry.batching = stats[id].batching;
+
     entry.used_equivalent = placement.uses_equivalent;
     const ir::StageId host = plan.fused_into.empty() ? ir::none : plan.fused_into[id];
     if (host != ir::none) entry.fused_into = graph.stages[host].name;

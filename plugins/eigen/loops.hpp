@@ -32,6 +32,28 @@ enum class Form : std::uint8_t { arrays, scalar_a, scalar_b };
 /// `out` may be an operand of the same width. For GATHER, `b` is the table.
 using Elementwise = void (*)(void* out, const void* a, const void* b, const void* c, Count count);
 
+/// One operation on the running value of a chain of float arithmetic.
+struct Link {
+  enum class Kind : std::uint8_t {
+    load,
+    store,
+    add,
+    subtract,
+    subtract_from,
+    multiply,
+    divide,
+    divide_into,
+    square
+  };
+
+  Kind kind = Kind::load;
+  bool is_scalar = false;
+  void* values = nullptr;
+};
+
+/// Takes the elements from `start` to below `end` through the links.
+using Chain = void (*)(std::span<const Link> links, Count start, Count end);
+
 /// The addresses first + row * row_stride + column * stride, in row-major order.
 struct Patch {
   Count first = 0;
@@ -202,6 +224,7 @@ struct DistanceLoops;  // see distances.hpp
 struct Loops {
   const char* level;
   Elementwise (*elementwise)(Operation operation, Form form);
+  Chain (*chain)(flowrun_dtype dtype);
   Fetch (*fetch)(flowrun_opcode opcode, flowrun_dtype dtype);
   Combiner (*combiner)(flowrun_combine combine, flowrun_dtype dtype);
   PlaceKeys (*place_keys)(flowrun_dtype dtype);

@@ -17,6 +17,8 @@ struct KnownPrimitive {
 constexpr auto known_primitives =
     std::to_array<KnownPrimitive>({{"map", prepare_map},
                                    {"reduce", prepare_reduce},
+                                   {"rowwise", prepare_rowwise},
+                                   {"iterate", prepare_iterate},
                                    {"scan", prepare_scan},
                                    {"scatter", prepare_scatter},
                                    {"stencil", prepare_stencil},

@@ -44,14 +44,22 @@ Count Workers::threads_for(Count cost) const {
   return std::clamp<Count>(cost / worth_a_thread, 1, threads_);
 }
 
+Workers::Pool& Workers::pool() {
+  if (!pool_) {
+    pool_ = std::make_unique<Pool>(std::min<Count>(threads_, tbb::info::default_concurrency()));
+  }
+  return *pool_;
+}
+
+void Workers::expect(Count cost) {
+  if (!pool_ && threads_for(cost) > 1) pool().run(threads_for(cost), [] {});
+}
+
 sdk::Trap Workers::share(Count task_count, Count cost, const Work& work) {
   Tasks tasks(task_count);
   const Count threads = std::min(task_count, threads_for(cost));
   if (threads <= 1) return work(tasks);
 
-  if (!pool_) {
-    pool_ = std::make_unique<Pool>(std::min<Count>(threads_, tbb::info::default_concurrency()));
-  }
   std::mutex mutex;
   sdk::Trap first;
   const auto one_share = [&] {
@@ -59,7 +67,7 @@ sdk::Trap Workers::share(Count task_count, Count cost, const Work& work) {
     const std::lock_guard lock(mutex);
     first.merge(trap);
   };
-  pool_->run(threads, one_share);
+  pool().run(threads, one_share);
   return first;
 }
 

@@ -39,6 +39,9 @@ class Workers {
   /// How many threads are worth using for `cost` simple operations on single elements.
   [[nodiscard]] Count threads_for(Count cost) const;
 
+  /// Starts the threads for such a launch now, which takes as long as a small one.
+  void expect(Count cost);
+
   /// Returns when all tasks are done. Where one thread is enough, no other is made or woken.
   sdk::Trap share(Count task_count, Count cost, const Work& work);
 
@@ -47,6 +50,8 @@ class Workers {
 
  private:
   struct Pool;
+  Pool& pool();
+
   Count threads_;
   std::unique_ptr<Pool> pool_;
 };

@@ -15,7 +15,7 @@ flowrun_conformance_test(opencl-cpu BACKENDS=opencl-cpu)
 
 # A GPU's skeletons, on a sample of the cases: compiling or simulating them all takes many minutes.
 flowrun_conformance_test(gpu-skeletons BACKENDS=opencl-cpu FLOWRUN_OPENCL_SKELETONS=gpu
-  "CASES=scan int32: SUM,sort int32,sort uint16,map float32: a long,counts in many bins,label bool,distance,watershed")
+  "CASES=rowwise float32,iterate float32,scan int32: SUM,sort int32,sort uint16,map float32: a long,counts in many bins,label bool,distance,watershed")
 
 # opencl-gpu itself, on Mesa's software device, which has no float64 and flushes denormals.
 if(EXISTS /etc/OpenCL/vendors/rusticl.icd)
@@ -32,6 +32,7 @@ if(FLOWRUN_OCLGRIND)
     --max-wgsize 32 $<TARGET_FILE:test-conformance>)
   string(JOIN , sample "reduce uint8" "reduce int8" "scan uint8" "scan uint16" "scan uint32"
     "scatter float32" "stencil int32" "stencil int64" "stencil uint32" "a median of 3" "sort int16"
+    "rowwise int16" "rowwise uint8" "iterate uint8" "iterate int32"
     "matmul float32: odd" "matmul float32: accuracy" "label int" "distance" "watershed uint64")
   set_tests_properties(conformance.oclgrind PROPERTIES
     ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache;BACKENDS=opencl-cpu;SIZES=small;CASES=${sample}"

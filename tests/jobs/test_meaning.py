@@ -6,7 +6,7 @@ import scipy.ndimage
 from harness import assert_matches
 from oracle import lines
 
-REWRITES = ["hoist", "batch", "share", "fuse", "merge"]
+REWRITES = ["hoist", "batch", "unroll", "passes", "share", "fuse", "merge", "rows"]
 SHAPE = (24, 14, 16)
 
 # Each makes a uint16 array of SHAPE from the earlier ones a and b. Some may overflow.
@@ -27,6 +27,8 @@ EXPRESSIONS = lines("""
     {a} + max({a} - {b}, where={a} > {b}, initial=0) // 9
     {a} + uint16(sum({a} > {b}, axis=(1, 2), keepdims=True))
     {a} + ({a} - {b})[0] % 5
+    {a} - min({a} + {b} // 9, (1, 2), keepdims=True) // 9 + max({b}, (1, 2))[:, None, None]
+    {a} + uint16(sum(stack(({a} % 7, {b} - {b} // 2, {a} - {b} // 99)), axis=0))
     sort({a}, axis={k}) // 2 + sort({a}, axis={k}) // 3
     where({a} > 2, roll({a}, 1, axis={k}) // 2 + ({a} - 2), 0)
     pad(({a} - {b} // 300)[1:-1, 1:-1, 1:-1], 1)

@@ -50,6 +50,9 @@ CASES = {
         {"y": loop({"u": "u + v", "v": "u - v"}, until="max(u) > 9", exhausted="ok")},
         "repeat >map >reduce >map",
     ),
+    "passes run together": ({"y": loop({"u": "u + roll(v, 1, 0)", "v": "u"})}, "repeat >iterate"),
+    "rows stay on the chip": ({"y": "(a - min(a, 1)[:, None]) / sum(a, 1)[:, None]"}, "rowwise"),
+    "a small axis is written out": ({"y": "sqrt(sum(p * p, axis=1))"}, "map"),
     "items run together": ({"y": {"each": {"f": "a"}, "expr": "cumsum(f * index)"}}, "scan"),
     "a stage may stand alone": ({"t": {"expr": "a * b", "fuse": False}, "y": "t + 1"}, "map map"),
 }

@@ -45,6 +45,7 @@ template <auto Field>
 constexpr auto sound = [](auto... arguments) { return (sound_plugin()->*Field)(arguments...); };
 
 bool is_composite(const flowrun_primitive& primitive) {
+  if (sdk::is_named(primitive, "rowwise") || sdk::is_named(primitive, "iterate")) return true;
   if (!sdk::is_named(primitive, "reduce")) return sdk::is_named(primitive, "matmul");
   const auto& reduce = sdk::detail_of<flowrun_reduce>(primitive);
   return reduce.accumulators[0].combine == FLOWRUN_SCALED_MOMENTS;

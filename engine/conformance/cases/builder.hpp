@@ -99,6 +99,7 @@ void add_operation_cases(CaseList& list);
 void add_trap_cases(CaseList& list);
 void add_layout_cases(CaseList& list);
 void add_reduce_cases(CaseList& list);
+void add_block_cases(CaseList& list);
 void add_scan_cases(CaseList& list);
 void add_scatter_cases(CaseList& list);
 void add_stencil_cases(CaseList& list);

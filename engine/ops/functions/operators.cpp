@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/promotion.hpp"
@@ -57,12 +59,19 @@ std::optional<Term> cheap_power(Term base, double exponent) {
   const auto times = [&](Term a, Term b) {
     return base.body->checked(FLOWRUN_OP_MUL, a, b, "power");
   };
-  if (exponent == 1) return base;
+
   if (exponent == 0.5) return apply(FLOWRUN_OP_SQRT, base);
-  if (exponent == -1) return base.like(1.0) / base;
-  if (exponent != 2 && exponent != 3 && exponent != 4) return std::nullopt;
-  const Term square = times(base, base);
-  return exponent == 2 ? square : times(square, exponent == 3 ? base : square);
+  // Each factor adds a rounding error, and with these the sum stays within what POW may have.
+  const bool is_few = is_float(base.dtype()) ? exponent >= -8 && exponent <= 16 : exponent <= 4;
+  if (!is_few || exponent == 0 || exponent != std::trunc(exponent)) return std::nullopt;
+  const Term factor = exponent < 0 ? base.like(1.0) / base : base;
+  const auto count = static_cast<unsigned>(std::abs(exponent));
+  Term power = factor;
+  for (unsigned bit = std::bit_floor(count) / 2; bit != 0; bit /= 2) {
+    power = times(power, power);
+    if ((count & bit) != 0) power = times(power, factor);
+  }
+  return power;
 }
 
 Term lower_power(Term base, Term exponent) {

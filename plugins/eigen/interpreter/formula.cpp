@@ -16,9 +16,9 @@ bool cast_can_fail(flowrun_dtype from, flowrun_dtype to) {
   return sdk::is_signed_integer(from) && sdk::is_unsigned_integer(to);
 }
 
-class Speller {
+class FormulaBuilder {
  public:
-  Speller(const sdk::Program& program, Poison poison) : program_(program), poison_(poison) {}
+  FormulaBuilder(const sdk::Program& program, Poison poison) : program_(program), poison_(poison) {}
 
   Formula run(std::span<const Sink> sinks) {
     for (const flowrun_instruction& instruction : program_.instructions) {
@@ -155,7 +155,7 @@ class Speller {
 }  // namespace
 
 Formula spell_out(const sdk::Program& program, std::span<const Sink> sinks, Poison poison) {
-  return Speller(program, poison).run(sinks);
+  return FormulaBuilder(program, poison).run(sinks);
 }
 
 }  // namespace flowrun::eigen

@@ -96,6 +96,7 @@ void Machine::perform(const Step& step, Count position, Count count) {
   value = place;
   switch (step.kind) {
     case Step::Kind::compute: return step.loop(place, operand(0), operand(1), operand(2), count);
+    case Step::Kind::chain: return follow(script_.chains[step.immediate], count);
     case Step::Kind::constant: std::memcpy(place, &step.immediate, step.width); return;
     case Step::Kind::param: std::memcpy(place, &launch_.params[step.immediate], step.width); return;
     case Step::Kind::spread: return step.fetch(place, operand(0), {.columns = count, .stride = 0});
@@ -116,6 +117,20 @@ void Machine::perform(const Step& step, Count position, Count count) {
       const auto* table = static_cast<const std::byte*>(binding().buffer) + start * step.width;
       return step.loop(place, operand(0), table, nullptr, count);
     }
+  }
+}
+
+void Machine::follow(const ChainOfCells& chain, Count count) {
+  links_.resize(chain.links.size());
+  for (std::size_t k = 0; k < links_.size(); ++k) {
+    const auto [kind, cell] = chain.links[k];
+    if (kind == Link::Kind::store) cells_[cell].values = cells_[cell].place;
+    links_[k] = {kind, script_.cells[cell].is_scalar, const_cast<void*>(cells_[cell].values)};
+  }
+  if (script_.prefetch_turns == 0) return chain.loop(links_, 0, count);
+  for (Count start = 0; start < count; start += chain_slice) {
+    chain.loop(links_, start, std::min(start + chain_slice, count));
+    prefetcher_.advance(1);
   }
 }
 

@@ -1,6 +1,7 @@
 // Runs a script on one thread, a block at a time.
 #pragma once
 
+#include <cstring>
 #include <flowrun/plugin.hpp>
 
 #include "interpreter/prefetcher.hpp"
@@ -8,6 +9,28 @@
 #include "scratch.hpp"
 
 namespace flowrun::eigen {
+
+/// A launch with further slots, from which a script loads what its program has as GIVEN.
+class LaunchWithGivens {
+ public:
+  LaunchWithGivens(const flowrun_launch& launch, std::uint32_t slots, std::size_t givens)
+      : bindings_(launch.bindings, launch.bindings + slots), launch_(launch), slots_(slots) {
+    bindings_.resize(slots + givens);
+    launch_.bindings = bindings_.data();
+  }
+  LaunchWithGivens(const LaunchWithGivens&) = delete;
+  LaunchWithGivens& operator=(const LaunchWithGivens&) = delete;
+
+  [[nodiscard]] const flowrun_launch& launch() const { return launch_; }
+  void give(std::size_t number, void* values, Count offset) {
+    bindings_[slots_ + number] = {values, offset};
+  }
+
+ private:
+  std::vector<flowrun_binding> bindings_;
+  flowrun_launch launch_;
+  std::uint32_t slots_;
+};
 
 class Machine {
  public:
@@ -29,6 +52,17 @@ class Machine {
   /// Evaluates a block, whose length comes from Script::fit. `filtered` is what FILTERED gives.
   void run(Count position, Count count, const void* filtered = nullptr);
 
+  /// Evaluates a block, and leaves the values of each of the first `sinks` at place(sink).
+  template <class Place>
+  void run_into(Count position, Count count, std::size_t sinks, const Place& place) {
+    for (std::size_t sink = 0; sink < sinks; ++sink) aim(sink, place(sink));
+    run(position, count);
+    for (std::size_t sink = 0; sink < sinks; ++sink) {
+      if (result(sink) != place(sink))
+        std::memcpy(place(sink), result(sink), count * script_.result_widths[sink]);
+    }
+  }
+
   /// A sink's values in the last block.
   [[nodiscard]] const void* result(std::size_t sink) const {
     return cells_[script_.results[sink]].values;
@@ -46,10 +80,18 @@ class Machine {
 
   /// The first trap in all the blocks so far.
   [[nodiscard]] sdk::Trap trap() const;
+  [[nodiscard]] bool has_trapped() const { return alarm_.position >= 0; }
+  /// Gives it, and forgets it.
+  sdk::Trap take_trap() {
+    const sdk::Trap first = trap();
+    alarm_ = {};
+    return first;
+  }
 
  private:
   void perform(const Step& step, Count position, Count count);
   const void* fetch(const Step& step, const void* source, Count position, Count count);
+  void follow(const ChainOfCells& chain, Count count);
   void plan_prefetch(Count position, Count count);
   void note_alarms(Count position, Count count);
 
@@ -69,6 +111,7 @@ class Machine {
   const flowrun_launch& launch_;
   Scratch memory_;
   std::vector<CellState> cells_;
+  std::vector<Link> links_;
   Prefetcher prefetcher_;
   std::optional<Count> expected_;
   bool is_aimed_ = false;

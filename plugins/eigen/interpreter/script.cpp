@@ -33,6 +33,17 @@ Step::Kind kind_of(flowrun_opcode opcode) {
   }
 }
 
+/// With `is_second`, the running value is the opcode's second operand.
+std::optional<Link::Kind> link_for(flowrun_opcode opcode, bool is_second) {
+  switch (opcode) {
+    case FLOWRUN_OP_ADD: return Link::Kind::add;
+    case FLOWRUN_OP_SUB: return is_second ? Link::Kind::subtract_from : Link::Kind::subtract;
+    case FLOWRUN_OP_MUL: return Link::Kind::multiply;
+    case FLOWRUN_OP_DIV: return is_second ? Link::Kind::divide_into : Link::Kind::divide;
+    default: return std::nullopt;
+  }
+}
+
 Count cost_of(flowrun_opcode opcode) {
   return sdk::opcode_traits(opcode).cost >= 10 || opcode == FLOWRUN_OP_GATHER ? 8 : 1;
 }
@@ -163,6 +174,10 @@ class StepWriter {
     } else if (sdk::is_a(operation.opcode, sdk::OpcodeKind::access)) {
       step.fetch = loops().fetch(operation.opcode, operation.dtype);
     }
+    if (rate == Rate::element && sdk::is_float(operation.dtype) &&
+        link_for(operation.opcode, false)) {
+      step.arithmetic = operation.opcode;
+    }
     if (rate == Rate::element) script_.cost_per_element += cost_of(operation.opcode);
     return append(step, rate, rate != Rate::element);
   }
@@ -209,11 +224,69 @@ void place_cells(Script& script) {
   }
 }
 
+/// Moves loads and scalars ahead of the arithmetic before them, whose chain they would break.
+void gather_arithmetic(Script& script) {
+  std::vector<Step> body;
+  std::size_t run = 0;
+  for (const Step& step : script.body) {
+    const bool is_early = step.kind == Step::Kind::load || script.cells[step.out].is_scalar;
+    body.insert(body.end() - static_cast<Count>(is_early ? run : 0), step);
+    if (!is_early) run = step.arithmetic ? run + 1 : 0;
+  }
+  script.body = std::move(body);
+}
+
+/// A value is stored only where more than the next step reads it.
+ChainOfCells chain_of(std::span<const Step> steps, const std::vector<int>& uses) {
+  ChainOfCells chain{loops().chain(steps[0].width == 4 ? FLOWRUN_FLOAT32 : FLOWRUN_FLOAT64)};
+  std::uint32_t held = none;
+  for (const Step& step : steps) {
+    const auto [a, b, c] = step.operands;
+    const bool squares = a == b && step.arithmetic == FLOWRUN_OP_MUL;
+    const int taken = a == held && squares ? 2 : a == held || b == held ? 1 : 0;
+    if (held != none && uses[held] > taken) chain.links.emplace_back(Link::Kind::store, held);
+    const bool is_second = a != held && b == held;
+    if (taken == 0) chain.links.emplace_back(Link::Kind::load, a);
+    chain.links.emplace_back(
+        squares ? Link::Kind::square : link_for(step.arithmetic.value(), is_second).value(),
+        is_second ? a : b);
+    held = step.out;
+  }
+  chain.links.emplace_back(Link::Kind::store, held);
+  return chain;
+}
+
+void join_chains(Script& script) {
+  std::vector<int> uses(script.cells.size());
+  for (const std::uint32_t cell : script.results) ++uses[cell];
+  for (const Step& step : script.body) {
+    for (const std::uint32_t cell : step.operands) {
+      if (cell != none) ++uses[cell];
+    }
+  }
+  std::vector<Step> body;
+  for (auto first = script.body.begin(); first != script.body.end();) {
+    const auto end = std::find_if(first, script.body.end(), [&](const Step& step) {
+      return !step.arithmetic || step.width != first->width;
+    });
+    if (end - first < 2) {
+      body.push_back(*first++);
+      continue;
+    }
+    body.push_back(
+        {.kind = Step::Kind::chain, .out = (end - 1)->out, .immediate = script.chains.size()});
+    script.chains.push_back(chain_of({first, end}, uses));
+    first = end;
+  }
+  script.body = std::move(body);
+}
+
 void plan_prefetching(Script& script) {
   if (script.size < Prefetcher::fewest_elements) return;
   for (const Step& step : script.body) {
     if (script.cells[step.out].is_scalar) continue;
     if (step.loop != nullptr) ++script.prefetch_turns;
+    if (step.kind == Step::Kind::chain) script.prefetch_turns += block_length / chain_slice;
     if (step.kind != Step::Kind::load) continue;
     const Layout& layout = script.layouts[step.immediate];
     if (layout.stride() == 1 && layout.row_length() >= long_row) script.streamed.push_back(step);
@@ -221,6 +294,19 @@ void plan_prefetching(Script& script) {
 }
 
 }  // namespace
+
+void load_givens(sdk::Program& program, std::uint32_t first_slot,
+                 const std::function<std::vector<Count>(std::uint64_t)>& strides_of) {
+  for (flowrun_instruction& instruction : program.instructions) {
+    if (instruction.opcode != FLOWRUN_OP_GIVEN) continue;
+    flowrun_access access{.slot = first_slot + static_cast<std::uint32_t>(instruction.immediate),
+                          .span = 1};
+    std::ranges::copy(strides_of(instruction.immediate), std::begin(access.strides));
+    instruction.opcode = FLOWRUN_OP_LOAD;
+    instruction.immediate = program.accesses.size();
+    program.accesses.push_back(access);
+  }
+}
 
 Script::Script(sdk::Program source, std::vector<Sink> taken, ScriptOptions how)
     : program(std::move(source)),
@@ -232,8 +318,12 @@ Script::Script(sdk::Program source, std::vector<Sink> taken, ScriptOptions how)
   }
   positions = ordered_layout(*this, dense_strides(program.extents).data());
   row_length = choose_row_length(*this);
-  StepWriter(*this).write(spell_out(program, sinks, options.poison));
+  Formula formula = spell_out(program, sinks, options.poison);
+  formula.results.resize(std::min(sinks.size(), options.needed_sinks));
+  StepWriter(*this).write(formula);
+  gather_arithmetic(*this);
   place_cells(*this);
+  join_chains(*this);
   plan_prefetching(*this);
   for (const Sink& sink : sinks) result_widths.push_back(width_of(program.dtype_of(sink.value)));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 
 #include "interpreter/formula.hpp"
 #include "interpreter/layout.hpp"
@@ -24,7 +25,8 @@ struct Step {
     random,
     gather,
     spread,
-    compute
+    compute,
+    chain
   };
 
   Kind kind = Kind::compute;
@@ -34,6 +36,16 @@ struct Step {
   std::uint64_t immediate = 0;
   Elementwise loop = nullptr;
   Fetch fetch = nullptr;
+  std::optional<flowrun_opcode> arithmetic;  ///< where it can be part of a chain
+};
+
+/// A chain pauses after so many elements, to let the prefetcher ask for more.
+inline constexpr Count chain_slice = 256;
+
+/// Neighbouring steps of float arithmetic, as one loop. Its step's `immediate` is its number.
+struct ChainOfCells {
+  Chain loop = nullptr;
+  std::vector<std::pair<Link::Kind, std::uint32_t>> links;  ///< each with its cell
 };
 
 struct ScriptOptions {
@@ -42,7 +54,14 @@ struct ScriptOptions {
   /// The program's axes, outermost first, as positions count them. Empty for their own order.
   std::vector<std::size_t> axis_order;
   Poison poison = Poison::flag;
+  /// The sinks after these are only checked.
+  std::size_t needed_sinks = SIZE_MAX;
 };
+
+/// Makes each GIVEN a load from the slot `first_slot` + its number, with the strides for that
+/// number.
+void load_givens(sdk::Program& program, std::uint32_t first_slot,
+                 const std::function<std::vector<Count>(std::uint64_t)>& strides_of);
 
 struct Script {
   Script(sdk::Program source, std::vector<Sink> taken, ScriptOptions how = {});
@@ -66,8 +85,9 @@ struct Script {
   Count row_length = 0;         ///< if not 0, no block crosses a multiple of it
 
   std::vector<Cell> cells;
-  std::vector<Step> prologue;          ///< once per launch
-  std::vector<Step> body;              ///< once per block
+  std::vector<Step> prologue;  ///< once per launch
+  std::vector<Step> body;      ///< once per block
+  std::vector<ChainOfCells> chains;
   std::vector<std::uint32_t> results;  ///< a cell per sink
   std::vector<Count> result_widths;
   std::uint32_t alarm = none;  ///< a cell

@@ -111,6 +111,29 @@ void libm_binary(void* out, const void* a, const void* b, const void* /*c*/, Cou
             static_cast<const T*>(b));
 }
 
+/// To the power Halves / 2, by one root and a few products. As for C's pow, -0 counts as 0, and
+/// -inf as inf.
+template <class T, int Halves>
+T half_power(T a) {
+  const T base = a == lowest<T> ? highest<T> : a + 0;
+  const T factor = Halves < 0 ? 1 / std::sqrt(base) : base;
+  T power = Halves < 0 ? factor : std::sqrt(base);
+  for (int k = 0; k < (Halves < 0 ? -Halves - 1 : Halves / 2); ++k) power *= factor;
+  return power;
+}
+
+template <class T>
+void power_by_scalar(void* out, const void* a, const void* b, const void* c, Count count) {
+  const T exponent = *static_cast<const T*>(b);
+  if (exponent == -2.5) return unary<T, half_power<T, -5>>(out, a, b, c, count);
+  if (exponent == -1.5) return unary<T, half_power<T, -3>>(out, a, b, c, count);
+  if (exponent == -0.5) return unary<T, half_power<T, -1>>(out, a, b, c, count);
+  if (exponent == 1.5) return unary<T, half_power<T, 3>>(out, a, b, c, count);
+  if (exponent == 2.5) return unary<T, half_power<T, 5>>(out, a, b, c, count);
+  const auto power = [&](Vector<T> base) { return libm_pow(base, splat(exponent)); };
+  by_vector(static_cast<T*>(out), count, power, static_cast<const T*>(a));
+}
+
 /// C's fmod, which takes a step per bit of the quotient. One fused step is as exact, if that fits.
 template <class T>
 T truncated_remainder(T a, T b) {
@@ -173,6 +196,7 @@ T rounded_to_even(T a) {
 
 template <class T>
 Elementwise float_loop(flowrun_opcode opcode, Form form) {
+  if (opcode == FLOWRUN_OP_POW && form == Form::scalar_b) return power_by_scalar<T>;
   switch (opcode) {
     case FLOWRUN_OP_ADD: return eigen_operator<T, std::plus<>>(form);
     case FLOWRUN_OP_SUB: return eigen_operator<T, std::minus<>>(form);

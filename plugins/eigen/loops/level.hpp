@@ -23,6 +23,7 @@ Elementwise arithmetic_loop(Operation operation, Form form);
 Elementwise fault_loop(Operation operation, Form form);
 Elementwise cast_loop(Operation operation);
 Elementwise function_loop(Operation operation, Form form);
+Chain chain_loop(flowrun_dtype dtype);
 Elementwise select_loop(flowrun_dtype dtype);
 Elementwise gather_loop(Operation operation);
 Fetch load_loop(flowrun_dtype dtype);

@@ -29,6 +29,7 @@ Fetch fetch_loop(flowrun_opcode opcode, flowrun_dtype dtype) {
 
 extern const Loops table = {.level = NAME_OF(LEVEL),
                             .elementwise = elementwise_loop,
+                            .chain = chain_loop,
                             .fetch = fetch_loop,
                             .combiner = combiner,
                             .place_keys = placing_loop,

@@ -1,5 +1,4 @@
 // map: evaluates blocks straight into the outputs.
-#include <cstring>
 
 #include "interpreter/machine.hpp"
 #include "primitives/map_plan.hpp"
@@ -68,17 +67,10 @@ class Mapper {
 
   void evaluate_block(Count position, Count count) {
     const Count address = script_.positions.address(position);
-    const auto width = [&](std::size_t k) { return script_.result_widths[k]; };
-    const auto output = [&](std::size_t k) {
-      return bound(launch_, stores_[k].slot, width(k)) + address * width(k);
-    };
-    for (std::size_t k = 0; k < stores_.size(); ++k) machine_.aim(k, output(k));
-    machine_.run(position, count);
-    for (std::size_t k = 0; k < stores_.size(); ++k) {
-      if (machine_.result(k) != output(k)) {
-        std::memcpy(output(k), machine_.result(k), count * width(k));
-      }
-    }
+    machine_.run_into(position, count, stores_.size(), [&](std::size_t k) {
+      const Count width = script_.result_widths[k];
+      return bound(launch_, stores_[k].slot, width) + address * width;
+    });
   }
 
   const MapPlan& plan_;

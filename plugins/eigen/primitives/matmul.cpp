@@ -9,8 +9,8 @@
 #include <numeric>
 
 #include "interpreter/machine.hpp"
+#include "primitives/accumulators.hpp"
 #include "primitives/routines.hpp"
-#include "primitives/tally.hpp"
 #include "stencil/box.hpp"
 
 namespace flowrun::eigen {
@@ -117,10 +117,10 @@ class Matmul : public sdk::Routine {
   sdk::Trap run(const flowrun_launch& launch) override {
     std::byte* out = bound(launch, slot_, width_);
     const Count area = panels() > 1 ? tile_rows_ * tile_columns_ : 0;
-    const Tally shared(sum_, shares_ > 1 ? shares_ * tiles() * area : 0);
+    const Totals shared(sum_, shares_ > 1 ? shares_ * tiles() * area : 0);
     workers_.share(shares_ * tiles(), cost(), [&](Tasks& tasks) {
       Desk desk{Machine(left_.script, launch), Machine(right_.script, launch)};
-      const Tally own(sum_, shares_ > 1 ? 0 : area);
+      const Totals own(sum_, shares_ > 1 ? 0 : area);
       while (const auto task = tasks.next()) {
         const Tile tile = tile_of(*task % tiles());
         if (is_mirrored(tile)) {

@@ -1,21 +1,11 @@
 // reduce: folds along rows or across columns, in pieces that are merged in a fixed order.
 #include "interpreter/machine.hpp"
+#include "primitives/accumulators.hpp"
 #include "primitives/reduce_plan.hpp"
 #include "primitives/routines.hpp"
-#include "primitives/tally.hpp"
 
 namespace flowrun::eigen {
 namespace {
-
-struct Accumulator {
-  Combiner combiner;
-  std::size_t sink = 0;
-  bool has_mask_sink = false;  ///< the one after `sink`
-  Count width = 0;             ///< of the values, and so of the second result
-  Count result_width = 0;
-  std::uint32_t slot = none;
-  std::uint32_t second_slot = none;
-};
 
 /// Indices from `start` up to `end`.
 struct Interval {
@@ -31,14 +21,14 @@ struct Interval {
 /// One thread's share of a launch.
 class Reducer {
  public:
-  /// Takes the first `count` lanes of the tallies, as the results from `output` on.
-  using Deliver = std::function<void(const std::vector<Tally>&, Count output, Count count)>;
+  /// Takes the first `count` lanes of the totals, as the results from `output` on.
+  using Deliver = std::function<void(const std::vector<Totals>&, Count output, Count count)>;
 
   Reducer(const ReducePlan& plan, const Script& script, std::span<const Accumulator> accumulators,
           const flowrun_launch& launch)
       : plan_(plan), script_(script), accumulators_(accumulators), machine_(script, launch) {
     for (const Accumulator& accumulator : accumulators) {
-      tallies_.emplace_back(accumulator.combiner, plan.stacked * plan.inner_part);
+      totals_.emplace_back(accumulator.combiner, plan.stacked * plan.inner_part);
     }
   }
 
@@ -51,41 +41,37 @@ class Reducer {
       } else {
         fold_columns(index, along, inner);
       }
-      deliver(tallies_, index * plan_.inner + inner.start, rows * inner.size());
+      deliver(totals_, index * plan_.inner + inner.start, rows * inner.size());
     }
   }
 
   [[nodiscard]] sdk::Trap trap() const { return machine_.trap(); }
 
  private:
-  /// Evaluates a block, and calls add(combiner, tally, values) for each accumulator.
+  /// Evaluates a block, and calls add(combiner, totals, values) for each accumulator.
   template <class Add>
   void evaluate(Count position, Count count, Count along, const Add& add) {
     machine_.run(position, count);
     for (std::size_t k = 0; k < accumulators_.size(); ++k) {
-      const Accumulator& accumulator = accumulators_[k];
-      const void* mask =
-          accumulator.has_mask_sink ? machine_.result(accumulator.sink + 1) : nullptr;
-      add(accumulator.combiner, tallies_[k],
-          Values{machine_.result(accumulator.sink), static_cast<const std::uint8_t*>(mask), along});
+      add(accumulators_[k].combiner, totals_[k], accumulators_[k].values(machine_, along));
     }
   }
 
   void fold_rows(Count first_row, Count rows, Interval along) {
-    for (const Tally& tally : tallies_) tally.clear(rows);
+    for (const Totals& totals : totals_) totals.clear(rows);
     for (Count at = along.start, length = 0; at < along.end; at += length) {
       const Count position = first_row * plan_.length + at;
       length = script_.fit(position, along.end - at);
       evaluate(position, rows * length, at,
-               [&](const Combiner& how, const Tally& tally, Values values) {
-                 how.add_rows(tally.lanes(), values, rows, length);
+               [&](const Combiner& how, const Totals& totals, Values values) {
+                 how.add_rows(totals.lanes(), values, rows, length);
                });
     }
   }
 
   void fold_columns(Count outer, Interval along, Interval inner) {
     constexpr Count steps_to_settle = 32;
-    for (const Tally& tally : tallies_) tally.clear(plan_.stacked * inner.size());
+    for (const Totals& totals : totals_) totals.clear(plan_.stacked * inner.size());
     Count steps = 0;
     for (Count at = along.start; at < along.end; at += plan_.stacked) {
       const Count start = (outer * plan_.length + at) * plan_.inner + inner.start;
@@ -94,20 +80,20 @@ class Reducer {
       for (Count lane = 0, count = 0; lane < lanes; lane += count) {
         count = script_.fit(start + lane, lanes - lane);
         evaluate(start + lane, count, at,
-                 [&](const Combiner& how, const Tally& tally, Values values) {
-                   how.add_columns(tally.lanes(lane), values, count);
-                   if (settles && how.settle != nullptr) how.settle(tally.lanes(lane), count);
+                 [&](const Combiner& how, const Totals& totals, Values values) {
+                   how.add_columns(totals.lanes(lane), values, count);
+                   if (settles && how.settle != nullptr) how.settle(totals.lanes(lane), count);
                  });
       }
     }
-    for (const Tally& tally : tallies_) tally.fold_rows(plan_.stacked, inner.size(), 1);
+    for (const Totals& totals : totals_) totals.fold_rows(plan_.stacked, inner.size(), 1);
   }
 
   const ReducePlan& plan_;
   const Script& script_;
   std::span<const Accumulator> accumulators_;
   Machine machine_;
-  std::vector<Tally> tallies_;
+  std::vector<Totals> totals_;
 };
 
 class Reduce : public sdk::Routine {
@@ -123,23 +109,23 @@ class Reduce : public sdk::Routine {
     const Count outputs = plan_.outer * plan_.inner;
     const Count pieces = divide_up(plan_.length, plan_.length_part);
     if (pieces == 1) {
-      return run_tasks(launch, 1,
-                       [&](Count, const std::vector<Tally>& tallies, Count output, Count count) {
-                         finish(launch, tallies, output, count);
-                       });
+      return run_tasks(
+          launch, 1, [&](Count, const std::vector<Totals>& all_totals, Count output, Count count) {
+            finish(launch, all_totals, output, count);
+          });
     }
-    std::vector<Tally> parts;
+    std::vector<Totals> parts;
     parts.reserve(accumulators_.size());
     for (const Accumulator& each : accumulators_)
       parts.emplace_back(each.combiner, pieces * outputs);
-    const sdk::Trap trap =
-        run_tasks(launch, pieces,
-                  [&](Count piece, const std::vector<Tally>& tallies, Count output, Count count) {
-                    for (std::size_t k = 0; k < parts.size(); ++k) {
-                      parts[k].assign(piece * outputs + output, tallies[k].lanes(), count);
-                    }
-                  });
-    for (const Tally& part : parts) part.fold_rows(pieces, outputs, 0);
+    const sdk::Trap trap = run_tasks(
+        launch, pieces,
+        [&](Count piece, const std::vector<Totals>& all_totals, Count output, Count count) {
+          for (std::size_t k = 0; k < parts.size(); ++k) {
+            parts[k].assign(piece * outputs + output, all_totals[k].lanes(), count);
+          }
+        });
+    for (const Totals& part : parts) part.fold_rows(pieces, outputs, 0);
     finish(launch, parts, 0, outputs);
     return trap;
   }
@@ -149,25 +135,12 @@ class Reduce : public sdk::Routine {
     std::vector<Sink> sinks;
     for (const flowrun_accumulator& each :
          std::span(reduce.accumulators, reduce.accumulator_count)) {
-      const flowrun_dtype dtype = program.dtype_of(each.value);
-      const bool gives_position = each.combine == FLOWRUN_ARGMIN || each.combine == FLOWRUN_ARGMAX;
-      const bool sees_mask = sdk::combine_traits(each.combine).has_second();
-      const Accumulator made{.combiner = combiner_for(each.combine, dtype),
-                             .sink = sinks.size(),
-                             .has_mask_sink = sees_mask && each.mask != none,
-                             .width = width_of(dtype),
-                             .result_width = gives_position ? 8 : width_of(dtype),
-                             .slot = each.slot,
-                             .second_slot = each.second_slot};
-      sinks.push_back({each.value, each.mask});
-      if (!sees_mask) sinks.back().filler = made.combiner.neutral;
-      if (made.has_mask_sink) sinks.push_back({each.mask});
-      accumulators_.push_back(made);
+      accumulators_.emplace_back(each, program, sinks);
     }
     return sinks;
   }
 
-  /// Calls deliver(piece, tallies, output, count) as results are ready.
+  /// Calls deliver(piece, all_totals, output, count) as results are ready.
   template <class Deliver>
   sdk::Trap run_tasks(const flowrun_launch& launch, Count pieces, const Deliver& deliver) {
     const Count strips = divide_up(plan_.inner, plan_.inner_part);
@@ -176,24 +149,26 @@ class Reduce : public sdk::Routine {
       Reducer reducer(plan_, script_, accumulators_, launch);
       while (const auto task = tasks.next()) {
         const Count piece = *task / strips % pieces;
-        reducer.reduce(Interval::part(*task / strips / pieces, plan_.outer_part, plan_.outer),
-                       Interval::part(piece, plan_.length_part, plan_.length),
-                       Interval::part(*task % strips, plan_.inner_part, plan_.inner),
-                       [&deliver, piece](const std::vector<Tally>& tallies, Count output,
-                                         Count count) { deliver(piece, tallies, output, count); });
+        reducer.reduce(
+            Interval::part(*task / strips / pieces, plan_.outer_part, plan_.outer),
+            Interval::part(piece, plan_.length_part, plan_.length),
+            Interval::part(*task % strips, plan_.inner_part, plan_.inner),
+            [&deliver, piece](const std::vector<Totals>& all_totals, Count output, Count count) {
+              deliver(piece, all_totals, output, count);
+            });
       }
       return reducer.trap();
     });
   }
 
-  void finish(const flowrun_launch& launch, const std::vector<Tally>& tallies, Count output,
+  void finish(const flowrun_launch& launch, const std::vector<Totals>& all_totals, Count output,
               Count count) const {
     const auto place = [&](std::uint32_t slot, Count width) {
       return slot == none ? nullptr : bound(launch, slot, width) + output * width;
     };
     for (std::size_t k = 0; k < accumulators_.size(); ++k) {
       const Accumulator& each = accumulators_[k];
-      each.combiner.finish(tallies[k].lanes(), count, place(each.slot, each.result_width),
+      each.combiner.finish(all_totals[k].lanes(), count, place(each.slot, each.result_width),
                            place(each.second_slot, each.width));
     }
   }

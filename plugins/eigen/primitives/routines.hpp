@@ -12,6 +12,8 @@ using RoutinePointer = std::unique_ptr<sdk::Routine>;
 
 RoutinePointer prepare_map(const flowrun_primitive& primitive, Workers& workers);
 RoutinePointer prepare_reduce(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_rowwise(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_iterate(const flowrun_primitive& primitive, Workers& workers);
 RoutinePointer prepare_scan(const flowrun_primitive& primitive, Workers& workers);
 RoutinePointer prepare_scatter(const flowrun_primitive& primitive, Workers& workers);
 RoutinePointer prepare_stencil(const flowrun_primitive& primitive, Workers& workers);

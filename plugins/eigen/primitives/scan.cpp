@@ -2,8 +2,8 @@
 #include <thread>
 
 #include "interpreter/machine.hpp"
+#include "primitives/accumulators.hpp"
 #include "primitives/routines.hpp"
-#include "primitives/tally.hpp"
 
 namespace flowrun::eigen {
 namespace {
@@ -22,7 +22,7 @@ Count strip_of(Count outer, Count inner, Count threads) {
 
 /// The totals of all the chunks so far. Chunks take their turn in order.
 struct Relay {
-  Tally totals;
+  Totals totals;
   std::atomic<Count> turn = 0;
 };
 
@@ -51,7 +51,7 @@ class Scan : public sdk::Routine {
   sdk::Trap run(const flowrun_launch& launch) override {
     const Count cost = script_.cost() + 4 * script_.size;
     if (is_relayed_) {
-      Relay relay{Tally(combiner_, inner_)};
+      Relay relay{Totals(combiner_, inner_)};
       return workers_.share(outer_ * divide_up(length_, chunk_), cost, [&](Tasks& tasks) {
         Scanner scanner(*this, launch);
         while (const auto task = tasks.next()) scanner.scan_chunk(*task, relay);
@@ -157,8 +157,8 @@ class Scan : public sdk::Routine {
     Prefetcher prefetcher_;
     std::byte* out_;
     Scratch buffer_;
-    Tally carry_;
-    Tally total_;
+    Totals carry_;
+    Totals total_;
     sdk::Trap overflow_;
   };
 

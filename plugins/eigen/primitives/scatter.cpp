@@ -4,8 +4,8 @@
 #include <array>
 
 #include "interpreter/machine.hpp"
+#include "primitives/accumulators.hpp"
 #include "primitives/routines.hpp"
-#include "primitives/tally.hpp"
 
 namespace flowrun::eigen {
 namespace {
@@ -90,11 +90,11 @@ class Scatter : public sdk::Routine {
     const Count part = divide_up(1 << 16, cost);
     return workers_.share(divide_up(batch, part), batch * cost, [&](Tasks& tasks) {
       Machine machine(script_, launch);
-      const Tally tally(combiner_, lanes_for(bins_of(length_)));
+      const Totals totals(combiner_, lanes_for(bins_of(length_)));
       while (const auto share = tasks.next()) {
         for (Count item = *share * part; item < std::min(batch, (*share + 1) * part); ++item) {
-          add(machine, tally.lanes(), bins_of(length_), item * size_, (item + 1) * size_);
-          finish(launch, tally.lanes(), item * length_, length_);
+          add(machine, totals.lanes(), bins_of(length_), item * size_, (item + 1) * size_);
+          finish(launch, totals.lanes(), item * length_, length_);
         }
       }
       return machine.trap();
@@ -106,7 +106,7 @@ class Scatter : public sdk::Routine {
     const Count shares = length_ <= 4 * block_length ? 8 * threads : threads;
     const Count pitch = lanes_for(bins_of(length_));
     const Count part = divide_up(size_, shares);
-    const Tally bins(combiner_, shares * pitch);
+    const Totals bins(combiner_, shares * pitch);
     const sdk::Trap trap = workers_.share(shares, cost, [&](Tasks& tasks) {
       Machine machine(script_, launch);
       while (const auto share = tasks.next()) {
@@ -127,11 +127,11 @@ class Scatter : public sdk::Routine {
     return workers_.share(std::max<Count>(1, divide_up(length_, part)), cost, [&](Tasks& tasks) {
       Machine machine(script_, launch);
       Bins bins = bins_of(part);
-      const Tally tally(combiner_, lanes_for(bins));
+      const Totals totals(combiner_, lanes_for(bins));
       while (const auto share = tasks.next()) {
         bins.low = *share * part;
-        add(machine, tally.lanes(), bins, item * size_, (item + 1) * size_);
-        finish(launch, tally.lanes(), item * length_ + bins.low,
+        add(machine, totals.lanes(), bins, item * size_, (item + 1) * size_);
+        finish(launch, totals.lanes(), item * length_ + bins.low,
                std::min(part, length_ - bins.low));
       }
       return machine.trap();

@@ -146,6 +146,8 @@ auto with_detail(const flowrun_primitive& primitive, const Action& action) {
   const std::string_view name = primitive.name;
   if (name == "map") return action(sdk::detail_of<flowrun_map>(primitive));
   if (name == "reduce") return action(sdk::detail_of<flowrun_reduce>(primitive));
+  if (name == "rowwise") return action(sdk::detail_of<flowrun_rowwise>(primitive));
+  if (name == "iterate") return action(sdk::detail_of<flowrun_iterate>(primitive));
   if (name == "scan") return action(sdk::detail_of<flowrun_scan>(primitive));
   if (name == "scatter") {
     return action(flowrun_batched_scatter{.scatter = &sdk::detail_of<flowrun_scatter>(primitive)});
@@ -185,6 +187,21 @@ class Support {
     for (const auto& rule : sdk::copy_of(reduce.accumulators, reduce.accumulator_count)) {
       require(!sdk::combine_traits(rule.combine).name.empty(), "this accumulator");
     }
+  }
+
+  void operator()(const flowrun_rowwise& rowwise) const {
+    for (const flowrun_row_step& step : sdk::copy_of(rowwise.steps, rowwise.step_count)) {
+      (*this)(*step.program);
+      for (const auto& rule : sdk::copy_of(step.results, step.result_count)) {
+        require(rule.combine == FLOWRUN_NONE || !sdk::combine_traits(rule.combine).name.empty(),
+                "this accumulator");
+      }
+    }
+  }
+
+  void operator()(const flowrun_iterate& iterate) const {
+    (*this)(*iterate.fixed);
+    (*this)(*iterate.step);
   }
 
   void operator()(const flowrun_scan& scan) const {

@@ -45,6 +45,7 @@ class Call {
 
   Call(Context& context, const Kernels& kernels, const flowrun_launch& launch);
 
+  [[nodiscard]] const flowrun_launch& launch() const { return launch_; }
   /// Another piece of working memory, or null for no bytes. They are the context's first pieces.
   cl_mem scratch(std::int64_t bytes);
   static constexpr std::size_t most_scratch = 5;
@@ -84,9 +85,13 @@ struct Setting {
 
 /// How many lanes a CPU's inner loop has: a few arrays of them fit its first cache.
 inline constexpr std::int64_t cpu_lanes = 512;
+/// What a CPU's work-item may keep on its stack, which also fits the second cache.
+inline constexpr std::int64_t cpu_private_bytes = 256 << 10;
 
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_map& map);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_reduce& reduce);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_rowwise& rowwise);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_iterate& iterate);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scan& scan);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_batched_scatter& batched);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_stencil& stencil);

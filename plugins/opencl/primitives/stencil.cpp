@@ -200,8 +200,9 @@ void read_source_from(std::uint32_t slot, const Extents& extents, StencilPass& p
 // A GPU's work-items evaluate the source for themselves, so each element several times over. Beyond
 // a few cheap instructions, a pass through memory is faster.
 bool is_costly(const sdk::Program& source) {
-  const auto takes_many_steps = [](const flowrun_instruction& instruction) {
-    return library_function(instruction) != nullptr || instruction.opcode == FLOWRUN_OP_RANDOM ||
+  const auto takes_many_steps = [&](const flowrun_instruction& instruction) {
+    return library_function(source, instruction) != nullptr ||
+           instruction.opcode == FLOWRUN_OP_RANDOM ||
            sdk::is_a(instruction.opcode, sdk::OpcodeKind::division);
   };
   return source.instructions.size() > 16 ||

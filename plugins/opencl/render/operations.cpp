@@ -1,6 +1,7 @@
 #include "render/operations.hpp"
 
 #include <array>
+#include <bit>
 
 #include "render/module.hpp"
 
@@ -45,8 +46,25 @@ Operation cast_between(flowrun_dtype from, flowrun_dtype to) {
                       highest_literal(to))};
 }
 
-Operation on_floats(const flowrun_instruction& instruction) {
-  if (const char* function = library_function(instruction)) return {call_of(function, instruction)};
+// For a power that a root and a few products give: twice its exponent. Otherwise 0.
+int halves_of(const sdk::Program& program, const flowrun_instruction& instruction) {
+  if (instruction.opcode != FLOWRUN_OP_POW) return 0;
+  const flowrun_instruction& exponent = program.instructions[instruction.b];
+  const double value = exponent.dtype == FLOWRUN_FLOAT32
+                           ? std::bit_cast<float>(static_cast<std::uint32_t>(exponent.immediate))
+                           : std::bit_cast<double>(exponent.immediate);
+  for (const int halves : {-5, -3, -1, 3, 5}) {
+    if (exponent.opcode == FLOWRUN_OP_CONST && 2 * value == halves) return halves;
+  }
+  return 0;
+}
+
+Operation on_floats(const sdk::Program& program, const flowrun_instruction& instruction) {
+  if (const int halves = halves_of(program, instruction)) {
+    return {fmt::format("half_power_{}({{0}}, {})", type_name(instruction.dtype), halves)};
+  }
+  if (const char* function = library_function(program, instruction))
+    return {call_of(function, instruction)};
   switch (instruction.opcode) {
     case FLOWRUN_OP_ADD: return {"{0} + {1}"};
     case FLOWRUN_OP_SUB: return {"{0} - {1}"};
@@ -92,10 +110,11 @@ Operation on_integers(const flowrun_instruction& instruction) {
 
 }  // namespace
 
-const char* library_function(const flowrun_instruction& instruction) {
+const char* library_function(const sdk::Program& program, const flowrun_instruction& instruction) {
   const bool is_function = instruction.opcode == FLOWRUN_OP_POW ||
                            sdk::is_a(instruction.opcode, sdk::OpcodeKind::function);
-  if (!is_function || !sdk::is_float(instruction.dtype)) return nullptr;
+  if (!is_function || !sdk::is_float(instruction.dtype) || halves_of(program, instruction) != 0)
+    return nullptr;
   return sdk::opcode_traits(instruction.opcode).name.data();
 }
 
@@ -120,7 +139,8 @@ Operation operation_of(const sdk::Program& program, const flowrun_instruction& i
     case FLOWRUN_OP_EQ: return comparison("eq", "==");
     case FLOWRUN_OP_NE: return comparison("!eq", "!=");
     default:
-      return sdk::is_float(instruction.dtype) ? on_floats(instruction) : on_integers(instruction);
+      return sdk::is_float(instruction.dtype) ? on_floats(program, instruction)
+                                              : on_integers(instruction);
   }
 }
 

@@ -14,6 +14,6 @@ struct Operation {
 Operation operation_of(const sdk::Program& program, const flowrun_instruction& instruction);
 
 /// The name of the built-in function for a float instruction that takes many steps, or null.
-const char* library_function(const flowrun_instruction& instruction);
+const char* library_function(const sdk::Program& program, const flowrun_instruction& instruction);
 
 }  // namespace flowrun::opencl

@@ -19,9 +19,9 @@ std::int64_t reach_of(const sdk::Program& program, const flowrun_access& access)
 // On a GPU `fetch` loads them ahead of `compute`. On a CPU they are read where they are used.
 class Leaves {
  public:
-  /// Adds the functions that compute addresses, whose names start with `prefix`.
+  /// Adds the functions that compute addresses, whose names start with the rendering's prefix.
   Leaves(Module& module, const sdk::Program& program, const Layout& layout,
-         const std::string& prefix);
+         const Rendering& rendering);
 
   /// An expression for the value in `lane`, or nothing for other instructions. For GATHER, the
   /// address that its operand is added to.
@@ -46,12 +46,12 @@ class Leaves {
 };
 
 Leaves::Leaves(Module& module, const sdk::Program& program, const Layout& layout,
-               const std::string& prefix)
-    : module_(module), program_(program), layout_(layout), prefix_(prefix) {
+               const Rendering& rendering)
+    : module_(module), program_(program), layout_(layout), prefix_(rendering.prefix) {
   for (std::size_t number = 0; number < program.accesses.size(); ++number) {
     const flowrun_access& access = program.accesses[number];
     module.cover(reach_of(program, access));
-    module.add(layout.address_function(fmt::format("{}address_{}", prefix, number),
+    module.add(layout.address_function(fmt::format("{}address_{}", prefix_, number),
                                        strides_of(program, access)));
   }
   for (const flowrun_instruction& instruction : program.instructions) {
@@ -61,6 +61,7 @@ Leaves::Leaves(Module& module, const sdk::Program& program, const Layout& layout
       case FLOWRUN_OP_PARAM:
         values_.push_back(module.param(instruction.dtype, instruction.immediate));
         break;
+      case FLOWRUN_OP_GIVEN: values_.push_back(rendering.givens.at(instruction.immediate)); break;
       case FLOWRUN_OP_FILTERED: values_.emplace_back("in->filtered[lane]"); break;
       case FLOWRUN_OP_INDEX:
       case FLOWRUN_OP_LOAD:
@@ -166,12 +167,14 @@ const char* spoiling_operands(const flowrun_instruction& instruction) {
 // nothing reads after a pause.
 class Computation {
  public:
-  Computation(Module& module, const sdk::Program& program, const Leaves& leaves)
-      : module_(module), program_(program), leaves_(leaves) {
-    pauses_ = module.target().is_cpu &&
-              std::ranges::any_of(program.instructions, [](const flowrun_instruction& instruction) {
-                return library_function(instruction) != nullptr;
-              });
+  Computation(Module& module, const sdk::Program& program, const Leaves& leaves,
+              std::uint32_t first_poison)
+      : module_(module), program_(program), leaves_(leaves), first_poison_(first_poison) {
+    pauses_ =
+        module.target().is_cpu &&
+        std::ranges::any_of(program.instructions, [&](const flowrun_instruction& instruction) {
+          return library_function(program, instruction) != nullptr;
+        });
     for (const flowrun_instruction& instruction : program.instructions) add(instruction);
   }
 
@@ -207,7 +210,8 @@ class Computation {
       value = fmt::format(fmt::runtime(operation.value), a, b, c);
       if ((instruction.flags & FLOWRUN_CHECKED) != 0 && !operation.fails.empty()) {
         const std::string fails = fmt::format(fmt::runtime(operation.fails), a, b);
-        poison = lower_poison(poison, fmt::format("({}) ? {}u : NO_POISON", fails, values_.size()));
+        poison = lower_poison(
+            poison, fmt::format("({}) ? {}u : NO_POISON", fails, first_poison_ + values_.size()));
       }
     }
     if (!poison.empty()) poison = declare("uint", fmt::format("p{}", values_.size()), poison);
@@ -222,7 +226,7 @@ class Computation {
     }
     const std::string name = fmt::format("v{}", values_.size());
     const char* type = type_name(instruction.dtype);
-    const char* function = pauses_ ? library_function(instruction) : nullptr;
+    const char* function = pauses_ ? library_function(program_, instruction) : nullptr;
     if (function == nullptr) return declare(type, name, value);
 
     std::string fills;
@@ -288,6 +292,7 @@ class Computation {
   Module& module_;
   const sdk::Program& program_;
   const Leaves& leaves_;
+  std::uint32_t first_poison_;
   bool pauses_ = false;
   std::vector<std::string> values_;
   std::vector<std::string> poisons_;
@@ -298,47 +303,54 @@ class Computation {
 
 bool has_first_axis(const Axes& axes) { return !axes.empty() && axes.front() == 0; }
 
-void add_geometry(Module& module, const Layout& layout, std::string prefix) {
-  module.cover(layout.outers() * layout.rows() * layout.columns());
+}  // namespace
+
+void render_space(Module& module, const Layout& layout, std::string prefix, std::uint32_t poisons) {
+  const std::int64_t size = layout.outers() * layout.rows() * layout.columns();
+  module.cover(size);
   module.add(layout.address_function(prefix + "position_of", dense_strides(layout.extents)));
   std::ranges::transform(prefix, prefix.begin(), [](unsigned char c) { return std::toupper(c); });
   module.define_extent(prefix + "OUTERS", layout.outers(), has_first_axis(layout.outer));
   module.define_extent(prefix + "ROWS", layout.rows(), has_first_axis(layout.row));
   module.define_extent(prefix + "COLUMNS", layout.columns(), has_first_axis(layout.column));
+  if (poisons == 0) return;
+  module.allow_traps(poisons, size);
+  module.include("prelude.cl#traps");
 }
-
-}  // namespace
 
 std::string value_name(std::uint32_t value) { return fmt::format("v{}", value); }
 
 void render_program(Module& module, const sdk::Program& program, const Layout& layout,
                     const Rendering& rendering) {
-  for (const flowrun_instruction& instruction : program.instructions) {
+  const bool traps = program.has_checks() || rendering.adds_traps;
+  render_space(module, layout, rendering.prefix,
+               traps ? static_cast<std::uint32_t>(program.instructions.size()) + 1 : 0);
+  render_functions(module, program, layout, rendering);
+}
+
+void render_functions(Module& module, const sdk::Program& program, const Layout& layout,
+                      const Rendering& rendering) {
+  for (const flowrun_instruction& instruction : program.instructions)
     module.require(instruction.dtype);
-  }
-  add_geometry(module, layout, rendering.prefix);
-  if (program.has_checks() || rendering.adds_traps) {
-    module.allow_traps(static_cast<std::uint32_t>(program.instructions.size()) + 1, program.size());
-    module.include("prelude.cl#traps");
-  }
   std::set<std::uint32_t> results;
   for (const Sink& sink : rendering.sinks) results.insert({sink.value, sink.mask});
   results.erase(FLOWRUN_NONE);
-  std::string members;
+  std::string members = results.empty() ? "  uchar nothing;\n" : "";
   for (const std::uint32_t value : results) {
     members +=
         fmt::format("  {} {}[LANES];\n", type_name(program.dtype_of(value)), value_name(value));
   }
-  const Leaves leaves(module, program, layout, rendering.prefix);
-  const Computation computation(module, program, leaves);
+  const Leaves leaves(module, program, layout, rendering);
+  const Computation computation(module, program, leaves, rendering.first_poison);
   module.add(fmt::format(
       "typedef struct {{\n{1}  {2} filtered[LANES];\n}} {0}Fetched;\n"
       "typedef struct {{\n{3}}} {0}Values;\n"
       "INLINE void {0}fetch(PARAMETERS, Place at, bool whole, {0}Fetched* in) {{\n{4}}}\n"
       "INLINE void {0}compute(PARAMETERS, Place at, const {0}Fetched* in, {0}Values* out) "
       "{{\n{5}}}\n",
-      rendering.prefix, leaves.members(), rendering.filtered.empty() ? "uchar" : rendering.filtered,
-      members, leaves.fetches(), computation.text(rendering.sinks, results)));
+      rendering.prefix, leaves.members() + rendering.members,
+      rendering.filtered.empty() ? "uchar" : rendering.filtered, members, leaves.fetches(),
+      computation.text(rendering.sinks, results)));
 }
 
 void render_packs(Module& module, const sdk::Program& program, const Layout& layout,
@@ -353,6 +365,7 @@ void render_packs(Module& module, const sdk::Program& program, const Layout& lay
                  {"COLUMNS_FIT_A_PACK", fits}});
   render_program(module, program, layout, rendering);
   module.include("prelude.cl#packs");
+  module.include("prelude.cl#stores");
 }
 
 }  // namespace flowrun::opencl

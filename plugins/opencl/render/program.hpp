@@ -18,11 +18,20 @@ struct Sink {
 
 struct Rendering {
   std::vector<Sink> sinks;
-  std::string prefix;       ///< of every name, where a module has two programs
-  std::string filtered;     ///< the type of Fetched's member `filtered`, in a stencil
-  bool adds_traps = false;  ///< the skeleton reports a poison of its own
+  std::string prefix;               ///< of every name, where a module has two programs
+  std::string filtered;             ///< the type of Fetched's member `filtered`, in a stencil
+  bool adds_traps = false;          ///< the skeleton reports a poison of its own
+  std::string members;              ///< more of Fetched, which the skeleton sets
+  std::vector<std::string> givens;  ///< an expression in `in` and `lane` for each GIVEN
+  std::uint32_t first_poison = 0;   ///< the number that a trap gives the first instruction
 };
 
+/// The extents and position_of. Unless `poisons` is 0, kernels may report those below it.
+void render_space(Module& module, const Layout& layout, std::string prefix, std::uint32_t poisons);
+/// The types, and `fetch` and `compute`.
+void render_functions(Module& module, const sdk::Program& program, const Layout& layout,
+                      const Rendering& rendering);
+/// Both.
 void render_program(Module& module, const sdk::Program& program, const Layout& layout,
                     const Rendering& rendering);
 

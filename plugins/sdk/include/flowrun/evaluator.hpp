@@ -11,6 +11,7 @@
 #include <flowrun/arithmetic.hpp>
 #include <flowrun/philox.hpp>
 #include <flowrun/plugin.hpp>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -57,6 +58,9 @@ class Evaluator {
         filtered_(filtered),
         index_(program.rank()),
         values_(program.instructions.size()) {}
+
+  // Says what GIVEN gives, by its number and the position.
+  void give(std::function<flowrun_scalar(uint64_t, int64_t)> given) { given_ = std::move(given); }
 
   // Evaluates each index in turn and calls `visit` with its position. Stops at the first trap.
   template <class Visit>
@@ -111,6 +115,7 @@ class Evaluator {
         return {random_bits(a, static_cast<uint32_t>(b), address(instruction),
                             instruction.dtype == FLOWRUN_UINT64)};
       case FLOWRUN_OP_FILTERED: return {filtered_[position_]};
+      case FLOWRUN_OP_GIVEN: return {given_(instruction.immediate, position_)};
       case FLOWRUN_OP_CAST: return cast(a, dtype_of_a(), instruction.dtype);
       case FLOWRUN_OP_BITCAST:
       case FLOWRUN_OP_COMMIT: return {a};
@@ -139,6 +144,7 @@ class Evaluator {
   const Program& program_;
   const flowrun_launch& launch_;
   std::span<const flowrun_scalar> filtered_;
+  std::function<flowrun_scalar(uint64_t, int64_t)> given_;
   std::vector<int64_t> index_;
   int64_t position_ = 0;
   std::vector<Value> values_;

@@ -80,6 +80,7 @@ enum {
   FLOWRUN_OP_GATHER = 4,   /* the element `a` (int32 or int64) further on; 0 <= a < span, always */
   FLOWRUN_OP_RANDOM = 5,   /* see below */
   FLOWRUN_OP_FILTERED = 6, /* in a stencil's `result` program: the filtered value here */
+  FLOWRUN_OP_GIVEN = 7,    /* in `rowwise` and `iterate`: their value number `immediate` */
 
   /* a has any dtype. To bool: a != 0. Integer to integer: wraps (! if that changes the value).
    * Float to integer: truncates (! if that does not fit; the value is then the float clamped to
@@ -193,7 +194,7 @@ typedef struct flowrun_slot {
 typedef struct flowrun_primitive {
   uint32_t size;
   uint32_t slot_count;
-  const char* name; /* "map", "reduce", "scan", "scatter", "stencil", "sort", "matmul", "source" */
+  const char* name; /* such as "map" */
   const void*
       detail; /* the struct of that name: flowrun_map for "map"; see source.h for "source" */
   const flowrun_slot* slots;
@@ -337,6 +338,59 @@ typedef struct flowrun_matmul {
   int64_t batch, rows, depth, columns;
   int64_t left_batch_stride, right_batch_stride; /* 0 where one matrix serves the whole batch */
 } flowrun_matmul;
+
+/* The next two only save launches and trips to memory. Where a backend refuses one, the engine
+ * sends the maps, reductions and stencils that it was made from. */
+
+/* A result with the combine FLOWRUN_NONE is its value at each index; any other combines a row's
+ * values. `slot` and `second_slot` are FLOWRUN_NONE for what only later steps read. */
+typedef struct flowrun_row_step {
+  const flowrun_program* program;
+  const flowrun_accumulator* results;
+  uint32_t result_count;
+  uint32_t per_row; /* all values are the same along a row, none is combined, and one is stored */
+} flowrun_row_step;
+
+/* Steps that each row goes through in order. All programs have the same extents, of which the first
+ * `row_axes` number the rows. Counting the results of all steps from 0, GIVEN 2 * k is result k and
+ * GIVEN 2 * k + 1 its second result. A trap's instruction counts on through the steps, with one
+ * unused number after each. Where several steps trap, any of them may be reported. */
+typedef struct flowrun_rowwise {
+  uint32_t size;
+  uint32_t row_axes;
+  const flowrun_row_step* steps;
+  uint32_t step_count;
+} flowrun_rowwise;
+
+/* A dense array over the grid, and the value of `step` that replaces it after each pass. */
+typedef struct flowrun_state {
+  uint32_t input_slot, output_slot;
+  uint32_t next;
+} flowrun_state;
+
+/* A state's element so far away along the grid's last three axes, which wrap around. */
+typedef struct flowrun_tap {
+  uint32_t state;
+  int32_t offsets[3];
+} flowrun_tap;
+
+/* Updates all cells of a grid at once, params[passes_param] (int64, at least 1) times over.
+ *
+ * `fixed` runs over the grid, has a rank of 3 or more, and no checked instruction. `step` is
+ * evaluated for each cell, and its one axis counts the passes, so a trap's position is a pass. It
+ * finds the taps as GIVEN, and after them the `fixed_values`. Its poison counts in `checks` alone.
+ */
+typedef struct flowrun_iterate {
+  uint32_t size;
+  uint32_t passes_param;
+  const flowrun_program* fixed;
+  const flowrun_program* step;
+  const flowrun_state* states;
+  const flowrun_tap* taps;
+  const uint32_t* fixed_values;
+  const uint32_t* checks;
+  uint32_t state_count, tap_count, fixed_count, check_count;
+} flowrun_iterate;
 
 /* ---- Devices and launches ---------------------------------------------------------------- */
 

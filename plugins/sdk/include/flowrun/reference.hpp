@@ -4,6 +4,7 @@
 
 #include <flowrun/batched_scatter.h>
 
+#include <flowrun/reference/blocks.hpp>
 #include <flowrun/reference/dense.hpp>
 #include <flowrun/reference/images.hpp>
 #include <flowrun/reference/programs.hpp>
@@ -16,6 +17,8 @@ inline std::unique_ptr<Routine> prepare(const flowrun_primitive& primitive) {
   const std::string name = primitive.name;
   if (name == "map") return std::make_unique<Map>(detail_of<flowrun_map>(primitive));
   if (name == "reduce") return std::make_unique<Reduce>(detail_of<flowrun_reduce>(primitive));
+  if (name == "rowwise") return std::make_unique<Rowwise>(detail_of<flowrun_rowwise>(primitive));
+  if (name == "iterate") return std::make_unique<Iterate>(detail_of<flowrun_iterate>(primitive));
   if (name == "scan") return std::make_unique<Scan>(detail_of<flowrun_scan>(primitive));
   if (name == "scatter") return std::make_unique<Scatter>(detail_of<flowrun_scatter>(primitive));
   if (name == "stencil") return std::make_unique<Stencil>(detail_of<flowrun_stencil>(primitive));

@@ -92,6 +92,7 @@ inline constexpr auto opcodes = [] {
       {FLOWRUN_OP_GATHER, "gather", access, 1, anything, 4},
       {FLOWRUN_OP_RANDOM, "random", access, 2, anything, 20},
       {FLOWRUN_OP_FILTERED, "filtered", leaf, 0, anything, 0},
+      {FLOWRUN_OP_GIVEN, "given", leaf, 0, anything, 0},
       {FLOWRUN_OP_CAST, "cast", control, 1, anything, 1},
       {FLOWRUN_OP_BITCAST, "bitcast", control, 1, numbers, 0},
       {FLOWRUN_OP_SELECT, "select", control, 3, anything, 1},

@@ -1,6 +1,7 @@
-// Lanes of running results, with the memory that holds them.
+// A reduction's accumulators, and the lanes of running results that they keep.
 #pragma once
 
+#include "interpreter/machine.hpp"
 #include "scratch.hpp"
 
 namespace flowrun::eigen {
@@ -15,10 +16,41 @@ inline Combiner combiner_for(flowrun_combine combine, flowrun_dtype dtype) {
   return combiner;
 }
 
-class Tally {
+struct Accumulator {
+  /// Adds the sinks through which a script hands it its values.
+  Accumulator(const flowrun_accumulator& rule, const sdk::Program& program,
+              std::vector<Sink>& sinks)
+      : combiner(combiner_for(rule.combine, program.dtype_of(rule.value))),
+        sink(sinks.size()),
+        has_mask_sink(sdk::combine_traits(rule.combine).has_second() && rule.mask != none),
+        width(width_of(program.dtype_of(rule.value))),
+        result_width(sdk::combine_traits(rule.combine).gives_position ? 8 : width),
+        slot(rule.slot),
+        second_slot(rule.second_slot) {
+    sinks.push_back({rule.value, rule.mask});
+    if (!sdk::combine_traits(rule.combine).has_second()) sinks.back().filler = combiner.neutral;
+    if (has_mask_sink) sinks.push_back({rule.mask});
+  }
+
+  /// Of the machine's last block, which begins at that position among the reduced axes.
+  [[nodiscard]] Values values(const Machine& machine, Count position) const {
+    const void* mask = has_mask_sink ? machine.result(sink + 1) : nullptr;
+    return {machine.result(sink), static_cast<const std::uint8_t*>(mask), position};
+  }
+
+  Combiner combiner;
+  std::size_t sink;
+  bool has_mask_sink;  ///< the one after `sink`
+  Count width;         ///< of the values, and so of the second result
+  Count result_width;
+  std::uint32_t slot;
+  std::uint32_t second_slot;
+};
+
+class Totals {
  public:
   /// The lanes are not cleared.
-  Tally(const Combiner& combiner, Count capacity)
+  Totals(const Combiner& combiner, Count capacity)
       : combiner_(&combiner),
         capacity_((capacity + 15) / 8 * 8),  // planes begin cache lines, and rarely the same sets
         memory_(8 * capacity_ * combiner.planes) {}

@@ -1,0 +1,166 @@
+"""Whole programs that become one launch: loops over grids, row programs and small axes."""
+
+import numpy as np
+import pytest
+from harness import BACKENDS, BUILD, assert_matches
+from oracle import lines, numpy_value
+
+RNG = np.random.default_rng(1)
+LAPLACE = "[[0, 1, 0], [1, -4, 1], [0, 1, 0]]"
+JOINED = "many passes run in each launch"
+
+# The grid's shape and the update of u. `f` is an array like u, and `w` has a number for each pass.
+UPDATES = [
+    ((40, 52), "pad(0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]), 1)"),
+    ((40, 52), "pad(0.5 * (u[:-2, 2:] + u[2:, :-2]) + f[1:-1, 1:-1], 1, mode='edge')"),
+    ((37, 9), "0.5 * (roll(u, 1, axis=0) + roll(u, (-2, 3), axis=(0, 1))) + w[index] * f"),
+    ((600,), "concatenate((u[:1], u[1:-1] + 0.2 * diff(u, 2), u[-1:] + sin(index * 0.1)))"),
+    ((600,), "u + 0.1 * diff(pad(u, 1, mode='wrap'), 2) - 0.1 * u ** 3"),
+    ((9, 12, 16), "uniform_filter(u, (3, 1, 2)) + 0.1 * roll(f, 5, axis=1)"),
+    ((9, 12, 16), "0.3 * (pad(u, 1, mode='reflect')[2:, 1:-1, :-2] + u + f[0])"),
+    ((6, 20, 24), "maximum_filter(u, (1, 3, 3)) * 0.5 + f[:, :1, :1]"),
+    ((30, 28, 3), "0.5 * (roll(u, 1, axis=1) + u[:, :, ::-1])"),
+    ((2, 30, 28), "stack((u[1], 0.5 * u[0] + 0.2 * roll(u[1], 1, axis=0)))"),
+    ((500, 3), "u / sqrt(sum(u * u, axis=1, keepdims=True)) + 0.1 * f"),
+    ((3000,), "where(u > 0.5, u * 0.7, u + f) + index * 0.01"),
+    ((), "0.9 * u + w[index]"),
+    *(
+        ((33, 44), f"u + 0.2 * convolve(u, {LAPLACE}, mode='{mode}')")
+        for mode in ("reflect", "constant", "nearest", "mirror", "wrap")
+    ),
+    ((33, 44), "u + 0.02 * correlate(u, f[:3, :2], mode='constant', cval=2.0)"),
+]
+
+
+def looped(lab, shape, update, passes=21, **options):
+    arrays = {"a": RNG.random(shape), "f": RNG.random(shape), "w": RNG.random(passes)}
+    stage = {"repeat": passes, "state": {"u": "a"}, "update": {"u": update}}
+    outcome = lab.compute({"y": stage}, arrays, **options)
+    u = arrays["a"]
+    for index in range(passes):
+        u = numpy_value(update, {**arrays, "u": u, "index": index})
+    assert_matches(outcome.array("y"), u, 1e-11, 1e-12, update)
+    assert outcome.stage("y")["iterations"] == passes
+    return outcome.stage("y")
+
+
+@pytest.mark.parametrize(("shape", "update"), UPDATES, ids=range(len(UPDATES)))
+def test_a_loop_over_a_grid_is_joined_however_it_is_spelt(lab, shape, update):
+    assert looped(lab, shape, update, backend="eigen")["batching"] == JOINED
+
+
+@pytest.mark.skipif("opencl-cpu" not in BACKENDS, reason="needs OpenCL")
+@pytest.mark.parametrize("skeletons", ["cpu", "gpu"])
+@pytest.mark.parametrize("number", [0, 2, 13])
+def test_joined_loops_on_opencl(lab, skeletons, number):
+    options = {"backend": "opencl-cpu", "env": {"FLOWRUN_OPENCL_SKELETONS": skeletons}}
+    assert looped(lab, *UPDATES[number], **options)["batching"] == JOINED
+
+
+@pytest.mark.parametrize(
+    ("update", "reason"),
+    [
+        ("0.5 * (u + u[::-1])", "near neighbours"),
+        ("0.5 * (u + roll(u, 9, axis=1))", "near neighbours"),
+        ("u / max(u) * f", "it has a reduce"),
+        ("0.5 * (u + roll(u, index, axis=0))", "places that it computes"),
+    ],
+)
+def test_the_report_says_why_a_loop_runs_pass_by_pass(lab, update, reason):
+    assert reason in looped(lab, (30, 30), update, 4, backend="eigen")["batching"]
+
+
+def test_a_plugin_without_the_primitive_runs_the_passes(lab):
+    env = {"FLOWRUN_PLUGIN_PATH": BUILD / "test-plugins/faulty", "FAULTS": "no-composites"}
+    stage = looped(lab, *UPDATES[0], 3, backend="faulty", env=env)
+    assert (stage["backend"], stage["batching"]) == ("faulty", "pass by pass: it is simple")
+
+
+def test_many_tiles_and_several_states_with_a_clock(lab, backend):
+    a = RNG.random((300, 700), np.float32)
+    update = {"u": "u + t * 0.01 * (roll(v, 1, 0) - v)", "v": "roll(u, -1, 1) * 0.5", "t": "t + 1"}
+    loop = {"repeat": 45, "state": {"u": "a", "v": "-a", "t": "float32(0)"}, "update": update}
+    job = {"inputs": {"a": "a.npy"}, "stages": {"g": loop}, "metrics": {"t": "g.t"}}
+    outcome = lab.run({**job, "outputs": {"u.npy": "g.u"}}, arrays={"a": a}, backend=backend)
+    states = {"u": a, "v": -a, "t": np.float32(0)}
+    for _ in range(45):
+        states = {name: numpy_value(text, states) for name, text in update.items()}
+    assert_matches(outcome.array("u"), states["u"], rtol=0)
+    assert (outcome.metrics, outcome.stage("g")["batching"]) == ({"t": 45}, JOINED)
+
+
+def test_a_loop_long_enough_for_several_launches_keeps_its_index(lab):
+    passes = 2_000_003
+    loop = {"repeat": passes, "state": {"s": "int64(0)"}, "update": {"s": "s + index % 7"}}
+    outcome = lab.compute({"y": loop}, {}, backend="eigen")
+    assert outcome.array("y") == (np.arange(passes) % 7).sum()
+    assert 1 < outcome.stage("y")["launches"] < 20
+    assert outcome.stage("y")["iterations"] == passes
+
+
+def test_an_overflow_names_its_pass_and_only_real_cells_count(lab, backend):
+    a = np.zeros((50, 60), np.uint8)
+    a[0], a[-1], a[20:23, 31] = 200, 200, 1
+    # The first and last rows would overflow if they were added, as a wrapped halo does.
+    update = {"u": "concatenate((u[:1], u[1:-1] + u[1:-1], u[-1:] + u[-2:-1]))"}
+    loop = {"repeat": 7, "state": {"u": "a"}, "update": update}
+    outcome = lab.compute({"y": loop}, {"a": a}, backend=backend)
+    assert (outcome.array("y")[21, 31], outcome.stage("y")["batching"]) == (128, JOINED)
+    outcome = lab.compute({"y": {**loop, "repeat": 30}}, {"a": a}, backend=backend)
+    outcome.failed(1, "overflow in uint8 addition at position [20, 31] in pass 7")
+
+
+ROWS = lines("""
+    exp(x - max(x, axis=-1, keepdims=True)) / sum(exp(x - max(x, -1, keepdims=True)), -1)[..., None]
+    (x - mean(x, axis=-1, keepdims=True)) / std(x, axis=-1, keepdims=True) * x[0, 0]
+    (x - min(x, axis=(1, 2), keepdims=True)) / sqrt(sum(x * x, axis=(1, 2)))[:, None, None]
+    log(sum(exp(x - max(x, axis=-1, keepdims=True)), axis=-1)) + max(x, axis=-1)
+    where(arange(shape(x)[-1]) == argmax(x, axis=-1)[..., None], x, mean(x, -1, keepdims=True))
+""")
+
+
+@pytest.mark.parametrize("shape", [(5, 3, 24), (4, 2, 3001), (300, 5, 200)])
+def test_row_programs(lab, shape):
+    x = RNG.random(shape, np.float32)
+    for text in ROWS:
+        outcome = lab.compute({"y": text}, {"x": x}, backend="eigen")
+        assert_matches(outcome.array("y"), numpy_value(text, {"x": x}), atol=1e-5, what=text)
+        assert outcome.stage("y")["launches"] == 1, text
+
+
+def test_a_row_program_streams_and_spans_stages(lab, backend):
+    x = RNG.random((200, 300), np.float32)
+    stages = {"e": "exp(x - max(x, axis=1, keepdims=True))", "y": "e / sum(e, axis=1)[:, None]"}
+    outcome = lab.compute(stages, {"x": x}, "--memory", "300K", backend=backend)
+    e = numpy_value(stages["e"], {"x": x})
+    assert_matches(outcome.array("e"), e)
+    assert_matches(outcome.array("y"), e / e.sum(1, keepdims=True))
+    assert outcome.stage("e")["fused_into"] == "y"
+
+
+def test_forces_between_all_pairs_store_no_pair(lab, backend):
+    p = RNG.random((700, 3), np.float32)
+    stages = {
+        "d": "p[None] - p[:, None]",
+        "y": "sum(d * ((sum(d * d, axis=2) + 0.01) ** -1.5)[:, :, None], axis=1)",
+    }
+    job = {"inputs": {"p": "p.npy"}, "stages": stages, "outputs": {"y.npy": "y"}}
+    outcome = lab.run(job, arrays={"p": p}, backend=backend)
+    expected = numpy_value(stages["y"], {"d": np.float64(p[None] - p[:, None])})
+    assert_matches(outcome.array("y"), np.float32(expected), atol=1e-2)
+    assert outcome.report["memory"]["planned_peak_bytes"] < 700 * 700
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_by_roots_and_products(lab, backend, dtype):
+    limits = np.finfo(dtype)
+    special = [0, -0.0, np.inf, -np.inf, np.nan, -2, limits.max, limits.smallest_subnormal]
+    x = np.concatenate([special, np.exp(RNG.uniform(-80, 80, 500))]).astype(dtype)
+    exponents = [-8, -3, -2.5, -1.5, -0.5, 1.5, 2.5, 7, 16]
+    stages = {f"y{number}": f"x ** {exponent}" for number, exponent in enumerate(exponents)}
+    outcome = lab.compute(stages, {"x": x}, backend=backend)
+    for name, exponent in zip(stages, exponents, strict=True):
+        with np.errstate(all="ignore"):
+            expected = np.power(np.longdouble(x), np.full(x.shape, exponent)).astype(dtype)
+        tolerances = (16 * float(limits.eps), 4 * float(limits.smallest_subnormal))
+        assert_matches(outcome.array(name), expected, *tolerances, stages[name])
