@@ -13,6 +13,7 @@
 #include "graph/receivers.hpp"
 #include "kernel/inspection.hpp"
 #include "report/failure.hpp"
+#include "run/pieces.hpp"
 #include "run/session.hpp"
 
 namespace flowrun::batch {
@@ -67,6 +68,7 @@ class SharedInputs {
 struct Runner::State {
   backend::Registry registry;
   run::Session session{registry};
+  std::deque<run::Session> inner_sessions;  ///< for pieces that run while another does
   std::shared_ptr<const JobFile> job_file;  ///< that `job` was parsed from
   job::Job job;
   ChecksumCache checksums;
@@ -101,6 +103,12 @@ class JobRun {
       if (request_.action == Action::explain || request_.action == Action::explain_source) {
         state_.session.explain(blueprint.graph, run_options(),
                                request_.action == Action::explain_source, monitor_, report_);
+        if (blueprint.has_open_sizes) {
+          describe_open_stages(blueprint, report_);
+          report_.explanation +=
+              "\nSizes that depend on values have stand-ins here. A run is cut where each is "
+              "found, and plans every piece by itself.\n";
+        }
       }
     });
     // An input may have changed between its opening and its first stamp.
@@ -168,7 +176,8 @@ class JobRun {
                      [this](const auto& call, const auto& stage) {
                        return kernel::written_fields(call, stage, state_.registry);
                      },
-                 .open_inputs = state_.shared_inputs.open_for(request_.sweep)};
+                 .open_inputs = state_.shared_inputs.open_for(request_.sweep),
+                 .memory = options_.memory};
     adapt_job(building_);
     graph::Blueprint blueprint = graph::build(*job_, params_of(request_, *job_), building_);
     report_.warnings = blueprint.warnings;
@@ -218,8 +227,12 @@ class JobRun {
     if (request_.action == Action::run) results::tidy(request_.folder);
     auto stored = stored_report(request_.folder);
     if (stored && !is_same_job(*stored, request_.folder, report_)) stored.reset();
+    std::vector<std::string> outputs = blueprint.output_paths;
+    if (stored && blueprint.has_open_paths) {
+      for (const report::File& file : stored->outputs) outputs.push_back(file.path);
+    }
     report_.rerun_reason =
-        reason_to_run(stored, request_.folder, report_, *job_, blueprint.output_paths,
+        reason_to_run(stored, request_.folder, report_, *job_, outputs,
                       [this](const std::string& name) { return plugin_version(name); });
     if (!report_.rerun_reason.empty()) return false;
     if (request_.action == Action::run) results::clear_failure(request_.folder, access(blueprint));
@@ -233,6 +246,7 @@ class JobRun {
 
   void check(const graph::Blueprint& blueprint) {
     state_.session.check(blueprint.graph, run_options(), monitor_, report_);
+    if (blueprint.has_open_sizes) describe_open_stages(blueprint, report_);
     review_cross_checks(blueprint, report_);
     results::require_room(request_.folder, access(blueprint));
     results::require_space(request_.folder, blueprint.least_output_bytes);
@@ -255,13 +269,30 @@ class JobRun {
   }
 
   void compute(const graph::Blueprint& blueprint) {
+    if (blueprint.has_open_sizes) {
+      run::Pieces pieces(state_.session, state_.inner_sessions, state_.registry, run_options(),
+                         building_.budget(), monitor_, report_);
+      const graph::Blueprint rest =
+          graph::build_in_pieces(*job_, params_of(request_, *job_), building_, blueprint,
+                                 std::bind_front(&run::Pieces::run, &pieces));
+      deliver(rest, [&](std::span<Sink* const> sinks) { pieces.run(rest.graph, sinks, false); });
+      describe_open_stages(rest, report_);
+    } else {
+      deliver(blueprint, [&](std::span<Sink* const> sinks) {
+        state_.session.run(blueprint.graph, sinks, run_options(), monitor_, report_);
+      });
+    }
+    record_plugins();
+  }
+
+  void deliver(const graph::Blueprint& blueprint,
+               const std::function<void(std::span<Sink* const>)>& run_graph) {
     graph::Receivers receivers(blueprint, staging_ ? staging_->path() : "");
     attempt(report_, [&] {
-      state_.session.run(blueprint.graph, receivers.sinks(), run_options(), monitor_, report_);
+      run_graph(receivers.sinks());
       require_unchanged(blueprint.input_files, input_stamps_);
     });
     receivers.finish(report_);
-    record_plugins();
   }
 
   void record_plugins() {
@@ -299,6 +330,7 @@ class JobRun {
   report::Report report_;
   std::string kept_;
   Monitor monitor_;
+
   std::vector<formats::Stamp> input_stamps_;
   std::optional<results::Staging> staging_;
 };

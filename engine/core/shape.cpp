@@ -50,7 +50,9 @@ Shape unravel(std::int64_t position, const Shape& shape) {
 std::string to_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
 std::string to_text(const ArrayType& type) {
-  return fmt::format("{}{}", name_of(type.dtype), to_text(type.shape));
+  std::vector<std::string> sizes;
+  for (const std::int64_t size : type.shape) sizes.push_back(size < 0 ? "?" : std::to_string(size));
+  return fmt::format("{}[{}]", name_of(type.dtype), fmt::join(sizes, ", "));
 }
 
 Slab whole_slab(const Shape& shape) { return {0, 0, shape.empty() ? 1 : shape.front()}; }

@@ -9,6 +9,8 @@ pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc libdeflate liblz4 liblzf
 pkg_check_modules(tiff REQUIRED IMPORTED_TARGET libtiff-4>=4.5 expat libdeflate)
 pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5>=1.10.7)
 
+pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip expat libdeflate zlib)
+
 add_custom_target(format-modules)
 set(module_sources io/codecs.cpp)
 
@@ -27,6 +29,7 @@ endfunction()
 
 flowrun_module(threads io/threads.cpp TBB::tbb)
 flowrun_module(format-tiff tiff/*.cpp flowrun_formats PkgConfig::tiff nlohmann_json::nlohmann_json)
+flowrun_module(format-zip zip/*.cpp flowrun_formats PkgConfig::zip)
 flowrun_module(format-jpeg jpeg.cpp flowrun_formats JPEG::JPEG)
 flowrun_module(format-zarr zarr/*.cpp flowrun_formats flowrun_codecs nlohmann_json::nlohmann_json)
 flowrun_module(format-hdf5 hdf5/*.cpp flowrun_formats flowrun_codecs PkgConfig::hdf5)

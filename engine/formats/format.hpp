@@ -57,6 +57,8 @@ struct Format {
   std::vector<std::string> (*datasets)(const std::string& path) = nullptr;
   /// The names in the header of a table; null for any other format.
   std::vector<std::string> (*columns)(const std::string& path, const InputSpec& spec) = nullptr;
+  /// For `table: true`; null likewise.
+  TableColumns (*read_table)(const std::string& path, const InputSpec& spec) = nullptr;
   /// Whether its writer takes rows in any order, from several threads at once.
   bool writes_in_any_order = false;
   /// In place of `create`, for a format that is a folder of files.

@@ -48,7 +48,11 @@ TypedKeys typed_keys(const InputSpec& spec) {
     if (value) keys.emplace_back(key, typed_value(*value));
   };
   add("format", spec.format);
+  add("sheet", spec.sheet);
   add("dataset", spec.dataset);
+  add("table", spec.table);
+  add("time_format", spec.time_format);
+  add("text", spec.text);
   add("column", spec.column);
   add("skip", spec.skip);
   add("rows", spec.rows);
@@ -80,7 +84,7 @@ void require_keys_apply(const KnownFormat& format, const InputSpec& spec, const 
   }
 }
 
-std::unique_ptr<Reader> open_reader(const std::string& path, const InputSpec& spec) {
+const KnownFormat& format_for(const std::string& path, const InputSpec& spec) {
   const KnownFormat* format = format_of_input(path, spec.format);
   if (format == nullptr) {
     const InFile exists(path);
@@ -88,6 +92,27 @@ std::unique_ptr<Reader> open_reader(const std::string& path, const InputSpec& sp
                   path, known_extensions());
   }
   require_keys_apply(*format, spec, path);
+  return *format;
+}
+
+Input open_whole_table(const InputSpec& spec) {
+  if (spec.column)
+    throw invalid("`table: true` reads every column; leave `column` out, and write {}.NAME",
+                  spec.name);
+  if (is_glob(spec.folder, spec.path)) {
+    throw invalid(
+        "`table: true` reads one file; for several, write `sweep: {{sample: {{glob: {}}}}}` and "
+        "`collect` the results",
+        yaml_text(spec.path));
+  }
+  const std::string path = spec.folder / spec.path;
+  TableColumns table = format_for(path, spec).load().read_table(path, spec);
+  return {
+      .columns = std::move(table.columns), .warnings = std::move(table.warnings), .files = {path}};
+}
+
+std::unique_ptr<Reader> open_reader(const std::string& path, const InputSpec& spec) {
+  const KnownFormat* format = &format_for(path, spec);
   return format->load().open(path, spec);
 }
 
@@ -365,6 +390,9 @@ Input open_input(const InputSpec& spec) {
   if (spec.path.empty() || spec.path.find('\0') != std::string::npos) {
     throw invalid("an input needs the name of a file");
   }
+  if (spec.table) return open_whole_table(spec);
+  if (spec.time_format || spec.text)
+    throw invalid("`time_format` and `text` go with `table: true`");
   Input input;
   if (!is_glob(spec.folder, spec.path)) {
     input.files = {spec.folder / spec.path};

@@ -27,6 +27,10 @@ struct InputSpec {
   std::optional<std::string> blank;
   std::optional<std::vector<std::string>> missing;
   std::optional<std::string> encoding;
+  std::optional<std::string> sheet;
+  std::optional<bool> table;
+  std::optional<std::string> time_format;
+  std::optional<std::vector<std::string>> text;  ///< the columns that stay text
   std::optional<std::string> dataset;
   std::optional<bool> decode;
   std::optional<std::string> axes;
@@ -66,8 +70,22 @@ Refusal split_refusal(std::string_view message);
 /// A text as it has to be typed for the value of a key.
 std::string yaml_text(std::string_view text);
 
+struct TableColumn {
+  std::string name;
+  std::shared_ptr<const ArraySource> source;
+  /// For text: distinct and sorted. The source has int32 positions among them.
+  std::shared_ptr<const std::vector<std::string>> words;
+  bool is_date = false;  ///< float64 seconds since 1970
+};
+
+struct TableColumns {
+  std::vector<TableColumn> columns;
+  std::vector<std::string> warnings;
+};
+
 struct Input {
   std::shared_ptr<const ArraySource> source;
+  std::vector<TableColumn> columns;  ///< in place of `source`, under `table: true`
   std::vector<std::string> warnings;
   /// Joined to the spec's folder, in the order of the stack; then the files that those link to.
   std::vector<std::string> files;

@@ -1,5 +1,7 @@
 // NumPy's .npy files: versions 1 to 3, either byte order, C or Fortran order, and fields of
 // records.
+#include "formats/npy.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -159,9 +161,13 @@ Encoding npy_encoding(const NpyType& type, const std::string& path, const InputS
 /// One array of a file, to which numpy.save may have added several.
 class NpyArray {
  public:
-  NpyArray(const InFile& file, std::int64_t start) : path_(file.path()) {
+  NpyArray(const NpyBytes& file, std::int64_t start) : path_(file.name) {
+    const auto require_size = [&](std::int64_t bytes) {
+      if (file.size < bytes)
+        throw unreadable(path_, "it is truncated: it has {} bytes, and needs {}", file.size, bytes);
+    };
     constexpr std::int64_t longest_header = 1 << 20;
-    file.require_size(start + 12);
+    require_size(start + 12);
     const std::string prefix = file.text(start, 12);
     const int version = static_cast<unsigned char>(prefix[6]);
     if (version < 1 || version > 3)
@@ -170,12 +176,12 @@ class NpyArray {
     std::int64_t header_bytes = 0;
     std::memcpy(&header_bytes, &prefix[8], static_cast<std::size_t>(prefix_bytes - 8));
     offset_ = start + prefix_bytes + header_bytes;
-    file.require_size(offset_);
+    require_size(offset_);
     header_ = file.text(start + prefix_bytes, std::min(header_bytes, longest_header));
     parse_header();
-    if (type_.bytes > 0 && element_count(shape_) > (file.size() - offset_) / type_.bytes) {
+    if (type_.bytes > 0 && element_count(shape_) > (file.size - offset_) / type_.bytes) {
       throw unreadable(path_, "it is truncated: its header promises {} of '{:.20}', in {} bytes",
-                       to_text(shape_), type_.spelling, file.size());
+                       to_text(shape_), type_.spelling, file.size);
     }
   }
   NpyArray(const NpyArray&) = delete;
@@ -247,16 +253,17 @@ std::unique_ptr<Reader> open_npy(const std::string& path, const InputSpec& spec)
   const InFile file(path);
   const std::string start = file.text(0, std::ssize(npy_magic));
   if (start.starts_with("PK")) {
-    throw unreadable(path, "it is a .npz archive; save the array with numpy.save");
+    throw unreadable(path, "it is a .npz archive; add `format: npz`");
   }
   if (start != npy_magic) {
     throw unreadable(path, "it is {}", start.empty() ? "empty" : "not a .npy file");
   }
+  const NpyBytes bytes{path, file.size(), std::bind_front(&InFile::text, &file)};
   constexpr std::size_t most_listed = 1000;
   std::vector<Reading> readings;
   std::int64_t position = 0;
   for (std::int64_t series = 0; readings.size() < most_listed; ++series) {
-    const NpyArray array(file, position);
+    const NpyArray array(bytes, position);
     position = array.end();
     const bool is_last = file.text(position, std::ssize(npy_magic)) != npy_magic;
     if (spec.series ? series == *spec.series : series == 0 && is_last) {
@@ -277,22 +284,36 @@ std::unique_ptr<Reader> open_npy(const std::string& path, const InputSpec& spec)
 }
 
 std::unique_ptr<Writer> create_npy(OutFile& file, const Parts& parts) {
-  constexpr std::size_t alignment = 64;
-  constexpr std::size_t before_header = 10;
-  const auto& [dtype, shape] = only_array(parts);
-  std::string header =
-      fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  size_of(dtype) == 1 ? '|' : '<', name_of(dtype).front(), size_of(dtype),
-                  fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
-  header.append(alignment - 1 - (before_header + header.size()) % alignment, ' ') += '\n';
-  const std::string start =
-      fmt::format("{}{}{}{}{}{}", npy_magic, '\1', '\0', static_cast<char>(header.size() & 0xffU),
-                  static_cast<char>(header.size() >> 8U), header);
-  file.append(start);
-  return dense_writer(file, {std::ssize(start)});
+  const std::string header = npy_header(only_array(parts));
+  file.append(header);
+  return dense_writer(file, {std::ssize(header)});
 }
 
 }  // namespace
+
+DenseLayout npy_layout(const NpyBytes& bytes, const InputSpec& spec) {
+  if (bytes.text(0, std::ssize(npy_magic)) != npy_magic)
+    throw unreadable(bytes.name, "it is not a .npy file");
+  return NpyArray(bytes, 0).layout(spec);
+}
+
+std::string npy_header(std::string_view descr, const Shape& shape) {
+  constexpr std::size_t alignment = 64;
+  constexpr std::size_t before_header = 10;
+  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   descr, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+  header.append(alignment - 1 - (before_header + header.size()) % alignment, ' ') += '\n';
+  return fmt::format("{}{}{}{}{}{}", npy_magic, '\1', '\0',
+                     static_cast<char>(header.size() & 0xffU),
+                     static_cast<char>(header.size() >> 8U), header);
+}
+
+std::string npy_header(const ArrayType& type) {
+  const DType dtype = type.dtype;
+  return npy_header(fmt::format("{}{}{}", size_of(dtype) == 1 ? '|' : '<', name_of(dtype).front(),
+                                size_of(dtype)),
+                    type.shape);
+}
 
 const Format& npy_format() {
   static constexpr Format format{.open = open_npy,

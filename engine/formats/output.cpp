@@ -30,7 +30,7 @@ Parts parts_of_item(const Parts& parts, std::size_t item) {
     if (const auto* stems = std::get_if<Stems>(&part.content)) {
       items.push_back({part.name, Stems{(*stems)[item]}});
     } else {
-      items.push_back({part.name, item_type_of(std::get<ArrayType>(part.content)), part.axes});
+      items.emplace_back(part).content = item_type_of(std::get<ArrayType>(part.content));
     }
   }
   return items;
@@ -229,7 +229,7 @@ void check_output(const OutputSpec& spec) {
   if (spec.parts.empty()) throw invalid("{} is given nothing to hold", spec.path);
   const OutputPart& first = spec.parts.front();
   const bool is_plain_array = spec.parts.size() == 1 && first.name.empty() &&
-                              std::holds_alternative<ArrayType>(first.content);
+                              std::holds_alternative<ArrayType>(first.content) && !first.words;
   if (format.mapping == Mapping::nothing && !is_plain_array) {
     throw invalid(
         "{} is {}, which holds one array of numbers; for named columns use .csv, and for "

@@ -19,6 +19,10 @@ struct OutputPart {
   /// An array that the run delivers, or text that is known already: a glob's stems.
   std::variant<ArrayType, std::vector<std::string>> content;
   Axes axes;  ///< of an image; with a file per item, those of an item
+  /// For a column of text: the array has int32 positions among these.
+  std::shared_ptr<const std::vector<std::string>> words;
+  bool is_date = false;        ///< float64 seconds since 1970
+  bool is_from_table = false;  ///< so that a second axis makes several columns
 };
 
 struct OutputSpec {

@@ -22,12 +22,20 @@ namespace flowrun::formats {
   }
 
 const std::vector<KnownFormat>& known_formats() {
-  static const std::vector<std::string> table_keys{"column",  "skip",  "rows",    "separator",
-                                                   "decimal", "blank", "missing", "encoding"};
+  static const std::vector<std::string> table_keys{"column",  "skip",        "rows",    "separator",
+                                                   "decimal", "blank",       "missing", "encoding",
+                                                   "table",   "time_format", "text"};
   static const std::vector<KnownFormat> formats{
       {"a .npy file", {"npy"}, {"column", "series"}, Mapping::nothing, BUILT_IN(npy)},
       {"a text table", {"csv"}, table_keys, Mapping::columns, BUILT_IN(csv)},
       {"a text table", {"tsv", "txt", "dat"}, table_keys, Mapping::columns, BUILT_IN(tsv)},
+      {"a workbook",
+       {"xlsx"},
+       {"sheet", "column", "skip", "rows", "decimal", "blank", "missing", "table", "time_format",
+        "text"},
+       Mapping::columns,
+       IN_MODULE(zip, xlsx)},
+      {"a .npz archive", {"npz"}, {"dataset", "column"}, Mapping::datasets, IN_MODULE(zip, npz)},
       {"a PNG image", {"png"}, {"axes", "decode"}, Mapping::nothing, BUILT_IN(png)},
       {"a TIFF image",
        {"tif", "tiff", "btf", "stk"},

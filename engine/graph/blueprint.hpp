@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -48,6 +49,10 @@ struct Options {
   /// part that is an array. The spec's path is the formula's text.
   std::vector<job::Formula> wanted;
   std::function<std::unique_ptr<formats::OutputWriter>(const formats::OutputSpec&)> open_wanted;
+  std::optional<std::int64_t> memory;
+
+  /// What arrays may take on the host.
+  [[nodiscard]] std::int64_t budget() const;
 };
 
 struct Purposes;
@@ -57,6 +62,19 @@ struct Glob {
   job::Text pattern;  ///< with the params written in; it starts from the job's folder
   std::size_t first = 0;
   std::size_t count = 0;
+};
+
+/// In a report, a size that depends on values. It prints as "?".
+inline constexpr std::int64_t open_size = -1;
+
+/// What the report says of a stage that no one graph shows whole.
+struct StageDescription {
+  std::optional<std::vector<ArrayType>> results;  ///< with `open_size` where a size is not fixed
+  std::optional<std::int64_t> iterations;
+  std::string batching;
+
+  /// Takes the types from another turn, or from a lowering with another stand-in.
+  void note(const std::vector<ArrayType>& types);
 };
 
 struct Blueprint {
@@ -69,9 +87,24 @@ struct Blueprint {
   std::vector<Glob> globs;
   std::vector<std::filesystem::path> kernel_files;  ///< with the headers that they include
   std::shared_ptr<const Purposes> purposes;         ///< for graph/receivers.hpp
+
+  /// Whether sizes depend on values. The graph then has stand-ins for them, and serves only to be
+  /// checked: build_in_pieces makes the one that runs.
+  bool has_open_sizes = false;
+  bool has_open_paths = false;  ///< `output_paths` is empty, since they depend on such a size
+  std::map<std::string, StageDescription> descriptions;  ///< by name
+  std::shared_ptr<OpenInputs> inputs;
 };
+
+/// Runs a graph with one sink per delivery. With `nests`, a sink runs further pieces meanwhile.
+using RunPiece = std::function<void(const ir::Graph&, std::span<Sink* const>, bool nests)>;
 
 /// Opens the inputs' headers and reads the kernels' files. Every fault is an Error with its place.
 Blueprint build(const job::Job& job, const job::Params& params, const Options& options);
+
+/// Builds a job with open sizes again, and runs what each needs as a piece. The graph that it
+/// returns is the rest. `outline` is what `build` gave.
+Blueprint build_in_pieces(const job::Job& job, const job::Params& params, const Options& options,
+                          const Blueprint& outline, const RunPiece& run_piece);
 
 }  // namespace flowrun::graph

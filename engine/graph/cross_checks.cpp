@@ -1,12 +1,36 @@
 #include "graph/cross_checks.hpp"
 
-#include <numeric>
-
 #include "core/text.hpp"
 #include "graph/derived.hpp"
 #include "graph/stages.hpp"
 
 namespace flowrun::graph {
+namespace {
+
+void add_array_names(const ops::Value& value, const std::string& name,
+                     std::vector<std::string>& names) {
+  const auto* record = value.as<ops::Record>();
+  if (record == nullptr) {
+    names.resize(names.size() + ops::arrays_of(value).size(), name);
+    return;
+  }
+  for (std::size_t i = 0; i < record->items.size(); ++i)
+    add_array_names(record->items[i], name + '.' + record->names[i], names);
+}
+
+/// One for each array among a stage's results, such as "found.cells.area".
+std::vector<std::string> array_names(const Binding& binding, const std::string& stage) {
+  std::vector<std::string> names;
+  for (const Result& result : binding.results) {
+    add_array_names(result.value, result.name.empty() ? stage : stage + '.' + result.name, names);
+  }
+  // A plain number has an array as well, where it is all of a stage.
+  if (names.empty() && std::ranges::all_of(binding.results, &std::string::empty, &Result::name))
+    names.push_back(stage);
+  return names;
+}
+
+}  // namespace
 
 void CrossChecks::add(const job::Text& name, const checks::Tolerances& tolerances,
                       CheckPurpose& purpose) {
@@ -19,9 +43,13 @@ void CrossChecks::add(const job::Text& name, const checks::Tolerances& tolerance
                   binding == nullptr ? "none" : binding->noun, did_you_mean(head, known))
         .at(name.where);
   }
-  std::vector<std::size_t> results(binding->results.size());
-  std::iota(results.begin(), results.end(), 0);
-  if (head != name.text) results = {select_result(*binding, name.text)};
+  if (!select_result(*binding, name.text))
+    throw invalid("there is no '{}'; write '{}' alone", name.text, head).at(name.where);
+  const std::vector<std::string> names = array_names(*binding, head);
+  std::vector<std::size_t> results;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if ((names[i] + '.').starts_with(name.text + '.')) results.push_back(i);
+  }
   add_trials(binding->stage, results, tolerances, purpose);
 }
 
@@ -58,10 +86,11 @@ const std::vector<ir::StageId>& CrossChecks::replicas_of(ir::StageId original) {
     pinned.inheritance.role = ir::Role::replica;
     pinned.inheritance.pinned = backend;
     const auto replica = static_cast<ir::StageId>(stages.size());
-    lower_stage(*stages_.at(stages[original].name), pinned);
-    // The stages inside a loop follow it in the same order both times.
-    for (ir::StageId id = replica; id < stages.size(); ++id) {
-      stages[id].original = original + (id - replica);
+    pinned.inheritance.replica_distance = replica - original;
+    try {
+      lower_stage(*stages_.at(stages[original].name), pinned);
+    } catch (const NotRun&) {
+      stages[replica].results.clear();  // the report says why its backend was passed over
     }
     draft.reads_swept = stages[original].swept;
     end_stages(replica, draft);
@@ -75,18 +104,27 @@ void CrossChecks::add_trials(ir::StageId original, const std::vector<std::size_t
   const std::vector<ir::StageId>& replicas = replicas_of(original);
   const std::vector<ir::Stage>& stages = frame_.graph().stages;
   const std::string& name = stages[original].name;
+  const std::vector<std::string> names = array_names(*frame_.find(name), name);
   purpose.repeated = {name, original};
   for (const ir::StageId replica : replicas)
     purpose.repeated->replicas.push_back(stages[replica].name);
   for (const std::size_t result : results) {
+    if (result >= stages[original].results.size()) continue;
     const ir::ArrayId array = stages[original].results[result];
-    const std::string& part = frame_.find(name)->results[result].name;
     const checks::Comparison comparison{frame_.type_of(array), frame_.type_of(array), tolerances};
     checked_.insert(array);
     for (const ir::StageId replica : replicas) {
-      purpose.trials.push_back({deliver({array, stages[replica].results[result]}, frame_.draft),
-                                [comparison] { return checks::compare(comparison); },
-                                part.empty() ? name : fmt::format("{}.{}", name, part),
+      if (stages[replica].results.empty()) continue;
+      const ir::ArrayId repeated = stages[replica].results[result];
+      if (frame_.type_of(repeated) != frame_.type_of(array)) {
+        throw wrong("'{}' is {}, and diverges on {}, where it is {}", names[result],
+                    to_text(frame_.type_of(array)), stages[replica].backends.front(),
+                    to_text(frame_.type_of(repeated)))
+            .at(purpose.where)
+            .in_stage(name);
+      }
+      purpose.trials.push_back({deliver({array, repeated}, frame_.draft),
+                                [comparison] { return checks::compare(comparison); }, names[result],
                                 stages[replica].backends.front()});
     }
   }

@@ -1,5 +1,9 @@
 #include "graph/derived.hpp"
 
+#include <algorithm>
+
+#include "ops/functions/tables.hpp"
+
 namespace flowrun::graph {
 
 std::vector<ir::ArrayId> derive(const job::Text& name, ir::Role role, const Frame& outer,
@@ -9,13 +13,14 @@ std::vector<ir::ArrayId> derive(const job::Text& name, ir::Role role, const Fram
   outer.draft.reads_swept = false;
   const Frame frame = outer.begin_stage(name, role);
   std::vector<ir::ArrayId> arrays = make(frame);
-  if (outer.block.size() == nodes) {
+  if (outer.block.size() == nodes && outer.graph().stages.size() == frame.stage + std::size_t{1}) {
     outer.graph().stages.pop_back();
     return arrays;
   }
-  for (const ir::ArrayId array : arrays) {
-    if (array >= first_own) outer.graph().stages[frame.stage].results.push_back(array);
-  }
+  std::vector<ir::ArrayId> own;
+  std::ranges::copy_if(arrays, std::back_inserter(own),
+                       [&](ir::ArrayId array) { return array >= first_own; });
+  frame.set_results(frame.stage, std::move(own));
   end_stages(frame.stage, outer.draft);
   return arrays;
 }
@@ -23,6 +28,14 @@ std::vector<ir::ArrayId> derive(const job::Text& name, ir::Role role, const Fram
 ir::ArrayId derive(std::string name, const job::Formula& formula, const Frame& outer) {
   const auto make = [&](const Frame& frame) { return std::vector{frame.array(formula)}; };
   return derive({std::move(name), formula.where}, ir::Role::derived, outer, make).front();
+}
+
+ops::Value derive_value(std::string name, const job::Formula& formula, const Frame& outer) {
+  ops::Value value;
+  derive({std::move(name), formula.where}, ir::Role::derived, outer, [&](const Frame& frame) {
+    return ops::arrays_of(value = frame.read(formula, ops::as_arrays));
+  });
+  return value;
 }
 
 std::size_t deliver(std::vector<ir::ArrayId> arrays, Draft& draft) {
@@ -34,6 +47,7 @@ std::size_t deliver(std::vector<ir::ArrayId> arrays, Draft& draft) {
 
 void end_stages(ir::StageId first, Draft& draft) {
   auto& stages = draft.blueprint.graph.stages;
+  if (first == stages.size()) return;
   for (const ir::ArrayId array : stages[first].results) draft.makers.emplace(array, first);
   for (std::size_t id = first; id < stages.size(); ++id) stages[id].swept = draft.reads_swept;
 }

@@ -6,6 +6,8 @@
 #include "core/text.hpp"
 #include "formats/registry.hpp"
 #include "graph/path_template.hpp"
+#include "graph/stages.hpp"
+#include "ops/generators.hpp"
 
 namespace flowrun::graph {
 namespace {
@@ -42,13 +44,55 @@ std::optional<ops::Value> look_up(const Frame& frame, const std::string& name) {
     const auto number = job::number_in(name);
     return number ? std::optional(ops::Value{*number}) : std::nullopt;
   }
-  const bool is_plain = binding->results.size() == 1 && binding->results.front().name.empty();
-  if (is_plain && name != head_of(name)) return std::nullopt;  // x.shape, which ops explains
-  return binding->results[select_result(*binding, name)].value;
+  return select_result(*binding, name);
+}
+
+std::shared_ptr<const ops::Callable> function_for(const Frame& frame, const std::string& name,
+                                                  const Location& where) {
+  const Binding* binding = frame.scope.find(name);
+  if (binding != nullptr && binding->results.size() == 1) {
+    if (const auto* given = binding->results[0].value.as<std::shared_ptr<const ops::Callable>>())
+      return *given;
+  }
+  const auto found = frame.draft.job.functions.find(name);
+  return found == frame.draft.job.functions.end() ? nullptr
+                                                  : callable_of(found->second, frame, where);
+}
+
+/// docs/expressions.md promises these keys and positions for every later release.
+ops::Draw next_draw(const Frame& frame, std::int64_t count) {
+  const Inheritance& around = frame.inheritance;
+  std::string name = frame.graph().stages[frame.stage].name;
+  if (!around.pinned.empty()) name.resize(name.rfind(" on "));
+  name += fmt::format("#{}", frame.counts().draws++);
+  ir::Varying item = Integer{0};
+  for (std::size_t depth = 0; depth < around.items.size(); ++depth) {
+    const auto& [index, items] = around.items[depth];
+    name += fmt::format(" {}", depth == 0 ? count : items);
+    item = item * Integer{items} + index;
+  }
+  ir::Varying key = Integer{ops::key_from_name(name) ^ frame.seed_bits()};
+  ir::Varying outer = Integer{0};
+  for (std::size_t depth = 0; depth + 1 < around.passes.size(); ++depth) {
+    outer = (outer * Integer{2654435761} + around.passes[depth]) & Integer{UINT32_MAX};
+  }
+  key = ir::compute(FLOWRUN_OP_XOR, key, outer * (Integer{1} << 32));
+  if (!around.passes.empty()) key = ir::compute(FLOWRUN_OP_XOR, key, around.passes.back());
+  return {key, item * Integer{count}};
 }
 
 /// For the things in a job that look like names in scope, and are none.
-std::string hint_for_stranger(const job::Job& job, const std::string& name) {
+std::string hint_for_stranger(const Frame& frame, const std::string& name) {
+  const job::Job& job = frame.draft.job;
+  if (name.ends_with("()")) {
+    std::vector<std::string> known;
+    known.reserve(job.functions.size());
+    for (const auto& function : job.functions) known.push_back(function.first);
+    return did_you_mean(name.substr(0, name.size() - 2), known);
+  }
+  if (frame.inheritance.call_depth > 0 && frame.draft.top->scope.find(head_of(name)) != nullptr) {
+    return "; a function sees only its parameters, so pass it as an argument";
+  }
   if (formats::find_format(name, std::nullopt) != nullptr) {
     return "; a file is read under 'inputs' as 'name: FILE', and written under 'outputs' as "
            "'FILE: expression'";
@@ -56,8 +100,16 @@ std::string hint_for_stranger(const job::Job& job, const std::string& name) {
   const auto is_meant = [&](const auto& entry) { return entry.name.text == name; };
   if (std::ranges::any_of(job.metrics, is_meant)) return "; a metric cannot be read, a stage can";
   for (const job::Stage& stage : job.stages) {
+    const auto* group = std::get_if<job::Group>(&stage.body);
+    if (group != nullptr && std::ranges::any_of(group->stages, is_meant)) {
+      return fmt::format("; it exists only in the group '{}', whose results are what it returns",
+                         stage.name.text);
+    }
     const auto* loop = std::get_if<job::Loop>(&stage.body);
     if (loop == nullptr) continue;
+    if (std::ranges::any_of(loop->records, is_meant)) {
+      return fmt::format("; after the loop, its record is '{}.{}'", stage.name.text, name);
+    }
     if (std::ranges::any_of(loop->states, is_meant)) {
       return fmt::format("; after the loop, its state is '{}.{}'", stage.name.text, name);
     }
@@ -77,10 +129,12 @@ Frame Frame::begin_stage(const job::Text& name, ir::Role role,
   Inheritance& keys = inner.inheritance;
   ir::Stage added{.name = keys.prefix + name.text, .role = role, .where = name.where};
   added.parent = keys.parent;
+  if (role == ir::Role::replica) added.original = inner.stage - keys.replica_distance;
   keys.parent = inner.stage;
   keys.prefix = added.name + '.';
   if (role == ir::Role::replica) added.name += " on " + keys.pinned;
   graph().stages.push_back(std::move(added));
+  inner.counts() = {};
 
   take_over(keys.settings.backends, settings.backends);
   take_over(keys.settings.device, settings.device);
@@ -91,14 +145,47 @@ Frame Frame::begin_stage(const job::Text& name, ir::Role role,
   return inner;
 }
 
+bool Draft::attempt(std::string entry, const std::function<void()>& lower) {
+  try {
+    lower();
+    outcomes.emplace_back(std::move(entry), std::nullopt);
+    return true;
+  } catch (const Error& error) {
+    if (!cutter.stand_in || cutter.questions == 0) throw;
+    outcomes.emplace_back(std::move(entry), error);
+  } catch (const Deferred&) {
+    return false;
+  }
+  return false;
+}
+
+void Frame::set_results(ir::StageId id, std::vector<ir::ArrayId> arrays) const {
+  std::vector<ArrayType> types;
+  types.reserve(arrays.size());
+  for (const ir::ArrayId array : arrays) types.push_back(type_of(array));
+  draft.blueprint.descriptions[graph().stages[id].name].note(types);
+  graph().stages[id].results = std::move(arrays);
+}
+
+std::uint64_t Frame::seed_bits() const {
+  if (!draft.job.seed) return 0;
+  // SplitMix64's finaliser, which leaves 0 as it is.
+  auto bits = static_cast<std::uint64_t>(draft.top->read(*draft.job.seed, "'seed'", ops::to_count));
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
 const Binding* Frame::find(const std::string& name) const {
   const Binding* binding = scope.find(name);
+  if (binding != nullptr && binding->is_deferred) throw Deferred();
+  if (binding != nullptr) binding->is_read = true;
   if (binding != nullptr && binding->swept) draft.reads_swept = true;
   if (binding != nullptr && draft.reads_scaled.empty()) draft.reads_scaled = binding->scaled_input;
   return binding;
 }
 
-ops::Context Frame::context() const {
+ops::Context Frame::context(const Location& where) const {
   const bool wraps = inheritance.settings.wraps.value_or(false);
   return {.graph = graph(),
           .block = block,
@@ -107,7 +194,11 @@ ops::Context Frame::context() const {
           .overflow = wraps ? ops::Overflow::wrap : ops::Overflow::error,
           .lookup = [this](const std::string& name) { return look_up(*this, name); },
           .names = [this] { return scope.names(); },
-          .hint = [this](const std::string& name) { return hint_for_stranger(draft.job, name); }};
+          .hint = [this](const std::string& name) { return hint_for_stranger(*this, name); },
+          .function = [this,
+                       where](const std::string& name) { return function_for(*this, name, where); },
+          .draw = [this](std::int64_t count) { return next_draw(*this, count); },
+          .sizes = &draft.cutter};
 }
 
 ops::Value Frame::value(const job::Formula& formula) const {

@@ -28,6 +28,7 @@ formats::InputSpec spec_of(const job::FileInput& file, std::optional<DType> dtyp
                           .decimal = text(file.decimal),
                           .blank = text(file.blank),
                           .encoding = text(file.encoding),
+                          .sheet = text(file.sheet),
                           .dataset = text(file.dataset),
                           .decode = file.decode,
                           .axes = text(file.axes),
@@ -40,10 +41,16 @@ formats::InputSpec spec_of(const job::FileInput& file, std::optional<DType> dtyp
   if (file.column) spec.column = column_of(file, frame);
   if (file.skip) spec.skip = frame.read(*file.skip, "'skip'", ops::to_count);
   if (file.rows) spec.rows = frame.read(*file.rows, "'rows'", ops::to_count);
-  if (file.missing) {
-    spec.missing.emplace();
-    for (const job::Text& word : *file.missing) spec.missing->push_back(with_params(word, frame));
-  }
+  const auto words = [&](const std::vector<job::Text>& given) {
+    std::vector<std::string> all;
+    all.reserve(given.size());
+    for (const job::Text& word : given) all.push_back(with_params(word, frame));
+    return all;
+  };
+  if (file.missing) spec.missing = words(*file.missing);
+  if (file.text_columns) spec.text = words(*file.text_columns);
+  if (file.is_table) spec.table = true;
+  spec.time_format = text(file.time_format);
   if (file.series) spec.series = frame.read(*file.series, "'series'", ops::to_count);
   if (file.shape) spec.shape = frame.read(*file.shape, "'shape'", ops::to_integers);
   if (file.offset) spec.offset = frame.read(*file.offset, "'offset'", ops::to_count);
@@ -51,16 +58,37 @@ formats::InputSpec spec_of(const job::FileInput& file, std::optional<DType> dtyp
 }
 
 formats::Input open_once(const std::string& name, const formats::InputSpec& spec, Draft& draft) {
-  OpenInputs* kept = draft.reads_swept ? nullptr : draft.options.open_inputs;
-  if (kept == nullptr) return formats::open_input(spec);
-  if (!kept->contains(name)) kept->emplace(name, formats::open_input(spec));
-  return kept->at(name);
+  OpenInputs* shared = draft.reads_swept ? nullptr : draft.options.open_inputs;
+  OpenInputs& kept = shared == nullptr ? draft.inputs : *shared;
+  if (!kept.contains(name)) kept.emplace(name, formats::open_input(spec));
+  return kept.at(name);
 }
 
-ir::ArrayId lower_file(const job::Input& input, std::optional<DType> dtype, const Frame& frame,
-                       Binding& binding) {
+/// `dtype` is for the columns of numbers.
+ops::Value lower_columns(const std::vector<formats::TableColumn>& columns,
+                         std::optional<DType> dtype, const Frame& frame) {
+  ops::Context context = frame.context();
+  ops::Record table{.is_table = true};
+  for (const formats::TableColumn& column : columns) {
+    const ir::ArrayId array = add_stored({.file = column.source}, context);
+    ops::Value value = column.words ? ops::Value{ops::TextArray{array, column.words}}
+                                    : ops::Value{ops::Array{array, column.is_date}};
+    if (dtype && !column.words && !column.is_date)
+      value = {ops::Array{ops::cast_array(value, *dtype, context)}};
+    table.names.push_back(column.name);
+    table.items.push_back(std::move(value));
+  }
+  return {std::move(table)};
+}
+
+ops::Value lower_file(const job::Input& input, std::optional<DType> dtype, const Frame& frame,
+                      Binding& binding) {
   const std::string& name = input.name.text;
+  const std::int64_t questions = frame.draft.cutter.questions;
   formats::InputSpec spec = spec_of(std::get<job::FileInput>(input.form), dtype, frame);
+  if (frame.draft.cutter.questions != questions) {
+    throw invalid("how a file is read must be known before the run; use params and shapes");
+  }
   spec.name = name;
   formats::Input opened = open_once(name, spec, frame.draft);
   Blueprint& blueprint = frame.draft.blueprint;
@@ -71,6 +99,7 @@ ir::ArrayId lower_file(const job::Input& input, std::optional<DType> dtype, cons
   }
   std::ranges::move(opened.files, std::back_inserter(blueprint.input_files));
 
+  if (!opened.source) return lower_columns(opened.columns, dtype, frame);
   const ir::ArrayId array = frame.graph().add_array(opened.source->type());
   frame.block.push_back({ir::Read{opened.source}, {array}, frame.stage});
   if (!opened.stems.empty()) {
@@ -84,14 +113,26 @@ ir::ArrayId lower_file(const job::Input& input, std::optional<DType> dtype, cons
   if (!opened.axes.spacing.empty()) binding.scaled_input = name;
   if (!opened.axes.names.empty()) binding.axes = std::make_shared<const formats::Axes>(opened.axes);
   frame.draft.known.file_axes[result] = std::move(opened.axes);
-  return result;
+  if (binding.stems) frame.draft.stems[result] = binding.stems;
+  return {ops::Array{result}};
+}
+
+void warn_of_shared_seed(const job::Text& input, const ops::Value& seed, Draft& draft) {
+  if (!seed.is<Number>()) return;
+  const auto [first, is_new] =
+      draft.seeded_inputs.emplace(ops::whole_of(*seed.as<Number>()), input.text);
+  if (is_new) return;
+  draft.blueprint.warnings.push_back(
+      fmt::format("{}:{}: the inputs '{}' and '{}' have the same seed, so their random numbers are "
+                  "not independent; leave both out, and set the job's 'seed'",
+                  input.where.file, input.where.line, first->second, input.text));
 }
 
 ir::ArrayId lower_generator(const job::Input& input, std::optional<DType> dtype,
                             const Frame& frame) {
   const auto& generator = std::get<job::GeneratedInput>(input.form);
   ops::GeneratorRequest request{.kind = lowercase(with_params(generator.kind, frame)),
-                                .input = input.name.text,
+
                                 .shape = frame.read(generator.shape, "'shape'", ops::to_shape),
                                 .dtype = dtype};
   const std::vector<std::string> known = ops::generator_settings(request.kind);
@@ -104,6 +145,12 @@ ir::ArrayId lower_generator(const job::Input& input, std::optional<DType> dtype,
     request.settings[setting.name.text] = frame.value(setting.formula);
   }
   ops::Context context = frame.context();
+  if (request.settings.contains("seed")) {
+    warn_of_shared_seed(input.name, request.settings["seed"], frame.draft);
+  } else if (std::ranges::count(known, "seed") > 0) {
+    request.settings["seed"] =
+        ops::integer_value(ops::key_from_name(input.name.text) ^ frame.seed_bits());
+  }
   return ops::generate(request, context);
 }
 
@@ -133,22 +180,22 @@ ir::ArrayId lower_given(const job::Input& input, const HostArray& values,
   return dtype ? ops::cast_array({ops::Array{array}}, *dtype, context) : array;
 }
 
-ir::ArrayId lower_form(const job::Input& input, const Frame& frame, Binding& binding) {
+ops::Value lower_form(const job::Input& input, const Frame& frame, Binding& binding) {
   const auto dtype = input.dtype ? std::optional(frame.dtype(*input.dtype)) : std::nullopt;
   if (const auto given = frame.draft.options.given.find(input.name.text);
       given != frame.draft.options.given.end()) {
-    return lower_given(input, std::get<HostArray>(given->second.front().content), dtype, frame,
-                       binding);
+    return {ops::Array{lower_given(input, std::get<HostArray>(given->second.front().content), dtype,
+                                   frame, binding)}};
   }
   if (const auto* literal = std::get_if<job::LiteralInput>(&input.form)) {
     return frame.read(literal->values, [&](const ops::Value& value, ops::Context& context) {
-      return ops::add_literal(ops::literal_from(value, dtype), context);
+      return ops::Value{ops::Array{ops::add_literal(ops::literal_from(value, dtype), context)}};
     });
   }
   if (std::holds_alternative<job::FileInput>(input.form)) {
     return lower_file(input, dtype, frame, binding);
   }
-  return lower_generator(input, dtype, frame);
+  return {ops::Array{lower_generator(input, dtype, frame)}};
 }
 
 }  // namespace
@@ -166,9 +213,9 @@ void lower_input(const job::Input& input, const Frame& outer, Binding& binding) 
     }
     return;
   }
-  const ir::ArrayId array = lower_form(input, frame, binding);
-  frame.graph().stages[frame.stage].results = {array};
-  binding.results = {{"", {ops::Array{array}}}};
+  const ops::Value value = lower_form(input, frame, binding);
+  frame.set_results(frame.stage, ops::arrays_of(value));
+  binding.results = {{"", value}};
 } catch (const Error& error) {
   throw about(error, "input", input.name);
 }

@@ -21,7 +21,7 @@ void note_file(const std::filesystem::path& path, const Frame& frame) {
 }
 
 void load_code(const job::Kernel& kernel, const Frame& frame, ir::KernelCall& call) try {
-  const std::filesystem::path folder = frame.draft.job.path.parent_path();
+  const std::filesystem::path folder = std::filesystem::path(kernel.code.where.file).parent_path();
   if (kernel.is_inline) {
     call.text = kernel.code.text;
     call.origin = kernel.code.where;

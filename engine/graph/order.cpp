@@ -26,6 +26,7 @@ class Reads {
     Reads item;
     if (const auto* loop = std::get_if<job::Loop>(&stage.body)) item.add(*loop, stage.pass_counter);
     if (const auto* kernel = std::get_if<job::Kernel>(&stage.body)) item.add(*kernel);
+    if (const auto* group = std::get_if<job::Group>(&stage.body)) item.add(*group);
     if (const auto* formula = std::get_if<job::Formula>(&stage.body)) item.add(*formula);
     Hidden own;
     if (!stage.each.empty()) own.insert(stage.item_counter.text);
@@ -52,7 +53,8 @@ class Reads {
   }
 
   void add(const job::FileInput& file) {
-    for (const auto* formula : {&file.skip, &file.shape, &file.offset}) add(*formula);
+    for (const auto* formula : {&file.skip, &file.rows, &file.series, &file.shape, &file.offset})
+      add(*formula);
   }
   void add(const job::LiteralInput& literal) { add(literal.values); }
   void add(const job::GeneratedInput& generator) {
@@ -105,7 +107,22 @@ class Reads {
     }
     pass.add(loop.updates);
     pass.add(loop.until);
+    for (const job::Record& record : loop.records) {
+      add(record.every);
+      pass.add(record.value);
+    }
     add_except(pass, own);
+  }
+
+  void add(const job::Group& group) {
+    Reads inner;
+    Hidden own;
+    for (const job::Stage& stage : group.stages) {
+      inner.add(stage);
+      own.insert(stage.name.text);
+    }
+    inner.add(group.results);
+    add_except(inner, own);
   }
 
   std::vector<std::string> names_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/registry.hpp"
 #include "graph/derived.hpp"
 #include "graph/images.hpp"
 #include "graph/path_template.hpp"
@@ -43,6 +44,28 @@ std::int64_t item_count(const formats::OutputPart& part) {
   throw invalid("the name asks for one file per item of the first axis, but the value is a scalar");
 }
 
+/// A table or several results give a part for each of their arrays.
+void add_parts(const std::string& name, const ops::Value& value, bool is_from_table,
+               const Frame& frame, formats::OutputSpec& spec, std::vector<ir::ArrayId>& arrays) {
+  if (const auto* record = value.as<ops::Record>()) {
+    const formats::KnownFormat* format = formats::find_format(spec.path, std::nullopt);
+    const char* joint =
+        format != nullptr && format->mapping == formats::Mapping::datasets ? "/" : "_";
+    for (std::size_t i = 0; i < record->names.size(); ++i) {
+      add_parts(name + (name.empty() ? "" : joint) + record->names[i], record->items[i],
+                record->is_table, frame, spec, arrays);
+    }
+    return;
+  }
+  const auto* text = value.as<ops::TextArray>();
+  arrays.push_back(ops::arrays_of(value).front());
+  spec.parts.push_back({.name = name,
+                        .content = frame.type_of(arrays.back()),
+                        .words = text == nullptr ? nullptr : text->words,
+                        .is_date = text == nullptr && value.as<ops::Array>()->is_date,
+                        .is_from_table = is_from_table});
+}
+
 void lower_output(const job::Output& output, const Frame& frame) try {
   const PathTemplate path(output.path, frame);
   formats::OutputSpec spec{.path = path.text()};
@@ -52,8 +75,15 @@ void lower_output(const job::Output& output, const Frame& frame) try {
   for (const job::OutputPart& part : output.parts) {
     if (const auto* formula = std::get_if<job::Formula>(&part.content)) {
       const std::string suffix = part.name.empty() ? "" : '.' + part.name;
-      arrays.push_back(derive("outputs." + output.path.text + suffix, *formula, frame));
-      spec.parts.push_back({part.name, frame.type_of(arrays.back())});
+      const ops::Value value =
+          derive_value("outputs." + output.path.text + suffix, *formula, frame);
+      const formats::KnownFormat* format = formats::find_format(spec.path, std::nullopt);
+      if (!value.is<ops::Array>() && format != nullptr &&
+          format->mapping == formats::Mapping::nothing) {
+        throw invalid("{} holds one array of numbers, not {}, or write .csv or .h5", format->title,
+                      ops::describe_non_number(value));
+      }
+      add_parts(part.name, value, false, frame, spec, arrays);
     } else {
       globs.push_back(glob_named(std::get<job::Text>(part.content), frame));
       arrays.push_back(ir::none);
@@ -124,15 +154,25 @@ void require_valid_paths(std::span<const OutputPurpose> outputs) {
 }  // namespace
 
 void lower_metrics(const Frame& frame) {
-  for (const job::Named& metric : frame.draft.job.metrics) lower_metric(metric, frame);
+  for (const job::Named& metric : frame.draft.job.metrics) {
+    frame.draft.attempt("metrics." + metric.name.text, [&] { lower_metric(metric, frame); });
+  }
 }
 
 void lower_outputs(const Frame& frame) {
-  for (const job::Output& output : frame.draft.job.outputs) lower_output(output, frame);
-  for (const job::Plot& plot : frame.draft.job.plots) lower_plot(plot, frame);
+  for (const job::Output& output : frame.draft.job.outputs) {
+    if (!frame.draft.attempt("outputs." + output.path.text, [&] { lower_output(output, frame); }))
+      frame.draft.lacks_outputs = true;
+  }
+  for (const job::Plot& plot : frame.draft.job.plots) {
+    if (!frame.draft.attempt("plots." + plot.name.text, [&] { lower_plot(plot, frame); }))
+      frame.draft.lacks_outputs = true;
+  }
   require_valid_paths(frame.draft.purposes.outputs);
   frame.draft.blueprint.output_paths = paths_of(frame.draft.purposes.outputs);
-  for (const job::Formula& formula : frame.draft.options.wanted) lower_wanted(formula, frame);
+  for (const job::Formula& formula : frame.draft.options.wanted) {
+    frame.draft.attempt("wanted." + formula.text, [&] { lower_wanted(formula, frame); });
+  }
 }
 
 }  // namespace flowrun::graph

@@ -257,6 +257,19 @@ void Receivers::State::close_outputs(report::Report& report) const {
   }
 }
 
+void describe_open_stages(const Blueprint& blueprint, report::Report& report) {
+  for (auto* list : {&report.inputs, &report.stages, &report.derived}) {
+    for (report::Stage& stage : *list) {
+      const auto found = blueprint.descriptions.find(stage.name);
+      if (found == blueprint.descriptions.end()) continue;
+      const StageDescription& known = found->second;
+      if (known.results) stage.results = *known.results;
+      if (known.iterations) stage.iterations = known.iterations;
+      if (!known.batching.empty()) stage.batching = known.batching;
+    }
+  }
+}
+
 void review_cross_checks(const Blueprint& blueprint, report::Report& report) {
   const StagesByName stages = stages_by_name(report);
   for (const CheckPurpose& check : blueprint.purposes->checks) {

@@ -31,6 +31,9 @@ class Receivers {
   std::unique_ptr<State> state_;
 };
 
+/// Adds what the graphs of a job with open sizes do not show.
+void describe_open_stages(const Blueprint& blueprint, report::Report& report);
+
 /// For `flowrun check`, after run::Session::check: warns of, or throws an Error for, each
 /// cross-check that has no second backend. Receivers::finish does the same for a run.
 void review_cross_checks(const Blueprint& blueprint, report::Report& report);

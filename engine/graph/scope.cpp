@@ -35,24 +35,37 @@ std::vector<std::string> Scope::names() const {
 
 std::string head_of(std::string_view name) { return std::string(name.substr(0, name.find('.'))); }
 
-std::size_t select_result(const Binding& binding, const std::string& name) {
+ops::Value value_of(const std::vector<Result>& results, const std::string& owner) {
+  const bool is_single = std::ranges::count(results, false, &Result::is_record) == 1;
+  if (is_single && results[0].name.find('.') == std::string::npos) {
+    ops::Value value = results[0].value;
+    if (auto* record = std::get_if<ops::Record>(&value.content)) record->owner = owner;
+    return value;
+  }
+  ops::Record record{.owner = owner};
+  for (const Result& result : results) record.set(result.name, result.value);
+  return {std::move(record)};
+}
+
+std::optional<ops::Value> select_result(const Binding& binding, const std::string& name) {
   const std::string head = head_of(name);
-  if (binding.results.empty())
-    throw invalid("'{}' is {}, so it cannot be read here", head, binding.noun);
-  if (head == name && binding.results.size() == 1) return 0;
-  if (binding.results.front().name.empty()) {
-    throw invalid("there is no '{}': write '{}' alone, since it is neither a kernel nor a loop",
-                  name, head);
-  }
+  const std::vector<Result>& results = binding.results;
+  if (results.empty()) throw invalid("'{}' is {}, so it cannot be read here", head, binding.noun);
+  if (head == name) return value_of(results, head);
+  const std::string rest = name.substr(head.size() + 1);
   std::vector<std::string> known;
-  for (const Result& result : binding.results) {
+  for (const Result& result : results) {
     known.push_back(head + '.' + result.name);
-    if (known.back() == name) return known.size() - 1;
+    if (!(rest + '.').starts_with(result.name + '.')) continue;
+    return ops::attribute_of(result.value,
+                             rest.substr(std::min(result.name.size() + 1, rest.size())));
   }
-  if (head == name) throw invalid("'{}' has several results; name one of {}", head, joined(known));
+  if (results.size() == 1 && results[0].value.is<ops::Record>())
+    return ops::attribute_of(results[0].value, rest);
+  if (results[0].name.empty()) return std::nullopt;
   throw invalid(
-      "there is no '{}': the results are a kernel's 'out' and 'inout' arguments or a "
-      "loop's states, here {}",
+      "there is no '{}': the results are a kernel's 'out' and 'inout' arguments, a loop's states "
+      "and records, or what a group returns, here {}",
       name, joined(known));
 }
 

@@ -11,10 +11,11 @@
 
 namespace flowrun::graph {
 
-/// One thing that a name stands for. A kernel or a loop has one per result, as `heat.u`.
+/// One thing that a name stands for. A kernel, a loop or a group has one per result, as `heat.u`.
 struct Result {
   std::string name;  ///< empty for anything else
   ops::Value value;
+  bool is_record = false;  ///< a loop's, which its bare name never means
 };
 
 struct Binding {
@@ -22,6 +23,9 @@ struct Binding {
   Location where;
   std::vector<Result> results;  ///< none until its turn has come
   bool swept = false;
+  /// Its stage has a fault with the stand-in for a size, and may have none with the true size.
+  bool is_deferred = false;
+  mutable bool is_read = false;
   ir::StageId stage = ir::none;  ///< of an entry directly under the job's `stages`
   const job::Param* param = nullptr;
   std::shared_ptr<const std::vector<std::string>> stems;  ///< of a glob's files
@@ -52,7 +56,10 @@ class Scope {
 /// "heat" of "heat.u".
 std::string head_of(std::string_view name);
 
-/// The result that `name` selects, which is "heat.u", or "heat" where there is only one.
-std::size_t select_result(const Binding& binding, const std::string& name);
+/// What a stage's bare name means: its one result, or else a record of all. `owner` is that name.
+ops::Value value_of(const std::vector<Result>& results, const std::string& owner);
+
+/// What a name means that starts with the binding's. Nothing for a dot after an array.
+std::optional<ops::Value> select_result(const Binding& binding, const std::string& name);
 
 }  // namespace flowrun::graph

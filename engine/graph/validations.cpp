@@ -148,9 +148,12 @@ std::optional<double> tolerance_of(const std::optional<job::Formula>& formula,
 void lower_checks(const Frame& frame) {
   CrossChecks cross_checks(frame);
   for (const job::Check& check : frame.draft.job.checks) {
-    frame.draft.purposes.checks.push_back(lower_check(check, frame, cross_checks));
+    frame.draft.attempt("validate." + check.name.text, [&] {
+      frame.draft.purposes.checks.push_back(lower_check(check, frame, cross_checks));
+    });
   }
-  if (frame.draft.options.cross_check) cross_checks.add_the_rest();
+  if (frame.draft.options.cross_check)
+    frame.draft.attempt("--cross-check", [&] { cross_checks.add_the_rest(); });
 }
 
 }  // namespace flowrun::graph

@@ -127,6 +127,15 @@ class Verifier {
         require_type(array, graph_.arrays[state.current]);
       }
     }
+    std::size_t next = loop.states.size();
+    for (const Loop::Record& record : loop.records) {
+      if (record.sink) continue;
+      require_stack(results.at(next++), (loop.passes + record.every - 1) / record.every,
+                    record.value);
+    }
+  }
+  void verify_own(const Assign& assign, Results results) const {
+    require_type(results[0], graph_.arrays[assign.whole]);
   }
   void verify_own(const Each& each, Results results) const {
     for (const Each::Item& item : each.items) require_stack(item.whole, each.count, item.current);
@@ -191,11 +200,18 @@ class Printer {
                      kernel.equivalent ? ", or else" : ""));
     if (kernel.equivalent) print_body(*kernel.equivalent);
   }
+  void print_own(const Assign& assign) {
+    line(fmt::format("a{} with a{} at a{}", assign.whole, assign.values, assign.starts));
+  }
   void print_own(const Loop& loop) {
     std::string words = fmt::format("repeat index{} < {}", loop.counter, loop.passes);
     for (const Loop::State& state : loop.states) {
       words += fmt::format(", a{} from a{} to a{}", state.current, state.initial, state.next);
     }
+    for (const Loop::Record& record : loop.records) {
+      words += fmt::format(", records a{} every {}", record.value, record.every);
+    }
+    if (loop.limit) words += ", at most " + to_text(loop.limit);
     line(loop.until == none ? words : fmt::format("{}, until a{}", words, loop.until));
     print_body(loop.body);
   }
@@ -236,6 +252,8 @@ std::vector<ArrayId> operands_of(const Node& node) {
   } else if (const auto* kernel = std::get_if<Kernel>(&node.operation)) {
     for (const auto& argument : kernel->call->arguments) operands.push_back(argument.array);
     if (kernel->equivalent) add_captured(*kernel->equivalent, {}, {}, operands);
+  } else if (const auto* assign = std::get_if<Assign>(&node.operation)) {
+    operands = {assign->whole, assign->starts, assign->values};
   } else if (const auto* loop = std::get_if<Loop>(&node.operation)) {
     for (const Loop::State& state : loop->states) operands.push_back(state.initial);
   } else if (const auto* each = std::get_if<Each>(&node.operation)) {
@@ -256,6 +274,7 @@ std::vector<ArrayId> exits_of(const Node& node) {
   std::vector<ArrayId> exits;
   for (const Loop::State& state : loop.states) exits.push_back(state.next);
   if (loop.until != none) exits.push_back(loop.until);
+  for (const Loop::Record& record : loop.records) exits.push_back(record.value);
   return exits;
 }
 

@@ -32,12 +32,27 @@ struct Kernel {
   std::optional<Block> equivalent;
 };
 
-/// Its results are the states after the last pass.
+/// Its result is `whole` with runs of consecutive elements replaced, in order. Where nothing else
+/// needs the old elements, only those runs are written.
+struct Assign {
+  ArrayId whole = none;
+  ArrayId starts = none;  ///< int64: where each run begins in the flat array
+  ArrayId values = none;  ///< the runs, which have one length
+};
+
+/// Its results are the states after the last pass, and then the stack of each record without a
+/// sink.
 struct Loop {
   struct State {
     ArrayId initial = none;  ///< made outside
     ArrayId current = none;  ///< what the body reads; no node makes it
     ArrayId next = none;     ///< any array of the same type that the body can see
+  };
+  /// A value of each pass whose index is a multiple of `every`.
+  struct Record {
+    ArrayId value = none;
+    std::int64_t every = 1;
+    std::shared_ptr<Sink> sink;  ///< takes each as a row; needed where the passes may end early
   };
   std::int64_t passes = 0;
   std::uint32_t counter = 0;
@@ -47,6 +62,8 @@ struct Loop {
   bool may_exhaust = false;  ///< otherwise it is a trap if `until` never holds
   /// Where a rewrite has given the body many passes to make at a time: the job's own number.
   std::optional<std::int64_t> stated_passes;
+  std::vector<Record> records;
+  Varying limit;  ///< optional: the passes this time, from 0 to `passes`
 };
 
 /// Its results are the yields, stacked along a new first axis.
@@ -63,7 +80,7 @@ struct Each {
 };
 
 struct Node {
-  std::variant<Primitive, Literal, Read, Kernel, Loop, Each> operation;
+  std::variant<Primitive, Literal, Read, Kernel, Assign, Loop, Each> operation;
   std::vector<ArrayId> results;
   StageId stage = none;
   /// Its first result as lowered. It names the node in refusals, whatever rewrites make of it.
@@ -95,7 +112,7 @@ struct Stage {
   std::string device;                 ///< as typed; empty is the first one
   bool fuse = true;
   std::optional<double> timeout;
-  StageId parent = none;    ///< the loop around it
+  StageId parent = none;  ///< the loop or the group around it, or the stage that calls its function
   StageId original = none;  ///< what a replica repeats
   bool swept = false;       ///< depends on a swept param, directly or not
   /// What it names. A stage's are made by its own nodes, even for `y: x`, and are always computed.
@@ -123,6 +140,8 @@ struct Graph {
   Block nodes;
   std::vector<Delivery> deliveries;
   std::uint32_t counter_count = 0;
+  /// How many graphs like it the job runs, where an `each` or a loop has one for each turn.
+  double repetitions = 1;
 
   /// Throws an Error where the shape is beyond the limits.
   ArrayId add_array(ArrayType type);

@@ -57,6 +57,9 @@ struct Range {
 struct FileInput {
   Text path;
   std::optional<Text> format;
+  bool is_table = false;
+  std::optional<Text> time_format;
+  std::optional<std::vector<Text>> text_columns;
   std::optional<Text> column;
   bool column_is_quoted = false;  ///< so "2024" is a name
   std::optional<Formula> skip;
@@ -66,6 +69,7 @@ struct FileInput {
   std::optional<Text> blank;
   std::optional<std::vector<Text>> missing;
   std::optional<Text> encoding;
+  std::optional<Text> sheet;
   std::optional<Text> dataset;
   std::optional<bool> decode;
   std::optional<Text> axes;
@@ -151,6 +155,13 @@ struct Kernel {
 
 struct Stage;
 
+struct Record {
+  Text name;
+  Formula value;
+  std::optional<Formula> every;
+  bool keeps_last = false;
+};
+
 struct Loop {
   Formula repeat;
   std::vector<Named> states;
@@ -158,6 +169,12 @@ struct Loop {
   std::vector<Named> updates;  ///< each names a state
   std::optional<Formula> until;
   bool may_exhaust = false;  ///< `exhausted: ok`
+  std::vector<Record> records;
+};
+
+struct Group {
+  std::vector<Stage> stages;
+  std::vector<Named> results;  ///< one without a name where `return` is an expression
 };
 
 struct Stage {
@@ -167,7 +184,14 @@ struct Stage {
   /// The names of the counters. `counter` renames the items' where there is an `each`.
   Text item_counter;
   Text pass_counter;
-  std::variant<Formula, Kernel, Loop> body;
+  std::variant<Formula, Kernel, Loop, Group> body;
+};
+
+struct Function {
+  std::string signature;  ///< as written
+  std::vector<std::string> parameters;
+  std::vector<std::shared_ptr<const Expression>> defaults;  ///< one per parameter; may be null
+  Stage body;                                               ///< under the function's name
 };
 
 struct Comparison {

@@ -168,7 +168,9 @@ class ExpressionParser {
 
   Subtree power() {
     Subtree base = atom();
-    while (accept("[")) base = subscript(std::move(base));
+    while (sees("[") || (sees(".") && tokens_[next_ + 1].kind == Token::Kind::name)) {
+      base = accept("[") ? subscript(std::move(base)) : attribute(std::move(base));
+    }
     if (!accept("**")) return base;
     Subtree raised = start(Kind::binary, "**");
     attach(raised, std::move(base));
@@ -240,6 +242,14 @@ class ExpressionParser {
     attach(result, index_or_slice());
     while (accept(",") && !sees("]")) attach(result, index_or_slice());
     close("]");
+    return result;
+  }
+
+  Subtree attribute(Subtree owner) {
+    if (tokens_[next_ + 2].spelling == "(") throw unexpected("an operator");
+    Subtree result = start(Kind::attribute, tokens_[next_ + 1].spelling);
+    next_ += 2;
+    attach(result, std::move(owner));
     return result;
   }
 

@@ -28,6 +28,7 @@ struct Expression {
     call,       ///< the last arguments are named by `labels`
     slice,      ///< start, stop and step
     subscript,  ///< what is indexed, then each index
+    attribute,  ///< `.text` after a call or an index; may be dotted
   };
 
   Kind kind = Kind::none;

@@ -52,7 +52,7 @@ class Fields {
   const YamlNode& mapping_;
 };
 
-// The sections that params.cpp and read_stages.cpp read.
+// The sections that params.cpp, read_stages.cpp and functions.cpp read.
 
 /// `params` and `sweep`.
 void read_params(const Fields& root, Job& job);
@@ -61,5 +61,9 @@ Settings read_settings(const Fields& fields);
 /// Keys that are left out come from `defaults`.
 Range read_range(const Fields& fields, Range defaults);
 std::vector<Stage> read_stages(const Fields& fields, const Range& range);
+Stage read_stage(const Text& name, const Entry& entry, const Range& range);
+
+/// `functions` and `include`.
+void read_functions(const Fields& root, Job& job);
 
 }  // namespace flowrun::job

@@ -23,8 +23,8 @@ void require_format(const YamlNode& root) {
 }
 
 /// One word, or a list of them.
-std::optional<std::vector<Text>> read_missing(const Fields& fields) {
-  const Entry* entry = fields.find("missing");
+std::optional<std::vector<Text>> read_words(const Fields& fields, std::string_view key) {
+  const Entry* entry = fields.find(key);
   if (entry == nullptr) return std::nullopt;
   if (!entry->value->is_list()) return std::vector{text_of(*entry)};
   std::vector<Text> words;
@@ -38,6 +38,9 @@ std::optional<std::vector<Text>> read_missing(const Fields& fields) {
 FileInput read_file_input(const Fields& fields) {
   return {.path = text_of(fields["file"]),
           .format = fields.text("format"),
+          .is_table = fields.flag("table").value_or(false),
+          .time_format = fields.text("time_format"),
+          .text_columns = read_words(fields, "text"),
           .column = fields.text("column"),
           .column_is_quoted = fields.has("column") && fields["column"].value->is_quoted,
           .skip = fields.formula("skip"),
@@ -45,8 +48,9 @@ FileInput read_file_input(const Fields& fields) {
           .separator = fields.text("separator"),
           .decimal = fields.text("decimal"),
           .blank = fields.text("blank"),
-          .missing = read_missing(fields),
+          .missing = read_words(fields, "missing"),
           .encoding = fields.text("encoding"),
+          .sheet = fields.text("sheet"),
           .dataset = fields.text("dataset"),
           .decode = fields.flag("decode"),
           .axes = fields.text("axes"),
@@ -201,6 +205,7 @@ std::size_t stage_count(const std::vector<Stage>& stages) {
   std::size_t count = stages.size();
   for (const Stage& stage : stages) {
     if (const auto* loop = std::get_if<Loop>(&stage.body)) count += stage_count(loop->stages);
+    if (const auto* group = std::get_if<Group>(&stage.body)) count += stage_count(group->stages);
   }
   return count;
 }
@@ -325,9 +330,12 @@ void read_job(const YamlNode& tree, Job& job) {
   job.description = read_description(root);
   read_params(root, job);
   job.defaults = read_settings(root);
+  job.seed = root.formula("seed");
+  read_functions(root, job);
   const Range range = read_range(root, {});
   if (root.has("summary"))
     job.summary = std::make_shared<Job>(read_summary(root["summary"], range, job));
+
   for (const Entry& entry : root.entries("inputs")) job.inputs.push_back(read_input(entry));
   read_work(root, range, job);
   if (root.has("collect")) read_collect(root["collect"], job);

@@ -1,8 +1,9 @@
 // A job file as a plain value: its keys are known and its expressions parse, but nothing in it has
-// been evaluated, and no other file has been opened.
+// been evaluated, and no other file has been opened but those that it includes.
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -47,6 +48,9 @@ struct Job {
   std::vector<SweepAxis> sweep;  ///< in the order of the file; empty where there is no sweep
   std::vector<Text> collect;     ///< outputs, in their normal spelling
   Settings defaults;
+  std::optional<Formula> seed;
+  std::map<std::string, Function> functions;  ///< its own, and those of the included files
+  std::vector<std::filesystem::path> included;
   std::vector<Input> inputs;
   std::vector<Stage> stages;
   std::vector<Check> checks;

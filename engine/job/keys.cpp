@@ -55,6 +55,7 @@ Keys loop_keys() {
              {"state", "expressions", "The arrays that pass on, with their first values", needed},
              {"stages", "stages", "The stages of one pass"},
              {"update", "expressions", "The states' next values, all set at once", needed},
+             {"record", "records", "Values to keep from the passes, which are stacked"},
              {"until", "expression", "Ends the loop after a pass in which it is true"},
              {"exhausted", "exhausted", "Whether it is an error that `until` never holds, or ok"},
          } +
@@ -67,6 +68,9 @@ Keys file_keys() {
   return Keys{
              {"file", "text", "A file, or a glob whose files are stacked", needed},
              {"format", "text", "Overrides the file's extension"},
+             {"table", "flag", "true reads every column by its header, with text and dates"},
+             {"time_format", "text", "How a table's dates are written, as for strptime"},
+             {"text", "texts", "The columns of a table that stay text, whatever they hold"},
              {"column", "text", "A table's column, by name or by position from 0"},
              {"skip", "expression", "The lines to skip at the top of a table"},
              {"rows", "expression", "How many rows of a table to read"},
@@ -75,6 +79,7 @@ Keys file_keys() {
              {"blank", "text", "An empty row of a table: skip, or nan"},
              {"missing", "texts", "The cells of a table that stand for a missing value"},
              {"encoding", "text", "A text table's encoding, by iconv's name; by default utf-8"},
+             {"sheet", "text", "A workbook's sheet, by name or by position from 0"},
              {"dataset", "text", "The dataset of an HDF5 file, or the array of a Zarr group"},
              {"decode", "flag", "true applies what the file says of its numbers; false does not"},
              {"axes", "text", "An image's axes in the order wanted, such as TZCYX"},
@@ -137,6 +142,11 @@ const Forms& job_forms() {
           {"sweep", "sweep", "Values, files or rows for params; the job runs once per combination"},
           {"collect", "texts",
            "Tables among the outputs, to be joined over the points of the sweep"},
+
+          {"seed", "expression", "Mixed into all random numbers that have no seed of their own"},
+          {"include", "texts", "Files whose functions the job may call"},
+          {"functions", "stages",
+           "Signatures such as f(x, n=2), each with an expression or a group"},
           {"inputs", "inputs", "Arrays from files, literals and generators"},
           {"summary", "summary",
            "Runs once after the last point of the sweep, on the table `points`"},
@@ -217,7 +227,20 @@ const Forms& stage_forms() {
           {"a kernel stage", Keys{{"kernel", "text", "The kernel's file", needed}} + kernel_keys()},
           {"a kernel stage", Keys{{"source", "text", "The kernel's text", needed}} + kernel_keys()},
           {"a loop", loop_keys()},
+          {"a group", Keys{{"return", "results", "One expression, or named results", needed},
+                           {"stages", "stages", "The stages that the results are made from"}} +
+                          any_stage_keys()},
       }};
+  return forms;
+}
+
+const Forms& record_forms() {
+  static const Keys keys{
+      {"value", "expression", "What to keep", needed},
+      {"every", "expression", "Keeps it only from passes whose index is a multiple of this"},
+      {"last", "flag", "true adds the value for the final states"},
+  };
+  static const Forms forms{"a record", "{value: u, every: 100}", {{"a record", keys}}};
   return forms;
 }
 

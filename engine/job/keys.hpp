@@ -31,6 +31,7 @@ const Forms& job_forms();
 const Forms& sweep_forms();
 const Forms& input_forms();
 const Forms& stage_forms();
+const Forms& record_forms();
 const Forms& argument_forms();
 const Forms& sampler_forms();
 const Forms& tuning_forms();

@@ -208,6 +208,31 @@ void require_entries(const Fields& fields, std::string_view key) {
       .at(fields[key].key->where());
 }
 
+Record read_record(const Entry& entry, const std::vector<std::string>& states) {
+  const Text name = name_of(entry);
+  if (std::ranges::count(states, name.text) > 0) {
+    throw invalid("the record '{0}' has a state's name; call it '{0}_history', for example",
+                  name.text)
+        .at(name.where);
+  }
+  if (!entry.value->is_mapping()) return {name, formula_of(entry)};
+  const Fields fields(entry, record_forms());
+  return {name, formula_of(fields["value"]), fields.formula("every"),
+          fields.flag("last").value_or(false)};
+}
+
+Group read_group(const Fields& fields, const Range& range) {
+  Group group{read_stages(fields, range)};
+  const Entry& results = fields["return"];
+  if (results.value->is_mapping()) {
+    require_entries(fields, "return");
+    group.results = fields.named("return");
+  } else {
+    group.results.push_back({{"", results.key->where()}, formula_of(results)});
+  }
+  return group;
+}
+
 Loop read_loop(const Fields& fields, const Range& range) {
   require_entries(fields, "state");
   require_entries(fields, "update");
@@ -224,11 +249,15 @@ Loop read_loop(const Fields& fields, const Range& range) {
     require_among(key_of(entry), "update", "the loop's states", states);
     loop.updates.push_back({key_of(entry), formula_of(entry)});
   }
+  for (const Entry& entry : fields.entries("record"))
+    loop.records.push_back(read_record(entry, states));
   return loop;
 }
 
-Stage read_stage(const Entry& entry, const Range& range) {
-  Stage stage{.name = name_of(entry)};
+}  // namespace
+
+Stage read_stage(const Text& name, const Entry& entry, const Range& range) {
+  Stage stage{.name = name};
   stage.item_counter = stage.pass_counter = {"index", stage.name.where};
   if (!entry.value->is_mapping()) {
     stage.body = formula_of(entry);
@@ -250,13 +279,13 @@ Stage read_stage(const Entry& entry, const Range& range) {
     stage.body = formula_of(fields["expr"]);
   } else if (fields.has("repeat")) {
     stage.body = read_loop(fields, range);
+  } else if (fields.has("return")) {
+    stage.body = read_group(fields, range);
   } else {
     stage.body = read_kernel(fields, range);
   }
   return stage;
 }
-
-}  // namespace
 
 Settings read_settings(const Fields& fields) {
   Settings settings{.fuse = fields.flag("fuse"), .timeout = fields.formula("timeout")};
@@ -284,7 +313,7 @@ std::vector<Stage> read_stages(const Fields& fields, const Range& range) {
   stages.reserve(fields.entries("stages").size());
   for (const Entry& entry : fields.entries("stages")) {
     try {
-      stages.push_back(read_stage(entry, range));
+      stages.push_back(read_stage(name_of(entry), entry, range));
     } catch (const Error& error) {
       throw error.in_stage(clipped(entry.key->text));
     }

@@ -67,6 +67,8 @@ Json definitions() {
   all["range"] = schema_of(range_forms().forms.front());
   all["inputs"] = entries_of(input_forms(), "text");
   all["stages"] = entries_of(stage_forms(), "expression");
+  all["records"] = entries_of(record_forms(), "expression");
+  all["results"] = any_of({expression, reference_to("expressions")});
   all["defines"] = mapping_of(any_of({expression, of_types({"null"})}));
   all["arguments"] = entries_of(argument_forms(), "expression");
   all["arguments"]["additionalProperties"]["anyOf"].push_back(of_types({"null"}));

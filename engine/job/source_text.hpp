@@ -17,6 +17,10 @@ inline constexpr std::size_t max_nesting = 64;
 inline constexpr std::size_t max_values = 1'000'000;
 inline constexpr std::size_t max_text_bytes = std::size_t{16} << 20;
 inline constexpr std::size_t max_stages = 100'000;
+inline constexpr std::size_t max_included_files = 256;
+inline constexpr std::size_t max_call_depth = 32;
+/// Of one call of a job's function, with the functions that it calls written out.
+inline constexpr std::size_t max_call_operations = 100'000;
 inline constexpr std::size_t max_swept_params = 64;
 inline constexpr std::size_t max_sweep_points = 1'000'000;
 

@@ -23,7 +23,8 @@ bool Call::has(std::string_view name) const {
 
 Value Call::operand(std::string_view name) const {
   const Value& value = (*this)[name];
-  if (value.is<None>() || value.is<std::string>() || value.is<DType>()) {
+  if (value.is<None>() || value.is<std::string>() || value.is<DType>() || value.is<Record>() ||
+      value.is<TextArray>()) {
     throw invalid("'{}' must be an array or a number, not {}", name, describe_non_number(value));
   }
   return operand_from(value, context_);
@@ -90,6 +91,11 @@ std::pair<View, std::size_t> Call::along_axis(std::string_view name) const {
   const View whole = view(name);
   if (!has("axis")) return {whole.flattened(), 0};
   return {whole, axis(whole.rank())};
+}
+
+Value Call::expand(std::string_view formula, std::map<std::string, Value> names) const {
+  names.insert(arguments_.begin(), arguments_.end());
+  return ops::expand(formula, names, context_);
 }
 
 std::string to_choice(const Value& value, std::string_view what,

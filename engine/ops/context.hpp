@@ -23,6 +23,8 @@ struct KnownArrays {
   std::unordered_map<ir::ArrayId, Interval> ranges;
   std::unordered_set<ir::ArrayId> cast_from_integers;
   std::unordered_map<ir::ArrayId, formats::Axes> file_axes;  ///< of each file input
+  /// The states of loops, and what has been assigned to them in place.
+  std::unordered_set<ir::ArrayId> states;
   /// Filtered along the first of several axes only because the call has no `axes`.
   std::vector<ir::ArrayId> filtered_without_axes;
 
@@ -32,6 +34,38 @@ struct KnownArrays {
     recipes.erase(array);
     ranges.erase(array);
   }
+};
+
+/// Numbers for the distinct elements of some arrays with one axis, in the order in which they
+/// occur.
+struct KeyNumbers {
+  std::vector<ir::ArrayId> codes;    ///< int32, for each array
+  std::vector<std::int64_t> counts;  ///< of the numbers in use, up to and with each array
+  ir::ArrayId first_rows =
+      ir::none;  ///< int64: where each first occurs, counting through all arrays
+};
+
+/// Finds what only a run can tell, by running the nodes that it needs at once. Before the run it
+/// answers with stand-ins, so no dtype and no number of axes may depend on its answers.
+class SizeFinder {
+ public:
+  virtual ~SizeFinder() = default;
+
+  virtual HostArray elements_of(ir::ArrayId array, Context& context) = 0;
+  /// The loops around it then run pass by pass, each with an `index` that is a plain number.
+  virtual Number number_of(const Varying& number) = 0;
+  /// Of each array, whose first axes are the mask's, the parts where the mask is true. For
+  /// ir::none, their flat positions.
+  virtual std::vector<ir::ArrayId> select(ir::ArrayId mask, const std::vector<ir::ArrayId>& arrays,
+                                          Context& context) = 0;
+  /// The arrays have one dtype. All NaNs count as equal, and so do both zeros.
+  virtual KeyNumbers factorize(const std::vector<ir::ArrayId>& arrays, Context& context) = 0;
+};
+
+/// Where one call's random numbers come from.
+struct Draw {
+  Varying key;
+  Varying first;  ///< the position of its first element
 };
 
 struct Context {
@@ -47,6 +81,12 @@ struct Context {
   std::function<std::vector<std::string>()> names;
   /// Optional: "; " and what else the job means by an unknown name, or nothing.
   std::function<std::string(const std::string& name)> hint;
+
+  /// Optional: one of the job's functions, which hides a built-in, or null.
+  std::function<std::shared_ptr<const Callable>(const std::string& name)> function;
+  /// Optional: for the next call that draws this many random numbers.
+  std::function<Draw(std::int64_t count)> draw;
+  SizeFinder* sizes = nullptr;  ///< without one, every size must be known before the run
 
   /// A copy, since adding arrays moves the graph's own.
   [[nodiscard]] ArrayType type_of(ir::ArrayId array) const { return graph.arrays[array]; }

@@ -135,12 +135,15 @@ Number to_number(const Value& value, std::string_view what, Context& context) {
     require_64_bits(*number);
     return *number;
   }
+  if (value.is<Varying>() && context.sizes != nullptr)
+    return context.sizes->number_of(as_varying(value));
   const auto* array = value.as<Array>();
   if (array == nullptr)
     throw invalid("{} must be a fixed number, not {}", what, describe_non_number(value));
   const ArrayType type = context.type_of(array->id);
   if (!type.shape.empty()) throw invalid("{} must be one number, not {}", what, to_text(type));
   if (const auto elements = known_elements(array->id, context)) return elements->at(0);
+  if (context.sizes != nullptr) return context.sizes->elements_of(array->id, context).at(0);
   throw invalid(
       "{} must be known before the run, so it cannot depend on an array's values; use params and "
       "shapes",
@@ -166,10 +169,17 @@ std::int64_t to_count(const Value& value, std::string_view what, Context& contex
 std::vector<Value> items_of(const Value& value, std::string_view what, Context& context) {
   if (const auto* list = value.as<List>()) return list->items;
   if (!value.is<Array>() || type_of(value, context).shape.size() != 1) return {value};
-  const std::optional<std::vector<Number>> numbers = known_numbers(value, context);
-  if (!numbers) throw invalid("{} must be known before the run; use params and shapes", what);
+  const ir::ArrayId array = value.as<Array>()->id;
+  std::optional<HostArray> elements = known_elements(array, context);
+  if (!elements && (context.sizes == nullptr ||
+                    type_of(value, context).count() > std::int64_t{max_tuple_items})) {
+    throw invalid("{} must be known before the run; use params and shapes", what);
+  }
+  if (!elements) elements = context.sizes->elements_of(array, context);
   std::vector<Value> items;
-  for (const Number& number : *numbers) items.push_back({number});
+  items.reserve(elements->type().count());
+  for (std::int64_t place = 0; place < elements->type().count(); ++place)
+    items.push_back({elements->at(place)});
   return items;
 }
 

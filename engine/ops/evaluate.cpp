@@ -71,6 +71,8 @@ Value evaluate_name(const std::string& name, Context& context) {
   }
   const auto builtin = builtin_values().find(name);
   if (builtin != builtin_values().end()) return builtin->second;
+  if (auto function = context.function ? context.function(name) : nullptr)
+    return {std::move(function)};
   throw invalid("unknown name '{}'{}", name, hint_for_name(name, context));
 }
 
@@ -130,7 +132,8 @@ Value evaluate_chain(const Expression& chain, Context& context) {
 /// histogram(x)[0] is all the counts in NumPy, and would be the first count here.
 void refuse_choice_of_result(const Expression& indexed, const std::vector<Index>& indices,
                              const Context& context) {
-  const Function* function = indexed.kind == Syntax::call ? find_function(indexed.text) : nullptr;
+  if (indexed.kind != Syntax::call || (context.function && context.function(indexed.text))) return;
+  const Function* function = find_function(indexed.text);
   const auto* single = indices.size() == 1 ? std::get_if<Value>(indices.data()) : nullptr;
   if (function == nullptr || function->only_result.empty() || single == nullptr) return;
   if (is_weak(*single) || (single->is<Array>() && type_of(*single, context).shape.empty())) {
@@ -141,8 +144,7 @@ void refuse_choice_of_result(const Expression& indexed, const std::vector<Index>
   }
 }
 
-Value evaluate_subscript(const Expression& subscript, Context& context) {
-  const Value indexed = evaluate(subscript.operands[0], context);
+std::vector<Index> evaluate_indices(const Expression& subscript, Context& context) {
   std::vector<Index> indices;
   for (const Expression& index : std::span(subscript.operands).subspan(1)) {
     if (index.kind == Syntax::ellipsis) {
@@ -156,8 +158,50 @@ Value evaluate_subscript(const Expression& subscript, Context& context) {
       indices.emplace_back(evaluate(index, context));
     }
   }
+  return indices;
+}
+
+Value evaluate_subscript(const Expression& subscript, Context& context) {
+  const Value indexed = evaluate(subscript.operands[0], context);
+  const std::vector<Index> indices = evaluate_indices(subscript, context);
   refuse_choice_of_result(subscript.operands[0], indices, context);
   return apply_indices(indexed, indices, context);
+}
+
+/// The targets of assign() are places, so they are not evaluated as arguments are.
+Value evaluate_assign(const Expression& call, Context& context) {
+  const std::vector<Expression>& parts = call.operands;
+  if (parts.empty() || parts.size() % 2 != 0 || !call.labels.empty()) {
+    throw invalid("assign() takes pairs of a target and its value, as in assign(u[0], 1.0)");
+  }
+  Value whole;
+  for (std::size_t place = 0; place < parts.size(); place += 2) {
+    const Expression& target = parts[place];
+    if (target.kind != Syntax::subscript || target.operands[0].kind != Syntax::name ||
+        target.operands[0].text != parts[0].operands[0].text) {
+      throw invalid(
+          "each target of assign() is the same name with one index, as in "
+          "assign(u[0, :], 1.0, u[-1, :], 0.0)");
+    }
+    if (place == 0) whole = evaluate(target.operands[0], context);
+    const std::vector<Index> indices = evaluate_indices(target, context);
+    whole = assign_at(whole, indices, evaluate(parts[place + 1], context), context);
+  }
+  return whole;
+}
+
+Value evaluate_call(const Expression& call, Context& context) {
+  if (const auto own = context.function ? context.function(call.text) : nullptr) {
+    return own->call(evaluate_operands(call, context), call.labels, context);
+  }
+  if (call.text == "assign") return evaluate_assign(call, context);
+  const Function* function = find_function(call.text);
+  if (function == nullptr) {
+    const std::string hint = context.hint ? context.hint(call.text + "()") : "";
+    if (!hint.empty()) throw invalid("unknown function '{}'{}", call.text, hint);
+    function = &function_named(call.text);
+  }
+  return call_function(*function, evaluate_operands(call, context), call.labels, context);
 }
 
 }  // namespace
@@ -169,6 +213,7 @@ Value expand(std::string_view formula, const std::map<std::string, Value>& names
     const auto found = names.find(name);
     return found == names.end() ? std::nullopt : std::optional(found->second);
   };
+  inner.function = nullptr;
   return evaluate(job::parse_expression(formula), inner);
 }
 
@@ -187,11 +232,9 @@ Value evaluate(const job::Expression& expression, Context& context) {
       return apply_operator(expression.text, evaluate(expression.operands[0], context), context);
     case Syntax::binary: return evaluate_binary(expression, context);
     case Syntax::chain: return evaluate_chain(expression, context);
-    case Syntax::call: {
-      const Function& function = function_named(expression.text);
-      return call_function(function, evaluate_operands(expression, context), expression.labels,
-                           context);
-    }
+    case Syntax::call: return evaluate_call(expression, context);
+    case Syntax::attribute:
+      return attribute_of(evaluate(expression.operands[0], context), expression.text);
     case Syntax::subscript: return evaluate_subscript(expression, context);
     case Syntax::ellipsis:
     case Syntax::slice: break;

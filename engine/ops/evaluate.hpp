@@ -40,7 +40,7 @@ HostArray literal_from(const Value& value, std::optional<DType> dtype = {});
 /// Appends an ir::Literal, and remembers its elements for filters and counts.
 ir::ArrayId add_literal(HostArray elements, Context& context);
 
-/// A number that is known before the run: a weak scalar, or one like `int32(n / 2)`.
+/// A weak scalar, or an array without axes, whose value the context's SizeFinder may have to find.
 Number to_number(const Value& value, std::string_view what, Context& context);
 
 /// Such a number, whole-valued and within int64.
@@ -49,7 +49,7 @@ std::int64_t to_integer(const Value& value, std::string_view what, Context& cont
 /// Such an integer that is not negative.
 std::int64_t to_count(const Value& value, std::string_view what, Context& context);
 
-/// The items of a list or of a known array with one axis; anything else is its own only item.
+/// The items of a list or of an array with one axis; anything else is its own only item.
 std::vector<Value> items_of(const Value& value, std::string_view what, Context& context);
 
 /// A list of integers, or one alone.

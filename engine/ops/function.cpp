@@ -11,68 +11,38 @@
 namespace flowrun::ops {
 namespace {
 
-struct Signature {
-  std::vector<std::string> names;
-  std::vector<std::string_view> defaults;  ///< empty where the argument is required
-  std::size_t positional = 0;              ///< how many stand before the `*`
-};
-
 Signature parse_signature(std::string_view text) {
-  Signature signature;
+  Signature signature{.text = text};
   bool by_name_only = false;
   std::string_view rest = text.substr(text.find('(') + 1);
   while (!rest.empty()) {
-    const std::string_view parameter = rest.substr(0, rest.find_first_of(",)"));
+    std::size_t end = rest.find_first_of("(,)");
+    if (rest[end] == '(') end = rest.find(')') + 1;  // a default such as (0, 1)
+    const std::string_view parameter = rest.substr(0, end);
     rest.remove_prefix(std::min(parameter.size() + 2, rest.size()));
-    if (parameter == "*") {
+    if (parameter == "/") {
+      signature.positional_only = signature.names.size();
+    } else if (parameter.starts_with("**")) {
+      signature.other_named = parameter.substr(2);
+    } else if (parameter.starts_with('*')) {
+      signature.other_unnamed = parameter.substr(1);
       by_name_only = true;
-      continue;
+    } else {
+      const std::size_t equals = parameter.find('=');
+      signature.names.emplace_back(parameter.substr(0, equals));
+      signature.defaults.push_back(equals == std::string_view::npos
+                                       ? nullptr
+                                       : std::make_shared<const job::Expression>(
+                                             job::parse_expression(parameter.substr(equals + 1))));
+      if (!by_name_only) ++signature.positional;
     }
-    const std::size_t equals = parameter.find('=');
-    signature.names.emplace_back(parameter.substr(0, equals));
-    signature.defaults.push_back(equals == std::string_view::npos ? ""
-                                                                  : parameter.substr(equals + 1));
-    if (!by_name_only) ++signature.positional;
   }
   return signature;
 }
 
-Call::Arguments bind_arguments(const Function& function, std::vector<Value> values,
-                               const std::vector<std::string>& keywords, Context& context) {
-  const Signature signature = parse_signature(function.signature);
-  const auto misuse = [&](const std::string& cause) {
-    return invalid("{}; it is called as {}", cause, function.signature);
-  };
-  const std::size_t unnamed = values.size() - keywords.size();
-  if (unnamed > signature.positional) {
-    throw misuse(fmt::format("too many arguments without a name: {}", unnamed));
-  }
-  Call::Arguments arguments;
-  for (std::size_t place = 0; place < values.size(); ++place) {
-    const std::string& name = place < unnamed ? signature.names[place] : keywords[place - unnamed];
-    if (std::ranges::count(signature.names, name) == 0) {
-      const std::string nearest = did_you_mean(name, signature.names);
-      const std::string cause = fmt::format("there is no argument '{}'", name);
-      throw nearest.empty() ? misuse(cause) : invalid("{}{}", cause, nearest);
-    }
-    if (!arguments.emplace(name, std::move(values[place])).second) {
-      throw misuse(fmt::format("the argument '{}' is given twice", name));
-    }
-  }
-  for (std::size_t place = 0; place < signature.names.size(); ++place) {
-    const std::string& name = signature.names[place];
-    if (arguments.contains(name)) continue;
-    if (signature.defaults[place].empty()) {
-      throw misuse(fmt::format("the argument '{}' is missing", name));
-    }
-    arguments.emplace(name, evaluate(job::parse_expression(signature.defaults[place]), context));
-  }
-  return arguments;
-}
-
 bool names_no_dtype(const Value& value) {
   if (const auto* list = value.as<List>()) return std::ranges::all_of(list->items, names_no_dtype);
-  return !value.is<Array>() && !value.is<DType>();
+  return arrays_of(value).empty() && !value.is<DType>();
 }
 
 /// prod(shape(x)) is as weak as the product written out.
@@ -86,11 +56,11 @@ Value weakened(const Value& result, Context& context) {
 /// What to write for the functions that people reach for and that go by another name here.
 std::string hint_for_function(std::string_view name) {
   static const std::map<std::string_view, std::string_view> spellings{
-      {"round", "rint(x)"},
-      {"around", "rint(x)"},
+
+      {"around", "round(x)"},
       {"pow", "a ** b"},
       {"power", "a ** b"},
-      {"square", "x ** 2"},
+
       {"mod", "a % b"},
       {"dot", "a @ b"},
       {"absolute", "abs(x)"},
@@ -99,15 +69,12 @@ std::string hint_for_function(std::string_view name) {
       {"asin", "arcsin(x)"},
       {"acos", "arccos(x)"},
       {"ln", "log(x)"},
-      {"len", "shape(x)[0]"},
+
       {"int", "int64(x), or a // b for a count"},
       {"float", "float32(x) or float64(x)"},
       {"array", "a cast, as in float32([1, 2, 3])"},
-      {"ravel", "reshape(x, -1)"},
-      {"quantile", "percentile(x, 100 * q)"},
-      {"range", "arange(n)"},
-      {"zeros_like", "zeros(shape(x), float32), or another dtype"},
-      {"meshgrid", "x and y[:, None], which broadcast"}};
+
+      {"range", "arange(n)"}};
   const auto spelling = spellings.find(name);
   if (spelling != spellings.end()) return fmt::format("; write {}", spelling->second);
   const std::string nearest = did_you_mean(name, function_names());
@@ -120,7 +87,8 @@ const std::vector<Family>& families() {
   static const std::vector<Family> all{
       cast_family(),       elementwise_family(),  shape_family(),     joining_family(),
       padding_family(),    range_family(),        reduction_family(), quantile_family(),
-      order_family(),      counting_family(),     filter_family(),    morphology_family(),
+      order_family(),      counting_family(),     numerics_family(),  selection_family(),
+      table_family(),      random_family(),       filter_family(),    morphology_family(),
       resampling_family(), segmentation_family(), matrix_family(),    picture_family()};
   return all;
 }
@@ -138,15 +106,67 @@ const Function& function_named(std::string_view name) {
   throw invalid("unknown function '{}'{}", name, hint_for_function(name));
 }
 
+Call::Arguments bind_arguments(const Signature& signature, std::vector<Value> values,
+                               const std::vector<std::string>& keywords, Context& context) {
+  const auto misuse = [&](const std::string& cause) {
+    return invalid("{}; it is called as {}", cause, signature.text);
+  };
+  const std::size_t unnamed = values.size() - keywords.size();
+  if (unnamed > signature.positional && signature.other_unnamed.empty()) {
+    throw misuse(fmt::format("too many arguments without a name: {}", unnamed));
+  }
+  Call::Arguments arguments;
+  List other_unnamed{.is_tuple = true};
+  for (std::size_t place = 0; place < unnamed; ++place) {
+    Value& slot = place < signature.positional ? arguments[signature.names[place]]
+                                               : other_unnamed.items.emplace_back();
+    slot = std::move(values[place]);
+  }
+  Record other_named;
+  for (std::size_t place = unnamed; place < values.size(); ++place) {
+    const std::string& name = keywords[place - unnamed];
+    const bool is_known =
+        std::ranges::count(std::span(signature.names).subspan(signature.positional_only), name) > 0;
+    if (!is_known && signature.other_named.empty()) {
+      const std::string nearest = did_you_mean(name, signature.names);
+      const std::string cause = fmt::format("there is no argument '{}'", name);
+      throw nearest.empty() ? misuse(cause) : invalid("{}{}", cause, nearest);
+    }
+    if (is_known ? arguments.contains(name) : other_named.find(name) != nullptr) {
+      throw misuse(fmt::format("the argument '{}' is given twice", name));
+    }
+    if (is_known) {
+      arguments[name] = std::move(values[place]);
+    } else {
+      other_named.set(name, std::move(values[place]));
+    }
+  }
+  for (std::size_t place = 0; place < signature.names.size(); ++place) {
+    const std::string& name = signature.names[place];
+    if (arguments.contains(name)) continue;
+    if (!signature.defaults[place]) throw misuse(fmt::format("the argument '{}' is missing", name));
+    arguments.emplace(name, evaluate(*signature.defaults[place], context));
+  }
+  if (!signature.other_unnamed.empty())
+    arguments[signature.other_unnamed] = {std::move(other_unnamed)};
+  if (!signature.other_named.empty()) arguments[signature.other_named] = {std::move(other_named)};
+  return arguments;
+}
+
 Value call_function(const Function& function, std::vector<Value> arguments,
                     const std::vector<std::string>& keywords, Context& context) {
   const bool weak = !dtype_named(function.name()) && std::ranges::all_of(arguments, names_no_dtype);
   try {
-    const Call call(bind_arguments(function, std::move(arguments), keywords, context), context);
+    Context defaults{context.graph, context.block, context.known};
+    const Call call(bind_arguments(parse_signature(function.signature), std::move(arguments),
+                                   keywords, defaults),
+                    context);
     const Value result = function.lower(call);
     return weak && !call.has("dtype") ? weakened(result, context) : result;
   } catch (const Error& error) {
-    throw invalid("{}(): {}", function.name(), error.what());
+    // What went wrong in a run that found a size, or in one of the job's functions, has its place.
+    if (!error.where().file.empty()) throw;
+    throw Error(error.status(), fmt::format("{}(): {}", function.name(), error.what()));
   }
 }
 

@@ -48,6 +48,10 @@ class Call {
   /// The array and the axis of a function that flattens where `axis` is None.
   [[nodiscard]] std::pair<View, std::size_t> along_axis(std::string_view name) const;
 
+  /// Evaluates a formula over the arguments and these further names, which may hide them.
+  [[nodiscard]] Value expand(std::string_view formula,
+                             std::map<std::string, Value> names = {}) const;
+
  private:
   Arguments arguments_;
   Context& context_;
@@ -82,6 +86,21 @@ const std::vector<Family>& families();
 const Function* find_function(std::string_view name);
 /// Throws an Error that suggests what was meant.
 const Function& function_named(std::string_view name);
+
+/// The parameters of a built-in function, or of one of the job's.
+struct Signature {
+  std::string_view text;
+  std::vector<std::string> names;
+  std::vector<std::shared_ptr<const job::Expression>> defaults;  ///< null where there is none
+  std::size_t positional = 0;                                    ///< how many stand before a `*`
+  std::size_t positional_only = 0;                               ///< how many stand before a `/`
+  std::string other_unnamed;                                     ///< `*name`, which gets a List
+  std::string other_named;                                       ///< `**name`, which gets a Record
+};
+
+/// The last values are named by `keywords`. Defaults are evaluated in the context.
+Call::Arguments bind_arguments(const Signature& signature, std::vector<Value> values,
+                               const std::vector<std::string>& keywords, Context& context);
 
 /// The last arguments are named by `keywords`.
 Value call_function(const Function& function, std::vector<Value> arguments,

@@ -1,4 +1,5 @@
-// The inputs that are generated: `{generate: uniform, shape: [n]}`.
+// The inputs that are generated, such as `{generate: uniform, shape: [n]}`, and the random
+// functions.
 #pragma once
 
 #include <map>
@@ -9,11 +10,14 @@ namespace flowrun::ops {
 
 struct GeneratorRequest {
   std::string kind;
-  std::string input;  ///< its name, which gives the default seed
+
   Shape shape;
   std::optional<DType> dtype;
   std::map<std::string, Value> settings;  ///< the other keys, `seed` included
 };
+
+/// The key of random numbers that have no seed: 64-bit FNV-1a.
+std::uint64_t key_from_name(std::string_view name);
 
 /// "uniform", "normal" and so on.
 std::vector<std::string> generator_kinds();

@@ -6,8 +6,65 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
+#include "ops/context.hpp"
 
 namespace flowrun::ops {
+
+const Value* Record::find(std::string_view name) const {
+  const auto found = std::ranges::find(names, name);
+  return found == names.end() ? nullptr : &items[found - names.begin()];
+}
+
+const Value& Record::at(std::string_view name) const {
+  if (const Value* item = find(name)) return *item;
+  constexpr std::size_t most_shown = 30;
+  throw invalid("there is no {0} '{1}'; the {0}s are {2}{3}", is_table ? "column" : "result", name,
+                joined_first(names, most_shown), did_you_mean(name, names));
+}
+
+void Record::set(const std::string& name, Value item) {
+  const auto place = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
+  if (place == names.size()) names.push_back(name);
+  items.resize(names.size());
+  items[place] = std::move(item);
+}
+
+Value map_arrays(Value value, const std::function<ir::ArrayId(ir::ArrayId)>& replace) {
+  if (auto* array = std::get_if<Array>(&value.content)) array->id = replace(array->id);
+  if (auto* text = std::get_if<TextArray>(&value.content)) text->codes = replace(text->codes);
+  if (auto* record = std::get_if<Record>(&value.content)) {
+    for (Value& item : record->items) item = map_arrays(std::move(item), replace);
+  }
+  return value;
+}
+
+Value with_arrays(const Value& value, std::span<const ir::ArrayId> arrays) {
+  return map_arrays(value, [next = arrays.begin()](ir::ArrayId) mutable { return *next++; });
+}
+
+std::vector<ir::ArrayId> arrays_of(const Value& value) {
+  std::vector<ir::ArrayId> arrays;
+  map_arrays(value, [&](ir::ArrayId array) { return arrays.emplace_back(array); });
+  return arrays;
+}
+
+Value attribute_of(Value owner, std::string_view name) {
+  while (!name.empty()) {
+    const auto* record = owner.as<Record>();
+    // A header may have a dot of its own, as in "Sepal.Length".
+    const bool is_whole = record != nullptr && record->find(name) != nullptr;
+    const std::string_view first = is_whole ? name : name.substr(0, name.find('.'));
+    if (first == "T" && record == nullptr) throw invalid("write transpose(x) for x.T");
+    if (record == nullptr) {
+      throw invalid("{} has no '.{}'; write a function, as in shape(x) for x.shape",
+                    describe(owner), first);
+    }
+    owner = Value(record->at(first));
+    name.remove_prefix(std::min(first.size() + 1, name.size()));
+  }
+  return owner;
+}
 
 Value weak_value(const Varying& number) {
   return number.fixed() != nullptr ? Value{*number.fixed()} : Value{number};
@@ -36,7 +93,8 @@ void require_64_bits(const Number& number) {
   }
 }
 
-Run steady_run(const Varying& start, const Varying& length, std::string_view what) {
+Run steady_run(const Varying& start, const Varying& length, std::string_view what,
+               Context& context) {
   const std::vector<Number> lengths = ir::sample_values(length);
   if (lengths.empty()) throw invalid("the length of {} cannot be computed in any pass", what);
   const Integer first = whole_of(lengths[0]);
@@ -49,7 +107,9 @@ Run steady_run(const Varying& start, const Varying& length, std::string_view wha
         {now});
   };
   for (const Number& other : lengths) {
-    if (whole_of(other) != first) steady(other);
+    if (whole_of(other) == first) continue;
+    if (context.sizes == nullptr) steady(other);
+    return {Integer{0}, static_cast<std::int64_t>(whole_of(context.sizes->number_of(length)))};
   }
   if (first > max_elements) throw invalid("{} is too large: it has {} elements", what, first);
   return {steady(length), static_cast<std::int64_t>(first)};
@@ -68,6 +128,9 @@ std::size_t weight_of(const Value& value) {
   if (const auto* list = value.as<List>()) {
     for (const Value& item : list->items) weight += weight_of(item);
   }
+  if (const auto* record = value.as<Record>()) {
+    for (const Value& item : record->items) weight += weight_of(item);
+  }
   return weight;
 }
 
@@ -79,11 +142,25 @@ std::string describe(const Value& value) {
     const std::size_t count = list->items.size();
     return fmt::format("a list of {} item{}", count, count == 1 ? "" : "s");
   }
+  if (const auto* record = value.as<Record>())
+    return record->is_table ? "a table" : "several results";
+  if (const Callable* function = value.callable())
+    return fmt::format("the function {}", function->name);
+  if (value.is<TextArray>()) return "a column of text";
   if (value.is<Varying>()) return "a number that changes with a loop's index";
   return value.is<Array>() ? "an array" : "None";
 }
 
 std::string describe_non_number(const Value& value) {
+  if (const auto* record = value.as<Record>()) {
+    constexpr std::size_t most_shown = 12;
+    std::vector<std::string> names;
+    for (const std::string& name : record->names) names.push_back(record->owner + '.' + name);
+    return fmt::format("{}; name one of {}", describe(value), joined_first(names, most_shown));
+  }
+  if (value.is<TextArray>())
+    return describe(value) + "; text takes ==, !=, isin, unique and argsort";
+  if (value.callable() != nullptr) return describe(value) + "; call it with (...)";
   if (!value.is<std::string>()) return describe(value);
   return describe(value) +
          "; a param is a plain value such as 2.5, 1e6 or true, and only a stage " + "is computed";

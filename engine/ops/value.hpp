@@ -1,6 +1,8 @@
 // What an expression evaluates to.
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -19,9 +21,46 @@ struct None {};
 
 struct Array {
   ir::ArrayId id = ir::none;
+  bool is_date = false;  ///< float64 seconds since 1970, which are written as dates
 };
 
+/// Distinct and sorted, so that their positions compare as they do.
+using Words = std::shared_ptr<const std::vector<std::string>>;
+
+/// Texts, as int32 positions among `words`.
+struct TextArray {
+  ir::ArrayId codes = ir::none;
+  Words words;
+};
+
+struct Context;
 struct Value;
+
+/// Named values: the results of a group or of a function that has several, or a table's columns.
+struct Record {
+  std::vector<std::string> names;
+  std::vector<Value> items;
+  /// The items are then an Array or a TextArray each, with first axes of one length.
+  bool is_table = false;
+  std::string owner;  ///< for messages: the stage whose results these are, if any
+
+  /// Null where it has no such name.
+  [[nodiscard]] const Value* find(std::string_view name) const;
+  /// Throws an Error that lists the names.
+  [[nodiscard]] const Value& at(std::string_view name) const;
+  /// Replaces an item, or adds one at the end.
+  void set(const std::string& name, Value item);
+};
+
+/// One of the job's functions.
+struct Callable {
+  std::string name;
+  std::vector<std::string> parameters;
+  /// Lowers its body into the context's block. The last arguments are named by `keywords`.
+  std::function<Value(std::vector<Value> arguments, const std::vector<std::string>& keywords,
+                      Context&)>
+      call;
+};
 
 struct List {
   std::vector<Value> items;
@@ -31,7 +70,9 @@ struct List {
 /// A Number is a weak scalar: like Python's, it takes the dtype of the array that it meets. So is a
 /// Varying, which here always depends on `index`.
 struct Value {
-  std::variant<None, Number, Varying, std::string, DType, List, Array> content;
+  std::variant<None, Number, Varying, std::string, DType, List, Array, TextArray, Record,
+               std::shared_ptr<const Callable>>
+      content;
 
   /// Null where it holds something else.
   template <class Content>
@@ -42,7 +83,22 @@ struct Value {
   [[nodiscard]] bool is() const {
     return std::holds_alternative<Content>(content);
   }
+  [[nodiscard]] const Record* table() const {
+    return is<Record>() && as<Record>()->is_table ? as<Record>() : nullptr;
+  }
+  [[nodiscard]] const Callable* callable() const {
+    const auto* shared = as<std::shared_ptr<const Callable>>();
+    return shared == nullptr ? nullptr : shared->get();
+  }
 };
+
+/// The value with other arrays in the place of its own, in order. Lists are left as they are.
+Value map_arrays(Value value, const std::function<ir::ArrayId(ir::ArrayId)>& replace);
+Value with_arrays(const Value& value, std::span<const ir::ArrayId> arrays);
+std::vector<ir::ArrayId> arrays_of(const Value& value);
+
+/// The part of a record that a dotted name selects. Throws an Error for any other value.
+Value attribute_of(Value owner, std::string_view name);
 
 inline Value integer_value(Integer whole) { return {Number{whole}}; }
 
@@ -64,12 +120,14 @@ bool all_weak(std::span<const Value> values);
 /// Throws for an integer that neither int64 nor uint64 holds.
 void require_64_bits(const Number& number);
 
-/// A length that may be written in terms of `index`, but must not change with it.
+/// A length that may be written in terms of `index`. One that changes with it is a size that
+/// depends on values.
 struct Run {
   Varying start;  ///< fails in a pass whose length differs
   std::int64_t length = 0;
 };
-Run steady_run(const Varying& start, const Varying& length, std::string_view what);
+Run steady_run(const Varying& start, const Varying& length, std::string_view what,
+               Context& context);
 
 /// One for itself, and one for each item of its lists.
 std::size_t weight_of(const Value& value);

@@ -66,8 +66,7 @@ class ItemBatcher final : public ir::Batcher {
         copier.replace(load_table(program.params[each.immediate], each.dtype, builder));
       } else if (ir::has_access(each) &&
                  program.accesses[each.immediate].shift.reads(each_.counter)) {
-        copier.replace(
-            read_shifted(each, program.accesses[each.immediate], copier[each.a], builder));
+        copier.replace(read_shifted(each, program.accesses[each.immediate], copier, builder));
       } else {
         copier.copy(each);
       }
@@ -109,8 +108,9 @@ class ItemBatcher final : public ir::Batcher {
   }
 
   /// `x[2 * index]` is a stride, and `x[index ** 2]` a gather.
-  ir::ValueId read_shifted(const ir::Instruction& read, ir::Access access, ir::ValueId further,
+  ir::ValueId read_shifted(const ir::Instruction& read, ir::Access access, const ir::Copier& copier,
                            ir::ProgramBuilder& builder) {
+    const ir::ValueId further = copier[read.a];
     const ir::Varying shift = std::exchange(access.shift, {});
     if (const std::optional<Integer> slope = shift.slope(each_.counter)) {
       access.strides[0] += static_cast<std::int64_t>(*slope);
@@ -118,12 +118,11 @@ class ItemBatcher final : public ir::Batcher {
       if (rest.fixed() == nullptr) access.shift = rest;
       if (rest.fixed() != nullptr)
         access.offset += static_cast<std::int64_t>(ir::whole_of(*rest.fixed()));
-      return builder.access(read.opcode, read.dtype, std::move(access), further);
+      return builder.access(read.opcode, read.dtype, std::move(access), further, copier[read.b]);
     }
+    if (access.array == ir::none) throw CannotBatch{"it assigns at places that follow no stride"};
     const HostArray shifts = required_table(shift, DType::int64);
-    const auto [lowest, highest] =
-        std::ranges::minmax(std::span(reinterpret_cast<const std::int64_t*>(shifts.data()),
-                                      static_cast<std::size_t>(shifts.type().count())));
+    const auto [lowest, highest] = std::ranges::minmax(shifts.elements<std::int64_t>());
     access.offset += lowest;
     access.span += highest - lowest;
     ir::ValueId distance = load_table(shift - Integer{lowest}, DType::int64, builder);
@@ -146,8 +145,12 @@ class ItemBatcher final : public ir::Batcher {
     for (ir::Node node : body) {
       block_ = &into;
       stage_ = node.stage;
-      if (auto* loop = std::get_if<ir::Loop>(&node.operation)) {
-        batch_loop(*loop);
+      if (std::holds_alternative<ir::Loop>(node.operation)) {
+        batch_loop(std::move(node), into);
+        continue;
+      }
+      if (std::holds_alternative<ir::Assign>(node.operation)) {
+        throw CannotBatch{"it assigns in place"};
       } else if (std::holds_alternative<ir::Kernel>(node.operation)) {
         node = alone_in_each(std::move(node));
       } else if (ir::body_of(node) != nullptr) {
@@ -159,9 +162,7 @@ class ItemBatcher final : public ir::Batcher {
         throw CannotBatch{
             fmt::format("its {} has no form for many items", name_of(*node.primitive()))};
       }
-      for (ir::ArrayId& result : node.results) {
-        result = stacks_[result] = results_.contains(result) ? results_[result] : add_stack(result);
-      }
+      for (ir::ArrayId& result : node.results) result = stack_for(result);
       into.push_back(std::move(node));
     }
   }
@@ -182,8 +183,29 @@ class ItemBatcher final : public ir::Batcher {
     return node;
   }
 
+  ir::ArrayId stack_for(ir::ArrayId result) {
+    return stacks_[result] = results_.contains(result) ? results_[result] : add_stack(result);
+  }
+
+  /// A record of all items has the passes first, and each item's has to be consecutive.
+  ir::Node items_first(ir::ArrayId& record) {
+    const ArrayType type = graph_.arrays[record];
+    const std::int64_t passes = type.shape[0];
+    const std::int64_t size = type.count() / passes;
+    ArrayType made = type;
+    made.shape.insert(made.shape.begin() + 1, count());
+    const ir::ArrayId stack = stack_for(record);
+    record = graph_.add_array(made);
+    return {ir::Map::copying(type.dtype, {record, 0, {size, size * count(), 1}},
+                             {count(), passes, size}),
+            {stack},
+            stage_};
+  }
+
   /// All items make their passes together.
-  void batch_loop(ir::Loop& loop) {
+  void batch_loop(ir::Node node, ir::Block& into) {
+    auto& loop = std::get<ir::Loop>(node.operation);
+    if (loop.limit.reads(each_.counter)) throw CannotBatch{"each item's loop has its own `repeat`"};
     if (loop.until != ir::none) throw CannotBatch{"each item's loop ends by its own `until`"};
     for (ir::Loop::State& state : loop.states) {
       state.initial = stacked(state.initial);
@@ -195,7 +217,18 @@ class ItemBatcher final : public ir::Batcher {
     block_ = &body;
     stage_ = stage;
     for (ir::Loop::State& state : loop.states) state.next = stacked(state.next);
+    for (ir::Loop::Record& record : loop.records) record.value = stacked(record.value);
     loop.body = std::move(body);
+    ir::Block after;
+    for (std::size_t i = 0; i < node.results.size(); ++i) {
+      if (i < loop.states.size()) {
+        node.results[i] = stack_for(node.results[i]);
+      } else {
+        after.push_back(items_first(node.results[i]));
+      }
+    }
+    into.push_back(std::move(node));
+    std::ranges::move(after, std::back_inserter(into));
   }
 
   const ir::Node& node_;

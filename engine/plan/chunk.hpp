@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
+#include "core/spill_file.hpp"
 #include "ir/graph.hpp"
-#include "plan/spill_file.hpp"
 
 namespace flowrun::plan {
 

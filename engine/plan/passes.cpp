@@ -214,6 +214,8 @@ class PassJoiner {
   /// Changes nothing where it throws CannotJoin.
   void join() {
     if (loop_.until != ir::none) throw CannotJoin{"it has `until`"};
+    if (!loop_.records.empty()) throw CannotJoin{"it has `record`"};
+    if (loop_.limit) throw CannotJoin{"its `repeat` depends on `index`"};
     if (loop_.passes < 2) throw CannotJoin{"it has no second pass"};
     choose_host();
     choose_grid();

@@ -17,6 +17,7 @@ constexpr const char* opencl_cpu_backend = "opencl-cpu";
 
 constexpr double seconds_to_wake_gpu = 0.4;
 constexpr double seconds_to_use_awake_gpu = 0.02;
+constexpr double seconds_per_round_trip = 0.3e-3;
 constexpr double seconds_per_addition = 0.15e-9;
 constexpr double transfer_bytes_per_second = 10e9;
 constexpr unsigned cores_that_fill_memory_bandwidth = 8;
@@ -277,8 +278,10 @@ class Placer {
       }
     }
     const bool awake = !gpu_of_loop_.empty();
+    const double to_start =
+        (awake ? seconds_to_use_awake_gpu : seconds_to_wake_gpu) / graph_.repetitions;
     worth_a_gpu_ =
-        total > (awake ? seconds_to_use_awake_gpu : seconds_to_wake_gpu + transfer_seconds(graph_));
+        total > std::max(to_start, seconds_per_round_trip) + (awake ? 0 : transfer_seconds(graph_));
     too_little_work_ = fmt::format(
         "eigen finishes this little work (about {:.0f} ms) before {}", std::max(1.0, total * 1000),
         awake ? "an OpenCL GPU has compiled it" : "any OpenCL driver could start");
@@ -293,10 +296,12 @@ class Placer {
     for (const auto& [root, group] : members) {
       std::vector<Skipped> skipped;
       bool differs = false;
+      const bool launches =
+          std::ranges::any_of(group, [&](ir::StageId id) { return facts_[id].launches; });
       for (const ir::StageId id : group) {
         if (placements_[id].dropped) skipped = placements_[id].skipped;
         const ir::StageId original = stage(id).original;
-        const bool counts = original != ir::none && (facts_[id].launches || group.size() == 1);
+        const bool counts = original != ir::none && (facts_[id].launches || !launches);
         differs |= counts && placements_[original].backend != placements_[id].backend;
       }
       if (skipped.empty() && differs) continue;

@@ -80,6 +80,8 @@ void prune(Rewriting& rewriting) {
 /// Whether the node's own work, and its body's, is the same whatever that counter is. A user's
 /// kernel is always launched as often as the job says.
 bool ignores_counter(const ir::Node& node, std::uint32_t counter) {
+  const auto* loop = std::get_if<ir::Loop>(&node.operation);
+  if (loop != nullptr && loop->limit.reads(counter)) return false;
   if (const ir::Block* body = ir::body_of(node)) {
     return std::ranges::all_of(*body,
                                [&](const auto& inner) { return ignores_counter(inner, counter); });
@@ -100,7 +102,9 @@ class Hoister {
     for (ir::Node& node : block) {
       if (ir::Block* body = ir::body_of(node)) {
         hoist_in(*body);
-        if (ir::turns_of(node) > 1) move_out(node, *body, all);
+        const auto* loop = std::get_if<ir::Loop>(&node.operation);
+        const bool may_not_run = loop != nullptr && loop->limit && ir::can_trap(node);
+        if (ir::turns_of(node) > 1 && !may_not_run) move_out(node, *body, all);
       }
       all.push_back(std::move(node));
     }

@@ -42,6 +42,9 @@ class FactFinder {
       stage.kernel = kernel->call.get();
       stage.kernel_result = node.results[0];
       stage.is_local = false;
+    } else if (std::holds_alternative<ir::Assign>(node.operation)) {
+      stage.launches = true;
+      stage.is_local = false;
     } else if (ir::body_of(node) != nullptr) {
       stage.is_loop |= std::holds_alternative<ir::Loop>(node.operation);
       stage.launches |= std::holds_alternative<ir::Each>(node.operation);

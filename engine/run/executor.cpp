@@ -1,6 +1,8 @@
 #include "run/executor.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <unordered_map>
 #include <utility>
 
 #include "backend/memory.hpp"
@@ -82,13 +84,15 @@ void as_stage(const ir::Stage& stage, Action action) {
   }
 }
 
-/// A state's old value goes after its last reader, unless it becomes the next value of some state.
+/// A state's old value goes after its last reader, unless it is recorded or becomes the next value
+/// of some state.
 void release_states(const ir::Loop& loop, std::vector<Task>& body) {
   for (const ir::Loop::State& state : loop.states) {
     const auto reader = std::find_if(body.rbegin(), body.rend(), [&](const Task& task) {
       return std::ranges::count(ir::operands_of(task.node), state.current) > 0;
     });
     if (reader != body.rend() && state.current != loop.until &&
+        std::ranges::count(loop.records, state.current, &ir::Loop::Record::value) == 0 &&
         std::ranges::count(loop.states, state.current, &ir::Loop::State::next) == 0) {
       reader->released.push_back(state.current);
     }
@@ -121,6 +125,32 @@ class TimeoutPause {
   Observer& observer_;
 };
 
+/// Finds the tasks that only records need, and the assignments after which an array is dead.
+void note_uses(Task& loop_task, const ir::Loop& loop, const ir::Graph& graph) {
+  std::unordered_map<ir::ArrayId, std::int64_t> every{{loop.until, 1}};
+  const auto need = [&](ir::ArrayId array, std::int64_t period) {
+    every[array] = std::gcd(every[array], period);
+  };
+  for (const ir::Loop::State& state : loop.states) need(state.next, 1);
+  for (const ir::Loop::Record& record : loop.records) need(record.value, record.every);
+  const std::vector<ir::ArrayId> outer = ir::operands_of(loop_task.node);
+  for (auto task = loop_task.body.rbegin(); task != loop_task.body.rend(); ++task) {
+    const ir::Node& node = task->node;
+    if (const auto* assign = std::get_if<ir::Assign>(&node.operation)) {
+      task->is_last_use =
+          !every.contains(assign->whole) && std::ranges::count(outer, assign->whole) == 0;
+    }
+    std::int64_t period = 0;
+    for (const ir::ArrayId result : node.results) period = std::gcd(period, every[result]);
+    // An inner stage, or a part of one that has been fused, counts in every pass where it can trap.
+    const bool must_run =
+        node.primitive() == nullptr ||
+        (ir::can_trap(node) && graph.stages[node.stage].parent == loop_task.node.stage);
+    task->every = must_run || period == 0 ? 1 : period;
+    for (const ir::ArrayId operand : ir::operands_of(node)) need(operand, task->every);
+  }
+}
+
 }  // namespace
 
 Task::Task(const ir::Node& to_run, const std::optional<Slab>& origin, const ir::Graph& graph,
@@ -136,6 +166,7 @@ Task::Task(const ir::Node& to_run, const std::optional<Slab>& origin, const ir::
     if (const auto* loop = std::get_if<ir::Loop>(&node.operation)) {
       release_states(*loop, body);
       fence_inouts(*loop, body);
+      note_uses(*this, *loop, graph);
     }
   } else if (view == nullptr) {
     bytes_touched = least_traffic(node, arrays);
@@ -256,6 +287,8 @@ void Executor::dispatch(Task& task) {
     run_each(task, *each);
   } else if (const auto* kernel = std::get_if<ir::Kernel>(&operation)) {
     launch_kernel(task, *kernel);
+  } else if (const auto* assignment = std::get_if<ir::Assign>(&operation)) {
+    assign(task, *assignment);
   } else {
     launch_primitive(task);
   }
@@ -348,6 +381,39 @@ void Executor::tune(const ir::Node& node, kernel::PreparedKernel& prepared) {
     own.note(prepared);  // the trials say why
     throw;
   }
+}
+
+void Executor::assign(Task& task, const ir::Assign& assign) {
+  const ir::StageId id = task.node.stage;
+  backend::Context& context = context_of(id);
+  const auto copy_of = [&](const backend::DeviceArray& array) {
+    backend::DeviceArray copy = context.allocate(array.type);
+    context.copy(copy, array);
+    return copy;
+  };
+  values_[task.node.results[0]] = {};
+  const HostArray starts = fetch(assign.starts);
+  backend::DeviceArray whole = on_device(assign.whole, id);
+  backend::DeviceArray runs = on_device(assign.values, id);
+  if (runs.buffer == whole.buffer) {
+    runs = copy_of(runs);
+    if (std::ranges::count(task.released, assign.values) > 0) values_[assign.values] = {};
+  }
+  const bool was_assigned = values_[assign.whole].is_assigned && !values_[assign.whole].host;
+  if (task.is_last_use) values_[assign.whole] = {};
+  task.bytes_touched = 2 * runs.type.bytes();
+  if (!was_assigned || whole.buffer.use_count() > 1) {
+    whole = copy_of(whole);
+    task.bytes_touched += 2 * whole.type.bytes();
+  }
+  const ArrayType run{runs.type.dtype, {runs.type.count() / starts.type().count()}};
+  for (const std::int64_t start : starts.elements<const std::int64_t>()) {
+    context.copy({run, whole.buffer, whole.offset + start}, {run, runs.buffer, runs.offset});
+    runs.offset += run.count();
+  }
+  store(task.node.results[0], std::move(whole), id);
+  values_[task.node.results[0]].is_assigned = true;
+  count_launch(task, context);
 }
 
 void Executor::count_launch(Task& task, const backend::Context& context) {
@@ -472,7 +538,7 @@ void Executor::run_turn(Task& task, const Repetition& turn, std::int64_t total) 
   counters_[turn.counter] = turn.index;
   repetitions_.push_back(turn);
   for (Task& inner : task.body) {
-    run(inner);
+    if (turn.index % inner.every == 0) run(inner);
     release(inner.released);
   }
   repetitions_.pop_back();
@@ -489,10 +555,15 @@ void Executor::run_loop(Task& task, const ir::Loop& loop) {
   for (const ir::Loop::State& state : loop.states) values_[state.current] = values_[state.initial];
   StageStats& own = stats_[task.node.stage];
   std::vector<Value> next(loop.states.size());
-  const std::int64_t planned = loop.until == ir::none ? loop.passes : 1;
+  const std::int64_t passes = loop.limit ? shift_by(loop.limit) : loop.passes;
+  const std::int64_t planned = loop.until == ir::none ? passes : 1;
+  std::vector<backend::DeviceArray> stacks;
+  for (const ir::ArrayId result : std::span(task.node.results).subspan(loop.states.size()))
+    stacks.push_back(context_of(task.node.stage).allocate(arrays_[result]));
   bool settled = false;
-  for (std::int64_t pass = 0; pass < loop.passes && !settled; ++pass) {
-    run_turn(task, {loop.counter, pass, true, planned}, loop.passes);
+  for (std::int64_t pass = 0; pass < passes && !settled; ++pass) {
+    run_turn(task, {loop.counter, pass, true, planned}, passes);
+    record(task, pass, stacks);
     own.iterations += !loop.stated_passes ? 1 : pass == 0 ? *loop.stated_passes : 0;
     settled = loop.until != ir::none && std::get<bool>(fetch(loop.until).at(0));
     for (std::size_t i = 0; i < next.size(); ++i) next[i] = values_[loop.states[i].next];
@@ -505,13 +576,15 @@ void Executor::run_loop(Task& task, const ir::Loop& loop) {
     const Error error = wrong(
         "`until` never held in {} passes{}; raise `repeat`, or add `exhausted: ok` to accept the "
         "last state",
-        loop.passes, repetitions_.empty() ? "" : ", in " + turn_text(repetitions_));
+        passes, repetitions_.empty() ? "" : ", in " + turn_text(repetitions_));
     throw Trap(error.at(stage(task.node.stage).where).in_stage(stage(task.node.stage).name), {},
                true);
   }
   for (std::size_t i = 0; i < next.size(); ++i) {
     values_[task.node.results[i]] = std::exchange(values_[loop.states[i].current], {});
   }
+  for (std::size_t i = 0; i < stacks.size(); ++i)
+    store(task.node.results[next.size() + i], std::move(stacks[i]), task.node.stage);
   release_body(task);
 }
 
@@ -575,6 +648,24 @@ bool Executor::run_kernel_batches(Task& task, const ir::Each& each,
   own.launches += launches;
   own.bytes_touched += items.count * launched.bytes_touched;
   return true;
+}
+
+void Executor::record(const Task& task, std::int64_t pass,
+                      std::span<const backend::DeviceArray> stacks) {
+  auto stack = stacks.begin();
+  for (const auto& [value, every, sink] : std::get<ir::Loop>(task.node.operation).records) {
+    const ArrayType& type = arrays_[value];
+    if (pass % every == 0 && sink) {
+      const HostArray elements = fetch(value);
+      const HostArray row({type.dtype, {1, type.count()}}, elements.block(), elements.offset());
+      sink->take(pass / every, {&row, 1});
+    } else if (pass % every == 0) {
+      context_of(task.node.stage)
+          .copy({type, stack->buffer, pass / every * type.count()},
+                on_device(value, task.node.stage));
+    }
+    if (!sink) ++stack;
+  }
 }
 
 void Executor::run_each(Task& task, const ir::Each& each) {

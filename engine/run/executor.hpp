@@ -69,6 +69,7 @@ struct Value {
   std::optional<HostArray> host;
   std::vector<std::pair<backend::Context*, backend::DeviceArray>> copies;
   ir::StageId maker = ir::none;  ///< pays for the download
+  bool is_assigned = false;      ///< an ir::Assign made its buffer, so the next may write there
 
   /// Consecutive elements from `offset` on, without copying.
   [[nodiscard]] Value view(const ArrayType& type, std::int64_t offset) const {
@@ -97,6 +98,8 @@ struct Task {
   /// Results that a kernel takes as `inout`. They get fences at once, which spares it a copy.
   std::vector<ir::ArrayId> fenced;
   std::int64_t turns = 0;
+  std::int64_t every = 1;    ///< in a loop, only passes whose index is a multiple need it
+  bool is_last_use = false;  ///< of an ir::Assign's whole array
 };
 
 /// Where a launch stood among the passes and items around it.
@@ -154,12 +157,14 @@ class Executor {
   void launch_primitive(Task& task);
   void launch_kernel(Task& task, const ir::Kernel& kernel);
   void tune(const ir::Node& node, kernel::PreparedKernel& prepared);
+  void assign(Task& task, const ir::Assign& assign);
   void count_launch(Task& task, const backend::Context& context);
   /// Waits for all launches, and throws for a trap.
   void wait();
   void settle_kernels();
 
   void run_loop(Task& task, const ir::Loop& loop);
+  void record(const Task& task, std::int64_t pass, std::span<const backend::DeviceArray> stacks);
   void run_each(Task& task, const ir::Each& each);
   bool run_kernel_batches(Task& task, const ir::Each& each,
                           std::span<const backend::DeviceArray> stacks);

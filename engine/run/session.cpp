@@ -42,11 +42,11 @@ class Attempt {
 
   [[nodiscard]] const plan::Plan& plan() const { return plan_; }
 
-  void run(std::span<Sink* const> sinks, int runs) {
+  void run(std::span<Sink* const> sinks, int runs, bool continues = false) {
     const RunStats planning = runs_.front();
     runs_.clear();
     for (int number = 1; number <= runs; ++number) {
-      setting_.observer.run_begins();
+      if (!continues || runs > 1) setting_.observer.run_begins();
       PlanRunner runner(setting_, lanes_, number == runs ? sinks : std::span<Sink* const>());
       const auto record = [&] {
         has_delivered_ = runner.has_delivered();
@@ -249,7 +249,7 @@ struct Session::State {
       try {
         attempt.make_plan(planning, true);
         attempt.describe_in(report);
-        attempt.run(sinks, options.runs);
+        attempt.run(sinks, options.runs, options.continues);
       } catch (const backend::OutOfMemory& failure) {
         shortage = failure.what();
         on_device = true;

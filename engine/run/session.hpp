@@ -18,6 +18,8 @@ struct Options {
   /// Names the sweep that the graph is a point of, or is empty. While it stays the same, what is
   /// not `swept` is computed once, where memory allows.
   std::string sweep;
+  /// Whether an earlier graph was part of the same run, so that timeouts go on counting.
+  bool continues = false;
 };
 
 class Session {

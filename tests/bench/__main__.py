@@ -13,6 +13,7 @@ from processes import WORKLOADS_BY_BACKEND, ProcessTable
 from python_calls import time_python_calls
 from running import Flowrun
 from stages import StageTable
+from tables import time_tables
 from workloads import FAMILIES
 
 
@@ -20,7 +21,7 @@ def parse_options() -> argparse.Namespace:
     known = list(
         dict.fromkeys([*FAMILIES, *(n for ns in WORKLOADS_BY_BACKEND.values() for n in ns)])
     )
-    known.append("python")
+    known += ["python", "tables"]
     built = Path(__file__).resolve().parents[2] / "build/bin/flowrun"
     parser = argparse.ArgumentParser(prog="python3 tests/bench", description=__doc__)
     add = parser.add_argument
@@ -49,6 +50,8 @@ def main() -> int:
         for backend in options.backend.split(","):
             StageTable(backend, flowrun, options, output).run()
             ProcessTable(backend, flowrun, options, output).run()
+        if "tables" in options.workloads:
+            time_tables(flowrun, options, output)
     if "python" in options.workloads:
         time_python_calls(options, output)
     return int(output.failed)

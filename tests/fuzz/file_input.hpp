@@ -19,6 +19,10 @@ inline void check_input(const flowrun::formats::InputSpec& spec, bool has_packed
   fr::HostArray whole;
   try {
     input = fr::formats::open_input(spec);
+    for (const fr::formats::TableColumn& column : input.columns) {
+      if (column.source->type().shape != input.columns[0].source->type().shape) std::abort();
+      input.source = column.source;
+    }
     if (has_packed_values && input.source->type().count() > 2000) return;
     whole = fr::HostArray(input.source->type());
     input.source->read(fr::whole_slab(whole.shape()), whole);

@@ -12,7 +12,7 @@ from seeds import SEEDS, TESTS
 
 LAYERS = {"expression": "ops", "job": "job", "npy": "formats", "table": "formats/text"}
 LAYERS |= {"codecs": "formats/io", "tiff": "formats/tiff"}
-LAYERS |= {"jpeg": "formats/io", "zarr": "formats/zarr"}
+LAYERS |= {"jpeg": "formats/io", "zarr": "formats/zarr", "archive": "formats/zip"}
 
 
 def dictionary(layer: str) -> str:

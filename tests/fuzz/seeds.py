@@ -1,6 +1,8 @@
 """The inputs that each fuzz target starts from."""
 
+import datetime
 import io
+import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import h5py
 import hdf5plugin
 import numpy as np
+import openpyxl
 import PIL.Image
 import zarr
 
@@ -133,6 +136,24 @@ def stores() -> Iterable[bytes]:
         yield b"\0".join([image, metadata.to_bytes(), files["0.0"].to_bytes()])
 
 
+def archives() -> Iterable[bytes]:
+    for save in (np.savez, np.savez_compressed):
+        arrays = io.BytesIO()
+        save(arrays, x=np.arange(6).reshape(2, 3))
+        yield b"\0" + arrays.getvalue()
+    book = openpyxl.Workbook()
+    for row in (["well", "day", "v"], ["A1", datetime.date(2024, 3, 30), 1.5], ["A2", None, True]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    packed, stored = io.BytesIO(), io.BytesIO()
+    book.save(packed)
+    # Where the parts are not compressed, a mutation changes their XML.
+    with zipfile.ZipFile(packed) as source, zipfile.ZipFile(stored, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name) if "theme" not in name else b"")
+    yield from (key + file.getvalue() for key in (b"\1", b"\2") for file in (packed, stored))
+
+
 SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "expression": lambda: EXPRESSIONS.strip().encode().splitlines(),
     "job": lambda: [
@@ -149,5 +170,6 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "jpeg": photos,
     "zarr": stores,
     "npy": npy_files,
+    "archive": archives,
     "table": lambda: [key + b"\0\0\0" + table for table in TABLES for key in (b"\0", b"\1")],
 }

@@ -24,6 +24,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   if (choose(4) == 3) spec.missing = {{"-999", "oops"}};
   if (const auto encoding = choose(8); encoding > 5)
     spec.encoding = encoding == 6 ? "utf-16" : "latin1";
+  if (!spec.column && choose(2) == 1) spec.table = true;
   read_as_input({reinterpret_cast<const char*>(data) + 4, size - 4}, spec);
   return 0;
 }

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.ndimage
 import scipy.sparse
@@ -171,7 +172,31 @@ def test_heat(lab):
     assert picture(outcome, "heat.png").shape == (288, 384, 3)
 
 
-EXAMPLES = sorted(job for job in SOURCE.glob("jobs/*/*.yaml") if job.parent.name != "pitfalls")
+def test_ising(lab):
+    outcome = run_example(lab, "ising").succeeded()
+    assert outcome.validation("as_onsager_says")["passed"] and (outcome.out / "energy.svg").exists()
+
+
+def test_sensor_log(lab):
+    log = pd.read_csv(SOURCE / "jobs/sensor-log/log.csv", sep=";", decimal=",", na_values="ERR")
+    expected = log.groupby(pd.to_datetime(log.time, dayfirst=True).dt.floor("h")).celsius.mean()
+    hours = pd.read_csv(run_example(lab, "sensor-log").succeeded().out / "hours.csv")
+    assert hours.hour.tolist() == list(map(str, expected.index))
+    np.testing.assert_allclose(hours.celsius, expected)
+
+
+def test_dose_response(lab):
+    cells, wells = (
+        pd.read_csv(SOURCE / f"jobs/dose-response/{n}.csv") for n in ("cells", "samples")
+    )
+    wells["alive"] = wells.well.map((cells.signal > 100).groupby(cells.well).mean())
+    expected = wells.groupby("dose", as_index=False).alive.agg(["mean", "sem"])
+    np.testing.assert_allclose(table(run_example(lab, "dose-response"), "doses.csv"), expected)
+
+
+# A table's numbers and dates are float64.
+OTHERS = {"pitfalls", "sensor-log", "dose-response"}
+EXAMPLES = sorted(job for job in SOURCE.glob("jobs/*/*.yaml") if job.parent.name not in OTHERS)
 
 
 @pytest.mark.parametrize("job", EXAMPLES, ids=lambda job: job.stem)
@@ -192,6 +217,8 @@ def test_no_example_needs_float64(lab, job):
         ("julia3d", "c: c #", "c: [-0.2, 0.6, 0.2, 0.19] #", "on_the_surface"),
         ("radix-sort", "repeat: (32 + bits - 1) // bits", "repeat: 7", "kernels"),
         ("wave-mesh", "t: index * pi", "t: index * 1.001 * pi", "height"),
+        ("ising", "exp(-2 *", "exp(-2.2 *", "as_onsager_says"),
+        ("sensor-log", '"mean"', '"median"', "none_lost"),
         ("heat", "rate: rate\n", "rate: rate / 2\n", "balanced"),
     ],
 )

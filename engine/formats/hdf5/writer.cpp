@@ -1,6 +1,7 @@
 // Writes HDF5 files. The library lays out the file and its contiguous datasets; the elements are
 // then written directly, which needs no lock and fails cleanly on a full disk.
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "formats/hdf5/file.hpp"
@@ -22,6 +23,18 @@ class Hdf5Skeleton {
     const Hdf5Id dataset = create_dataset(name, memory_type(type.dtype).get(), type.shape);
     if (type.count() == 0) return 0;
     return checked(static_cast<std::int64_t>(H5Dget_offset(dataset.get())));
+  }
+
+  /// Texts of one length can be written as the other elements are.
+  std::int64_t add_words(const std::string& name, const Shape& shape, std::int64_t bytes) {
+    const Hdf5Id type(checked(H5Tcopy(H5T_C_S1)));
+    checked(H5Tset_size(type.get(), static_cast<std::size_t>(bytes)));
+    checked(H5Tset_strpad(type.get(), H5T_STR_NULLPAD));
+    checked(H5Tset_cset(type.get(), H5T_CSET_UTF8));
+    const Hdf5Id dataset = create_dataset(name, type.get(), shape);
+    return element_count(shape) == 0
+               ? 0
+               : checked(static_cast<std::int64_t>(H5Dget_offset(dataset.get())));
   }
 
   void add_text(const std::string& name, const std::vector<std::string>& texts) {
@@ -69,6 +82,27 @@ class Hdf5Skeleton {
   Hdf5Id file_;
 };
 
+/// Spells the columns of text out on their way to another writer.
+class SpellingWriter final : public Writer {
+ public:
+  SpellingWriter(std::unique_ptr<Writer> dense, std::map<std::size_t, PaddedWords> words)
+      : dense_(std::move(dense)), words_(std::move(words)) {}
+
+  void write(std::size_t first_array, std::int64_t first_row,
+             std::span<const HostArray> rows) override {
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const auto words = words_.find(first_array + i);
+      const HostArray stored = words == words_.end() ? rows[i] : words->second.spelled(rows[i]);
+      dense_->write(first_array + i, first_row, {&stored, 1});
+    }
+  }
+  void finish() override { dense_->finish(); }
+
+ private:
+  std::unique_ptr<Writer> dense_;
+  std::map<std::size_t, PaddedWords> words_;  ///< by array
+};
+
 }  // namespace
 
 std::string hdf5_objection(const Parts& parts) {
@@ -92,8 +126,12 @@ std::unique_ptr<Writer> create_hdf5(OutFile& file, const Parts& parts) {
   const auto lock = lock_hdf5();
   Hdf5Skeleton skeleton(file);
   std::vector<std::int64_t> offsets;
+  std::map<std::size_t, PaddedWords> words;
   for (const OutputPart& part : parts) {
-    if (const auto* type = std::get_if<ArrayType>(&part.content)) {
+    if (part.words) {
+      const PaddedWords& own = words.try_emplace(offsets.size(), *part.words, 1).first->second;
+      offsets.push_back(skeleton.add_words(dataset_path(part), shape_of(part), own.bytes_each()));
+    } else if (const auto* type = std::get_if<ArrayType>(&part.content)) {
       offsets.push_back(skeleton.add_array(dataset_path(part), *type));
     } else {
       skeleton.add_text(dataset_path(part), std::get<std::vector<std::string>>(part.content));
@@ -102,7 +140,7 @@ std::unique_ptr<Writer> create_hdf5(OutFile& file, const Parts& parts) {
   skeleton.close();
   // Written once more, the header gets into the checksum, which can then keep up with the elements.
   if (!offsets.empty()) file.append(InFile(file.path()).text(0, offsets.front()));
-  return dense_writer(file, std::move(offsets));
+  return std::make_unique<SpellingWriter>(dense_writer(file, std::move(offsets)), std::move(words));
 }
 
 }  // namespace flowrun::formats

@@ -215,6 +215,23 @@ std::unique_ptr<Reader> dense_reader(const std::string& path, DenseLayout layout
   return std::make_unique<DenseReader>(path, std::move(layout));
 }
 
+PaddedWords::PaddedWords(std::vector<std::string> stored, std::int64_t letter_bytes)
+    : words_(std::move(stored)), bytes_(letter_bytes) {
+  for (const std::string& word : words_) bytes_ = std::max<std::int64_t>(bytes_, std::ssize(word));
+}
+
+HostArray PaddedWords::spelled(const HostArray& codes) const {
+  Shape shape = codes.shape();
+  shape.push_back(bytes_);
+  HostArray letters({DType::uint8, shape});
+  char* next = letters.elements<char>().data();
+  for (const std::int32_t code : codes.elements<const std::int32_t>()) {
+    next = std::fill_n(std::ranges::copy(words_[code], next).out, bytes_ - std::ssize(words_[code]),
+                       '\0');
+  }
+  return letters;
+}
+
 std::unique_ptr<Writer> dense_writer(OutFile& file, std::vector<std::int64_t> offsets) {
   return std::make_unique<DenseWriter>(file, std::move(offsets));
 }

@@ -42,6 +42,21 @@ void read_dense(const InFile& file, const DenseLayout& layout, const Box& box, s
 /// The caller has checked the file's size.
 std::unique_ptr<Reader> dense_reader(const std::string& path, DenseLayout layout);
 
+/// The words of a column of text, as a format with elements of one size stores them.
+class PaddedWords {
+ public:
+  /// `stored` are the words in the format's encoding, whose letters have `letter_bytes` each.
+  PaddedWords(std::vector<std::string> stored, std::int64_t letter_bytes);
+
+  [[nodiscard]] std::int64_t bytes_each() const { return bytes_; }
+  /// As uint8, with a last axis of bytes_each().
+  [[nodiscard]] HostArray spelled(const HostArray& codes) const;
+
+ private:
+  std::vector<std::string> words_;
+  std::int64_t bytes_;
+};
+
 /// Puts the rows of each array, little-endian and row-major, from that array's offset on.
 std::unique_ptr<Writer> dense_writer(OutFile& file, std::vector<std::int64_t> offsets);
 

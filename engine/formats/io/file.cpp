@@ -12,6 +12,7 @@
 #include <atomic>
 #include <cerrno>
 #include <condition_variable>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <set>
@@ -361,5 +362,16 @@ void OutStore::add(const std::string& key, std::string_view bytes) const {
 }
 
 std::string OutStore::checksum() const { return checksum_of_store(shared_->checksums); }
+
+TemporaryFile::TemporaryFile(const std::string& name) {
+  const char* chosen = std::getenv("TMPDIR");
+  const std::string folder = chosen == nullptr || *chosen == '\0' ? "/tmp" : chosen;
+  const std::string title = fmt::format("{} in {}, the folder of TMPDIR", name, folder);
+  std::string path = folder + "/flowrun-XXXXXX";
+  const Descriptor made(mkostemp(path.data(), O_CLOEXEC));
+  if (!made.is_open()) throw cannot_run("cannot write {}: {}", title, system_message(errno));
+  file_.emplace(path, title);
+  unlink(path.c_str());
+}
 
 }  // namespace flowrun::formats

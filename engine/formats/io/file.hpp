@@ -133,4 +133,20 @@ class OutStore {
   std::shared_ptr<Shared> shared_;
 };
 
+/// A file in TMPDIR that has no name there, so that it goes with its last descriptor.
+class TemporaryFile {
+ public:
+  /// `name` is what messages call it.
+  explicit TemporaryFile(const std::string& name);
+
+  /// Opens it for as long as this object lives.
+  [[nodiscard]] std::string path() const {
+    return fmt::format("/proc/self/fd/{}", file_->descriptor());
+  }
+  void append(std::string_view bytes) { file_->append(bytes); }
+
+ private:
+  std::optional<OutFile> file_;
+};
+
 }  // namespace flowrun::formats

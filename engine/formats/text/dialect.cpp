@@ -90,8 +90,9 @@ Sample sample_of(const TableText& table, const InputSpec& spec, char decimal) {
   sample.separator =
       std::ranges::max_element(weights, {}, &std::pair<const char, int>::second)->first;
   if (has_hint) sample.separator = hint[4];
+  if (table.separator) sample.separator = *table.separator;
   if (spec.separator) sample.separator = separator_named(*spec.separator);
-  sample.separator_is_given = spec.separator || has_hint;
+  sample.separator_is_given = spec.separator || table.separator || has_hint;
   return sample;
 }
 

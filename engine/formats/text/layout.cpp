@@ -277,7 +277,10 @@ class LayoutFinder {
           (names.size() > 1 && (sample_.separator != blanks || names.size() + 1 == width_));
       const std::array rank{fits, !line.is_comment(), !line.has_numbers(),
                             std::ranges::count(names, name) > 0};
-      if ((header_ && rank <= best) || (line.is_comment() && names.size() < width_)) continue;
+      // A cell that is merged over both rows of a header gives its name to both.
+      const bool is_worse =
+          header_ && (line.follows(*header_) && !line.has_numbers() ? rank < best : rank <= best);
+      if (is_worse || (line.is_comment() && names.size() < width_)) continue;
       best = rank;
       header_ = line;
       first_row_ = at + 1;

@@ -156,7 +156,7 @@ CellKind CellReader::kind_of(std::string_view cell) const {
   if (number_in(cell)) return CellKind::number;
   const bool is_garbled = cell.find_first_of(decimal_digits) != cell.npos &&
                           cell.find_first_not_of("0123456789+-.,'()%<> \u00a0\u202f") == cell.npos;
-  return is_garbled || cell == "-" || cell == "None" || is_missing(cell) ||
+  return is_garbled || is_formula(cell) || cell == "-" || cell == "None" || is_missing(cell) ||
                  is_spreadsheet_error(cell)
              ? CellKind::no_value
              : CellKind::text;

@@ -24,6 +24,13 @@ bool has_two_values(std::string_view cell);
 /// What a spreadsheet shows for a failed formula, such as #DIV/0!.
 bool is_spreadsheet_error(std::string_view cell);
 
+/// "=A1+1"
+inline bool is_formula(std::string_view cell) {
+  return cell.size() > 1 && cell[0] == '=' && cell[1] != '=';
+}
+inline constexpr std::string_view uncomputed_formula =
+    "a formula that was never computed; open the file in a spreadsheet, recalculate it and save it";
+
 enum class CellKind {
   empty,
   number,

@@ -1,10 +1,6 @@
 #include "formats/text/records.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <limits>
 
@@ -59,20 +55,6 @@ Error wrong_encoding(const std::string& path, std::int64_t line, const InputSpec
                                        {"encoding: utf-16", "as Excel saves \"Unicode Text\""}})));
 }
 
-/// A file without a name, which goes when it is closed.
-OutFile temporary_file(const std::string& name) {
-  const char* folder = std::getenv("TMPDIR");
-  std::string path = fmt::format("{}/flowrun-XXXXXX", folder == nullptr ? "/tmp" : folder);
-  const Descriptor made(mkstemp(path.data()));
-  if (!made.is_open()) {
-    throw cannot_run("cannot write {}: {}; set TMPDIR to a folder with room for it", name,
-                     system_message(errno));
-  }
-  OutFile file(path, name);
-  unlink(path.c_str());
-  return file;
-}
-
 }  // namespace
 
 TableText::TableText(InFile file) : path_(file.path()) {
@@ -86,17 +68,17 @@ TableText::TableText(InFile file) : path_(file.path()) {
 TableText::TableText(std::string path, const std::function<void(const Append&)>& produce)
     : path_(std::move(path)) {
   constexpr std::size_t most_held = 4 << 20;
-  std::optional<OutFile> spilled;
+  std::optional<TemporaryFile> spilled;
   produce([&](std::string_view text) {
     if ((held_ += text).size() < most_held) return;
-    if (!spilled) spilled = temporary_file("a temporary copy of " + path_);
+    if (!spilled) spilled.emplace("a temporary copy of " + path_);
     spilled->append(held_);
     held_.clear();
   });
   if (!spilled) return;
   spilled->append(held_);
   std::string().swap(held_);
-  file_.emplace(fmt::format("/proc/self/fd/{}", spilled->descriptor()));
+  file_.emplace(spilled->path());
 }
 
 TableText TableText::of_file(const std::string& path, const InputSpec& spec) {

@@ -31,6 +31,9 @@ class TableText {
   /// The offset after the first line end at or beyond `offset`, or the size.
   [[nodiscard]] std::int64_t next_line_start(std::int64_t offset) const;
 
+  /// Where it is known, since the text was made from cells.
+  std::optional<char> separator;
+
  private:
   explicit TableText(InFile file);
   [[nodiscard]] std::int64_t line_at(std::int64_t offset) const;
@@ -39,6 +42,11 @@ class TableText {
   std::string held_;  ///< all of the text, where there is no file
   std::optional<InFile> file_;
 };
+
+// Where cells are made into text for `table: true`, these keep what a line cannot hold.
+inline constexpr char uncomputed_mark = '\x1d';  ///< before a formula that has no value
+inline constexpr char exported_line_end = '\x1e';
+inline constexpr char exported_tab = '\x1f';
 
 /// As a separator, it stands for any run of spaces and tabs.
 inline constexpr char blanks = ' ';

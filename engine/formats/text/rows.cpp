@@ -8,15 +8,87 @@
 #include "core/text.hpp"
 
 namespace flowrun::formats {
-namespace {
 
-bool is_blank_nan(const InputSpec& spec) {
+bool fills_blanks(const InputSpec& spec) {
   const std::string blank = lowercase(spec.blank.value_or("skip"));
   if (blank == "skip" || blank == "nan") return blank == "nan";
   throw invalid("`blank` is skip or nan, not '{}'", *spec.blank);
 }
 
-}  // namespace
+bool ends_table(std::string_view line) {
+  using namespace std::literals;
+  const bool is_rule = line.find_first_not_of("-=_`\x1a\0"sv) == line.npos;
+  if (is_rule) return !line.starts_with('-') || line.size() > 3;
+  std::vector<std::string> words;
+  boost::split(words, lowercase(line), !boost::is_from_range('a', 'z'));
+  constexpr std::array endings{"end", "ende", "eof", "enddata", "endofdata"};
+  return std::ranges::find_first_of(words, endings) != words.end();
+}
+
+Reading ending_above(const Occurrences& at) {
+  return {fmt::format("rows: {}", at.row), "the rows above this line"};
+}
+
+Reading starting_below(std::int64_t line, std::string meaning) {
+  return {fmt::format("skip: {}", line), std::move(meaning)};
+}
+
+std::vector<std::string> row_warnings(const RowCounts& counts, const std::string& path,
+                                      const InputSpec& spec) {
+  std::vector<std::string> all;
+  const auto warn = [&](RowCounts::Kind kind, std::string_view text, std::string_view remedy = {}) {
+    const Occurrences& seen = counts.seen[kind];
+    const std::string more = seen.count > 1 ? fmt::format(" ({} in all)", seen.count) : "";
+    if (seen) all.push_back(fmt::format("{}:{}: {}{}{}", path, seen.line, text, more, remedy));
+  };
+  if (!spec.missing) {
+    const std::string& word = counts.seen[RowCounts::missing_word].text;
+    warn(RowCounts::empty_cell, "an empty cell is read as NaN");
+    warn(RowCounts::missing_word, excerpt(word) + " is read as NaN",
+         fmt::format("; `missing: [{}]` confirms that", yaml_text(word)));
+  }
+  warn(RowCounts::cut_fraction, fmt::format("a fraction is cut off to make {}",
+                                            name_of(spec.dtype.value_or(DType::float64))));
+  warn(RowCounts::commented_row, "a row that starts with # is left out as a comment");
+  return all;
+}
+
+void require_no_row_below_closing(const RowCounts& counts, const std::string& path,
+                                  const InputSpec& spec) {
+  const Occurrences& closing = counts.seen[RowCounts::closing_line];
+  if (!closing || (closing.line > counts.last_row_line && !counts.seen[RowCounts::fault])) return;
+  std::vector readings{starting_below(closing.line, "the rows below it")};
+  if (closing.row > 0) readings.insert(readings.begin(), ending_above(closing));
+  throw table_fault(path, closing.line,
+                    excerpt(closing.text) + " is no row, and the table goes on below it" +
+                        readings_hint(spec, readings));
+}
+
+void require_rows_beyond_doubt(const RowCounts& counts, std::size_t width, const std::string& path,
+                               const InputSpec& spec) {
+  const Occurrences& blank = counts.seen[RowCounts::blank_line];
+  if (blank && blank.line < counts.last_row_line && !spec.blank && width == 1) {
+    throw table_fault(path, blank.line,
+                      "an empty line in a table of one column may be a missing value" +
+                          readings_hint(spec, {{"blank: nan", "it is a missing value"},
+                                               {"blank: skip", "it is left out"}}));
+  }
+  if (spec.rows) {
+    if (counts.rows >= *spec.rows) return;
+    throw invalid("{} has {} rows, and `rows` asks for {}", path, counts.filled_rows, *spec.rows);
+  }
+  const Occurrences& total = counts.seen[RowCounts::total];
+  const Occurrences& last = counts.seen[RowCounts::summary];
+  const Occurrences& summary = last.count > 1 && (!total || last.line < total.line) ? last : total;
+  if (!summary || !counts.has_data) return;
+  throw table_fault(
+      path, summary.line,
+      excerpt(summary.text) + " may be a summary of the other rows" +
+          readings_hint(spec,
+                        {summary.row > 0 ? ending_above(summary)
+                                         : starting_below(summary.line, "the rows below this line"),
+                         {fmt::format("rows: {}", counts.filled_rows), "all rows"}}));
+}
 
 void RowCounts::append(const RowCounts& next) {
   if (next.has_data) seen[summary] = {};
@@ -83,7 +155,7 @@ SummaryLabel summary_label(std::string_view cell) {
 }
 
 RowParser::RowParser(TableLayout found, const InputSpec& spec)
-    : layout(std::move(found)), fills_blanks(is_blank_nan(spec)) {
+    : layout(std::move(found)), keeps_blanks(fills_blanks(spec)) {
   for (std::size_t column = 0; column < layout.numeric.size(); ++column) {
     if (!layout.numeric[column] || (column == 0 && layout.first_column > 0))
       label_columns_.push_back(column);
@@ -135,8 +207,8 @@ bool RowParser::is_usable(Conversion conversion) const {
 
 bool RowParser::keeps_blank(Record& row, RowCounts& counts) const {
   counts.note(RowCounts::blank_line, row.line, {});
-  if (fills_blanks) row.cells.resize(layout.fewest_cells);
-  return fills_blanks;
+  if (keeps_blanks) row.cells.resize(layout.fewest_cells);
+  return keeps_blanks;
 }
 
 bool RowParser::leaves_out(const Record& row, RowCounts& counts) const {
@@ -172,15 +244,7 @@ inline void RowParser::count_row(const Record& row, RowCounts& counts) const {
   for (const std::size_t column : label_columns_) {
     if (column < row.cells.size()) label = std::max(label, summary_label(row.cells[column]));
   }
-  if (label == SummaryLabel::none) {
-    counts.has_data = true;
-    counts.seen[RowCounts::summary].count = 0;
-  } else {
-    counts.note(RowCounts::summary, row.line, row.text, label == SummaryLabel::maybe ? 1 : 2);
-    if (label == SummaryLabel::total) counts.note(RowCounts::total, row.line, row.text);
-  }
-  counts.filled_rows = counts.rows + 1;
-  counts.last_row_line = row.line;
+  counts.note_row(row, label);
 }
 
 /// Whether a line that is no row may close the table, as against being a bad or a cut row.
@@ -196,13 +260,7 @@ bool RowParser::is_closing(const Record& line) const {
     return true;
   if (!starts_with_numbers && width > 1 && layout.separator != blanks && line.cells.size() >= width)
     return false;
-  using namespace std::literals;
-  const bool is_rule = line.text.find_first_not_of("-=_`\x1a\0"sv) == line.text.npos;
-  if (is_rule) return !line.text.starts_with('-') || line.text.size() > 3;
-  std::vector<std::string> words;
-  boost::split(words, lowercase(line.text), !boost::is_from_range('a', 'z'));
-  constexpr std::array endings{"end", "ende", "eof", "enddata", "endofdata"};
-  return std::ranges::find_first_of(words, endings) != words.end();
+  return ends_table(line.text);
 }
 
 }  // namespace flowrun::formats

@@ -19,6 +19,11 @@ struct Occurrences {
   explicit operator bool() const { return count > 0; }
 };
 
+/// `maybe` is a word that may also be a name or a code, such as Max or SD.
+enum class SummaryLabel { none, maybe, statistic, total };
+
+SummaryLabel summary_label(std::string_view cell);
+
 /// What a stretch of a table's lines holds, apart from its values.
 struct RowCounts {
   enum Kind {
@@ -46,6 +51,19 @@ struct RowCounts {
     seen[kind].count += times;
   }
 
+  /// For the next row, which is not blank. It is not counted in `rows` yet.
+  void note_row(const Record& row, SummaryLabel label) {
+    if (label == SummaryLabel::none) {
+      has_data = true;
+      seen[summary].count = 0;
+    } else {
+      note(summary, row.line, row.text, label == SummaryLabel::maybe ? 1 : 2);
+      if (label == SummaryLabel::total) note(total, row.line, row.text);
+    }
+    filled_rows = rows + 1;
+    last_row_line = row.line;
+  }
+
   /// Adds the stretch that follows.
   void append(const RowCounts& next);
 };
@@ -56,10 +74,23 @@ struct ParsedRows {
   std::int64_t bytes = 0;  ///< less than the text has where it ends inside a quoted cell
 };
 
-/// `maybe` is a word that may also be a name or a code, such as Max or SD.
-enum class SummaryLabel { none, maybe, statistic, total };
+/// Whether `blank` keeps empty rows, as missing values.
+bool fills_blanks(const InputSpec& spec);
 
-SummaryLabel summary_label(std::string_view cell);
+/// Whether a line is a rule, or has a word such as END.
+bool ends_table(std::string_view line);
+
+// Once all rows are counted, with lines from the file's start.
+std::vector<std::string> row_warnings(const RowCounts& counts, const std::string& path,
+                                      const InputSpec& spec);
+void require_no_row_below_closing(const RowCounts& counts, const std::string& path,
+                                  const InputSpec& spec);
+/// Throws for empty lines and summary rows that have two readings, and for fewer rows than `rows`.
+void require_rows_beyond_doubt(const RowCounts& counts, std::size_t width, const std::string& path,
+                               const InputSpec& spec);
+
+Reading ending_above(const Occurrences& at);
+Reading starting_below(std::int64_t line, std::string meaning);
 
 class RowParser {
  public:
@@ -71,7 +102,7 @@ class RowParser {
   [[nodiscard]] bool is_usable(Conversion conversion) const;
 
   TableLayout layout;
-  bool fills_blanks;  ///< with NaN
+  bool keeps_blanks;  ///< as NaN
 
  private:
   bool keeps_blank(Record& row, RowCounts& counts) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "core/dates.hpp"
 #include "core/text.hpp"
 #include "formats/io/parallel.hpp"
 #include "formats/text/dialect.hpp"
@@ -37,7 +38,7 @@ class TableCheck {
     for (std::size_t count = 1; end_ < text.size() && counts_.rows < wanted_rows();) {
       count = check_blocks(count) ? std::min<std::size_t>(8 * count, 512) : count;
     }
-    require_no_row_below_closing();
+    require_no_row_below_closing(counts_, text_.path(), spec_);
     if (next_ < text.size() && counts_.rows < wanted_rows()) throw open_quote();
     require_no_doubt();
   }
@@ -46,22 +47,7 @@ class TableCheck {
 
   [[nodiscard]] std::vector<std::string> warnings() const {
     std::vector<std::string> all = layout_.warnings;
-    const auto warn = [&](RowCounts::Kind kind, std::string_view text,
-                          std::string_view remedy = {}) {
-      const Occurrences& seen = counts_.seen[kind];
-      const std::string more = seen.count > 1 ? fmt::format(" ({} in all)", seen.count) : "";
-      if (seen)
-        all.push_back(fmt::format("{}:{}: {}{}{}", text_.path(), seen.line, text, more, remedy));
-    };
-    if (!spec_.missing) {
-      const std::string& word = counts_.seen[RowCounts::missing_word].text;
-      warn(RowCounts::empty_cell, "an empty cell is read as NaN");
-      warn(RowCounts::missing_word, excerpt(word) + " is read as NaN",
-           fmt::format("; `missing: [{}]` confirms that", yaml_text(word)));
-    }
-    warn(RowCounts::cut_fraction,
-         fmt::format("a fraction is cut off to make {}", name_of(layout_.cells.dtype())));
-    warn(RowCounts::commented_row, "a row that starts with # is left out as a comment");
+    std::ranges::move(row_warnings(counts_, text_.path(), spec_), std::back_inserter(all));
     return all;
   }
 
@@ -118,52 +104,15 @@ class TableCheck {
     return table_fault(text_.path(), at.line, cause + readings_hint(spec_, readings));
   }
 
-  static Reading ending_above(const Occurrences& at) {
-    return {fmt::format("rows: {}", at.row), "the rows above this line"};
-  }
-
-  static Reading starting_below(std::int64_t line, std::string meaning) {
-    return {fmt::format("skip: {}", line), std::move(meaning)};
-  }
-
-  void require_no_row_below_closing() const {
-    const Occurrences& closing = counts_.seen[RowCounts::closing_line];
-    if (!closing || (closing.line > counts_.last_row_line && !counts_.seen[RowCounts::fault]))
-      return;
-    std::vector readings{starting_below(closing.line, "the rows below it")};
-    if (closing.row > 0) readings.insert(readings.begin(), ending_above(closing));
-    throw refusal(closing, excerpt(closing.text) + " is no row, and the table goes on below it",
-                  readings);
-  }
-
   void require_no_doubt() const {
     const Occurrences& blank = counts_.seen[RowCounts::blank_line];
-    const bool is_within = blank && blank.line < counts_.last_row_line;
-    if (is_within && !spec_.blank && layout_.numeric.size() == 1) {
-      throw refusal(blank, "an empty line in a table of one column may be a missing value",
-                    {{"blank: nan", "it is a missing value"}, {"blank: skip", "it is left out"}});
-    }
-    const bool keeps_blank = blank && blank.row < rows() && parser_.fills_blanks;
-    if (keeps_blank && !is_float(layout_.cells.dtype())) {
+    if (blank && blank.row < rows() && parser_.keeps_blanks && !is_float(layout_.cells.dtype())) {
       throw refusal(
           blank,
           fmt::format("this row is empty, and {} has no NaN", name_of(layout_.cells.dtype())),
           {{"dtype: float64", "as floats"}});
     }
-    if (spec_.rows) {
-      if (counts_.rows >= *spec_.rows) return;
-      throw invalid("{} has {} rows, and `rows` asks for {}", text_.path(), counts_.filled_rows,
-                    *spec_.rows);
-    }
-    const Occurrences& total = counts_.seen[RowCounts::total];
-    const Occurrences& last = counts_.seen[RowCounts::summary];
-    const Occurrences& summary =
-        last.count > 1 && (!total || last.line < total.line) ? last : total;
-    if (!summary || !counts_.has_data) return;
-    throw refusal(summary, excerpt(summary.text) + " may be a summary of the other rows",
-                  {summary.row > 0 ? ending_above(summary)
-                                   : starting_below(summary.line, "the rows below this line"),
-                   {fmt::format("rows: {}", rows()), "all rows"}});
+    require_rows_beyond_doubt(counts_, layout_.numeric.size(), text_.path(), spec_);
   }
 
   /// A block has stopped at a row. Where only the notation kept it from being read, and the block
@@ -190,7 +139,7 @@ class TableCheck {
       }
     }
     counts_.append(block);
-    require_no_row_below_closing();
+    require_no_row_below_closing(counts_, text_.path(), spec_);
     throw bad_row(row, column, conversion);
   }
 
@@ -255,8 +204,15 @@ class TableCheck {
           {});
     }
     std::vector<Reading> readings;
+    if (is_formula(cell)) {
+      if (at.row > 0) readings.push_back(ending_above(at));
+      return refusal(at, fmt::format("{} is {}", what, uncomputed_formula), readings);
+    }
+    const bool is_date = looks_like_date(cell) || std::ranges::count(cell, ':') == 2;
+    const std::string cause =
+        what + (is_date ? " is a date or a time, not a number" : " is not a number");
     if (!spec_.column && !layout_.numeric[column]) {
-      for (std::size_t other = 0; other < layout_.numeric.size() && readings.size() < 3; ++other) {
+      for (std::size_t other = 0; other < layout_.numeric.size() && readings.size() < 40; ++other) {
         const bool is_named = layout_.names.size() >= layout_.numeric.size() &&
                               !layout_.names[other].empty() && !number_in(layout_.names[other]);
         if (layout_.numeric[other])
@@ -264,8 +220,9 @@ class TableCheck {
               {"column: " + (is_named ? yaml_text(layout_.names[other]) : std::to_string(other)),
                "a column of numbers"});
       }
-      return refusal(at, what + " is not a number; where a table has text, choose a `column`",
-                     readings);
+      return refusal(
+          at, cause + "; where a table has text, choose a `column`, or read all with `table: true`",
+          readings);
     }
     if (number_in(cell))
       return refusal(at, what + " has another decimal mark than `decimal` says", {});
@@ -274,9 +231,7 @@ class TableCheck {
     for (std::string& word : words) word = yaml_text(word);
     readings.push_back({fmt::format("missing: [{}]", joined(words)), "it is a missing value"});
     if (at.row == 0) readings.push_back(starting_below(at.line, "the rows start below this line"));
-    return refusal(at,
-                   what + " is not a number; correct it, or start the line with # to leave it out",
-                   readings);
+    return refusal(at, cause + "; correct it, or start the line with # to leave it out", readings);
   }
 
   const TableText& text_;

@@ -1,7 +1,8 @@
-// Writes one array as rows of numbers, or a mapping as named columns.
+// Writes tables, and spells the cells of text tables.
 #include <algorithm>
 #include <cmath>
 
+#include "core/dates.hpp"
 #include "formats/cells.hpp"
 #include "formats/io/parallel.hpp"
 #include "formats/text/layout.hpp"
@@ -23,83 +24,32 @@ bool repeats(const OutputPart& part) {
   return shape.empty() || (!std::holds_alternative<ArrayType>(part.content) && shape.front() == 1);
 }
 
-class TableWriter final : public Writer {
+class TextTableWriter final : public TableWriter {
  public:
-  TableWriter(OutFile& file, const Parts& parts, char separator)
-      : file_(file), parts_(parts), separator_(separator) {
-    if (parts.front().name.empty()) return;
-    std::string header;
-    for (const OutputPart& part : parts) (header += text_cell(part.name, separator)) += separator;
-    header.back() = '\n';
-    file.append(header);
-  }
-
-  void write(std::size_t /*first_array*/, std::int64_t /*first_row*/,
-             std::span<const HostArray> rows) override {
-    const auto column =
-        std::ranges::find_if(rows, [](const HostArray& part) { return !part.shape().empty(); });
-    write_rows(rows, column == rows.end() ? rows_of_text() : column->shape().front());
-  }
-
-  void finish() override {
-    const auto is_array = [](const OutputPart& part) {
-      return std::holds_alternative<ArrayType>(part.content);
-    };
-    if (std::ranges::none_of(parts_, is_array)) write_rows({}, rows_of_text());
+  TextTableWriter(OutFile& file, const Parts& parts, char separator)
+      : TableWriter(parts), file_(file), separator_(separator), is_narrow_(parts.size() == 1) {
+    write_header();
   }
 
  private:
-  [[nodiscard]] std::int64_t rows_of_text() const {
-    const auto column = std::ranges::find_if_not(parts_, repeats);
-    return column == parts_.end() ? 1 : shape_of(*column).front();
+  void append_text(Place /*place*/, const std::string& text, std::string& rows) const override {
+    // In a table of one column, an empty line would be no row.
+    (rows += text.empty() && is_narrow_ ? "\"\"" : text_cell(text, separator_)) += separator_;
   }
-
-  /// Formats a few pieces at once and then writes them, so that the text in memory stays small.
-  void write_rows(std::span<const HostArray> arrays, std::int64_t count) {
-    constexpr std::int64_t cells_per_piece = 8 << 10;
-    constexpr std::int64_t pieces_at_once = 32;
-    if (count == 0) return;
-    const std::int64_t width =
-        std::max(std::ssize(parts_), arrays.empty() ? 0 : arrays.front().type().count() / count);
-    const std::int64_t step = std::max<std::int64_t>(1, cells_per_piece / width);
-    for (std::int64_t first = 0; first < count; first += step * pieces_at_once) {
-      std::vector<std::string> pieces(
-          static_cast<std::size_t>(std::min(pieces_at_once, (count - first + step - 1) / step)));
-      for_each_piece(std::ssize(pieces), [&](std::int64_t piece) {
-        std::string text;
-        const std::int64_t start = first + piece * step;
-        for (std::int64_t row = start; row < std::min(count, start + step); ++row)
-          append_row(arrays, row, text);
-        pieces[static_cast<std::size_t>(piece)] = std::move(text);
-      });
-      for (const std::string& piece : pieces) file_.append(piece);
-    }
-    rows_written_ += count;
+  void append_number(Place /*place*/, const Number& number, DType dtype,
+                     std::string& rows) const override {
+    (rows += number_cell(number, dtype)) += separator_;
   }
-
-  void append_row(std::span<const HostArray> arrays, std::int64_t row, std::string& text) const {
-    auto array = arrays.begin();
-    for (const OutputPart& part : parts_) {
-      if (const auto* stems = std::get_if<std::vector<std::string>>(&part.content)) {
-        const auto item = static_cast<std::size_t>(stems->size() == 1 ? 0 : rows_written_ + row);
-        (text += text_cell((*stems)[item], separator_)) += separator_;
-        continue;
-      }
-      const Shape& shape = array->shape();
-      const std::int64_t width = shape.size() == 2 ? shape[1] : 1;
-      for (std::int64_t column = 0; column < width; ++column) {
-        (text += number_cell(array->at(shape.empty() ? 0 : row * width + column),
-                             array->type().dtype)) += separator_;
-      }
-      ++array;
-    }
-    text.back() = '\n';
+  void append_date(Place /*place*/, double seconds, std::string& rows) const override {
+    const std::string date = date_text(seconds);
+    (rows += date.empty() ? number_cell(seconds) : date) += separator_;
   }
+  void end_row(std::string& rows) const override { rows.back() = '\n'; }
+  void put(std::string_view rows) override { file_.append(rows); }
 
   OutFile& file_;
-  const Parts& parts_;
   char separator_;
-  std::int64_t rows_written_ = 0;
+  bool is_narrow_;
 };
 
 /// A digit and a separator for each value.
@@ -113,12 +63,103 @@ std::vector<std::string> text_table_columns(const std::string& path, const Input
   return layout_of(TableText::of_file(path, spec), spec).names;
 }
 
+TableColumns read_text_columns(const std::string& path, const InputSpec& spec) {
+  return read_columns(TableText::of_file(path, spec), spec);
+}
+
 template <char Separator>
 std::unique_ptr<Writer> create_table(OutFile& file, const Parts& parts) {
-  return std::make_unique<TableWriter>(file, parts, Separator);
+  return std::make_unique<TextTableWriter>(file, parts, Separator);
 }
 
 }  // namespace
+
+void TableWriter::write_header() {
+  if (parts_.front().name.empty()) return;
+  std::string header;
+  Place place;
+  for (const OutputPart& part : parts_) {
+    const Shape shape = shape_of(part);
+    for (std::int64_t column = 0; column < (shape.size() == 2 ? shape[1] : 1);
+         ++column, ++place.column) {
+      append_text(place, shape.size() == 2 ? fmt::format("{}_{}", part.name, column) : part.name,
+                  header);
+    }
+  }
+  end_row(header);
+  put(header);
+}
+
+void TableWriter::write(std::size_t /*first_array*/, std::int64_t /*first_row*/,
+                        std::span<const HostArray> rows) {
+  const auto column =
+      std::ranges::find_if(rows, [](const HostArray& part) { return !part.shape().empty(); });
+  write_rows(rows, column == rows.end() ? rows_of_text() : column->shape().front());
+}
+
+void TableWriter::finish() {
+  const auto is_array = [](const OutputPart& part) {
+    return std::holds_alternative<ArrayType>(part.content);
+  };
+  if (std::ranges::none_of(parts_, is_array)) write_rows({}, rows_of_text());
+}
+
+std::int64_t TableWriter::rows_of_text() const {
+  const auto column = std::ranges::find_if_not(parts_, repeats);
+  return column == parts_.end() ? 1 : shape_of(*column).front();
+}
+
+/// Formats a few pieces at once and then writes them, so that the text in memory stays small.
+void TableWriter::write_rows(std::span<const HostArray> arrays, std::int64_t count) {
+  constexpr std::int64_t cells_per_piece = 8 << 10;
+  constexpr std::int64_t pieces_at_once = 32;
+  if (count == 0) return;
+  const std::int64_t width =
+      std::max(std::ssize(parts_), arrays.empty() ? 0 : arrays.front().type().count() / count);
+  const std::int64_t step = std::max<std::int64_t>(1, cells_per_piece / width);
+  for (std::int64_t first = 0; first < count; first += step * pieces_at_once) {
+    std::vector<std::string> pieces(
+        static_cast<std::size_t>(std::min(pieces_at_once, (count - first + step - 1) / step)));
+    for_each_piece(std::ssize(pieces), [&](std::int64_t piece) {
+      std::string text;
+      const std::int64_t start = first + piece * step;
+      for (std::int64_t row = start; row < std::min(count, start + step); ++row)
+        append_row(arrays, row, text);
+      pieces[static_cast<std::size_t>(piece)] = std::move(text);
+    });
+    for (const std::string& piece : pieces) put(piece);
+  }
+  rows_written_ += count;
+}
+
+void TableWriter::append_row(std::span<const HostArray> arrays, std::int64_t row,
+                             std::string& text) const {
+  Place place{rows_written_ + row + (parts_.front().name.empty() ? 0 : 1), 0};
+  auto array = arrays.begin();
+  for (const OutputPart& part : parts_) {
+    if (const auto* texts = std::get_if<std::vector<std::string>>(&part.content)) {
+      append_text(place,
+                  (*texts)[static_cast<std::size_t>(texts->size() == 1 ? 0 : rows_written_ + row)],
+                  text);
+      ++place.column;
+      continue;
+    }
+    const Shape& shape = array->shape();
+    const std::int64_t width = shape.size() == 2 ? shape[1] : 1;
+    for (std::int64_t column = 0; column < width; ++column, ++place.column) {
+      const std::int64_t position = shape.empty() ? 0 : row * width + column;
+      if (part.words) {
+        append_text(place, (*part.words)[array->elements<const std::int32_t>()[position]], text);
+      } else if (part.is_date) {
+        append_date(place, array->elements<const double>()[position], text);
+      } else {
+        append_number(place, array->at(position), array->dtype(), text);
+      }
+    }
+    ++array;
+  }
+  end_row(text);
+}
 
 std::string text_cell(std::string_view text, char separator) {
   std::string safe = (would_run_as_formula(text) ? "'" : "") + std::string(text);
@@ -153,7 +194,7 @@ std::string table_objection(const Parts& parts) {
           "${{index}} in the name for a file per item, or use .npy",
           to_text(shape));
     }
-    if (!part.name.empty() && shape.size() > 1) {
+    if (!part.name.empty() && shape.size() > (part.is_from_table && shape.back() > 0 ? 2 : 1)) {
       return fmt::format("a column has one axis, and '{}' is {}; reduce or slice it, or use .h5",
                          part.name, to_text(shape));
     }
@@ -170,14 +211,22 @@ std::string table_objection(const Parts& parts) {
 }
 
 const Format& csv_format() {
-  static constexpr Format format{open_text_table,   table_objection, create_table<','>,
-                                 least_table_bytes, nullptr,         text_table_columns};
+  static constexpr Format format{.open = open_text_table,
+                                 .objection = table_objection,
+                                 .create = create_table<','>,
+                                 .least_bytes = least_table_bytes,
+                                 .columns = text_table_columns,
+                                 .read_table = read_text_columns};
   return format;
 }
 
 const Format& tsv_format() {
-  static constexpr Format format{open_text_table,   table_objection, create_table<'\t'>,
-                                 least_table_bytes, nullptr,         text_table_columns};
+  static constexpr Format format{.open = open_text_table,
+                                 .objection = table_objection,
+                                 .create = create_table<'\t'>,
+                                 .least_bytes = least_table_bytes,
+                                 .columns = text_table_columns,
+                                 .read_table = read_text_columns};
   return format;
 }
 

@@ -257,6 +257,8 @@ class ZarrWriter final : public Writer {
 std::string zarr_objection(const Parts& parts) {
   std::set<std::filesystem::path> taken = groups_of(parts);
   for (const OutputPart& part : parts) {
+    if (part.words)
+      return fmt::format("'{}' is a column of text; use .csv, .xlsx, .h5 or .npz", part.name);
     const std::filesystem::path key = key_of_part(part);
     const auto is_unfit = [](const std::string& name) {
       return name.find_first_not_of('.') == name.npos || name.starts_with("__") ||

@@ -1,6 +1,7 @@
 // Casts, and the functions that work on each element alone.
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "ops/functions/families.hpp"
 #include "ops/functions/operators.hpp"
@@ -45,6 +46,12 @@ Function of_two_floats(std::string_view name, flowrun_opcode opcode, std::string
                 [opcode](Numbers x) { return ir::compute(opcode, x[0], x[1]); },
                 [opcode](Terms x) { return apply(opcode, x[0], x[1]); }, call.context());
           }};
+}
+
+Function scaling(std::string_view name, double factor, std::string help) {
+  return unary(
+      name, std::move(help), common_float, [factor](Numbers x) { return x[0] * Number{factor}; },
+      [factor](Terms x) { return x[0] * factor; });
 }
 
 Function rounding(std::string_view name, flowrun_opcode opcode, std::string_view help) {
@@ -196,6 +203,8 @@ Family elementwise_family() {
           of_a_float("arctan", FLOWRUN_OP_ATAN, "The inverse tangent."),
           of_two_floats("arctan2", FLOWRUN_OP_ATAN2,
                         "The angle of the point with y = `x1` and x = `x2`, from -pi to pi."),
+          scaling("deg2rad", std::numbers::pi / 180, "Degrees as radians."),
+          scaling("rad2deg", 180 / std::numbers::pi, "Radians as degrees."),
           of_a_float("sinh", FLOWRUN_OP_SINH, "The hyperbolic sine."),
           of_a_float("cosh", FLOWRUN_OP_COSH, "The hyperbolic cosine."),
           of_a_float("tanh", FLOWRUN_OP_TANH, "The hyperbolic tangent."),

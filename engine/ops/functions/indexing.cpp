@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/functions/ranges.hpp"
+#include "ops/functions/tables.hpp"
 #include "ops/lowering/promotion.hpp"
 
 namespace flowrun::ops {
@@ -56,7 +58,13 @@ ResolvedSlice resolve_slice(const Slice& slice, std::int64_t extent, Context& co
   };
   const Varying start = bound(slice.start, step > 0);
   const Varying length = steps_between(start, bound(slice.stop, step < 0), step);
-  return {steady_run(start, length, "the slice"), step};
+  Run run = steady_run(start, length, "the slice", context);
+  if (length.fixed() == nullptr && run.start.fixed() != nullptr) {
+    // A stand-in for a length that changes must still lie within the axis.
+    run.start = Integer{step > 0 ? 0 : extent - 1};
+    run.length = std::min(run.length, (extent + std::abs(step) - 1) / std::abs(step));
+  }
+  return {run, step};
 }
 
 /// Lists and tuples stay what they are under a fixed index or slice.
@@ -127,7 +135,42 @@ class Indexer {
     view_ = view_.without_axis(axis_);
   }
 
-  Value finish() {
+  Value elements() {
+    return finish(
+        [&](Body& body, const std::vector<Pick>& picks) { return body.gather(view_, picks); });
+  }
+
+  /// Where those elements lie in the flat array, as int64.
+  Value positions() {
+    return finish([&](Body& body, const std::vector<Pick>& picks) {
+      Term position = body.address(view_);
+      for (const Pick& pick : picks)
+        position = position + pick.index.as(DType::int64) * pick.stride;
+      return position;
+    });
+  }
+
+  /// Leaves out the last axes along which the elements are consecutive, and returns their shape.
+  Shape take_runs() {
+    Shape run;
+    while (view_.rank() > first_single_.value_or(0) * (picked_.empty() ? 0 : 1) &&
+           view_.strides.back() == element_count(run)) {
+      run.insert(run.begin(), view_.shape.back());
+      view_ = view_.without_axis(view_.rank() - 1);
+    }
+    if (picked_.empty()) first_single_.reset();
+    return run;
+  }
+
+ private:
+  struct PickedAxis {
+    View indices;
+    std::int64_t extent = 0;
+    std::int64_t stride = 0;
+  };
+
+  template <class Formula>
+  Value finish(const Formula& formula) {
     const Guarded guard = shift_ ? Guarded(shift_) : Guarded();
     view_.shift = guard.value;
     const std::size_t first = first_single_.value_or(0);
@@ -142,42 +185,24 @@ class Indexer {
       for (std::size_t added = 0; added < trailing; ++added) {
         axis.indices = axis.indices.with_axis(axis.indices.rank());
       }
-      picks.push_back({from_front(body.load(axis.indices), axis.extent), axis.extent, axis.stride});
+      picks.push_back(
+          {index_from_front(body.load(axis.indices), axis.extent), axis.extent, axis.stride});
     }
-    return body.result(body.require(body.gather(view_, picks), guard));
+    return body.result(body.require(formula(body, picks), guard));
   }
-
- private:
-  struct PickedAxis {
-    View indices;
-    std::int64_t extent = 0;
-    std::int64_t stride = 0;
-  };
 
   View index_array(const Value& index) {
     const bool empty_list = index.is<List>() && index.as<List>()->items.empty();
     View indices =
         view_of(empty_list ? cast_array(index, DType::int64, context_) : to_array(index, context_),
                 context_);
-    if (indices.dtype == DType::boolean) {
-      throw invalid(
-          "a mask cannot be an index, since shapes are known before the run; write "
-          "where(mask, x, 0), or reduce with where=, as in mean(x, where=mask)");
-    }
+    if (indices.dtype == DType::boolean)
+      throw invalid("a bool cannot be an index; write where(flag, 1, 0)");
     if (is_float(indices.dtype)) {
       throw invalid("indices must be integers, not {}; cast them, as in int64(i)",
                     name_of(indices.dtype));
     }
     return indices;
-  }
-
-  static Term from_front(Term index, std::int64_t extent) {
-    if (extent == 0) return index;
-    const Term valid =
-        checked_index(index, {-extent, extent - 1},
-                      {fmt::format("an index is out of range for an axis of length {}", extent),
-                       fmt::format("clip(i, 0, {}) first, or guard it with where()", extent - 1)});
-    return wrapped(valid.as(index_dtype(extent)), extent);
   }
 
   void move_by(const Varying& steps) {
@@ -199,6 +224,229 @@ class Indexer {
   bool interrupted_ = false;                 ///< another kind of index has followed a pick
 };
 
+/// The shape of an index that is a mask, or no axes for any other.
+Shape mask_shape(const Index& index, const Context& context) {
+  const auto* array =
+      std::holds_alternative<Value>(index) ? std::get<Value>(index).as<Array>() : nullptr;
+  if (array == nullptr || context.type_of(array->id).dtype != DType::boolean) return {};
+  return context.type_of(array->id).shape;
+}
+
+void require_mask_fits(const Shape& mask, const Shape& whole, std::size_t axis) {
+  if (axis + mask.size() <= whole.size() &&
+      std::ranges::equal(mask, std::span(whole).subspan(axis, mask.size())))
+    return;
+  throw invalid(
+      "a mask of the shape {} does not fit {}{}; it needs the sizes of the axes that it selects "
+      "from",
+      to_text(mask), to_text(whole), axis == 0 ? "" : fmt::format(" at axis {}", axis));
+}
+
+/// With arrays for the lists, and with each mask as the coordinates of its true elements. There is
+/// then one index for each axis, apart from those that add one.
+std::vector<Index> spelled_out(std::vector<Index> indices, const Shape& whole, Context& context) {
+  std::size_t consumed = 0;
+  for (const Index& index : indices) {
+    if (!is_new_axis(index) && !std::holds_alternative<Ellipsis>(index)) {
+      consumed += std::max<std::size_t>(mask_shape(index, context).size(), 1);
+    }
+  }
+  const auto is_ellipsis = [](const Index& index) {
+    return std::holds_alternative<Ellipsis>(index);
+  };
+  if (std::ranges::count_if(indices, is_ellipsis) > 1)
+    throw invalid("an index can have only one '...'");
+  if (consumed > whole.size()) {
+    throw invalid("too many indices: {} for an array with {} axes", consumed, whole.size());
+  }
+  require_valid(Shape(std::ranges::count_if(indices, is_new_axis), 1));
+  std::vector<Index> all;
+  std::size_t axis = 0;
+  for (Index& index : indices) {
+    const Shape mask = mask_shape(index, context);
+    if (!mask.empty()) {
+      require_mask_fits(mask, whole, axis);
+      for (Value& coordinate : true_coordinates(std::get<Value>(index), context))
+        all.emplace_back(std::move(coordinate));
+      axis += mask.size();
+      continue;
+    }
+    if (is_ellipsis(index)) std::get<Ellipsis>(index).axes = whole.size() - consumed;
+    axis += is_ellipsis(index) ? whole.size() - consumed : is_new_axis(index) ? 0 : 1;
+    all.push_back(std::move(index));
+  }
+  return all;
+}
+
+Indexer indexer_for(const View& whole, const std::vector<Index>& spelled, Context& context) {
+  Indexer indexer(whole, context);
+  for (const Index& index : spelled) {
+    if (const auto* slice = std::get_if<Slice>(&index)) {
+      indexer.slice(*slice);
+    } else if (is_new_axis(index)) {
+      indexer.add_axis();
+    } else if (const auto* value = std::get_if<Value>(&index)) {
+      indexer.pick(*value);
+    } else {
+      indexer.skip(std::get<Ellipsis>(index).axes);
+    }
+  }
+  return indexer;
+}
+
+/// The results of nonzero() stand for an index each, as their tuple does in NumPy.
+std::vector<Index> with_lists_as_arrays(std::vector<Index> indices, Context& context) {
+  const auto* only = indices.size() == 1 ? std::get_if<Value>(indices.data()) : nullptr;
+  if (only != nullptr && only->is<Record>() && only->as<Record>()->names.front() == "axis0") {
+    return {only->as<Record>()->items.begin(), only->as<Record>()->items.end()};
+  }
+  for (Index& index : indices) {
+    auto* value = std::get_if<Value>(&index);
+    if (value != nullptr && value->is<List>() && !value->as<List>()->items.empty()) {
+      *value = {Array{to_array(*value, context)}};
+    }
+  }
+  return indices;
+}
+
+/// A result by its name or position, or a table's columns by their names.
+std::optional<Value> index_record(const Record& record, const std::vector<Index>& indices,
+                                  Context& context) {
+  const auto* single = indices.size() == 1 ? std::get_if<Value>(indices.data()) : nullptr;
+  if (single != nullptr && single->is<std::string>()) return record.at(*single->as<std::string>());
+  const auto* list = single == nullptr ? nullptr : single->as<List>();
+  if (list != nullptr && !list->items.empty() &&
+      std::ranges::all_of(list->items, &Value::is<std::string>)) {
+    Record chosen{.is_table = record.is_table};
+    for (const Value& name : list->items)
+      chosen.set(*name.as<std::string>(), record.at(*name.as<std::string>()));
+    return Value{std::move(chosen)};
+  }
+  if (record.is_table) {
+    if (indices.size() == 1) return std::nullopt;
+    throw invalid(
+        "a table takes one index, for its rows; write t.area[rows] or t[rows].area for a column");
+  }
+  const std::int64_t count = std::ssize(record.items);
+  if (single == nullptr || !single->is<Number>()) {
+    throw invalid("one array can be indexed, and not {}", describe_non_number({record}));
+  }
+  const std::int64_t place = to_integer(*single, "the position of a result", context);
+  if (place >= -count && place < count) return record.items[(place + count) % count];
+  throw invalid("there is no result {}; the {} results are {}", place, count, joined(record.names));
+}
+
+Value index_by_mask(const Value& indexed, ir::ArrayId mask, Context& context) {
+  std::vector<ir::ArrayId> arrays = arrays_of(indexed);
+  const Shape shape = context.type_of(mask).shape;
+  for (const ir::ArrayId array : arrays) require_mask_fits(shape, context.type_of(array).shape, 0);
+  if (indexed.is<Array>() && is_integer(context.type_of(arrays[0]).dtype)) {
+    // So the mask guards its array, as in (a - b)[a > b].
+    const View whole = view_of(indexed, context);
+    View kept = view_of(mask, context);
+    while (kept.rank() < whole.rank()) kept = kept.with_axis(kept.rank());
+    Body body(context, whole.shape);
+    arrays[0] = body.store(select(body.load(kept), body.load(whole), Integer{0}));
+  }
+  return with_arrays(indexed, select_where(mask, arrays, context));
+}
+
+// ---- assign
+
+/// As NumPy does, it drops first axes of one element from a value that has too many.
+View assigned_view(const Value& value, DType dtype, const Shape& shape, Context& context) {
+  View view = view_of(cast_array(value, dtype, context), context);
+  while (view.rank() > shape.size() && view.shape[0] == 1) view = view.without_axis(0);
+  return view.broadcast(shape);
+}
+
+bool is_one_place(const Index& index, const Context& context) {
+  const auto* value = std::get_if<Value>(&index);
+  return value != nullptr &&
+         (is_weak(*value) || (value->is<Array>() && is_integer(type_of(*value, context).dtype) &&
+                              type_of(*value, context).shape.empty()));
+}
+
+/// For slices and single indices, each element works out whether it is replaced, and by which.
+ir::ArrayId assign_to_box(const View& whole, const std::vector<Index>& spelled, const View& values,
+                          Context& context) {
+  Body body(context, whole.shape);
+  Term is_replaced = body.constant(DType::boolean, true);
+  std::vector<Pick> picks;
+  View source{.array = values.array,
+              .dtype = values.dtype,
+              .shape = whole.shape,
+              .strides = Strides(whole.rank()),
+              .offset = values.offset};
+  std::size_t axis = 0;
+  std::size_t value_axis = 0;
+  const auto take_whole_axes = [&](std::size_t count) {
+    for (; count > 0; --count) source.strides[axis++] = values.strides[value_axis++];
+  };
+  const auto place_of = [&](const Varying& place, DType dtype) {
+    return body.operand(weak_value(place), dtype);
+  };
+  for (const Index& index : spelled) {
+    if (is_new_axis(index)) {
+      ++value_axis;
+      continue;
+    }
+    if (const auto* ellipsis = std::get_if<Ellipsis>(&index)) {
+      take_whole_axes(ellipsis->axes);
+      continue;
+    }
+    const std::int64_t extent = whole.shape[axis];
+    const Term own = body.index(axis, extent);
+    if (const auto* single = std::get_if<Value>(&index)) {
+      const Term place =
+          is_weak(*single)
+              ? place_of(place_in(extent, *single, context), own.dtype())
+              : index_from_front(body.load(view_of(*single, context)), extent).as(own.dtype());
+      is_replaced = is_replaced & equal(own, place);
+      ++axis;
+      continue;
+    }
+    const auto [run, step] = resolve_slice(std::get<Slice>(index), extent, context);
+    if (run.length == extent && step == 1) {
+      take_whole_axes(1);
+      continue;
+    }
+    const Term start = place_of(run.start, own.dtype());
+    const Term distance = step > 0 ? own - start : start - own;
+    const std::int64_t pitch = run.length == 1 ? 1 : std::abs(step);
+    is_replaced = is_replaced & (distance >= 0) & (distance <= (run.length - 1) * pitch);
+    if (pitch > 1) is_replaced = is_replaced & equal(distance % pitch, 0);
+    if (values.strides[value_axis] != 0 && run.length > 1) {
+      const Term steps = pitch == 1 ? distance : apply(FLOWRUN_OP_FLOORDIV, distance, pitch);
+      picks.push_back(
+          {clamped(steps, {0, run.length - 1}), run.length, values.strides[value_axis]});
+    }
+    ++axis;
+    ++value_axis;
+  }
+  take_whole_axes(whole.rank() - axis);
+  return body.store(select(is_replaced, body.gather(source, picks), body.load(whole)));
+}
+
+/// Nothing where a pass over the whole array costs less than the copies would.
+std::optional<ir::ArrayId> assign_in_place(const View& whole, const std::vector<Index>& spelled,
+                                           const View& values, Context& context) {
+  constexpr std::int64_t smallest_array = 1 << 14;
+  constexpr std::int64_t elements_per_copy = 1 << 10;
+  if (!context.known.states.contains(whole.array) || whole.count() < smallest_array)
+    return std::nullopt;
+  Indexer indexer = indexer_for(whole, spelled, context);
+  const std::int64_t run = element_count(indexer.take_runs());
+  if (4 * values.count() + values.count() / run * elements_per_copy > whole.count())
+    return std::nullopt;
+  const ir::Assign node{whole.array, to_array(indexer.positions(), context),
+                        materialize(values, context)};
+  const ir::ArrayId result = context.graph.add_array(context.type_of(whole.array));
+  context.block.push_back({node, {result}, context.stage});
+  context.known.states.insert(result);
+  return result;
+}
+
 }  // namespace
 
 Term checked_index(Term index, const Interval& valid, const Complaint& complaint) {
@@ -207,33 +455,109 @@ Term checked_index(Term index, const Interval& valid, const Complaint& complaint
   return index.body->require(inside, equal(inside, index), complaint);
 }
 
+Term index_from_front(Term index, std::int64_t extent) {
+  if (extent == 0) return index;
+  const Term valid =
+      checked_index(index, {-extent, extent - 1},
+                    {fmt::format("an index is out of range for an axis of length {}", extent),
+                     fmt::format("clip(i, 0, {}) first, or guard it with where()", extent - 1)});
+  return wrapped(valid.as(index_dtype(extent)), extent);
+}
+
+std::vector<ir::ArrayId> select_where(ir::ArrayId mask, const std::vector<ir::ArrayId>& arrays,
+                                      Context& context) {
+  if (context.sizes == nullptr) throw invalid("a mask cannot select here; write where(mask, x, 0)");
+  std::vector<ir::ArrayId> chosen = context.sizes->select(mask, arrays, context);
+  auto& ranges = context.known.ranges;
+  for (std::size_t place = 0; place < arrays.size(); ++place) {
+    if (arrays[place] == ir::none) {
+      ranges[chosen[place]] = {0, std::max<std::int64_t>(context.type_of(mask).count() - 1, 0)};
+    } else if (ranges.contains(arrays[place])) {
+      ranges[chosen[place]] = Interval(ranges[arrays[place]]);
+    }
+  }
+  return chosen;
+}
+
+std::vector<Value> true_coordinates(const Value& mask, Context& context) {
+  const View whole = view_of(mask, context);
+  const ir::ArrayId flat = select_where(whole.array, {ir::none}, context)[0];
+  std::vector<Value> coordinates;
+  for (std::size_t axis = 0; axis < whole.rank(); ++axis) {
+    Body body(context, context.type_of(flat).shape);
+    const std::int64_t extent = std::max<std::int64_t>(whole.shape[axis], 1);
+    Term place = body.load(flat);
+    if (whole.strides[axis] > 1) place = apply(FLOWRUN_OP_FLOORDIV, place, whole.strides[axis]);
+    coordinates.push_back(
+        body.result(body.assume(axis == 0 ? place : place % extent, {0, extent - 1})));
+  }
+  return coordinates;
+}
+
 Value apply_indices(const Value& indexed, const std::vector<Index>& indices, Context& context) {
   if (const auto* list = indexed.as<List>(); list != nullptr && indices.size() == 1) {
     if (std::optional<Value> part = index_list(*list, indices[0], context)) return std::move(*part);
   }
-  const View whole = view_of(indexed, context);
-  const auto ellipses = std::ranges::count_if(
-      indices, [](const Index& index) { return std::holds_alternative<Ellipsis>(index); });
-  if (ellipses > 1) throw invalid("an index can have only one '...'");
-  const auto new_axes = static_cast<std::size_t>(std::ranges::count_if(indices, is_new_axis));
-  const std::size_t consumed = indices.size() - ellipses - new_axes;
-  if (consumed > whole.rank()) {
-    throw invalid("too many indices: {} for the shape {}", consumed, to_text(whole.shape));
+  if (const auto* record = indexed.as<Record>()) {
+    if (std::optional<Value> part = index_record(*record, indices, context))
+      return std::move(*part);
   }
-  require_valid(Shape(new_axes, 1));
-  Indexer indexer(whole, context);
-  for (const Index& index : indices) {
-    if (const auto* slice = std::get_if<Slice>(&index)) {
-      indexer.slice(*slice);
-    } else if (is_new_axis(index)) {
-      indexer.add_axis();
-    } else if (const auto* value = std::get_if<Value>(&index)) {
-      indexer.pick(*value);
-    } else {
-      indexer.skip(whole.rank() - consumed);
+  const Value arrays = as_arrays(indexed, context);
+  const std::vector<Index> given = with_lists_as_arrays(indices, context);
+  if (given.size() == 1 && !mask_shape(given[0], context).empty()) {
+    if (arrays.table() != nullptr && mask_shape(given[0], context).size() > 1) {
+      throw invalid("a mask of a table's rows has one axis, not the shape {}",
+                    to_text(mask_shape(given[0], context)));
     }
+    return index_by_mask(arrays, std::get<Value>(given[0]).as<Array>()->id, context);
   }
-  return indexer.finish();
+  Value part = map_arrays(arrays, [&](ir::ArrayId array) {
+    const View whole = view_of(array, context);
+    return to_array(
+        indexer_for(whole, spelled_out(given, whole.shape, context), context).elements(), context);
+  });
+  // One row is its cells by name.
+  if (part.table() != nullptr && is_one_place(given[0], context))
+    std::get<Record>(part.content).is_table = false;
+  return part;
+}
+
+Value assign_at(const Value& target, const std::vector<Index>& indices, const Value& value,
+                Context& context) {
+  const View whole = view_of(target, context);
+  const std::vector<Index> given = with_lists_as_arrays(indices, context);
+  const Shape mask = given.size() == 1 ? mask_shape(given[0], context) : Shape();
+  const Value operand = value.is<List>() ? Value{Array{cast_array(value, whole.dtype, context)}}
+                                         : operand_from(value, context);
+  if (!mask.empty() && type_of(operand, context).shape.size() + mask.size() <= whole.rank()) {
+    require_mask_fits(mask, whole.shape, 0);
+    View chosen = view_of(std::get<Value>(given[0]), context);
+    while (chosen.rank() < whole.rank()) chosen = chosen.with_axis(chosen.rank());
+    Body body(context, whole.shape);
+    const View values = assigned_view(operand, whole.dtype, whole.shape, context);
+    return body.result(select(body.load(chosen), body.load(values), body.load(whole)));
+  }
+
+  const std::vector<Index> spelled = spelled_out(given, whole.shape, context);
+  const Value positions = indexer_for(whole, spelled, context).positions();
+  const View values =
+      assigned_view(operand, whole.dtype, type_of(positions, context).shape, context);
+  if (values.count() == 0) return target;
+  if (const auto result = assign_in_place(whole, spelled, values, context)) return {Array{*result}};
+  if (std::ranges::all_of(spelled, [&](const Index& index) {
+        return !std::holds_alternative<Value>(index) || is_new_axis(index) ||
+               is_one_place(index, context);
+      })) {
+    return {Array{assign_to_box(whole, spelled, values, context)}};
+  }
+  const Value last =
+      expand("reshape(group_max(arange(size(at)), reshape(at, -1), size(u)), shape(u))",
+             {{"at", positions}, {"u", {Array{whole.array}}}}, context);
+  return expand("where(last >= 0, reshape(values, -1)[clip(last, 0, size(values) - 1)], u)",
+                {{"last", last},
+                 {"values", {Array{materialize(values, context)}}},
+                 {"u", {Array{whole.array}}}},
+                context);
 }
 
 }  // namespace flowrun::ops

@@ -1,11 +1,13 @@
-// Subscripts: slices, single indices and arrays of indices.
+// Subscripts: slices, single indices, arrays of indices and masks.
 #pragma once
 
 #include "ops/lowering/body.hpp"
 
 namespace flowrun::ops {
 
-struct Ellipsis {};
+struct Ellipsis {
+  std::size_t axes = 0;  ///< that it stands for, once that is known
+};
 
 /// Each part may be None.
 struct Slice {
@@ -14,10 +16,24 @@ struct Slice {
   Value step;
 };
 
-/// A Value is None (a new axis), one integer, or an array or list of them.
+/// A Value is None (a new axis), one integer, an array or list of them, or a mask.
 using Index = std::variant<Value, Slice, Ellipsis>;
 
 Value apply_indices(const Value& indexed, const std::vector<Index>& indices, Context& context);
+
+/// The target with that part of it replaced. Of repeated positions the last wins.
+Value assign_at(const Value& target, const std::vector<Index>& indices, const Value& value,
+                Context& context);
+
+/// See SizeFinder::select.
+std::vector<ir::ArrayId> select_where(ir::ArrayId mask, const std::vector<ir::ArrayId>& arrays,
+                                      Context& context);
+
+/// For each axis of a mask, the int64 indices of its true elements.
+std::vector<Value> true_coordinates(const Value& mask, Context& context);
+
+/// An index that may count from the end, as one from 0 to extent - 1. It traps beyond the axis.
+Term index_from_front(Term index, std::int64_t extent);
 
 /// The integer, which traps where it is outside `valid`, and is then brought inside.
 Term checked_index(Term index, const Interval& valid, const Complaint& complaint);

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 
+#include "ops/functions/tables.hpp"
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/promotion.hpp"
 
@@ -165,7 +166,12 @@ Value apply_operator(std::string_view symbol, const Value& left, const Value& ri
                      Context& context) {
   if (symbol == "@") return matrix_product(left, right, context);
   const auto* operation = std::ranges::find(arithmetic_operators, symbol, &Operator::symbol);
-  if (operation == arithmetic_operators.end()) return compare(symbol, left, right, context);
+  if (operation == arithmetic_operators.end()) {
+    const bool has_text = left.is<TextArray>() || right.is<TextArray>();
+    if (has_text && (symbol == "==" || symbol == "!="))
+      return compare_texts(symbol, left, right, context);
+    return compare(symbol, date_beside(left, right), date_beside(right, left), context);
+  }
   if (std::optional<Value> tuple = tuple_operation(symbol, left, right)) return std::move(*tuple);
   const std::vector operands{operand_from(left, context), operand_from(right, context)};
   if (all_weak(operands)) {

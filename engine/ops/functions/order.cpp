@@ -37,6 +37,12 @@ Value lower_sort(const Call& call, bool positions) {
   if (call.has("kind")) {
     to_choice(call["kind"], "'kind'", {"stable", "quicksort", "mergesort", "heapsort"});
   }
+  if (const auto* text = call["a"].as<TextArray>()) {
+    const Value sorted =
+        expand(positions ? "argsort(a, axis)" : "sort(a, axis)",
+               {{"a", {Array{text->codes}}}, {"axis", call["axis"]}}, call.context());
+    return positions ? sorted : with_arrays(call["a"], arrays_of(sorted));
+  }
   const auto [input, axis] = call.along_axis("a");
   return {Array{sorted_along(input, axis, positions, call.context()).array}};
 }

@@ -75,39 +75,62 @@ Value lower_median(const Call& call) {
   return body.result(samples.unless_nan(middle));
 }
 
-/// Where among the sorted samples each percentile lies, as a float64 with a fraction.
-View percentile_places(const Call& call, std::int64_t length, std::string_view method) {
+/// Each `q` as a float64 from 0 to 1. `whole` is the `q` of the greatest element.
+View shares_of(const Call& call, Integer whole) {
   Context& context = call.context();
   const Value q = call.operand("q");
   const std::optional<std::vector<Number>> known = known_numbers(q, context);
   for (const Number& each : known.value_or(std::vector<Number>{})) {
-    if (!(to_double(each) >= 0 && to_double(each) <= 100)) {
-      throw invalid("'q' must be from 0 to 100, not {}", to_text(each));
+    if (!(to_double(each) >= 0 && to_double(each) <= static_cast<double>(whole))) {
+      throw invalid("'q' must be from 0 to {}, not {}", whole, to_text(each));
     }
   }
   const auto formula = [&](Terms given) {
-    const Term valid = (given[0] >= 0) & (given[0] <= 100);
-    const Term share =
-        given[0].body->require(select(valid, given[0], 0) / 100, valid,
-                               {"a percentile's 'q' is out of range", "it must be from 0 to 100"});
-    const Term place = share * (length - 1);
-    if (method == "linear") return place;
-    if (method == "nearest") return apply(FLOWRUN_OP_RINT, place);
-    const Term lower = apply(FLOWRUN_OP_FLOOR, place);
-    const Term higher = apply(FLOWRUN_OP_CEIL, place);
-    if (method == "midpoint") return (lower + higher) * 0.5;
-    return method == "lower" ? lower : higher;
+    const Term valid = (given[0] >= 0) & (given[0] <= whole);
+    return given[0].body->require(
+        select(valid, given[0], 0) / whole, valid,
+        {"a percentile's 'q' is out of range", fmt::format("it must be from 0 to {}", whole)});
   };
   return view_of(map_operands({q}, DType::float64, context, formula), context);
 }
 
-Value lower_percentile(const Call& call) {
+std::string method_of(const Call& call) {
+  return call.choice("method", {"linear", "lower", "higher", "nearest", "midpoint"});
+}
+
+/// A place among the sorted samples, which has a fraction where two of them are weighed.
+Term place_by(std::string_view method, Term exact) {
+  if (method == "linear") return exact;
+  if (method == "nearest") return apply(FLOWRUN_OP_RINT, exact);
+  const Term lower = apply(FLOWRUN_OP_FLOOR, exact);
+  const Term higher = apply(FLOWRUN_OP_CEIL, exact);
+  if (method == "midpoint") return (lower + higher) * 0.5;
+  return method == "lower" ? lower : higher;
+}
+
+DType weighed_dtype(const Call& call, DType samples) {
+  const Value q = call.operand("q");
+  return is_weak(q) ? mean_dtype(samples)
+                    : promote(samples, mean_dtype(type_of(q, call.context()).dtype));
+}
+
+/// `rest` is 1 - `share`.
+Term weighed(Term low, Term high, Term share, Term rest) {
+  const Term between = select(share < 0.5, low + (high - low) * share, high - (high - low) * rest);
+  // Beside an infinity, or across most of the dtype's range, the difference is of no use.
+  return select(magnitude(high - low) < HUGE_VAL, between,
+                select(share > 0, low * rest + high * share, low));
+}
+
+Value lower_percentile(const Call& call, Integer whole) {
   Context& context = call.context();
   const Samples samples = sorted_samples(call);
   if (samples.length == 0) throw invalid("the array is empty along the reduced axes");
-  const std::string method =
-      call.choice("method", {"linear", "lower", "higher", "nearest", "midpoint"});
-  const View places = percentile_places(call, samples.length, method);
+  const std::string method = method_of(call);
+  const View places = view_of(
+      map_operands({{Array{shares_of(call, whole).array}}}, DType::float64, context,
+                   [&](Terms share) { return place_by(method, share[0] * (samples.length - 1)); }),
+      context);
   Shape shape = places.shape;
   shape.insert(shape.end(), samples.first.shape.begin(), samples.first.shape.end());
   Body body(context, shape);
@@ -132,21 +155,41 @@ Value lower_percentile(const Call& call) {
   };
   if (method != "linear" && method != "midpoint") return body.result(samples.unless_nan(sample(0)));
 
-  const Value q = call.operand("q");
-  const DType dtype = is_weak(q)
-                          ? mean_dtype(samples.first.dtype)
-                          : promote(samples.first.dtype, mean_dtype(type_of(q, context).dtype));
+  const DType dtype = weighed_dtype(call, samples.first.dtype);
   const auto fraction = [](Term exact) { return exact - apply(FLOWRUN_OP_FLOOR, exact); };
   const Term share = from_places([&](Term exact) { return fraction(exact).as(dtype); });
   const Term rest =
       from_places([&](Term exact) { return (exact.like(1.0) - fraction(exact)).as(dtype); });
   const Term low = sample(0).as(dtype);
-  const Term high = sample(1).as(dtype);
-  const Term between = select(share < 0.5, low + (high - low) * share, high - (high - low) * rest);
-  // Beside an infinity, or across most of the dtype's range, the difference is of no use.
-  const Term weighted = select(share > 0, low * rest + high * share, low);
-  return body.result(
-      samples.unless_nan(select(magnitude(high - low) < HUGE_VAL, between, weighted)));
+  return body.result(samples.unless_nan(weighed(low, sample(1).as(dtype), share, rest)));
+}
+
+/// NaN sorts last, so each result only has fewer samples, by a count of its own.
+Value lower_nanpercentile(const Call& call, Integer whole) {
+  if (!is_float(call.view("a").dtype)) return lower_percentile(call, whole);
+  Context& context = call.context();
+  const Samples samples = sorted_samples(call);
+  const std::string method = method_of(call);
+  View shares = shares_of(call, whole);
+  for (std::size_t axis = 0; axis < samples.first.rank(); ++axis)
+    shares = shares.with_axis(shares.rank());
+  Body body(context, broadcast_shapes(shares.shape, samples.first.shape));
+  const bool weighs = method == "linear" || method == "midpoint";
+  const DType dtype = weighs ? weighed_dtype(call, samples.first.dtype) : samples.first.dtype;
+  if (samples.length == 0) return body.result(body.constant(dtype, std::nan("")));
+  const Term last = greatest(
+      body.operand(call.expand("count_nonzero(a == a, axis, keepdims=keepdims)"), DType::int64) - 1,
+      0);
+  const Term place = place_by(method, body.load(shares) * last.as(DType::float64));
+  const auto sample = [&](Integer further) {
+    const Term index =
+        clamped(least(place.as(DType::int64) + further, last), {0, samples.length - 1});
+    return body.gather(samples.first, {{index, samples.length, samples.stride}}).as(dtype);
+  };
+  const Term low = sample(0);
+  if (!weighs) return body.result(low);
+  const Term share = place - apply(FLOWRUN_OP_FLOOR, place);
+  return body.result(weighed(low, sample(1), share.as(dtype), (share.like(1.0) - share).as(dtype)));
 }
 
 }  // namespace
@@ -162,7 +205,20 @@ Family quantile_family() {
                "The value below which `q` percent of the elements lie. A list of `q` adds a first "
                "axis. `method` is 'linear' or 'midpoint', or else 'lower', 'higher' or 'nearest', "
                "which pick an element and keep its type.",
-               lower_percentile},
+               [](const Call& call) { return lower_percentile(call, 100); }},
+              {"quantile(a, q, axis=None, *, method='linear', keepdims=False)",
+               "`percentile` for a `q` from 0 to 1.",
+               [](const Call& call) { return lower_percentile(call, 1); }},
+              {"nanmedian(a, axis=None, *, keepdims=False)",
+               "`median` of the elements that are not NaN; NaN if all are.",
+               [](const Call& call) {
+                 return call.expand(is_float(call.view("a").dtype)
+                                        ? "nanpercentile(a, 50, axis, keepdims=keepdims)"
+                                        : "median(a, axis, keepdims=keepdims)");
+               }},
+              {"nanpercentile(a, q, axis=None, *, method='linear', keepdims=False)",
+               "`percentile` of the elements that are not NaN; NaN if all are.",
+               [](const Call& call) { return lower_nanpercentile(call, 100); }},
           }};
 }
 

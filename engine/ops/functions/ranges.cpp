@@ -48,7 +48,8 @@ Value lower_arange(const Call& call) {
   const std::vector given{call.has("stop") ? weak("start") : integer_value(0),
                           weak(call.has("stop") ? "stop" : "start"), Value{step}};
   const Varying start = as_varying(given[0]);
-  const Run run = steady_run(start, arange_length(start, as_varying(given[1]), step), "the range");
+  const Run run =
+      steady_run(start, arange_length(start, as_varying(given[1]), step), "the range", context);
   const DType natural = is_float(common_dtype(given, context)) ? DType::float64 : DType::int64;
   const DType dtype = call.dtype().value_or(natural);
   const Number spacing = effective_step(run.start, step, dtype);
@@ -84,6 +85,37 @@ Value filled_with(const Call& call, const Value& fill) {
 /// A bool becomes any dtype before the run, where a float would be cast from float64 on the device.
 Value zeros_or_ones(const Call& call, bool is_one) {
   return filled_with(call, {call.dtype() ? Number{is_one} : Number{is_one ? 1.0 : 0.0}});
+}
+
+Value filled_like(const Call& call, const Value& fill) {
+  Context& context = call.context();
+  ArrayType type = type_of(call.operand("a"), context);
+  type.dtype = call.dtype().value_or(type.dtype);
+  if (call.has("shape")) type.shape = to_shape(call["shape"], "'shape'", context);
+  return {Array{fit_array(fill, type, context)}};
+}
+
+/// By default the first two axes change places, so that x runs along the rows of an image.
+Value lower_meshgrid(const Call& call) {
+  const std::vector<Value>& lines = call["xi"].as<List>()->items;
+  if (lines.empty()) throw invalid("it needs at least one array of coordinates");
+  const bool swaps = call.choice("indexing", {"xy", "ij"}) == "xy" && lines.size() > 1;
+  std::vector<View> views;
+  Shape whole;
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    const View line = view_of(lines[i], call.context());
+    Shape shape(lines.size(), 1);
+    shape[swaps && i < 2 ? 1 - i : i] = line.count();
+    views.push_back(line.reshaped(shape));
+    whole = broadcast_shapes(whole, shape);
+  }
+  Record grids;
+  for (const View& view : views) {
+    grids.set(
+        fmt::format("x{}", grids.names.size()),
+        {Array{materialize(call.flag("sparse") ? view : view.broadcast(whole), call.context())}});
+  }
+  return {std::move(grids)};
 }
 
 }  // namespace
@@ -165,6 +197,14 @@ Family range_family() {
                [](const Call& call) { return zeros_or_ones(call, false); }},
               {"ones(shape, dtype=None)", "An array of 1.0.",
                [](const Call& call) { return zeros_or_ones(call, true); }},
+              {"zeros_like(a, dtype=None, *, shape=None)", "0 in the shape and the type of `a`.",
+               [](const Call& call) { return filled_like(call, integer_value(0)); }},
+              {"ones_like(a, dtype=None, *, shape=None)", "1 in the shape and the type of `a`.",
+               [](const Call& call) { return filled_like(call, integer_value(1)); }},
+              {"meshgrid(*xi, indexing='xy', sparse=False)",
+               "A grid for each array of coordinates, as in `meshgrid(x, y)[0]`; with 'xy' the "
+               "first runs along the rows. Each keeps its type.",
+               lower_meshgrid},
               {"full(shape, fill_value, dtype=None)",
                "A number or an array, broadcast to the shape and by default in its own type.",
                [](const Call& call) { return filled_with(call, call.operand("fill_value")); }},

@@ -143,6 +143,21 @@ Recipe position_by(flowrun_combine combine) {
   };
 }
 
+Recipe nan_position_by(flowrun_combine combine) {
+  return [combine](const Call& call, Reduction& reduction, Term element) -> Outcome {
+    if (!is_float(element.dtype())) return position_by(combine)(call, reduction, element);
+    const Term is_number = equal(element, element);
+    const Outcome position = position_by(combine)(
+        call, reduction,
+        select(is_number, element, combine == FLOWRUN_ARGMIN ? HUGE_VAL : -HUGE_VAL));
+    return [=, has_number = reduction.accumulate(FLOWRUN_MAX, is_number)](Body& after) {
+      return after.require(position(after), has_number(after),
+                           {"all elements are NaN, so none is the least or the greatest",
+                            "replace them first, with nan_to_num()"});
+    };
+  };
+}
+
 Outcome nonzero_recipe(const Call& /*call*/, Reduction& reduction, Term element) {
   return reduction.sum(element.as(DType::boolean).as(DType::int64));
 }
@@ -219,6 +234,13 @@ Family reduction_family() {
                    Nans::skip),
           reducing(averaging("nanstd", "ddof=0, "), "`std` of the elements that are not NaN.",
                    spread_by(true, Nans::skip), Nans::skip),
+          reducing(averaging("nanvar", "ddof=0, "), "`var` of the elements that are not NaN.",
+                   spread_by(false, Nans::skip), Nans::skip),
+          reducing("nanargmin(a, axis=None, *, keepdims=False)",
+                   "`argmin` of the elements that are not NaN. It stops the run if all are.",
+                   nan_position_by(FLOWRUN_ARGMIN)),
+          reducing("nanargmax(a, axis=None, *, keepdims=False)",
+                   "As `nanargmin`, for the greatest.", nan_position_by(FLOWRUN_ARGMAX)),
           reducing(bounding("nanmin"), "`min` of the elements that are not NaN; NaN if all are.",
                    extreme_by(FLOWRUN_MIN, Nans::skip), Nans::skip),
           reducing(bounding("nanmax"), "`max` of the elements that are not NaN; NaN if all are.",

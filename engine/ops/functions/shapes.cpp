@@ -1,5 +1,6 @@
 // Functions that read a shape or rearrange one array's elements.
 #include <algorithm>
+#include <numeric>
 
 #include "ops/functions/families.hpp"
 #include "ops/functions/indexing.hpp"
@@ -12,7 +13,11 @@ namespace {
 
 Value viewed(const View& view, Context& context) { return {Array{materialize(view, context)}}; }
 
-Shape shape_argument(const Call& call) { return type_of(call.operand("a"), call.context()).shape; }
+Shape shape_argument(const Call& call) {
+  if (const auto* text = call["a"].as<TextArray>())
+    return call.context().type_of(text->codes).shape;
+  return type_of(call.operand("a"), call.context()).shape;
+}
 
 Value lower_size(const Call& call) {
   const Shape shape = shape_argument(call);
@@ -80,6 +85,105 @@ Value lower_flip(const Call& call) {
   View view = call.view("m");
   for (const std::size_t axis : call.axes("axis", view.rank())) view = view.flipped(axis);
   return viewed(view, call.context());
+}
+
+Value lower_squeeze(const Call& call) {
+  View view = call.view("a");
+  std::vector<std::size_t> axes = call.axes("axis", view.rank());
+  std::ranges::sort(axes, std::greater());
+  for (const std::size_t axis : axes) {
+    if (view.shape[axis] != 1 && call.has("axis"))
+      throw invalid("axis {} has the size {}, not 1", axis, view.shape[axis]);
+    if (view.shape[axis] == 1) view = view.without_axis(axis);
+  }
+  return viewed(view, call.context());
+}
+
+Value lower_expand_dims(const Call& call) {
+  View view = call.view("a");
+  std::vector<std::size_t> axes =
+      call.axes("axis", view.rank() + to_integers(call["axis"], "'axis'", call.context()).size());
+  std::ranges::sort(axes);
+  for (const std::size_t axis : axes) view = view.with_axis(axis);
+  return viewed(view, call.context());
+}
+
+Value lower_moveaxis(const Call& call) {
+  const View whole = call.view("a");
+  const std::vector<std::size_t> from = call.axes("source", whole.rank());
+  const std::vector<std::size_t> to = call.axes("destination", whole.rank());
+  if (from.size() != to.size())
+    throw invalid("'source' and 'destination' must name equally many axes");
+  std::vector<std::size_t> order;
+  for (std::size_t axis = 0, staying = 0; axis < whole.rank(); ++axis) {
+    while (std::ranges::count(from, staying) > 0) ++staying;
+    const auto moved = std::ranges::find(to, axis);
+    order.push_back(moved == to.end() ? staying++ : from[moved - to.begin()]);
+  }
+  return viewed(whole.transposed(order), call.context());
+}
+
+View swapped(const View& view, std::size_t first, std::size_t second) {
+  std::vector<std::size_t> order(view.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[first], order[second]);
+  return view.transposed(order);
+}
+
+Value lower_swapaxes(const Call& call) {
+  const View whole = call.view("a");
+  const auto axis = [&](std::string_view name) {
+    return resolve_axis(to_integer(call[name], "an axis", call.context()), whole.rank());
+  };
+  return viewed(swapped(whole, axis("axis1"), axis("axis2")), call.context());
+}
+
+Value lower_rot90(const Call& call) {
+  View view = call.view("m");
+  const std::vector<std::size_t> axes = call.axes("axes", view.rank());
+  if (axes.size() != 2) throw invalid("'axes' must name two axes");
+  for (std::int64_t turns = to_integer(call["k"], "'k'", call.context()) & 3; turns > 0; --turns)
+    view = swapped(view.flipped(axes[1]), axes[0], axes[1]);
+  return viewed(view, call.context());
+}
+
+Value lower_tile(const Call& call) {
+  Context& context = call.context();
+  View view = call.view("A");
+  Shape copies = to_shape(call["reps"], "'reps'", context);
+  while (view.rank() < copies.size()) view = view.with_axis(0);
+  copies.insert(copies.begin(), view.rank() - copies.size(), 1);
+  Shape shape = view.shape;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    if (copies[axis] == 1) continue;
+    view = view.with_axis(axis);
+    view.shape[axis] = copies[axis];
+    require_valid(view.shape);
+    shape[axis] *= copies[axis];
+  }
+  return viewed(view_of(materialize(view, context), context).reshaped(shape), context);
+}
+
+Value lower_windows(const Call& call) {
+  Context& context = call.context();
+  View view = call.view("x");
+  const std::size_t rank = view.rank();
+  const Shape window = to_shape(call["window_shape"], "'window_shape'", context);
+  Shape axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  if (call.has("axis")) axes = to_integers(call["axis"], "'axis'", context);
+  if (window.size() != axes.size())
+    throw invalid("'window_shape' has {} sizes for {} axes; name those with 'axis'", window.size(),
+                  axes.size());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const std::size_t axis = resolve_axis(axes[i], rank);
+    if (window[i] > view.shape[axis])
+      throw invalid("a window of {} is longer than its axis of {}", window[i], view.shape[axis]);
+    view.shape[axis] -= window[i] - 1;
+    view.shape.push_back(window[i]);
+    view.strides.push_back(view.strides[axis]);
+  }
+  return viewed(view, context);
 }
 
 /// A shift from 0 to length - 1.
@@ -167,8 +271,8 @@ Value lower_diff(const Call& call) {
 Family shape_family() {
   return {
       "Shape",
-      "Arrays are row-major, and a negative axis counts from the last. Shapes are known before "
-      "the run, so `shape` and `size` give plain numbers.",
+      "Arrays are row-major, and a negative axis counts from the last. "
+      "`shape` and `size` give plain numbers.",
       {
           {"shape(a)", "The sizes of the axes, as a tuple.",
            [](const Call& call) { return shape_value(shape_argument(call)); }},
@@ -186,6 +290,21 @@ Family shape_family() {
            lower_broadcast},
           {"transpose(a, axes=None)", "The axes in the order given, or else reversed.",
            lower_transpose},
+          {"ravel(a, order='C')", "The elements along one axis.",
+           [](const Call& call) { return call.expand("reshape(a, size(a), order)"); }},
+          {"squeeze(a, axis=None)", "Without those axes of size 1, or without all such.",
+           lower_squeeze},
+          {"expand_dims(a, axis)", "With new axes of size 1 at those places.", lower_expand_dims},
+          {"moveaxis(a, source, destination)",
+           "With those axes in new places, and the others in their order.", lower_moveaxis},
+          {"swapaxes(a, axis1, axis2)", "With two axes exchanged.", lower_swapaxes},
+          {"rot90(m, k=1, axes=(0, 1))",
+           "Turned `k` times by 90 degrees, from the first of the axes towards the second.",
+           lower_rot90},
+          {"tile(A, reps)", "So many copies side by side along each axis.", lower_tile},
+          {"sliding_window_view(x, window_shape, axis=None)",
+           "Every window of that shape, along new last axes. A reduction over them stores no copy.",
+           lower_windows},
           {"flip(m, axis=None)", "Reversed along those axes, or along all.", lower_flip},
           {"roll(a, shift, axis=None)",
            "Moved by `shift` places, with what leaves at one end coming in at the other. Both "

@@ -84,10 +84,22 @@ Term Body::position() {
       {0, std::max<std::int64_t>(count - 1, 0)});
 }
 
-Term Body::random(DType dtype, Term key, std::uint32_t stream) {
+Term Body::address(const View& view) {
+  const ir::Access access{ir::none, view.offset, view.broadcast(extents()).strides, 1, view.shift};
+  return bounded(builder_.access(FLOWRUN_OP_INDEX, DType::int64, access), {0, max_elements});
+}
+
+Term Body::random(DType dtype, const Draw& draw, std::uint32_t stream) {
+  // A param, so that another seed needs no other program.
+  const Term key = param(DType::uint64, draw.key);
   const Term number = constant(DType::uint32, Integer{stream});
-  return bounded(builder_.access(FLOWRUN_OP_RANDOM, dtype, {.strides = dense_strides(extents())},
-                                 key.id, number.id),
+  ir::Access access{.strides = dense_strides(extents())};
+  if (const Number* first = draw.first.fixed()) {
+    access.offset = static_cast<std::int64_t>(whole_of(*first));
+  } else {
+    access.shift = draw.first;
+  }
+  return bounded(builder_.access(FLOWRUN_OP_RANDOM, dtype, access, key.id, number.id),
                  interval_of(dtype));
 }
 

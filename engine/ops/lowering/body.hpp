@@ -49,8 +49,10 @@ class Body {
   Term index(std::size_t axis, std::int64_t reach);
   /// The row-major position.
   Term position();
-  /// Philox bits for this position, as uint32 or uint64.
-  Term random(DType dtype, Term key, std::uint32_t stream);
+  /// Where the view's element lies in its array, as int64.
+  Term address(const View& view);
+  /// Philox bits for this position, counted from `first`, as uint32 or uint64.
+  Term random(DType dtype, const Draw& draw, std::uint32_t stream);
 
   /// Views are broadcast to the extents.
   Term load(const View& view);

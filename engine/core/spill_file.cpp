@@ -1,15 +1,16 @@
-#include "plan/spill_file.hpp"
+#include "core/spill_file.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <filesystem>
 #include <utility>
 
 #include "core/error.hpp"
 
-namespace flowrun::plan {
+namespace flowrun {
 namespace {
 
 std::string spill_folder() {
@@ -73,4 +74,51 @@ void SpillFile::close() {
   if (file_ >= 0) ::close(std::exchange(file_, -1));
 }
 
-}  // namespace flowrun::plan
+void GrowingArray::append(const HostArray& elements) {
+  const DType dtype = held_.dtype();
+  const std::int64_t count = elements.type().count();
+  const std::int64_t needed = size_ + count;
+  if (count == 0) return;
+  if (!file_ && needed * size_of(dtype) > most_held_bytes_) {
+    file_ = std::make_shared<SpillFile>(held_.type());
+    file_->write({size_}, {0, 0, size_}, held_);
+    held_ = HostArray({dtype, {0}});
+  }
+  if (file_) {
+    file_->write({needed}, {0, size_, count}, elements);
+  } else {
+    if (needed > held_.type().count()) {
+      const HostArray larger(
+          {dtype, {std::clamp(2 * size_, needed, most_held_bytes_ / size_of(dtype))}});
+      if (size_ > 0) std::memcpy(larger.data(), held_.data(), size_ * size_of(dtype));
+      held_ = larger;
+    }
+    std::memcpy(held_.data() + size_ * size_of(dtype), elements.data(), elements.type().bytes());
+  }
+  size_ = needed;
+}
+
+void GrowingArray::adopt(const HostArray& elements) {
+  if (size_ > 0 || file_ || elements.type().bytes() > most_held_bytes_) {
+    append(elements);
+    return;
+  }
+  held_ = elements;
+  size_ = elements.type().count();
+}
+
+void GrowingArray::take(std::int64_t first_row, std::span<const HostArray> rows) {
+  const std::int64_t count = whole_slab(rows[0].shape()).count;
+  if (count == 0) return;
+  size_ = first_row * (rows[0].type().count() / count);
+  append(rows[0]);
+}
+
+StoredArray GrowingArray::finish(Shape shape) const {
+  ArrayType type{held_.dtype(), std::move(shape)};
+  if (!file_) return {HostArray(std::move(type), held_.block(), held_.offset())};
+  file_->set_type(std::move(type));
+  return {.file = file_};
+}
+
+}  // namespace flowrun

@@ -1,0 +1,41 @@
+// Tables, and the texts and dates in their columns.
+#pragma once
+
+#include <unordered_map>
+
+#include "ops/context.hpp"
+
+namespace flowrun::ops {
+
+/// The value with an Array or a TextArray in the place of each number, text and list.
+Value as_arrays(const Value& value, Context& context);
+
+/// A single value fills its column. Throws an Error where the others differ in length.
+Value make_table(const std::vector<std::string>& names, const std::vector<Value>& columns,
+                 Context& context);
+std::int64_t row_count(const Record& table, const Context& context);
+
+/// `positions` are integers that choose among texts in any order, which may repeat.
+TextArray text_from(ir::ArrayId positions, const std::vector<std::string>& texts, Context& context);
+
+/// Gives the words of several TextArrays one numbering.
+class Vocabulary {
+ public:
+  ir::ArrayId codes_of(const TextArray& text, Context& context);
+  /// For codes that codes_of has given.
+  [[nodiscard]] TextArray text_of(ir::ArrayId codes, Context& context) const;
+
+ private:
+  Words first_;
+  std::vector<std::string> words_;  ///< once there are others than the first
+  std::unordered_map<std::string, std::int32_t> codes_;
+};
+
+/// `==` or `!=`, where at least one side is a TextArray.
+Value compare_texts(std::string_view symbol, const Value& left, const Value& right,
+                    Context& context);
+
+/// A text as its seconds, where it is compared with dates. Any other value stays as it is.
+Value date_beside(const Value& value, const Value& other);
+
+}  // namespace flowrun::ops

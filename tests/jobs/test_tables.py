@@ -1,0 +1,229 @@
+"""Tables as values, read with `table: true`, grouped, merged and written, against pandas."""
+
+import datetime
+import io
+
+import h5py
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+RNG = np.random.default_rng(4)
+ROWS = 400
+CELLS = pd.DataFrame(
+    {
+        "well": RNG.choice(["B2", "A1", "A10", "é", None], ROWS),
+        "field": RNG.integers(-1, 3, ROWS) * 10**12,
+        "dose": RNG.choice([0.5, -0.0, 0.0, 2.5, np.nan], ROWS),
+        "area": np.where(RNG.random(ROWS) < 0.2, np.nan, RNG.random(ROWS)),
+        "spots": RNG.integers(0, 9, ROWS),
+    }
+)
+CELLS.loc[CELLS.well == "é", "area"] = np.nan
+LAYOUT = pd.DataFrame({"well": ["A1", "C9", "B2"], "drug": ["x", "y", "z"], "spots": [7, 8, 9]})
+
+
+def run(lab, outputs, backend=None, stages=None, **tables):
+    """Runs {name: expression} on DataFrames, or on (text, keys), and gives a reader of results."""
+    inputs = {}
+    for name, table in tables.items():
+        text, keys = table if isinstance(table, tuple) else (table.to_csv(index=False), {})
+        lab.write(f"{name}.csv", text.encode())
+        inputs[name] = {"file": f"{name}.csv", "table": True, **keys}
+    files = {name if "." in name else f"{name}.csv": text for name, text in outputs.items()}
+    return lab.run({"inputs": inputs, "stages": stages, "outputs": files}, backend=backend)
+
+
+def assert_table(done, name, expected):
+    actual = pd.read_csv(done.succeeded().out / f"{name}.csv")
+    expected = pd.read_csv(io.StringIO(expected.to_csv(index=False)))
+    pd.testing.assert_frame_equal(actual, expected, rtol=1e-10, obj=name)
+
+
+def test_rows_and_columns(lab, backend):
+    t = CELLS
+    cases = {
+        "t[(t.well == 'B2') & (t['area'] > 0.5)]": t[(t.well == "B2") & (t.area > 0.5)],
+        "t[t.well == 'nowhere']": t[:0],
+        "t[isin(t.well, ['A1', 'é', 'Z'])][::3]": t[t.well.isin(["A1", "é"])][::3],
+        "t[argsort(t.well)][-9:]": t.sort_values("well", kind="stable", na_position="first")[-9:],
+        "t[['spots', 'well']][[3, 0]]": t[["spots", "well"]].iloc[[3, 0]],
+        "table(t, spots=t.spots / 2, n=len(t), by='me')": t.assign(
+            spots=t.spots / 2, n=ROWS, by="me"
+        ),
+        "table(t=unique(t.well)[1:], k=t[5].spots)": pd.DataFrame(
+            {"t": ["A1", "A10", "B2", "é"], "k": t.spots[5]}
+        ),
+        "table(same=t.well[:3] != ['A1', 'B2', 'q']) ": pd.DataFrame(
+            {"same": (t.well[:3] != ["A1", "B2", "q"]).astype(int)}
+        ),
+        "table(roi=reshape(arange(4), (2, 2)))": pd.DataFrame({"roi_0": [0, 2], "roi_1": [1, 3]}),
+    }
+    done = run(lab, {f"y{k}": text for k, text in enumerate(cases)}, backend, t=t)
+    for k, expected in enumerate(cases.values()):
+        assert_table(done, f"y{k}", expected)
+
+
+@pytest.mark.parametrize("by", ["well", "dose", ("field", "well")])
+def test_groupby(lab, backend, by):
+    kinds = ["count", "size", "sum", "mean", "std", "var", "sem", "min", "max", "median", "first"]
+    named = {f"{column}_{kind}": (column, kind) for column in ("area", "spots") for kind in kinds}
+    named |= {"wells": ("well", "count"), "one": ("well", "first")}
+    text = f"groupby(t, {by!r}, {', '.join(f'{name}={pair}' for name, pair in named.items())})"
+    keys = by if isinstance(by, str) else list(by)
+    done = run(lab, {"y": text, "none": text.replace("(t,", "(t[:0],")}, backend, t=CELLS)
+    expected = CELLS.groupby(keys, as_index=False).agg(**named)
+    assert_table(done, "y", expected)
+    assert_table(done, "none", expected[:0])
+
+
+def test_merge(lab, backend):
+    cases = {
+        "merge(t, m, on='well')": CELLS.merge(LAYOUT, on="well"),
+        "merge(t, m, on='well', how='left')": CELLS.merge(LAYOUT, on="well", how="left"),
+        "merge(m, t, on='well')": LAYOUT.merge(CELLS, on="well"),
+        "merge(m, t, 'left', 'well')": LAYOUT.merge(CELLS, on="well", how="left"),
+        "merge(t, m)": CELLS.merge(LAYOUT),
+        "merge(t, m[:0], on='well')": CELLS.merge(LAYOUT[:0], on="well"),
+        "merge(m[:0], t, on='well')": LAYOUT[:0].merge(CELLS, on="well"),
+    }
+    done = run(lab, {f"y{k}": text for k, text in enumerate(cases)}, backend, t=CELLS, m=LAYOUT)
+    for k, expected in enumerate(cases.values()):
+        assert_table(done, f"y{k}", expected)
+
+
+@pytest.mark.parametrize(
+    "expression, code, phrase",
+    [
+        ("merge(t, t, on='well')", 1, "repeats in both"),
+        ("merge(t, table(well=[1]))", 2, "text in one table"),
+        ("t.aera", 2, "did you mean 'area'"),
+        ("t.well + 1", 2, "text takes =="),
+        ("t.well == 1", 2, "needs quotes"),
+        ("t + 1", 2, "t.well, t.field"),
+        ("table(t, a=[1, 2])", 2, "400 and 2"),
+        ("groupby(t, 'well', a=('well', 'mean'))", 2, "has no mean"),
+        ("groupby(t, 'well', a='area')", 2, "a column and an aggregation"),
+        ("groupby(table(k=0, v=[2 ** 62, 2 ** 62]), 'k', s=('v', 'sum'))", 1, "overflow"),
+    ],
+)
+def test_refusals(lab, expression, code, phrase):
+    run(lab, {"y": expression}, t=CELLS).failed(code, phrase)
+
+
+def test_each_joins_tables(lab, backend):
+    for name, values in {"b1": [0, 5, 7], "a": [0, 0, 0], "b10": [9, 0, 0]}.items():
+        np.save(lab.write(f"in/{name}.npy", b""), values)
+    job = """
+        params: {names: [x, z, y]}
+        inputs: {raw: in/*.npy}
+        stages:
+          same: {each: {s: raw}, expr: "table(v=s[:2], name=names[index])"}
+          hits: {each: {s: raw}, expr: "table(v=s, name=names[index])[s > 0]"}
+          rows: {each: {row: hits}, expr: row.v * (row.file == "b1")}
+        outputs: {same.csv: same, hits.csv: hits, rows.npy: rows}
+    """
+    done = lab.run(job, backend=backend)
+    assert done.array("rows").tolist() == [5, 7, 0]
+    same = "a,0,0,x a,0,0,x b1,1,0,z b1,1,5,z b10,2,9,y b10,2,0,y"
+    for name, rows in {"same": same, "hits": "b1,1,5,z b1,1,7,z b10,2,9,y"}.items():
+        assert (done.out / f"{name}.csv").read_text().split() == [
+            "file,index,v,name",
+            *rows.split(),
+        ]
+
+
+PLAIN = "well,n,v\nA1,1,0.5\nB 2,2,1250.5\n"
+SPELLINGS = {
+    "semicolons": ("well;n;v\r\nA1;1;0,5\r\nB 2;2;1.250,5\r\n", {}),
+    "tabs and a mark": ("\ufeffwell\tn\tv\nA1\t1\t0.5\nB 2\t2\t1250.5", {}),
+    "a title": ("Run of Tuesday,,\n,,\nwell,n,v\nA1,1,0.5\n,,\nB 2,2,1250.5\nEND\n", {}),
+    "notes": ("Gain,3,dB\nBin,2,px\n\n" + PLAIN, {}),
+    "quotes": ('"well","n","v"\n"A1",1,0.5\n"B 2", 2 ,"1,250.5"\n', {}),
+    "comments": ("# made by hand\n# well,n,v\nA1,1,0.5\n# A2,1,1\nB 2,2,1250.5\n", {}),
+    "spaces": ('well  n  v\nA1  1  0.5\n"B 2"  2  1250.5\n', {}),
+    "units": ("well,n,v\n,1/s,mV\nA1,1,0.5\nB 2,2,1250.5\n", {"skip": 2}),
+    "a total": (PLAIN + "Total,3,1251\n", {"rows": 2}),
+    "empty columns": ("well,n,v,,\nA1,1,0.5,,\nB 2,2,1250.5,,\n", {}),
+}
+
+
+@pytest.mark.parametrize("case", SPELLINGS)
+def test_spellings_of_one_table(lab, case):
+    done = run(lab, {"y": "t"}, t=SPELLINGS[case]).succeeded()
+    assert (done.out / "y.csv").read_text() == PLAIN
+
+
+def test_a_late_cell_changes_a_column(lab):
+    rows = [f'{k},{k},,"a\n""{k % 3}"""' for k in range(30_000)]
+    text = "\n".join(["id,v,note,two lines", *rows, f'{2**60 + 1},0.5,odd,"#1"', ""])
+    done = run(lab, {"y": "t"}, t=(text, {}))
+    assert_table(done, "y", pd.read_csv(io.StringIO(text), low_memory=False))
+
+
+IN_DOUBT = {
+    "stray word": ("k,v\na,1\nb,oops\nc,3\n", "t.csv:3", "missing: [oops]", "text: [v]"),
+    "no header": ("a,1\nb,2\n", "t.csv:1", "skip: 0"),
+    "summary": ("k,v\na,1\nb,2\nTotal,3\n", "t.csv:4", "rows: 2"),
+    "cut row": ("k,v,w\na,1,2\nb,2\nc,3,4\n", "t.csv:3", "has 2 cells"),
+    "same name": ("v,v\n1,2\n", "t.csv:1", "both called"),
+    "second table": ("k,w\na,b\nk,w\nc,d\n", "t.csv:3", "second table"),
+    "day or month": ("d,v\n03/04/2024,1\n", "t.csv:2", "%d/%m/%Y", "%m/%d/%Y", "2024-04-03"),
+    "no such day": ("d,v\n2024-02-28,1\n2024-02-30,1\n", "t.csv:3"),
+    "open quote": ('k,v\na,1\n"b,2\nc,3\n', "t.csv:3", "never closed"),
+    "gap": ("v\n1\n\n2\n", "t.csv:3", "blank: nan"),
+}
+
+
+@pytest.mark.parametrize("case", IN_DOUBT)
+def test_a_table_in_doubt_is_refused(lab, case):
+    text, *phrases = IN_DOUBT[case]
+    run(lab, {"y": "t"}, t=(text, {})).failed(2, *phrases)
+
+
+def test_dates(lab):
+    spellings = [
+        *("2024-03-30 22:05", "2024/3/30 22:05:00", "2024-03-30T23:05:00.000+01:00"),
+        *("30.03.2024 22:05", "30 Mar 2024 22:05", "30-MAR-2024 22:05Z"),
+        '"Saturday, March 30, 2024 10:05 PM"',
+    ]
+    text = "\n".join(["time,n", *(f"{cell},1" for cell in spellings), "1969-12-31 23:59:59.25,2"])
+    outputs = {
+        "seconds.npy": "t.time",
+        "y": "groupby(t[t.time < '2025-01-01'], 'time', n=('n', 'sum'))",
+        "hours": "table(hour=datetime(u.when // 3600 * 3600), plain=u.when + 0)",
+    }
+    keys = {"time_format": "%m/%d/%y %H:%M:%S.%f"}
+    done = run(lab, outputs, t=(text, {}), u=("when\n03/30/24 22:05:00.5\n", keys))
+    seconds = datetime.datetime(2024, 3, 30, 22, 5, tzinfo=datetime.UTC).timestamp()
+    assert done.array("seconds").tolist() == [seconds] * 7 + [-0.75]
+    expected = "time,n\n1969-12-31 23:59:59.250,2\n2024-03-30 22:05:00,7\n"
+    assert (done.out / "y.csv").read_text() == expected
+    assert (done.out / "hours.csv").read_text().endswith(f"22:00:00,{seconds + 0.5}\n")
+
+
+def test_text_and_dates_in_every_format(lab):
+    names = ["=1+1", "007", 'é, "b"\nc']
+    table = pd.DataFrame({"name": names, "day": ["2024-03-30"] * 3, "v": [19.932, 1, 2]})
+    outputs = {f"y.{kind}": "table(t, v=float32(t.v))" for kind in ("csv", "xlsx", "h5", "npz")}
+    out = run(lab, outputs, t=table).succeeded().out
+    assert (out / "y.csv").read_text().splitlines()[1] == "'=1+1,2024-03-30 00:00:00,19.932"
+    sheet = openpyxl.load_workbook(out / "y.xlsx").active
+    assert list(sheet.values)[1] == ("=1+1", datetime.datetime(2024, 3, 30), 19.932)
+    assert sheet["A2"].data_type == "s"
+    with h5py.File(out / "y.h5") as file, np.load(out / "y.npz") as archive:
+        assert list(file["name"].asstr()) == archive["name"].tolist() == names
+        assert archive["day"][0] == np.datetime64("2024-03-30") and file["day"][0] == 1711756800
+    written = (out / "y.csv").read_text()
+    for kind in ("csv", "xlsx"):
+        lab.write(f"back.{kind}", (out / f"y.{kind}").read_bytes())
+    inputs = {kind: {"file": f"back.{kind}", "table": True} for kind in ("csv", "xlsx")}
+    lab.run({"inputs": inputs, "outputs": {"a.csv": "csv", "b.csv": "xlsx"}}).succeeded()
+    assert (out / "a.csv").read_text() == (out / "b.csv").read_text() == written
+
+
+def test_a_long_table_streams(lab):
+    job = {"outputs": {"t.csv": "table(a=arange(2500000), b=arange(2500000) * 2, c='x')"}}
+    assert lab.peak_bytes(job, "--memory", "8M", backend="eigen") < 55e6
+    assert (lab.out / "t.csv").read_bytes().endswith(b"\n2499999,4999998,x\n")
