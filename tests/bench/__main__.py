@@ -10,6 +10,7 @@ from pathlib import Path
 
 from output import Output
 from processes import WORKLOADS_BY_BACKEND, ProcessTable
+from programs import time_programs
 from python_calls import time_python_calls
 from running import Flowrun
 from stages import StageTable
@@ -21,7 +22,7 @@ def parse_options() -> argparse.Namespace:
     known = list(
         dict.fromkeys([*FAMILIES, *(n for ns in WORKLOADS_BY_BACKEND.values() for n in ns)])
     )
-    known += ["python", "tables"]
+    known += ["programs", "python", "tables"]
     built = Path(__file__).resolve().parents[2] / "build/bin/flowrun"
     parser = argparse.ArgumentParser(prog="python3 tests/bench", description=__doc__)
     add = parser.add_argument
@@ -50,6 +51,8 @@ def main() -> int:
         for backend in options.backend.split(","):
             StageTable(backend, flowrun, options, output).run()
             ProcessTable(backend, flowrun, options, output).run()
+            if "programs" in options.workloads:
+                time_programs(backend, flowrun, options, output)
         if "tables" in options.workloads:
             time_tables(flowrun, options, output)
     if "python" in options.workloads:
