@@ -91,7 +91,7 @@ INLINE NAME(State) NAME(nothing)(void) { return NAME(state_of)(NAME(lift)(COMBIN
 
 INLINE NAME(State) NAME(summarize)(const T* values, const uchar* kept, Batch batch) {
   NAME(Total) total = NAME(nothing)().total;
-  FOR(i, batch.count) {
+  VECTORISED(i, batch.count) {
     ANY_ORDER
 #if COMBINE == SUM
     total += IS_KEPT(kept, i) ? values[i] : 0;
@@ -146,14 +146,14 @@ INLINE NAME(State) NAME(summarize)(const T* values, const uchar* kept, Batch bat
   NAME(State) state = NAME(nothing)();
   const U worst = state.key;
   U best = worst;
-  FOR(i, batch.count) {
+  VECTORISED(i, batch.count) {
     const U key = NAME(key_of)(values[i]) | (IS_KEPT(kept, i) ? 0 : (U)-1);
     best = LESSER(key, best);
   }
   state.key = best;
 #if WANTS_PLACE
   int first = INT_MAX;
-  FOR(i, batch.count) {
+  VECTORISED(i, batch.count) {
     const int found = IS_KEPT(kept, i) & (NAME(key_of)(values[i]) == best) ? i : INT_MAX;
     first = LESSER(found, first);
   }
@@ -234,7 +234,8 @@ INLINE NAME(State) NAME(rescale)(NAME(State) state, int exponent) {
 INLINE NAME(State) NAME(summarize)(const T* values, const uchar* kept, Batch batch) {
 #if COMBINE == SCALED_MOMENTS
   int largest = 0;
-  FOR(i, batch.count) largest = max(largest, IS_KEPT(kept, i) ? as_int(values[i]) & INT_MAX : 0);
+  VECTORISED(i, batch.count)
+  largest = max(largest, IS_KEPT(kept, i) ? as_int(values[i]) & INT_MAX : 0);
   const int exponent = min(largest >> 23, 253);
   const float scale = NAME(power)(127 - exponent);
 // The product is exact, so both are the same.
@@ -247,13 +248,13 @@ INLINE NAME(State) NAME(summarize)(const T* values, const uchar* kept, Batch bat
   const T pivot = TYPED(is_finite)(first) ? first * scale : 0;
   T sum = 0, squares = 0;
   int count = 0;
-  FOR(i, batch.count) {
+  VECTORISED(i, batch.count) {
     const T shifted = IS_KEPT(kept, i) ? LESS(values[i], pivot) : 0;
     count += IS_KEPT(kept, i);
     { ANY_ORDER sum += shifted; }
   }
   const T offset = sum / (T)GREATER(count, 1);
-  FOR(i, batch.count) {
+  VECTORISED(i, batch.count) {
     const T deviation = IS_KEPT(kept, i) ? LESS(values[i], pivot) - offset : 0;
     { ANY_ORDER squares += deviation * deviation; }
   }

@@ -137,7 +137,7 @@ KERNEL iterate(PARAMETERS, global char* spare, Index source, Index target, Index
 #define READ(n, Type, input, output, start)                                                        \
   {                                                                                                \
     global const Type* const from = SOURCE(Type, input, output, start) + ROW_START(z, y) + column; \
-    FOR(lane, run) held_##n[cell + lane] = from[lane];                                             \
+    VECTORISED(lane, run) held_##n[cell + lane] = from[lane];                                      \
   }
         EACH_STATE(READ)
         const Place at = place(OUTER(z), WRAPPED(1, y), column, run);
@@ -145,10 +145,10 @@ KERNEL iterate(PARAMETERS, global char* spare, Index source, Index target, Index
         fixed_Values values;
         fixed_fetch(ARGUMENTS, at, true, &in);
         fixed_compute(ARGUMENTS, at, &in, &values);
-#define KEEP(n, Type, value) FOR(lane, run) fixed_##n[cell + lane] = values.value[lane];
+#define KEEP(n, Type, value) VECTORISED(lane, run) fixed_##n[cell + lane] = values.value[lane];
         EACH_FIXED(KEEP)
         if (HAS_CHECKS)
-          FOR(lane, run) owned[cell + lane] = OWNS(0, z) & OWNS(1, y) & OWNS(2, x + lane);
+          VECTORISED(lane, run) owned[cell + lane] = OWNS(0, z) & OWNS(1, y) & OWNS(2, x + lane);
       }
     }
 
@@ -168,7 +168,7 @@ KERNEL iterate(PARAMETERS, global char* spare, Index source, Index target, Index
         fetch(ARGUMENTS, at, true, &in);
         compute(ARGUMENTS, at, &in, &next);
 #define ADVANCE(n, Type, input, output, start) \
-  FOR(lane, at.count) held_##n[CELLS - now + cell + lane] = next.NEXT_##n[lane];
+  VECTORISED(lane, at.count) held_##n[CELLS - now + cell + lane] = next.NEXT_##n[lane];
         EACH_STATE(ADVANCE)
       }
       now = CELLS - now;
@@ -180,7 +180,7 @@ KERNEL iterate(PARAMETERS, global char* spare, Index source, Index target, Index
 #define WRITE(n, Type, input, output, start)                                              \
   {                                                                                       \
     global Type* const to = TARGET(Type, output, start) + ROW_START(z, y) + tile.first_2; \
-    FOR(x, width) to[x] = held_##n[now + FLAT(z, y, HALO_2 + x)];                         \
+    VECTORISED(x, width) to[x] = held_##n[now + FLAT(z, y, HALO_2 + x)];                  \
   }
       EACH_STATE(WRITE)
     }

@@ -63,7 +63,13 @@
 
 #if CPU
 #define FOR(i, count) for (int i = 0; i < (count); ++i)
-#define EACH_LANE(lane, at) FOR(lane, (at).count)
+// From version 5 on, PoCL vectorises in a group of one work-item only the loops that ask for it.
+#if defined(POCL_DEVICE_ADDRESS_BITS) && __clang_major__ >= 15
+#define VECTORISED(i, count) _Pragma("clang loop vectorize(enable)") FOR(i, count)
+#else
+#define VECTORISED FOR
+#endif
+#define EACH_LANE(lane, at) VECTORISED(lane, (at).count)
 // A work-item takes a run of the launch's `items`.
 #define EACH_ITEM(item)                                                           \
   for (Index share = CEIL_DIV(items, get_num_groups(0)), item = GROUP_ID * share, \
@@ -71,6 +77,7 @@
        item < last_item; ++item)
 #else
 #define FOR(i, count) UNROLLED(i, count)
+#define VECTORISED FOR
 #define EACH_LANE(lane, at) UNROLLED(lane, LANES)
 // A work-item is one item. The last group may reach past `items`.
 #define EACH_ITEM(item) const Index item = GROUP_ID * GROUP + LOCAL_ID;

@@ -310,7 +310,7 @@ class PassJoiner {
   void share_among_turns(ir::Iterate& iterate) {
     const bool is_on_cpu = rewriting_.placements[host_].is_on_cpu();
     const std::int64_t cells =
-        std::max<std::int64_t>(element_count(grid_), is_on_cpu ? 1 << 12 : 1 << 20);
+        std::max<std::int64_t>(element_count(grid_), is_on_cpu ? 1 << 14 : 1 << 20);
     const std::int64_t work = std::int64_t{1} << (is_on_cpu ? 36 : 42);
     const std::int64_t all = loop_.passes;
     const std::int64_t most =

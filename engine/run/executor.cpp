@@ -533,7 +533,9 @@ void Executor::run_turn(Task& task, const Repetition& turn, std::int64_t total) 
   // Often enough to stop soon after a trap, and seldom enough to keep the device's queue full.
   constexpr std::int64_t turns_between_waits = 128;
   if (repetitions_.empty() && !in_chunk_) {
-    setting_.observer.progress(stage(task.node.stage).name, turn.index, total);
+    const auto* loop = std::get_if<ir::Loop>(&task.node.operation);
+    const std::int64_t stated = loop != nullptr ? loop->stated_passes.value_or(total) : total;
+    setting_.observer.progress(stage(task.node.stage).name, turn.index * (stated / total), stated);
   }
   counters_[turn.counter] = turn.index;
   repetitions_.push_back(turn);

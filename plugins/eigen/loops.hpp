@@ -51,8 +51,9 @@ struct Link {
   void* values = nullptr;
 };
 
-/// Takes the elements from `start` to below `end` through the links.
-using Chain = void (*)(std::span<const Link> links, Count start, Count end);
+/// Takes the elements from `start` to below `end` through the links. True where it has met
+/// denormals that slow this processor down. With `widens` it gives the same bits, and they do not.
+using Chain = bool (*)(std::span<const Link> links, Count start, Count end, bool widens);
 
 /// The addresses first + row * row_stride + column * stride, in row-major order.
 struct Patch {

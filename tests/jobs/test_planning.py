@@ -131,6 +131,6 @@ def test_auto_chooses_a_third_partys_gpu(lab):
         stages: {y: "gaussian_filter(x, 9)"}
         """
     lab.write("job.yaml", job)
-    for faults, expected in (("is-a-gpu", "faulty"), ("", "eigen")):
+    for faults, expected in (("", "faulty"), ("is-a-cpu", "eigen")):
         outcome = lab.cli("check", "job.yaml", "--json", env=faulty(faults)).succeeded()
         assert outcome.stage("y")["backend"] == expected

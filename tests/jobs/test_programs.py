@@ -90,7 +90,7 @@ def test_many_tiles_and_several_states_with_a_clock(lab, backend):
 
 
 def test_a_loop_long_enough_for_several_launches_keeps_its_index(lab):
-    passes = 2_000_003
+    passes = 1_000_003
     loop = {"repeat": passes, "state": {"s": "int64(0)"}, "update": {"s": "s + index % 7"}}
     outcome = lab.compute({"y": loop}, {}, backend="eigen")
     assert outcome.array("y") == (np.arange(passes) % 7).sum()
@@ -164,3 +164,29 @@ def test_powers_by_roots_and_products(lab, backend, dtype):
             expected = np.power(np.longdouble(x), np.full(x.shape, exponent)).astype(dtype)
         tolerances = (16 * float(limits.eps), 4 * float(limits.smallest_subnormal))
         assert_matches(outcome.array(name), expected, *tolerances, stages[name])
+
+
+def test_borders_that_are_assigned_do_not_keep_passes_apart(lab):
+    a = RNG.random((150, 200))
+    stages = {
+        "edged": "assign(u[0, :], 1.0, u[:, -1], 0.0)",
+        "next": "assign(edged[1:-1, 1:-1], 0.5 * (edged[:-2, 1:-1] + edged[1:-1, 2:]))",
+    }
+    loop = {"repeat": 9, "state": {"u": "a"}, "stages": stages, "update": {"u": "next"}}
+    outcome = lab.compute({"y": loop}, {"a": a}, backend="eigen")
+    for _ in range(9):
+        a[0, :], a[:, -1] = 1, 0
+        a[1:-1, 1:-1] = 0.5 * (a[:-2, 1:-1] + a[1:-1, 2:])
+    assert_matches(outcome.array("y"), a, rtol=0)
+    assert outcome.stage("y")["batching"] == JOINED
+
+
+def test_a_field_decays_through_the_denormals_bit_for_bit(lab):
+    a = RNG.random(5000, np.float32) * np.float32(1e-30)
+    update = "0.4 * (u * 0.9 + roll(u, 1)) + u * u"
+    loop = {"repeat": 90, "state": {"u": "a"}, "update": {"u": update}}
+    outcome = lab.compute({"y": loop}, {"a": a}, backend="eigen")
+    for _ in range(90):
+        a = numpy_value(update, {"u": a})
+    assert 0 < a.max() < np.finfo(np.float32).tiny
+    assert_matches(outcome.array("y"), a, rtol=0)

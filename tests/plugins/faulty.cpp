@@ -46,15 +46,16 @@ constexpr auto sound = [](auto... arguments) { return (sound_plugin()->*Field)(a
 
 bool is_composite(const flowrun_primitive& primitive) {
   if (sdk::is_named(primitive, "rowwise") || sdk::is_named(primitive, "iterate")) return true;
-  if (!sdk::is_named(primitive, "reduce")) return sdk::is_named(primitive, "matmul");
+  if (!sdk::is_named(primitive, "reduce"))
+    return sdk::is_named(primitive, "matmul") || sdk::is_named(primitive, "product");
   const auto& reduce = sdk::detail_of<flowrun_reduce>(primitive);
   return reduce.accumulators[0].combine == FLOWRUN_SCALED_MOMENTS;
 }
 
 flowrun_status list_devices(const flowrun_device_list* list, const flowrun_text* why) {
-  if (!has_fault("is-a-gpu")) return sound_plugin()->list_devices(list, why);
-  const flowrun_device gpu{sizeof gpu, FLOWRUN_MODE_GPU, "a GPU", "faulty", uint64_t{1} << 40};
-  list->add(list->self, &gpu);
+  if (!has_fault("is-a-cpu")) return sound_plugin()->list_devices(list, why);
+  const flowrun_device cpu{sizeof cpu, FLOWRUN_MODE_CPU, "a CPU", "faulty", uint64_t{1} << 40};
+  list->add(list->self, &cpu);
   return FLOWRUN_OK;
 }
 

@@ -428,12 +428,22 @@ ir::ArrayId assign_to_box(const View& whole, const std::vector<Index>& spelled, 
   return body.store(select(is_replaced, body.gather(source, picks), body.load(whole)));
 }
 
-/// Nothing where a pass over the whole array costs less than the copies would.
+/// Whether the index names other places from pass to pass, or may.
+bool can_move(const Index& index) {
+  const auto moves = [](const Value& value) { return !value.is<Number>() && !value.is<None>(); };
+  if (const auto* slice = std::get_if<Slice>(&index))
+    return moves(slice->start) || moves(slice->stop);
+  return std::holds_alternative<Value>(index) && moves(std::get<Value>(index));
+}
+
+/// Nothing where a pass over the whole array costs less than the copies would, or for fixed places
+/// such as a grid's border, whose map fuses with the rest of the pass.
 std::optional<ir::ArrayId> assign_in_place(const View& whole, const std::vector<Index>& spelled,
                                            const View& values, Context& context) {
   constexpr std::int64_t smallest_array = 1 << 14;
   constexpr std::int64_t elements_per_copy = 1 << 10;
-  if (!context.known.states.contains(whole.array) || whole.count() < smallest_array)
+  if (!context.known.states.contains(whole.array) || whole.count() < smallest_array ||
+      std::ranges::none_of(spelled, can_move))
     return std::nullopt;
   Indexer indexer = indexer_for(whole, spelled, context);
   const std::int64_t run = element_count(indexer.take_runs());

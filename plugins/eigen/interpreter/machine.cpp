@@ -127,10 +127,12 @@ void Machine::follow(const ChainOfCells& chain, Count count) {
     if (kind == Link::Kind::store) cells_[cell].values = cells_[cell].place;
     links_[k] = {kind, script_.cells[cell].is_scalar, const_cast<void*>(cells_[cell].values)};
   }
-  if (script_.prefetch_turns == 0) return chain.loop(links_, 0, count);
-  for (Count start = 0; start < count; start += chain_slice) {
-    chain.loop(links_, start, std::min(start + chain_slice, count));
-    prefetcher_.advance(1);
+  constexpr int wary_for = 32;
+  const Count slice = script_.prefetch_turns == 0 ? count : chain_slice;
+  for (Count start = 0; start < count; start += slice) {
+    const bool has_denormals = chain.loop(links_, start, std::min(start + slice, count), wary_ > 0);
+    wary_ = has_denormals ? wary_for : std::max(wary_ - 1, 0);
+    if (script_.prefetch_turns > 0) prefetcher_.advance(1);
   }
 }
 

@@ -112,6 +112,7 @@ class Machine {
   Scratch memory_;
   std::vector<CellState> cells_;
   std::vector<Link> links_;
+  int wary_ = 0;  // for so many more chains, denormals are expected
   Prefetcher prefetcher_;
   std::optional<Count> expected_;
   bool is_aimed_ = false;

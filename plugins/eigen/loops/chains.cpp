@@ -1,11 +1,40 @@
 // Runs of float arithmetic whose running value stays in registers. Each operation rounds by itself.
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
 #include "loops/level.hpp"
 
 namespace flowrun::eigen::LEVEL {
 namespace {
 
+/// A product of two floats is exact in a double, so it still rounds once.
+template <bool Widens, class V>
+[[gnu::always_inline]] inline V times(V a, V b) {
+  if constexpr (Widens && !std::is_scalar_v<V>) {
+    using Wide = Vector<double, 2 * sizeof(V)>;
+    return __builtin_convertvector(
+        __builtin_convertvector(a, Wide) * __builtin_convertvector(b, Wide), V);
+  } else {
+    return a * b;
+  }
+}
+
+/// Since the last call. Intel's processors take a hundred times as long over a product with a
+/// denormal, and fields that decay are full of them.
+bool has_met_slow_denormals() {
+#ifdef __x86_64__
+  constexpr unsigned flags = _MM_EXCEPT_DENORM | _MM_EXCEPT_UNDERFLOW;
+  if (__builtin_cpu_is("intel") == 0 || (_mm_getcsr() & flags) == 0) return false;
+  _mm_setcsr(_mm_getcsr() & ~flags);
+  return true;
+#else
+  return false;
+#endif
+}
+
 /// Takes `Size` values of the type V, which is T or a vector of it, through all links.
-template <class T, class V, int Size>
+template <class T, class V, int Size, bool Widens = false>
 [[gnu::always_inline]] inline void follow(std::span<const Link> links, Count start) {
   constexpr Count lanes = sizeof(V) / sizeof(T);
   V held[Size] = {};
@@ -30,12 +59,14 @@ template <class T, class V, int Size>
       case Link::Kind::add: update([](V own, V other) { return own + other; }); break;
       case Link::Kind::subtract: update([](V own, V other) { return own - other; }); break;
       case Link::Kind::subtract_from: update([](V own, V other) { return other - own; }); break;
-      case Link::Kind::multiply: update([](V own, V other) { return own * other; }); break;
+      case Link::Kind::multiply:
+        update([](V own, V other) { return times<Widens>(own, other); });
+        break;
       case Link::Kind::divide: update([](V own, V other) { return own / other; }); break;
       case Link::Kind::divide_into: update([](V own, V other) { return other / own; }); break;
       case Link::Kind::square:
 #pragma GCC unroll 16
-        for (int k = 0; k < Size; ++k) held[k] *= held[k];
+        for (int k = 0; k < Size; ++k) held[k] = times<Widens>(held[k], held[k]);
         break;
       case Link::Kind::store:
 #pragma GCC unroll 16
@@ -48,7 +79,14 @@ template <class T, class V, int Size>
 }
 
 template <class T>
-void follow_all(std::span<const Link> links, Count start, Count end) {
+bool follow_all(std::span<const Link> links, Count start, Count end, bool widens) {
+  constexpr bool can_widen = std::is_same_v<T, float>;
+  if constexpr (can_widen) {
+    for (; widens && start + 4 * lanes_of<T> <= end; start += 4 * lanes_of<T>)
+      follow<T, Vector<T>, 4, true>(links, start);
+    for (; widens && start + lanes_of<T> <= end; start += lanes_of<T>)
+      follow<T, Vector<T>, 1, true>(links, start);
+  }
   // Half of the registers, which is enough to hide the cost of choosing an operation.
   constexpr int most = vector_bytes == 64 ? 16 : 8;
   for (; start + most * lanes_of<T> <= end; start += most * lanes_of<T>)
@@ -57,6 +95,7 @@ void follow_all(std::span<const Link> links, Count start, Count end) {
     follow<T, Vector<T>, 4>(links, start);
   for (; start + lanes_of<T> <= end; start += lanes_of<T>) follow<T, Vector<T>, 1>(links, start);
   for (; start < end; ++start) follow<T, T, 1>(links, start);
+  return can_widen && has_met_slow_denormals();
 }
 
 }  // namespace

@@ -195,7 +195,7 @@ stages:
   CHECK(type_named(graph, "k") == "float32[4, 3]");
   CHECK((call.range.global == Shape{3, 4} && call.range.local == Shape{8, 1}));
   CHECK(call.range.policy == ir::RangePolicy::pad);
-  CHECK(to_text((*call.range.offset.at(1))({})) == "4");
+  CHECK(to_text(call.range.offset.at(1).at({})) == "4");
   CHECK(to_text(std::get<Number>(call.defines.at(0).value)) == "8");
   CHECK(std::get<std::string>(call.defines.at(1).value) == "float4");
   CHECK(to_text(std::get<Number>(call.defines.at(2).value)) == "1");
