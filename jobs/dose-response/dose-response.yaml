@@ -13,7 +13,7 @@ metrics:
 
 summary:
   stages:
-    doses: groupby(points, "dose", alive=("alive", "mean"), error=("alive", "sem"))
+    doses: groupby(table(points), "dose", alive=("alive", "mean"), error=("alive", "sem"))
   validate:
     falls: doses.alive[0] > doses.alive[-1]
   outputs:
