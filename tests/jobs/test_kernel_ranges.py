@@ -207,3 +207,22 @@ def test_tune_leaves_results_alone_and_remembers(lab, backend):
         launches.append(done.stage("mine")["range"])
     assert "timed" in launches[0]["reason"] and "remembered" in launches[1]["reason"]
     assert launches[0]["local"] == launches[1]["local"]
+
+
+@on_opencl
+def test_a_range_may_follow_from_a_size_that_is_found(lab, backend):
+    source = """
+    kernel void k(global const float* kept, global float2* y) {
+      y[get_global_id(0)] = (float2)(kept[get_global_id(0)], get_global_size(0));
+    }"""
+
+    def pairs(kept):
+        args = {"kept": kept, "y": out("float32", f"len({kept})", 2)}
+        return kernel(source, args, range={"global": [f"len({kept})"]})
+
+    x = np.random.default_rng(4).random(1000, "f4")
+    stages = {"high": "x[x > 0.5]", "some": pairs("high"), "none": pairs("x[x > 2]")}
+    done = lab.compute(stages, {"x": x}, backend=backend)
+    high = x[x > 0.5]
+    assert_matches(done.array("some"), np.stack([high, np.full_like(high, len(high))], 1))
+    assert done.array("none").shape == (0, 2)
