@@ -65,6 +65,17 @@ class StageAtWork {
   std::string_view name_;
 };
 
+class TimeoutPause {
+ public:
+  explicit TimeoutPause(Observer& observer) : observer_(observer) { observer.pause_timeouts(); }
+  ~TimeoutPause() { observer_.resume_timeouts(); }
+  TimeoutPause(const TimeoutPause&) = delete;
+  TimeoutPause& operator=(const TimeoutPause&) = delete;
+
+ private:
+  Observer& observer_;
+};
+
 struct Value {
   std::optional<HostArray> host;
   std::vector<std::pair<backend::Context*, backend::DeviceArray>> copies;
@@ -109,6 +120,9 @@ struct Repetition {
   bool is_pass = false;
   std::int64_t planned = 1;  ///< the turns that are certain to run
 };
+
+/// Such as "pass 7 of item 2".
+std::string turn_text(std::span<const Repetition> within);
 
 class Executor {
  public:

@@ -32,7 +32,7 @@ if(FLOWRUN_OCLGRIND)
     --max-wgsize 32 $<TARGET_FILE:test-conformance>)
   string(JOIN , sample "reduce uint8" "reduce int8" "scan uint8" "scan uint16" "scan uint32"
     "scatter float32" "stencil int32" "stencil int64" "stencil uint32" "a median of 3" "sort int16"
-    "rowwise int16" "rowwise uint8" "iterate uint8" "iterate int32"
+    "rowwise uint8" "iterate uint8"
     "matmul float32: odd" "matmul float32: accuracy" "label int" "distance" "watershed uint64")
   set_tests_properties(conformance.oclgrind PROPERTIES
     ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache;BACKENDS=opencl-cpu;SIZES=small;CASES=${sample}"

@@ -119,18 +119,18 @@ class Matmul : public sdk::Routine {
     const Count area = panels() > 1 ? tile_rows_ * tile_columns_ : 0;
     const Totals shared(sum_, shares_ > 1 ? shares_ * tiles() * area : 0);
     workers_.share(shares_ * tiles(), cost(), [&](Tasks& tasks) {
-      Desk desk{Machine(left_.script, launch), Machine(right_.script, launch)};
+      Workspace workspace{Machine(left_.script, launch), Machine(right_.script, launch)};
       const Totals own(sum_, shares_ > 1 ? 0 : area);
       while (const auto task = tasks.next()) {
         const Tile tile = tile_of(*task % tiles());
         if (is_mirrored(tile)) {
           if (shares_ > 1) sum_.clear(shared.lanes(*task * area), area);
         } else if (panels() == 1) {
-          multiply(desk, tile, {0, left_.depth}, corner_of(out, tile), columns());
+          multiply(workspace, tile, {0, left_.depth}, corner_of(out, tile), columns());
         } else if (shares_ > 1) {
-          add_panels(desk, tile, *task / tiles(), shared.lanes(*task * area));
+          add_panels(workspace, tile, *task / tiles(), shared.lanes(*task * area));
         } else {
-          add_panels(desk, tile, 0, own.lanes());
+          add_panels(workspace, tile, 0, own.lanes());
           finish(own.lanes(), tile, out);
         }
       }
@@ -153,7 +153,7 @@ class Matmul : public sdk::Routine {
   };
 
   /// What one thread works with.
-  struct Desk {
+  struct Workspace {
     Machine left;
     Machine right;
     Scratch block;
@@ -213,25 +213,25 @@ class Matmul : public sdk::Routine {
   }
 
   /// Evaluates the tile's part of the right factor into the strips that Product describes.
-  const std::byte* pack_right(Desk& desk, const Tile& tile, Range depths) const {
+  const std::byte* pack_right(Workspace& workspace, const Tile& tile, Range depths) const {
     const Count wide = tile.columns.count;
-    std::byte* strips = desk.strips.reserve(tile.items.count * depths.count * wide * width_);
+    std::byte* strips = workspace.strips.reserve(tile.items.count * depths.count * wide * width_);
     const auto strip_at = [&](Count column) { return strips + column * depths.count * width_; };
     if (right_.along_depth) {
-      std::byte* room = desk.block.reserve(strip_ * depths.count * width_);
+      std::byte* room = workspace.block.reserve(strip_ * depths.count * width_);
       for (Count column = 0; column < wide; column += strip_) {
         const Range strip{tile.columns.start + column, std::min(strip_, wide - column)};
-        load_(strip_at(column), right_.view(desk.right, tile.items, strip, depths, room),
+        load_(strip_at(column), right_.view(workspace.right, tile.items, strip, depths, room),
               {0, depths.count, 1, strip.count, depths.count});
       }
     } else if (wide <= strip_) {
-      right_.store(desk.right, tile.items, tile.columns, depths, strips);
+      right_.store(workspace.right, tile.items, tile.columns, depths, strips);
     } else {
       const Count most = std::max<Count>(1, factor_block / 3 / wide);
-      std::byte* room = desk.block.reserve(most * wide * width_);
+      std::byte* room = workspace.block.reserve(most * wide * width_);
       for (Count done = 0; done < depths.count; done += most) {
         const Range some{depths.start + done, std::min(most, depths.count - done)};
-        const std::byte* lines = right_.view(desk.right, tile.items, tile.columns, some, room);
+        const std::byte* lines = right_.view(workspace.right, tile.items, tile.columns, some, room);
         for (Count column = 0; column < wide; column += strip_) {
           const Count pitch = std::min(strip_, wide - column);
           load_(strip_at(column) + done * pitch * width_, lines, {column, some.count, wide, pitch});
@@ -242,19 +242,20 @@ class Matmul : public sdk::Routine {
   }
 
   /// Writes the tile's sums over one panel.
-  void multiply(Desk& desk, const Tile& tile, Range panel, std::byte* out, Count pitch) const {
+  void multiply(Workspace& workspace, const Tile& tile, Range panel, std::byte* out,
+                Count pitch) const {
     const Count run = even_part(panel.count, longest_run, 1);
     // Lines along the edge must be long enough to evaluate quickly.
     const Count most_rows = std::max<Count>(left_.along_depth ? 6 : 144, factor_block / run);
     const Count block = even_part(tile.rows.count, most_rows, 6);
     for (Count done = 0; done < panel.count; done += run) {
       const Range depths{panel.start + done, std::min(run, panel.count - done)};
-      const std::byte* strips = pack_right(desk, tile, depths);
-      std::byte* room = desk.block.reserve(tile.items.count * block * run * width_);
+      const std::byte* strips = pack_right(workspace, tile, depths);
+      std::byte* room = workspace.block.reserve(tile.items.count * block * run * width_);
       for (Count row = 0; row < tile.rows.count; row += block) {
         const Range some{tile.rows.start + row, std::min(block, tile.rows.count - row)};
         loops().multiply(dtype_,
-                         {.left = left_.view(desk.left, tile.items, some, depths, room),
+                         {.left = left_.view(workspace.left, tile.items, some, depths, room),
                           .right = strips,
                           .out = out + row * pitch * width_,
                           .batch = tile.items.count,
@@ -270,14 +271,14 @@ class Matmul : public sdk::Routine {
     }
   }
 
-  void add_panels(Desk& desk, const Tile& tile, Count share, Lanes sums) const {
+  void add_panels(Workspace& workspace, const Tile& tile, Count share, Lanes sums) const {
     const Count size = tile.rows.count * tile.columns.count;
-    std::byte* part = desk.panel.reserve(size * width_);
+    std::byte* part = workspace.panel.reserve(size * width_);
     if (is_symmetric_) std::fill_n(part, size * width_, std::byte{});
     sum_.clear(sums, tile_rows_ * tile_columns_);
     for (Count panel = panels() * share / shares_; panel < panels() * (share + 1) / shares_;
          ++panel) {
-      multiply(desk, tile, Range::part(panel, deepest_panel, left_.depth), part,
+      multiply(workspace, tile, Range::part(panel, deepest_panel, left_.depth), part,
                tile.columns.count);
       sum_.add_columns(sums, {part}, size);
     }

@@ -94,25 +94,25 @@ class Stencil : public sdk::Routine {
     // A task is a few tiles, so that each can be prefetched while the one before it is filtered.
     const Count per_task = std::clamp<Count>(tile_count / (8 * workers_.threads_for(cost)), 1, 16);
     return workers_.share(divide_up(tile_count, per_task), cost, [&](Tasks& tasks) {
-      Desk desk{Machine(source_, launch), Machine(result_, launch), Tile(dtype_, outside_),
-                bound(launch, slot_, result_.result_widths[0])};
+      Workspace workspace{Machine(source_, launch), Machine(result_, launch),
+                          Tile(dtype_, outside_), bound(launch, slot_, result_.result_widths[0])};
       while (const auto task = tasks.next()) {
         const Count end = std::min(tile_count, (*task + 1) * per_task);
         std::optional<Site> site = site_of(*task * per_task, tile);
         for (Count next = *task * per_task + 1; site; ++next) {
           auto following = next < end ? std::optional(site_of(next, tile)) : std::nullopt;
-          plan_prefetch(desk, *site, following);
-          run_tile(desk, *site);
+          plan_prefetch(workspace, *site, following);
+          run_tile(workspace, *site);
           site = std::move(following);
         }
       }
-      return desk.result.trap();
+      return workspace.result.trap();
     });
   }
 
  private:
   /// What one thread works with.
-  struct Desk {
+  struct Workspace {
     Machine source;
     Machine result;
     Tile tile;
@@ -155,44 +155,47 @@ class Stencil : public sdk::Routine {
     return site;
   }
 
-  void plan_prefetch(Desk& desk, const Site& site, const std::optional<Site>& following) const {
+  void plan_prefetch(Workspace& workspace, const Site& site,
+                     const std::optional<Site>& following) const {
     if (result_.size < Prefetcher::fewest_elements) return;
-    Prefetcher& prefetcher = desk.room.prefetcher;
+    Prefetcher& prefetcher = workspace.room.prefetcher;
     prefetcher.restart(filter_->passes() * product_of(site.results.extents()));
     const Count width = result_.result_widths[0];
 
     site.results.walk([&](Count position, Count count) {
-      prefetcher.add(desk.out + position * width, count * width);
+      prefetcher.add(workspace.out + position * width, count * width);
     });
     if (!following) return;
-    following->held.walk(
-        [&](Count position, Count count) { desk.source.list_loads(position, count, prefetcher); });
+    following->held.walk([&](Count position, Count count) {
+      workspace.source.list_loads(position, count, prefetcher);
+    });
   }
 
   /// A box that is one stretch of an array is filtered where it lies.
-  void load_tile(Desk& desk, const Box& box) const {
-    std::byte* room = desk.tile.next(box.extents());
+  void load_tile(Workspace& workspace, const Box& box) const {
+    std::byte* room = workspace.tile.next(box.extents());
     const std::byte* values = room;
     const Count size = product_of(box.extents());
-    const Count with_overrun = size + overrun_bytes / desk.tile.width();
+    const Count with_overrun = size + overrun_bytes / workspace.tile.width();
     box.walk([&](Count position, Count count) {
       if (count == size && position + with_overrun <= source_.size) {
-        values = desk.source.view(position, with_overrun, room);
+        values = workspace.source.view(position, with_overrun, room);
       } else {
-        desk.source.store(position, count, room);
-        room += count * desk.tile.width();
+        workspace.source.store(position, count, room);
+        room += count * workspace.tile.width();
       }
     });
-    desk.tile.advance_to(values);
+    workspace.tile.advance_to(values);
   }
 
-  void run_tile(Desk& desk, const Site& site) const {
-    load_tile(desk, site.held);
-    filter_->apply(desk.tile, site.reaches, desk.room);
-    const std::byte* filtered = desk.tile.data();
+  void run_tile(Workspace& workspace, const Site& site) const {
+    load_tile(workspace, site.held);
+    filter_->apply(workspace.tile, site.reaches, workspace.room);
+    const std::byte* filtered = workspace.tile.data();
     site.results.walk([&](Count position, Count count) {
-      desk.result.store(position, count, desk.out + position * result_.result_widths[0], filtered);
-      filtered += count * desk.tile.width();
+      workspace.result.store(position, count, workspace.out + position * result_.result_widths[0],
+                             filtered);
+      filtered += count * workspace.tile.width();
     });
   }
 
