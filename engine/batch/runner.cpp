@@ -104,7 +104,7 @@ class JobRun {
         state_.session.explain(blueprint.graph, run_options(),
                                request_.action == Action::explain_source, monitor_, report_);
         if (blueprint.has_open_sizes) {
-          describe_open_stages(blueprint, report_);
+          describe_stages(blueprint, report_);
           report_.explanation +=
               "\nSizes that depend on values have stand-ins here. A run is cut where each is "
               "found, and plans every piece by itself.\n";
@@ -246,7 +246,7 @@ class JobRun {
 
   void check(const graph::Blueprint& blueprint) {
     state_.session.check(blueprint.graph, run_options(), monitor_, report_);
-    if (blueprint.has_open_sizes) describe_open_stages(blueprint, report_);
+    describe_stages(blueprint, report_);
     review_cross_checks(blueprint, report_);
     results::require_room(request_.folder, access(blueprint));
     results::require_space(request_.folder, blueprint.least_output_bytes);
@@ -276,11 +276,12 @@ class JobRun {
           graph::build_in_pieces(*job_, params_of(request_, *job_), building_, blueprint,
                                  std::bind_front(&run::Pieces::run, &pieces));
       deliver(rest, [&](std::span<Sink* const> sinks) { pieces.run(rest.graph, sinks, false); });
-      describe_open_stages(rest, report_);
+      describe_stages(rest, report_);
     } else {
       deliver(blueprint, [&](std::span<Sink* const> sinks) {
         state_.session.run(blueprint.graph, sinks, run_options(), monitor_, report_);
       });
+      describe_stages(blueprint, report_);
     }
     record_plugins();
   }

@@ -32,7 +32,13 @@ std::string bracketed(const std::vector<std::string>& items, std::size_t axis, s
 /// Of the part that starts at `position` and has the axes from `axis` on.
 std::string corners_text(const HostArray& array, std::int64_t position, std::size_t axis) {
   const Shape& shape = array.shape();
+  if (axis == shape.size() && is_complex(array.dtype())) {
+    const HostArray parts({part_dtype(array.dtype()), {2}}, HostBlock(array.block(), array.data()),
+                          2 * position);
+    return fmt::format("{:.7g}{:+.7g}j", to_double(parts.at(0)), to_double(parts.at(1)));
+  }
   if (axis == shape.size()) {
+    if (array.dtype() == DType::float16) return element_text(to_double(array.at(position)));
     return visit_dtype(array.dtype(), [&]<class Element>(Element) {
       return element_text(array.elements<Element>()[position]);
     });
@@ -57,7 +63,9 @@ class ArrayDisplay final : public Sink {
   void take(std::int64_t first_row, std::span<const HostArray> rows) override {
     const HostArray& array = rows.front();
     type_ = array.type();
-    visit_dtype(array.dtype(), [&]<class Element>(Element) { measure(array.elements<Element>()); });
+    if (is_computed(array.dtype()))
+      visit_dtype(array.dtype(),
+                  [&]<class Element>(Element) { measure(array.elements<Element>()); });
     if (type_.shape.empty()) {
       head_ = {corners_text(array, 0, 0)};
       return;

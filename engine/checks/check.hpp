@@ -47,7 +47,8 @@ struct Comparison {
 
 /// Throws an Error unless the shapes are equal or `expected` is a scalar.
 void require_comparable(const Comparison& comparison);
-/// One delivery: actual and expected.
+/// One delivery: actual and expected. Complex numbers come as the two parts of each, and compare as
+/// floats with a last axis for those.
 std::unique_ptr<Check> compare(Comparison comparison);
 
 struct Ordering {

@@ -149,6 +149,19 @@ double default_rtol(const Comparison& comparison) {
   return is_single ? 1e-5 : 1e-10;
 }
 
+HostArray paired(const HostArray& real, const HostArray& imaginary) {
+  ArrayType type = real.type();
+  type.shape.push_back(2);
+  const HostArray pairs(type);
+  visit_dtype(type.dtype, [&]<class Element>(Element) {
+    for (std::size_t k = 0; k < real.elements<Element>().size(); ++k) {
+      pairs.elements<Element>()[2 * k] = real.elements<Element>()[k];
+      pairs.elements<Element>()[2 * k + 1] = imaginary.elements<Element>()[k];
+    }
+  });
+  return pairs;
+}
+
 /// The default `atol` is known only once all of `expected` has gone by. So the first pass finds
 /// just the worst excess, and only a comparison that fails takes a second one to look closer.
 class ArrayComparison final : public Check, Sink {
@@ -179,6 +192,9 @@ class ArrayComparison final : public Check, Sink {
   [[nodiscard]] bool takes_any_order() const override { return true; }
 
   void take(std::int64_t first_row, std::span<const HostArray> arrays) override {
+    if (arrays.size() == 4)
+      return take(first_row,
+                  std::array{paired(arrays[0], arrays[1]), paired(arrays[2], arrays[3])});
     const RowPair rows{arrays[0], arrays[1], position_of_row(first_row, comparison_.actual.shape)};
     if (phase_ == Phase::examining) return examine(rows);
     screen(rows);

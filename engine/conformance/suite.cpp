@@ -44,6 +44,7 @@ std::vector<Case> all_cases(Scale scale) {
   add_sort_cases(list);
   add_matmul_cases(list);
   add_image_cases(list);
+  add_numeric_cases(list);
   add_large_cases(list);
   return list.cases();
 }

@@ -9,6 +9,9 @@ std::optional<DType> dtype_named(std::string_view name) {
   for (const DType type : all_dtypes) {
     if (name_of(type) == wanted) return type;
   }
+  for (const DType type : packed_dtypes) {
+    if (name_of(type) == wanted) return type;
+  }
   return std::nullopt;
 }
 

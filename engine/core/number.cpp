@@ -9,6 +9,25 @@
 namespace flowrun {
 namespace {
 
+flowrun_scalar half_bits(double value) {
+  if (std::isnan(value)) return 0x7e00;
+  const double size = std::min(std::abs(value), 0x1p16);
+  const int exponent = std::ilogb(std::max(size, 0x1p-14));
+  const double bits = std::nearbyint(std::ldexp(size, 10 - exponent)) + (exponent + 14) * 0x400;
+  return static_cast<flowrun_scalar>(bits) | (std::signbit(value) ? 0x8000U : 0U);
+}
+
+double half_value(flowrun_scalar bits) {
+  const auto size = static_cast<int>(bits & 0x7fffU);
+  const int exponent = std::max(size / 0x400, 1);
+  double value = std::ldexp(size - (exponent - 1) * 0x400, exponent - 25);
+  if (size >= 0x7c00) value = size == 0x7c00 ? HUGE_VAL : NAN;
+  return (bits & 0x8000U) != 0 ? -value : value;
+}
+
+}  // namespace
+namespace {
+
 /// Truncates; what no 64-bit type holds stays outside all of them.
 Integer truncated(const Number& number) {
   if (const auto* real = std::get_if<double>(&number)) {
@@ -32,6 +51,7 @@ bool fits(const Number& number, DType type) {
 }
 
 flowrun_scalar cast_to(const Number& number, DType type) {
+  if (type == DType::float16) return half_bits(to_double(number));
   if (!is_integer(type)) {
     return visit_dtype(type, [&](auto zero) {
       return std::visit([](auto value) { return to_scalar(static_cast<decltype(zero)>(value)); },
@@ -50,6 +70,7 @@ flowrun_scalar cast_to(const Number& number, DType type) {
 }
 
 Number number_from(flowrun_scalar bits, DType type) {
+  if (type == DType::float16) return half_value(bits);
   if (type == DType::boolean) return bits != 0;
   return visit_dtype(type, [&](auto zero) -> Number {
     const auto value = from_scalar<decltype(zero)>(bits);

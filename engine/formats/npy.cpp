@@ -142,13 +142,18 @@ NpyType npy_type(const PythonValue& descr, const std::string& path) {
   return record;
 }
 
-Encoding npy_encoding(const NpyType& type, const std::string& path, const InputSpec& spec) {
+Encoding npy_encoding(const NpyType& type, const std::string& path) {
   const std::int64_t bytes = type.bytes / std::max<std::int64_t>(element_count(type.shape), 1);
-  std::optional<Encoding> encoding = encoding_of(type.kind, bytes, path, spec);
+  std::optional<Encoding> encoding = encoding_of(type.kind, bytes);
   if (!encoding) {
-    static const std::map<char, std::string_view> kinds{
-        {'c', "complex numbers"}, {'U', "text"},      {'S', "text"},    {'a', "text"},
-        {'M', "dates"},           {'m', "durations"}, {'V', "records"}, {'f', "long floats"}};
+    static const std::map<char, std::string_view> kinds{{'c', "long complex numbers"},
+                                                        {'U', "text"},
+                                                        {'S', "text"},
+                                                        {'a', "text"},
+                                                        {'M', "dates"},
+                                                        {'m', "durations"},
+                                                        {'V', "records"},
+                                                        {'f', "long floats"}};
     throw unreadable(
         path, "its dtype '{:.20}' is {}; save it as bool, an integer type, float32 or float64",
         type.spelling,
@@ -193,7 +198,7 @@ class NpyArray {
   [[nodiscard]] DenseLayout layout(const InputSpec& spec) const {
     if (!type_.fields.empty()) return field_layout(spec);
     if (spec.column) throw invalid("`column` does not apply to {}, which has no records", path_);
-    return {npy_encoding(type_, path_, spec), shape_, offset_, is_fortran_};
+    return {npy_encoding(type_, path_), shape_, offset_, is_fortran_};
   }
 
  private:
@@ -225,7 +230,7 @@ class NpyArray {
     }
     if (names.empty()) throw corrupt_npy(path_);
     const auto [field, offset] = places[chosen_field(names, path_, spec)];
-    DenseLayout layout{npy_encoding(*field, path_, spec), shape_, offset, is_fortran_};
+    DenseLayout layout{npy_encoding(*field, path_), shape_, offset, is_fortran_};
     require_valid_in(path_, {element_count(shape_), type_.bytes});
     layout.strides.resize(shape_.size());
     std::int64_t stride = type_.bytes;

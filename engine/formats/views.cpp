@@ -309,6 +309,7 @@ double Packing::coefficient(const Attribute& attribute, const char* name, double
 }
 
 void Packing::add_marker(const std::byte* element) {
+  if (!is_computed(stored_)) return;
   visit_dtype(stored_, [&](auto marker) {
     std::memcpy(&marker, element, sizeof marker);
     calibration_.missing.push_back(static_cast<long double>(marker));
@@ -333,6 +334,10 @@ ReaderPtr Packing::apply(ReaderPtr reader, const InputSpec& spec) const {
   reader->type.dtype = stored_;
   if (calibration_.scale == 1 && calibration_.offset == 0 && calibration_.missing.empty())
     return reader;
+  if (!is_computed(stored_)) {
+    throw ambiguous(spec, {{"decode: false", "the stored numbers"}},
+                    "{} holds {}, which flowrun does not unpack", title_, name_of(stored_));
+  }
   Calibration calibration = calibration_;
   const bool fits_float32 = stored_ == DType::float32 || size_of(stored_) <= 2;
   if (fits_float32 && !has_double_coefficient_ && spec.dtype != DType::float64)

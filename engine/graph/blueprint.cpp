@@ -95,6 +95,7 @@ void lower_job(Draft& draft, const job::Params& params) {
   lower_checks(frame);
   lower_metrics(frame);
   lower_outputs(frame);
+  lower_warnings(frame);
 
   Blueprint& blueprint = draft.blueprint;
   if (draft.options.wanted.empty() && std::ranges::none_of(draft.outcomes, [](const auto& outcome) {

@@ -111,7 +111,15 @@ void CrossChecks::add_trials(ir::StageId original, const std::vector<std::size_t
   for (const std::size_t result : results) {
     if (result >= stages[original].results.size()) continue;
     const ir::ArrayId array = stages[original].results[result];
-    const checks::Comparison comparison{frame_.type_of(array), frame_.type_of(array), tolerances};
+    // The two arrays of one name are the parts of complex numbers, and are compared together.
+    if (result > 0 && names[result - 1] == names[result]) continue;
+    const bool is_pair = result + 1 < names.size() && names[result + 1] == names[result];
+    ArrayType type = frame_.type_of(array);
+    if (is_pair) {
+      type.shape.push_back(2);
+      checked_.insert(stages[original].results[result + 1]);
+    }
+    const checks::Comparison comparison{type, type, tolerances};
     checked_.insert(array);
     for (const ir::StageId replica : replicas) {
       if (stages[replica].results.empty()) continue;
@@ -123,7 +131,11 @@ void CrossChecks::add_trials(ir::StageId original, const std::vector<std::size_t
             .at(purpose.where)
             .in_stage(name);
       }
-      purpose.trials.push_back({deliver({array, repeated}, frame_.draft),
+      std::vector arrays{array, repeated};
+      if (is_pair)
+        arrays = {array, stages[original].results[result + 1], repeated,
+                  stages[replica].results[result + 1]};
+      purpose.trials.push_back({deliver(std::move(arrays), frame_.draft),
                                 [comparison] { return checks::compare(comparison); }, names[result],
                                 stages[replica].backends.front()});
     }

@@ -2,9 +2,22 @@
 
 #include <algorithm>
 
+#include "ops/functions/complex.hpp"
 #include "ops/functions/tables.hpp"
 
 namespace flowrun::graph {
+namespace {
+
+/// With one array for each of its parts.
+ops::Value as_stored(ops::Value value, bool is_text, ops::Context& context) {
+  if (auto* record = std::get_if<ops::Record>(&value.content)) {
+    for (ops::Value& item : record->items) item = as_stored(std::move(item), is_text, context);
+  }
+  if (is_text && ops::needs_planes(value)) return {ops::Array{ops::to_array(value, context)}};
+  return value.is<ops::Complex>() ? ops::Value{ops::packed(value, context)} : value;
+}
+
+}  // namespace
 
 std::vector<ir::ArrayId> derive(const job::Text& name, ir::Role role, const Frame& outer,
                                 const MakeArrays& make) {
@@ -30,10 +43,14 @@ ir::ArrayId derive(std::string name, const job::Formula& formula, const Frame& o
   return derive({std::move(name), formula.where}, ir::Role::derived, outer, make).front();
 }
 
-ops::Value derive_value(std::string name, const job::Formula& formula, const Frame& outer) {
+ops::Value derive_value(std::string name, const job::Formula& formula, const Frame& outer,
+                        bool is_text) {
   ops::Value value;
   derive({std::move(name), formula.where}, ir::Role::derived, outer, [&](const Frame& frame) {
-    return ops::arrays_of(value = frame.read(formula, ops::as_arrays));
+    value = frame.read(formula, [&](const ops::Value& given, ops::Context& context) {
+      return as_stored(ops::as_arrays(given, context), is_text, context);
+    });
+    return ops::arrays_of(value);
   });
   return value;
 }

@@ -13,7 +13,9 @@ std::vector<ir::ArrayId> derive(const job::Text& name, ir::Role role, const Fram
 ir::ArrayId derive(std::string name, const job::Formula& formula, const Frame& outer);
 
 /// The same for any value, such as a table. Its arrays can be delivered.
-ops::Value derive_value(std::string name, const job::Formula& formula, const Frame& outer);
+/// Complex numbers are packed. With `is_text` they are refused, and float16 is widened.
+ops::Value derive_value(std::string name, const job::Formula& formula, const Frame& outer,
+                        bool is_text = false);
 
 /// Returns the position of a new delivery, which belongs to the stage of its last array.
 std::size_t deliver(std::vector<ir::ArrayId> arrays, Draft& draft);

@@ -7,6 +7,7 @@
 #include "formats/registry.hpp"
 #include "graph/path_template.hpp"
 #include "graph/stages.hpp"
+#include "ops/functions/complex.hpp"
 #include "ops/generators.hpp"
 
 namespace flowrun::graph {
@@ -121,6 +122,17 @@ std::string hint_for_stranger(const Frame& frame, const std::string& name) {
   return {};
 }
 
+void add_visible_types(const ops::Value& value, const ops::Context& context,
+                       std::vector<ArrayType>& types) {
+  if (const auto* record = value.as<ops::Record>()) {
+    for (const ops::Value& item : record->items) add_visible_types(item, context, types);
+  } else if (value.is<ops::Complex>() || value.is<ops::Packed>()) {
+    types.push_back(ops::visible_type(value, context));
+  } else {
+    for (const ir::ArrayId array : ops::arrays_of(value)) types.push_back(context.type_of(array));
+  }
+}
+
 }  // namespace
 
 Frame Frame::begin_stage(const job::Text& name, ir::Role role,
@@ -159,10 +171,14 @@ bool Draft::attempt(std::string entry, const std::function<void()>& lower) {
   return false;
 }
 
-void Frame::set_results(ir::StageId id, std::vector<ir::ArrayId> arrays) const {
+void Frame::set_results(ir::StageId id, std::vector<ir::ArrayId> arrays,
+                        const std::vector<Result>& named) const {
   std::vector<ArrayType> types;
-  types.reserve(arrays.size());
-  for (const ir::ArrayId array : arrays) types.push_back(type_of(array));
+  for (const Result& result : named) add_visible_types(result.value, context(), types);
+  if (std::ranges::all_of(types, is_computed, &ArrayType::dtype)) {
+    types.clear();
+    for (const ir::ArrayId array : arrays) types.push_back(type_of(array));
+  }
   draft.blueprint.descriptions[graph().stages[id].name].note(types);
   graph().stages[id].results = std::move(arrays);
 }
@@ -214,6 +230,7 @@ DType Frame::dtype(const job::Text& name) const {
   if (const auto type = dtype_named(typed)) return *type;
   std::vector<std::string> known;
   for (const DType type : all_dtypes) known.emplace_back(name_of(type));
+  for (const DType type : packed_dtypes) known.emplace_back(name_of(type));
   const std::string hint =
       lowercase(typed) == "double" ? "; did you mean 'float64'?" : did_you_mean(typed, known);
   throw invalid("unknown dtype '{}'; the dtypes are {}{}", typed, joined(known), hint)

@@ -92,7 +92,8 @@ struct Frame {
   [[nodiscard]] Frame begin_stage(const job::Text& name, ir::Role role,
                                   const job::Settings& settings = {}) const;
 
-  void set_results(ir::StageId id, std::vector<ir::ArrayId> arrays) const;
+  void set_results(ir::StageId id, std::vector<ir::ArrayId> arrays,
+                   const std::vector<Result>& named = {}) const;
   [[nodiscard]] StageCounts& counts() const { return draft.counts[stage]; }
   [[nodiscard]] StageDescription& description() const {
     return draft.blueprint.descriptions[graph().stages[stage].name];

@@ -3,7 +3,11 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "formats/registry.hpp"
+#include "graph/packed.hpp"
 #include "graph/path_template.hpp"
+#include "ops/functions/complex.hpp"
+#include "ops/functions/tables.hpp"
 #include "ops/generators.hpp"
 
 namespace flowrun::graph {
@@ -81,6 +85,15 @@ ops::Value lower_columns(const std::vector<formats::TableColumn>& columns,
   return {std::move(table)};
 }
 
+/// An array that holds the dtype `stored`, cast to the one that the input asks for.
+ops::Value in_dtype(DType stored, ir::ArrayId array, std::optional<DType> wanted,
+                    const Frame& frame) {
+  ops::Value value = ops::packed_value(stored, array);
+  if (!wanted || wanted == stored) return value;
+  ops::Context context = frame.context();
+  return ops::cast_value(ops::unpacked(std::move(value), context), *wanted, context);
+}
+
 ops::Value lower_file(const job::Input& input, std::optional<DType> dtype, const Frame& frame,
                       Binding& binding) {
   const std::string& name = input.name.text;
@@ -90,6 +103,12 @@ ops::Value lower_file(const job::Input& input, std::optional<DType> dtype, const
     throw invalid("how a file is read must be known before the run; use params and shapes");
   }
   spec.name = name;
+  // Text is read as floats, and only a raw file needs to be told of the other dtypes.
+  if (dtype && !is_computed(*dtype)) {
+    const formats::KnownFormat* format = formats::find_format(spec.path, spec.format);
+    if (format != nullptr && format->mapping == formats::Mapping::columns)
+      spec.dtype = DType::float64;
+  }
   formats::Input opened = open_once(name, spec, frame.draft);
   Blueprint& blueprint = frame.draft.blueprint;
   std::ranges::move(opened.warnings, std::back_inserter(blueprint.warnings));
@@ -100,21 +119,22 @@ ops::Value lower_file(const job::Input& input, std::optional<DType> dtype, const
   std::ranges::move(opened.files, std::back_inserter(blueprint.input_files));
 
   if (!opened.source) return lower_columns(opened.columns, dtype, frame);
-  const ir::ArrayId array = frame.graph().add_array(opened.source->type());
-  frame.block.push_back({ir::Read{opened.source}, {array}, frame.stage});
+  const auto source = as_packed(opened.source);
+  const ir::ArrayId array = frame.graph().add_array(source->type());
+  frame.block.push_back({ir::Read{source}, {array}, frame.stage});
   if (!opened.stems.empty()) {
     binding.stems = std::make_shared<const std::vector<std::string>>(std::move(opened.stems));
     frame.draft.numbering.add_glob(
         {spec, input.name.where, std::move(opened.names), opened.source->type().shape.front()},
         array);
   }
-  ops::Context context = frame.context();
-  const ir::ArrayId result = dtype ? ops::cast_array({ops::Array{array}}, *dtype, context) : array;
+  ops::Value value = in_dtype(opened.source->type().dtype, array, dtype, frame);
+  const ir::ArrayId result = ops::arrays_of(value).front();
   if (!opened.axes.spacing.empty()) binding.scaled_input = name;
   if (!opened.axes.names.empty()) binding.axes = std::make_shared<const formats::Axes>(opened.axes);
   frame.draft.known.file_axes[result] = std::move(opened.axes);
   if (binding.stems) frame.draft.stems[result] = binding.stems;
-  return {ops::Array{result}};
+  return value;
 }
 
 void warn_of_shared_seed(const job::Text& input, const ops::Value& seed, Draft& draft) {
@@ -164,10 +184,10 @@ ir::ArrayId add_given(const HostArray& values, const Frame& frame) {
   return array;
 }
 
-ir::ArrayId lower_given(const job::Input& input, const HostArray& values,
-                        std::optional<DType> dtype, const Frame& frame, Binding& binding) {
+ops::Value lower_given(const job::Input& input, const HostArray& values, std::optional<DType> dtype,
+                       const Frame& frame, Binding& binding) {
   constexpr std::int64_t most_named_items = 1'000'000;
-  const ir::ArrayId array = add_given(values, frame);
+  const ir::ArrayId array = add_given(as_packed(values), frame);
   // In place of a glob, `$raw` numbers the items.
   const std::string& path = std::get<job::FileInput>(input.form).path.text;
   if (path.find_first_of("*?[") != path.npos && !values.shape().empty() &&
@@ -176,26 +196,34 @@ ir::ArrayId lower_given(const job::Input& input, const HostArray& values,
     for (std::int64_t k = 0; k < values.shape().front(); ++k) numbers.push_back(std::to_string(k));
     binding.stems = std::make_shared<const std::vector<std::string>>(std::move(numbers));
   }
-  ops::Context context = frame.context();
-  return dtype ? ops::cast_array({ops::Array{array}}, *dtype, context) : array;
+  return in_dtype(values.dtype(), array, dtype, frame);
 }
 
 ops::Value lower_form(const job::Input& input, const Frame& frame, Binding& binding) {
   const auto dtype = input.dtype ? std::optional(frame.dtype(*input.dtype)) : std::nullopt;
   if (const auto given = frame.draft.options.given.find(input.name.text);
       given != frame.draft.options.given.end()) {
-    return {ops::Array{lower_given(input, std::get<HostArray>(given->second.front().content), dtype,
-                                   frame, binding)}};
+    return lower_given(input, std::get<HostArray>(given->second.front().content), dtype, frame,
+                       binding);
   }
   if (const auto* literal = std::get_if<job::LiteralInput>(&input.form)) {
     return frame.read(literal->values, [&](const ops::Value& value, ops::Context& context) {
+      if (ops::needs_planes(value) || (dtype && !is_computed(*dtype))) {
+        const ops::Value arrays = ops::as_arrays(value, context);
+        return dtype ? ops::cast_value(arrays, *dtype, context) : arrays;
+      }
       return ops::Value{ops::Array{ops::add_literal(ops::literal_from(value, dtype), context)}};
     });
   }
   if (std::holds_alternative<job::FileInput>(input.form)) {
     return lower_file(input, dtype, frame, binding);
   }
-  return {ops::Array{lower_generator(input, dtype, frame)}};
+  // A complex dtype adds imaginary parts of 0.
+  const auto computed = dtype == DType::float16 ? DType::float32
+                        : dtype                 ? part_dtype(*dtype)
+                                                : dtype;
+  const ir::ArrayId array = lower_generator(input, computed, frame);
+  return in_dtype(frame.type_of(array).dtype, array, dtype, frame);
 }
 
 }  // namespace
@@ -207,15 +235,15 @@ void lower_input(const job::Input& input, const Frame& outer, Binding& binding) 
     for (const GivenColumn& column : given->second) {
       const auto* values = std::get_if<HostArray>(&column.content);
       if (values == nullptr) continue;
-      const ir::ArrayId array =
-          frame.graph().stages[frame.stage].results.emplace_back(add_given(*values, frame));
-      binding.results.push_back({column.name, {ops::Array{array}}});
+      const ir::ArrayId array = frame.graph().stages[frame.stage].results.emplace_back(
+          add_given(as_packed(*values), frame));
+      binding.results.push_back({column.name, ops::packed_value(values->dtype(), array)});
     }
     return;
   }
   const ops::Value value = lower_form(input, frame, binding);
-  frame.set_results(frame.stage, ops::arrays_of(value));
   binding.results = {{"", value}};
+  frame.set_results(frame.stage, ops::arrays_of(value), binding.results);
 } catch (const Error& error) {
   throw about(error, "input", input.name);
 }

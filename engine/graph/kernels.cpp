@@ -9,6 +9,7 @@
 #include "graph/tuning_space.hpp"
 #include "graph/validations.hpp"
 #include "job/source_text.hpp"
+#include "ops/functions/complex.hpp"
 
 namespace flowrun::graph {
 namespace {
@@ -107,13 +108,31 @@ std::optional<Shape> flatten(const ops::Value& value, std::vector<ir::Varying>& 
 /// What one entry of `args` comes to.
 struct ArgumentBinding {
   std::vector<ir::KernelArgument> arguments;
-  std::vector<Result> seen;  ///< by the kernel's equivalent, under the argument's name
+  std::vector<Result> seen;    ///< by the kernel's equivalent, under the argument's name
+  std::optional<DType> dtype;  ///< where it is complex or float16, and the argument is packed
 };
+
+/// A complex number becomes a list of its parts, and a complex array is packed.
+ops::Value as_kernels_take(const ops::Value& given, ops::Context& context) {
+  if (!ops::needs_planes(given) || given.is<ops::Packed>()) return given;
+  ops::Value numeric = ops::numeric_from(given, context);
+  const auto* complex = numeric.as<ops::Complex>();
+  if (complex == nullptr) return numeric;
+  if (ops::is_weak(complex->parts[0])) return {ops::List{complex->parts}};
+  return {ops::packed(numeric, context)};
+}
 
 void add_input(ir::KernelArgument argument, const job::Formula& formula, const Frame& frame,
                ArgumentBinding& binding) {
   const std::string what = fmt::format("the argument '{}'", argument.name);
-  ops::Value seen = frame.read(formula, [&](const ops::Value& value, ops::Context& context) {
+  ops::Value seen = frame.read(formula, [&](const ops::Value& given, ops::Context& context) {
+    ops::Value value = as_kernels_take(given, context);
+    if (const auto* packed = value.as<ops::Packed>()) {
+      argument.array = packed->array;
+      argument.type = context.type_of(argument.array);
+      binding.dtype = packed->dtype;
+      return value;
+    }
     const bool is_plain = argument.field.empty() && argument.kind != ArgumentKind::inout &&
                           (ops::is_weak(value) || is_weak_list(value));
     const auto shape =
@@ -123,7 +142,7 @@ void add_input(ir::KernelArgument argument, const job::Formula& formula, const F
       argument.is_list = !ops::is_weak(value);
       if (shape) argument.type.shape = *shape;
       if (is_plain) argument.numbers = varyings_of(value, what, context);
-      return value;
+      return given;
     }
     argument.numbers.clear();
     argument.array = ops::to_array(value, context);
@@ -161,6 +180,15 @@ ArgumentBinding bind_argument(const job::Argument& given, const Frame& frame) {
     if (!given.is_struct()) argument.type.dtype = frame.dtype(given.dtype);
     argument.type.shape = frame.read(*given.formula, "'shape'", ops::to_shape);
     if (given.fill) argument.fill = frame.read(*given.fill, "'fill'", ops::to_varying);
+    if (!is_computed(argument.type.dtype)) {
+      binding.dtype = argument.type.dtype;
+      argument.type = ops::packed_type(argument.type);
+      if (argument.fill) {
+        const ir::Varying fill = *argument.fill;
+        argument.fill = ir::required(fill, ir::within(fill, 0, 0),
+                                     "'fill' is 0 for a complex or float16 result, not {}", {fill});
+      }
+    }
   } else {
     if (given.kind == Kind::inout) argument.kind = ArgumentKind::inout;
     add_input(std::move(argument), *given.formula, frame, binding);
@@ -221,18 +249,22 @@ ir::KernelRange range_of(const job::Range& own, const Shape& default_global, con
 }
 
 /// Ends the frame's block with a node that makes `result` from the formula.
-void make_result(const job::Named& entry, ir::ArrayId result, const Frame& frame) {
+void make_result(const job::Named& entry, const ops::Value& wanted, const Frame& frame) {
   frame.read(entry.formula, [&](const ops::Value& given, ops::Context& context) {
-    const ArrayType type = context.type_of(result);
-    const ops::Value value =
-        ops::is_weak(given) ? given : ops::Value{ops::Array{ops::to_array(given, context)}};
-    const auto* array = value.as<ops::Array>();
-    const Shape shape = array == nullptr ? Shape() : context.type_of(array->id).shape;
+    const ir::ArrayId result = ops::arrays_of(wanted).front();
+    const ArrayType type = ops::visible_type(wanted, context);
+    ops::Value value = ops::numeric_from(given, context);
+    const Shape shape = ops::visible_type(value, context).shape;
     if (!shape.empty() && shape != type.shape) {
       throw invalid("the equivalent of '{}' has the shape {}, but the argument has {}",
                     entry.name.text, to_text(shape), to_text(type.shape));
     }
-    ops::copy_array(ops::fit_array(value, type, context), context);
+    if (!is_computed(type.dtype)) {
+      value = ops::cast_value(value, type.dtype, context);
+      value = {ops::Array{is_complex(type.dtype) ? ops::packed(value, context).array
+                                                 : ops::arrays_of(value).front()}};
+    }
+    ops::copy_array(ops::fit_array(value, context.type_of(result), context), context);
     context.block.back().results = {result};
   });
 }
@@ -354,7 +386,7 @@ class KernelLowering {
       for (const std::size_t axis : axes) key.push_back((*candidate.point)[axis]);
       if (!known.contains(key)) {
         ArgumentBinding binding = bind_argument(given, frame);
-        if (given.is_result()) add_results(given, candidate, binding.arguments);
+        if (given.is_result()) add_results(given, candidate, binding);
         known.emplace(key, bindings_.size());
         starts_.push_back(call_.arguments.size());
         std::ranges::copy(binding.arguments, std::back_inserter(call_.arguments));
@@ -385,12 +417,15 @@ class KernelLowering {
 
   /// A struct has a result per field, of a type that only the kernel's compiler knows.
   void add_results(const job::Argument& given, const Candidate& candidate,
-                   std::vector<ir::KernelArgument>& arguments) {
+                   ArgumentBinding& binding) {
+    std::vector<ir::KernelArgument>& arguments = binding.arguments;
     const ir::KernelArgument whole = arguments.back();
     const std::vector<ir::KernelField> fields =
         given.is_struct() ? fields_of(candidate, arguments)
                           : std::vector<ir::KernelField>{{"", whole.type}};
-    const Shape& shape = whole.type.shape;
+    const bool is_packed = binding.dtype && !given.is_struct();
+    Shape shape = whole.type.shape;
+    if (is_packed && is_complex(*binding.dtype)) shape.pop_back();
     if (lowered_.arrays.empty() && !given.is_struct() && shape.size() <= 2) {
       default_global_ = shape.empty() ? Shape{1} : Shape(shape.rbegin(), shape.rend());
     }
@@ -398,6 +433,8 @@ class KernelLowering {
     for (const ir::KernelField& field : fields) {
       lowered_.add(whole.name + (field.name.empty() ? "" : "." + field.name),
                    frame_.graph().add_array(field.type));
+      if (is_packed)
+        lowered_.results.back().value = ops::packed_value(*binding.dtype, lowered_.arrays.back());
       arguments.push_back(whole);
       arguments.back().field = field.name;
       arguments.back().type = field.type;
@@ -426,7 +463,7 @@ class KernelLowering {
             .at(entry.name.where);
       }
       const auto result = std::ranges::find(lowered_.results, entry.name.text, &Result::name);
-      make_result(entry, result->value.as<ops::Array>()->id, frame_.within(arguments, block));
+      make_result(entry, result->value, frame_.within(arguments, block));
     }
     if (missing.empty()) return block;
     throw invalid("'equivalent' needs an expression for every result, and has none for '{}'",

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "graph/stages.hpp"
+#include "ops/functions/complex.hpp"
 #include "ops/functions/joining.hpp"
 #include "ops/functions/tables.hpp"
 #include "ops/lowering/body.hpp"
@@ -415,6 +416,30 @@ ir::ArrayId next_state(const ops::Value& value, const std::string& name, const A
       name, to_text(type), to_text(next), name_of(type.dtype), name_of(next.dtype));
 }
 
+/// The same for a state that may be complex, with an array for each part.
+std::vector<ir::ArrayId> next_arrays(const ops::Value& value, const std::string& name,
+                                     const ops::Value& current, bool began_weak,
+                                     ops::Context& context) {
+  const ArrayType type = ops::visible_type(current, context);
+  const ops::Value update = ops::needs_planes(value) ? ops::numeric_from(value, context) : value;
+  if (!current.is<ops::Complex>() && !update.is<ops::Complex>())
+    return {next_state(update, name, type, began_weak, context)};
+  const ops::Value numeric = ops::numeric_from(update, context);
+  const ArrayType next = ops::visible_type(numeric, context);
+  const bool is_weak = ops::is_weak(ops::real_of(numeric));
+  if (!current.is<ops::Complex>() ||
+      (next != type && !is_weak && !(began_weak && next.shape == type.shape))) {
+    throw invalid(
+        "the state '{}' is {}, but its update is {}; a state keeps its type, so write {}(...) "
+        "around a first value of that shape",
+        name, to_text(type), to_text(next), name_of(next.dtype));
+  }
+  std::vector<ir::ArrayId> planes = ops::arrays_of(ops::cast_value(numeric, type.dtype, context));
+  for (ir::ArrayId& plane : planes)
+    plane = ops::fit_array({ops::Array{plane}}, {part_dtype(type.dtype), type.shape}, context);
+  return planes;
+}
+
 ir::ArrayId stop_condition(const ops::Value& value, ops::Context& context) {
   const ir::ArrayId array = ops::to_array(value, context);
   const ArrayType type = context.type_of(array);
@@ -452,11 +477,13 @@ class LoopLowering {
       read_repeat(value, context);
     });
     for (const job::Named& state : loop.states) {
-      initial_.push_back(frame.read(state.formula, [&](const auto& value, auto& context) {
-        began_weak_.push_back(ops::is_weak(value));
-        return ops::to_array(value, context);
-      }));
+      forms_.items.push_back(
+          frame.read(state.formula, [&](const ops::Value& value, ops::Context& context) {
+            began_weak_.push_back(ops::is_weak(ops::real_of(value)));
+            return ops::as_arrays(ops::numeric_from(value, context), context);
+          }));
     }
+    initial_ = ops::arrays_of({forms_});
     for (const job::Record& record : loop.records) {
       periods_.push_back(record.every ? frame.read(*record.every, "'every'", ops::to_count) : 1);
       if (periods_.back() == 0) throw invalid("'every' is at least 1").at(record.every->where);
@@ -493,8 +520,13 @@ class LoopLowering {
   }
 
   void define_states(const std::vector<ir::ArrayId>& states, Scope& scope) const {
-    for (std::size_t i = 0; i < states.size(); ++i)
-      scope.define(loop_.states[i].name, "a state", {ops::Array{states[i]}});
+    const std::vector<ops::Value> values = states_over(states);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      scope.define(loop_.states[i].name, "a state", values[i]);
+  }
+
+  [[nodiscard]] std::vector<ops::Value> states_over(const std::vector<ir::ArrayId>& arrays) const {
+    return ops::with_arrays({forms_}, arrays).as<ops::Record>()->items;
   }
 
   Pass lower_pass(const std::vector<ir::ArrayId>& current, const ir::Varying& index,
@@ -505,17 +537,19 @@ class LoopLowering {
     Frame inner = frame_.within(scope, block);
     inner.inheritance.passes.push_back(index);
     lower_inner_stages(loop_.stages, inner, scope);
-    Pass pass{current};
+    ops::Record next{.items = states_over(current)};
     for (const job::Named& update : loop_.updates) {
       const auto is_updated = [&](const job::Named& state) {
         return state.name.text == update.name.text;
       };
       const auto i = std::ranges::find_if(loop_.states, is_updated) - loop_.states.begin();
-      pass.next[i] = inner.read(update.formula, [&](const auto& value, auto& context) {
-        return next_state(value, update.name.text, frame_.type_of(current[i]), began_weak_[i],
-                          context);
-      });
+      ops::Value& state = next.items[i];
+      state =
+          ops::with_arrays(state, inner.read(update.formula, [&](const auto& value, auto& context) {
+            return next_arrays(value, update.name.text, state, began_weak_[i], context);
+          }));
     }
+    Pass pass{ops::arrays_of({next})};
     if (loop_.until) pass.until = inner.read(*loop_.until, stop_condition);
     for (const job::Record& record : loop_.records) {
       pass.records.push_back(
@@ -662,18 +696,17 @@ class LoopLowering {
     for (const job::Stage& stage : loop_.stages) scope.declare(stage.name, noun);
     return frame_.within(scope, frame_.block)
         .read(record.value, [&](const ops::Value& value, ops::Context& context) {
-          const ir::ArrayId last = ops::to_array(value, context);
-          const std::vector pieces{ops::view_of(stack, context),
-                                   ops::view_of(last, context).with_axis(0)};
-          return ops::Value{ops::Array{ops::concatenate_views(pieces, 0, context)}};
+          return ops::expand("concatenate((passes, last[None]))",
+                             {{"passes", stack}, {"last", value}}, context);
         });
   }
 
   [[nodiscard]] Lowered results_of(const std::vector<ir::ArrayId>& states,
                                    std::vector<ops::Value> records) const {
     Lowered lowered;
-    for (std::size_t i = 0; i < states.size(); ++i)
-      lowered.add(loop_.states[i].name.text, states[i]);
+    const std::vector<ops::Value> values = states_over(states);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      lowered.add(loop_.states[i].name.text, values[i]);
     for (std::size_t i = 0; i < records.size(); ++i) {
       const job::Record& record = loop_.records[i];
       lowered.add(record.name.text,
@@ -689,6 +722,7 @@ class LoopLowering {
   Cutter& cutter_;
   std::int64_t passes_ = 0;  ///< the most
   ir::Varying limit_;
+  ops::Record forms_;  ///< the states, over their first arrays
   std::vector<ir::ArrayId> initial_;
   std::vector<bool> began_weak_;
   std::vector<std::int64_t> periods_;  ///< of the records

@@ -7,6 +7,7 @@
 #include "graph/images.hpp"
 #include "graph/path_template.hpp"
 #include "graph/plots.hpp"
+#include "ops/functions/complex.hpp"
 
 namespace flowrun::graph {
 namespace {
@@ -60,9 +61,10 @@ void add_parts(const std::string& name, const ops::Value& value, bool is_from_ta
   const auto* text = value.as<ops::TextArray>();
   arrays.push_back(ops::arrays_of(value).front());
   spec.parts.push_back({.name = name,
-                        .content = frame.type_of(arrays.back()),
+                        .content = text == nullptr ? ops::visible_type(value, frame.context())
+                                                   : frame.type_of(arrays.back()),
                         .words = text == nullptr ? nullptr : text->words,
-                        .is_date = text == nullptr && value.as<ops::Array>()->is_date,
+                        .is_date = value.is<ops::Array>() && value.as<ops::Array>()->is_date,
                         .is_from_table = is_from_table});
 }
 
@@ -75,10 +77,11 @@ void lower_output(const job::Output& output, const Frame& frame) try {
   for (const job::OutputPart& part : output.parts) {
     if (const auto* formula = std::get_if<job::Formula>(&part.content)) {
       const std::string suffix = part.name.empty() ? "" : '.' + part.name;
-      const ops::Value value =
-          derive_value("outputs." + output.path.text + suffix, *formula, frame);
       const formats::KnownFormat* format = formats::find_format(spec.path, std::nullopt);
-      if (!value.is<ops::Array>() && format != nullptr &&
+      const ops::Value value =
+          derive_value("outputs." + output.path.text + suffix, *formula, frame,
+                       format != nullptr && format->mapping == formats::Mapping::columns);
+      if (!value.is<ops::Array>() && !value.is<ops::Packed>() && format != nullptr &&
           format->mapping == formats::Mapping::nothing) {
         throw invalid("{} holds one array of numbers, not {}, or write .csv or .h5", format->title,
                       ops::describe_non_number(value));
@@ -92,7 +95,7 @@ void lower_output(const job::Output& output, const Frame& frame) try {
   }
   if (path.is_per_item()) spec.item_paths = path.item_paths(item_count(spec.parts.front()));
   if (arrays.front() != ir::none) {
-    const Shape shape = frame.type_of(arrays.front()).shape;
+    const Shape shape = std::get<ArrayType>(spec.parts.front().content).shape;
     spec.parts.front().axes = output_axes(output, shape, path.is_per_item(), frame);
   }
   formats::check_output(spec);
@@ -116,8 +119,12 @@ void lower_output(const job::Output& output, const Frame& frame) try {
 }
 
 void lower_wanted(const job::Formula& formula, const Frame& frame) {
-  const ir::ArrayId array = derive(formula.text, formula, frame);
-  const formats::OutputSpec spec{.path = formula.text, .parts = {{"", frame.type_of(array)}}};
+  const ops::Value value = derive_value(formula.text, formula, frame);
+  ops::Context context = frame.context();
+  const ir::ArrayId array =
+      value.is<ops::Packed>() ? value.as<ops::Packed>()->array : ops::to_array(value, context);
+  const formats::OutputSpec spec{.path = formula.text,
+                                 .parts = {{"", ops::visible_type(value, context)}}};
   const auto open = [spec, open_wanted = frame.draft.options.open_wanted](const auto&) {
     return open_wanted(spec);
   };
@@ -151,7 +158,55 @@ void require_valid_paths(std::span<const OutputPurpose> outputs) {
   throw faults_up_to(culprit)->at(culprit.where);
 }
 
+/// Appends to the block the sum of an array that it makes, or that a body in it makes in each turn.
+std::optional<ir::ArrayId> total_within(ir::Block& block, ir::ArrayId counts, Draft& draft) {
+  ir::Graph& graph = draft.blueprint.graph;
+  const auto append = [&](std::string_view formula, ir::ArrayId a, ir::ArrayId b, ir::Block& to,
+                          ir::StageId stage) {
+    ops::Context context{graph, to, draft.known, stage, ops::Overflow::wrap};
+    return ops::copy_array(
+        ops::to_array(
+            ops::expand(formula, {{"a", {ops::Array{a}}}, {"b", {ops::Array{b}}}}, context),
+            context),
+        context);
+  };
+  for (std::size_t place = 0; place < block.size(); ++place) {
+    ir::Node& node = block[place];
+    const ir::StageId stage = node.stage;
+    if (std::ranges::count(node.results, counts) > 0)
+      return append("sum(a)", counts, counts, block, stage);
+    ir::Block* body = ir::body_of(node);
+    const auto inner = body == nullptr ? std::nullopt : total_within(*body, counts, draft);
+    if (!inner) continue;
+    if (auto* each = std::get_if<ir::Each>(&node.operation)) {
+      each->yields.push_back(*inner);
+      const ir::ArrayId stack =
+          node.results.emplace_back(graph.add_array({DType::int64, {each->count}}));
+      return append("sum(a)", stack, stack, block, stage);
+    }
+    auto& states = std::get<ir::Loop>(node.operation).states;
+    const ir::ArrayId zero = graph.add_array({DType::int64});
+    const ir::ArrayId current = graph.add_array({DType::int64});
+    const ir::ArrayId last = graph.add_array({DType::int64});
+    node.results.insert(node.results.begin() + std::ssize(states), last);
+    states.push_back({zero, current, append("a + b", current, *inner, *body, stage)});
+    block.insert(block.begin() + static_cast<std::ptrdiff_t>(place),
+                 {ir::Literal{ops::literal_from(ops::integer_value(0))}, {zero}, stage});
+    return append("a", last, last, block, stage);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+void lower_warnings(const Frame& frame) {
+  for (const auto& [counts, text] : frame.draft.known.warnings) {
+    const auto total = total_within(frame.block, counts, frame.draft);
+    if (!total) continue;
+    frame.draft.purposes.warnings.push_back({text, frame.graph().deliveries.size()});
+    frame.graph().deliveries.push_back({frame.block.back().stage, {*total}});
+  }
+}
 
 void lower_metrics(const Frame& frame) {
   for (const job::Named& metric : frame.draft.job.metrics) {

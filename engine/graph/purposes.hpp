@@ -50,6 +50,7 @@ struct Purposes {
   std::vector<CheckPurpose> checks;
   std::vector<MetricPurpose> metrics;
   std::vector<OutputPurpose> outputs;
+  std::vector<MetricPurpose> warnings;  ///< each name is a text with {} for a count that is not 0
 };
 
 }  // namespace flowrun::graph

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <map>
 #include <mutex>
 
 #include "core/text.hpp"
+#include "graph/packed.hpp"
 #include "graph/purposes.hpp"
 #include "report/failure.hpp"
 
@@ -71,6 +73,22 @@ class NonFiniteCounter final : public Sink {
 };
 
 namespace {
+
+/// Of the arrays of one of an output's deliveries; none where the graph has them all as they are.
+std::vector<DType> unpacked_dtypes(const OutputPurpose& output, std::size_t delivery) {
+  const auto is_packed = [](const formats::OutputPart& part) {
+    const auto* type = std::get_if<ArrayType>(&part.content);
+    return type != nullptr && !is_computed(type->dtype);
+  };
+  if (std::ranges::none_of(output.spec.parts, is_packed)) return {};
+  const auto deliveries = output.is_file
+                              ? formats::deliveries_of(output.spec)
+                              : std::vector<std::vector<std::size_t>>(delivery + 1, {delivery});
+  std::vector<DType> dtypes;
+  for (const std::size_t part : deliveries[delivery])
+    dtypes.push_back(std::get<ArrayType>(output.spec.parts[part].content).dtype);
+  return dtypes;
+}
 
 using StagesByName = std::unordered_map<std::string_view, const report::Stage*>;
 
@@ -159,6 +177,8 @@ struct Receivers::State {
   std::vector<Sink*> sinks;
   std::vector<Judges> judges;
   std::vector<MetricSink> metrics;
+  std::vector<MetricSink> warnings;
+  std::deque<UnpackingSink> unpackers;
   std::vector<std::unique_ptr<formats::OutputWriter>> writers;
   std::map<std::size_t, NonFiniteCounter> counters;  ///< by delivery
 
@@ -181,6 +201,10 @@ Receivers::Receivers(const Blueprint& blueprint, const std::filesystem::path& st
   for (std::size_t i = 0; i < purposes.metrics.size(); ++i) {
     all[purposes.metrics[i].delivery] = &state_->metrics[i];
   }
+  state_->warnings.resize(purposes.warnings.size());
+  for (std::size_t i = 0; i < purposes.warnings.size(); ++i) {
+    all[purposes.warnings[i].delivery] = &state_->warnings[i];
+  }
   for (const OutputPurpose& output : purposes.outputs) {
     auto& writer = *state_->writers.emplace_back(
         output.open ? output.open(staging) : formats::open_output(output.spec, staging));
@@ -188,9 +212,12 @@ Receivers::Receivers(const Blueprint& blueprint, const std::filesystem::path& st
       const std::size_t delivery = output.first_delivery + i;
       const bool is_per_item = output.spec.item_paths.has_value();
       all[delivery] = &writer.sink(i);
+      if (auto dtypes = unpacked_dtypes(output, i); !dtypes.empty()) {
+        all[delivery] = &state_->unpackers.emplace_back(writer.sink(i), std::move(dtypes));
+      }
       if (!output.is_file) continue;
       all[delivery] =
-          &state_->counters.try_emplace(delivery, writer.sink(i), is_per_item).first->second;
+          &state_->counters.try_emplace(delivery, *all[delivery], is_per_item).first->second;
     }
   }
 }
@@ -210,6 +237,13 @@ void Receivers::finish(report::Report& report) {
           "the metric '{}' is {}; look for a division by zero, the log of 0, or NaN in the inputs",
           name, std::isnan(to_double(*value)) ? "NaN" : "infinite"));
     }
+  }
+  for (std::size_t i = 0; i < state_->warnings.size(); ++i) {
+    const auto& count = state_->warnings[i].value();
+    if (!count || !ir::is_true(*count)) continue;
+    const std::string text =
+        fmt::format(fmt::runtime(state_->purposes.warnings[i].name), to_text(*count));
+    if (std::ranges::count(report.warnings, text) == 0) report.warnings.push_back(text);
   }
   state_->judge(report);
   state_->close_outputs(report);
@@ -257,7 +291,7 @@ void Receivers::State::close_outputs(report::Report& report) const {
   }
 }
 
-void describe_open_stages(const Blueprint& blueprint, report::Report& report) {
+void describe_stages(const Blueprint& blueprint, report::Report& report) {
   for (auto* list : {&report.inputs, &report.stages, &report.derived}) {
     for (report::Stage& stage : *list) {
       const auto found = blueprint.descriptions.find(stage.name);

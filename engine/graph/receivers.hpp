@@ -31,8 +31,8 @@ class Receivers {
   std::unique_ptr<State> state_;
 };
 
-/// Adds what the graphs of a job with open sizes do not show.
-void describe_open_stages(const Blueprint& blueprint, report::Report& report);
+/// Adds what the graph does not show: open sizes, and the dtypes that it holds in parts.
+void describe_stages(const Blueprint& blueprint, report::Report& report);
 
 /// For `flowrun check`, after run::Session::check: warns of, or throws an Error for, each
 /// cross-check that has no second backend. Receivers::finish does the same for a run.

@@ -8,13 +8,15 @@
 #include "job/functions.hpp"
 #include "job/source_text.hpp"
 #include "ops/function.hpp"
+#include "ops/functions/complex.hpp"
 #include "ops/functions/tables.hpp"
 
 namespace flowrun::graph {
 namespace {
 
 bool stays_weak(const ops::Value& value) {
-  return ops::is_weak(value) || (is_weak_list(value) && weight_of(value) <= ops::max_tuple_items);
+  return ops::is_weak(ops::real_of(value)) ||
+         (is_weak_list(value) && weight_of(value) <= ops::max_tuple_items);
 }
 
 Lowered lower_expression(const job::Formula& formula, const Frame& frame) {
@@ -177,7 +179,7 @@ Lowered lower_body(const job::Stage& stage, const Frame& frame) {
 Lowered lower_stage(const job::Stage& stage, const Frame& outer) try {
   const Frame frame = outer.begin_stage(stage.name, outer.inheritance.role, stage.settings);
   Lowered lowered = stage.each.empty() ? lower_body(stage, frame) : lower_each(stage, frame);
-  frame.set_results(frame.stage, lowered.arrays);
+  frame.set_results(frame.stage, lowered.arrays, lowered.results);
   return lowered;
 } catch (const Error& error) {
   throw error.at(stage.name.where).in_stage(outer.inheritance.prefix + stage.name.text);

@@ -5,6 +5,9 @@
 
 #include "graph/cross_checks.hpp"
 #include "graph/derived.hpp"
+#include "ops/functions/complex.hpp"
+#include "ops/functions/tables.hpp"
+#include "ops/lowering/promotion.hpp"
 
 namespace flowrun::graph {
 namespace {
@@ -86,8 +89,44 @@ ir::ArrayId expected_array(const job::Formula& formula, DType actual, const Fram
   });
 }
 
+Trial lower_complex_comparison(const job::Comparison& given, std::vector<ir::ArrayId> planes,
+                               const job::Text& name, const Frame& outer) {
+  const ArrayType type = outer.type_of(planes[0]);
+  const auto make = [&](const Frame& frame) {
+    return frame.read(given.expected, [&](const ops::Value& value, ops::Context& context) {
+      const ops::Value z = ops::numeric_from(value, context);
+      const ArrayType own = ops::type_of(ops::real_of(z), context);
+      checks::require_comparable(checks::Comparison{type, own});
+      const DType dtype = ops::is_weak(ops::real_of(z)) ? type.dtype : ops::float_for(own.dtype);
+      const ops::Value whole =
+          ops::expand("broadcast_to(z, shape)",
+                      {{"z", ops::cast_value(z, complex_dtype(dtype), context)},
+                       {"shape", ops::shape_value(type.shape)}},
+                      context);
+      return ops::arrays_of(whole);
+    });
+  };
+  for (const ir::ArrayId plane :
+       derive({name.text + ".expected", given.expected.where}, ir::Role::reference, outer, make))
+    planes.push_back(plane);
+  const auto paired = [&](ir::ArrayId plane) {
+    return ops::packed_type({complex_dtype(outer.type_of(plane).dtype), type.shape});
+  };
+  const checks::Comparison comparison{paired(planes[0]), paired(planes[2]),
+                                      tolerances_of(given.tolerances, name, outer)};
+  return {deliver(planes, outer.draft), [comparison] { return checks::compare(comparison); }};
+}
+
 Trial lower_comparison(const job::Comparison& given, const job::Text& name, const Frame& outer) {
-  const ir::ArrayId actual = derive(name.text + ".actual", given.actual, outer);
+  const std::vector<ir::ArrayId> planes =
+      derive({name.text + ".actual", given.actual.where}, ir::Role::derived, outer,
+             [&](const Frame& frame) {
+               return frame.read(given.actual, [](const ops::Value& value, ops::Context& context) {
+                 return ops::arrays_of(ops::as_arrays(ops::numeric_from(value, context), context));
+               });
+             });
+  if (planes.size() == 2) return lower_complex_comparison(given, planes, name, outer);
+  const ir::ArrayId actual = planes.front();
   const ArrayType type = outer.type_of(actual);
   const auto make = [&](const Frame& frame) {
     return std::vector{expected_array(given.expected, type.dtype, frame)};

@@ -166,6 +166,25 @@ std::optional<Primitive> append_map(Stencil stencil, ArrayId array, Map map) {
   return stencil;
 }
 
+std::optional<Primitive> append_map(Fft fft, std::span<const ArrayId> arrays, Map map) {
+  const Shape extents = map.program.extents;
+  const auto is_out_of_step = [&](const Access& access) {
+    return std::ranges::count(arrays, access.array) > 0 &&
+           (access.offset != 0 || !is_dense(access, extents));
+  };
+  if (extents != fft.result.extents || map.program.can_trap() ||
+      std::ranges::any_of(map.program.accesses, is_out_of_step)) {
+    return std::nullopt;
+  }
+  for (std::size_t k = 0; k < arrays.size(); ++k) {
+    if (!substitute_in(map.programs()[0], {arrays[k], fft.result, fft.stores[k]}))
+      return std::nullopt;
+  }
+  fft.result = std::move(map.program);
+  fft.stores = std::move(map.stores);
+  return fft;
+}
+
 bool is_within(const Primitive& primitive, ProgramSize limit) {
   ProgramSize size;
   for (const Program* program : programs_of(primitive)) {

@@ -46,6 +46,9 @@ std::optional<Primitive> substitute(Primitive reader, const Definition& definiti
 /// A stencil that also does the map of its result. The map must load `array` densely and whole.
 std::optional<Primitive> append_map(Stencil stencil, ArrayId array, Map map);
 
+/// Likewise for a transform with these results.
+std::optional<Primitive> append_map(Fft fft, std::span<const ArrayId> arrays, Map map);
+
 struct ProgramSize {
   std::size_t instructions = 0;
   std::size_t accesses = 0;

@@ -3,8 +3,10 @@
 
 #include <variant>
 
+#include "ir/primitives/fft.hpp"
 #include "ir/primitives/images.hpp"
 #include "ir/primitives/iterate.hpp"
+#include "ir/primitives/linalg.hpp"
 #include "ir/primitives/map.hpp"
 #include "ir/primitives/matmul.hpp"
 #include "ir/primitives/product.hpp"
@@ -12,6 +14,7 @@
 #include "ir/primitives/rowwise.hpp"
 #include "ir/primitives/scan.hpp"
 #include "ir/primitives/scatter.hpp"
+#include "ir/primitives/signals.hpp"
 #include "ir/primitives/sort.hpp"
 #include "ir/primitives/stencil.hpp"
 
@@ -20,8 +23,9 @@ namespace flowrun::ir {
 template <HasRules... Kinds>
 using OneOf = std::variant<Kinds...>;
 
-using Primitive = OneOf<Map, Reduce, Rowwise, Iterate, Scan, Scatter, Stencil, Sort, Matmul,
-                        Product, Label, Distance, Watershed>;
+using Primitive =
+    OneOf<Map, Reduce, Rowwise, Iterate, Scan, Scatter, Stencil, Sort, Matmul, Product, Label,
+          Distance, Watershed, Fft, Linalg, Fit, Sosfilt, Peaks, Mend>;
 
 // The rules of ir/rules.hpp that many callers need, for a primitive of any kind.
 const char* name_of(const Primitive& primitive);

@@ -191,7 +191,10 @@ class ExpressionParser {
       throw unexpected("a value");
     }
     ++next_;
-    if (token.kind == Token::Kind::number) return {{.kind = Kind::number, .number = token.number}};
+    if (token.kind == Token::Kind::number) {
+      const bool is_imaginary = token.spelling.ends_with('j') || token.spelling.ends_with('J');
+      return {{.kind = is_imaginary ? Kind::imaginary : Kind::number, .number = token.number}};
+    }
     if (token.kind == Token::Kind::text) return start(Kind::text, unquoted(token));
     return accept("(") ? call(token.spelling) : start(Kind::name, token.spelling);
   }

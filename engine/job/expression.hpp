@@ -18,6 +18,7 @@ struct Expression {
     none,  ///< None, or a part of a slice that was left out
     ellipsis,
     number,  ///< also True and False
+    imaginary,
     text,
     name,  ///< may be dotted
     tuple,

@@ -112,7 +112,10 @@ class Tokenizer {
     }
     std::string digits(token.spelling.substr(base == 10 ? 0 : 2));
     std::erase(digits, '_');
-    const bool is_real = base == 10 && digits.find_first_of(".eE") != std::string::npos;
+    const bool is_imaginary = base == 10 && lowercase(digits).ends_with('j');
+    if (is_imaginary) digits.pop_back();
+    const bool is_real =
+        is_imaginary || (base == 10 && digits.find_first_of(".eE") != std::string::npos);
     token.number = is_real ? Number{real(token, digits)} : Number{whole(token, digits, base)};
     return token;
   }

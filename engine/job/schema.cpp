@@ -48,6 +48,7 @@ Json definitions() {
   const Json text = of_types({"string", "number", "boolean"});
   Json dtypes = Json::array();
   for (const DType dtype : all_dtypes) dtypes.push_back(name_of(dtype));
+  for (const DType dtype : packed_dtypes) dtypes.push_back(name_of(dtype));
 
   Json all;
   all["format"] = {{"const", 1}};

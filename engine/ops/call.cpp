@@ -52,6 +52,7 @@ std::optional<DType> Call::dtype() const {
   std::vector<std::string> names;
   names.reserve(all_dtypes.size());
   for (const DType each : all_dtypes) names.emplace_back(name_of(each));
+  for (const DType each : packed_dtypes) names.emplace_back(name_of(each));
   return dtype_named(choice("dtype", names));
 }
 

@@ -27,6 +27,8 @@ struct KnownArrays {
   std::unordered_set<ir::ArrayId> states;
   /// Filtered along the first of several axes only because the call has no `axes`.
   std::vector<ir::ArrayId> filtered_without_axes;
+  /// What warn_of was given.
+  std::vector<std::pair<ir::ArrayId, std::string>> warnings;
 
   /// For an array that something else may make in place of its node, as a kernel does.
   void forget(ir::ArrayId array) {

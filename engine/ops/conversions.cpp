@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/evaluate.hpp"
+#include "ops/functions/complex.hpp"
 #include "ops/functions/joining.hpp"
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/known.hpp"
@@ -102,6 +103,10 @@ ir::ArrayId add_literal(HostArray elements, Context& context) {
 
 ir::ArrayId to_array(const Value& value, Context& context) {
   if (const auto* array = value.as<Array>()) return array->id;
+  if (const auto* whole = value.as<Packed>()) {
+    return whole->dtype == DType::float16 ? widened(*whole, context)
+                                          : to_array(unpacked(value, context), context);
+  }
   if (is_weak(value)) return cast_array(value, type_of(value, context).dtype, context);
   const auto* list = value.as<List>();
   if (list == nullptr)

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "job/source_text.hpp"
 #include "ops/function.hpp"
+#include "ops/functions/complex.hpp"
 #include "ops/functions/indexing.hpp"
 #include "ops/functions/operators.hpp"
 #include "ops/help.hpp"
@@ -31,6 +32,8 @@ const std::map<std::string, Value, std::less<>>& builtin_values() {
         {"int", {DType::int64}},
         {"float", {DType::float64}}};
     for (const DType dtype : all_dtypes) all.emplace(name_of(dtype), Value{dtype});
+    for (const DType dtype : packed_dtypes) all.emplace(name_of(dtype), Value{dtype});
+    all.emplace("complex", Value{DType::complex128});
     return all;
   }();
   return values;
@@ -56,7 +59,7 @@ std::string hint_for_name(const std::string& name, const Context& context) {
   if (std::string hint = context.hint ? context.hint(name) : ""; !hint.empty()) return hint;
   if (name == "index") return "; it exists inside 'each' and 'repeat', unless 'counter' renames it";
   if (name == "e") return "; Euler's number is exp(1)";
-  if (name == "float16") return "; the narrowest float is float32";
+  if (name == "j" || name == "i") return "; the imaginary unit is 1j";
   if (find_function(name) != nullptr)
     return fmt::format("; the function is called as {}(...)", name);
   if (is_quoted_in_help(name)) return fmt::format("; a text needs quotes, as in \"{}\"", name);
@@ -65,9 +68,23 @@ std::string hint_for_name(const std::string& name, const Context& context) {
   return did_you_mean(name, known);
 }
 
+/// z.real and z.imag, or nothing for any other value or attribute.
+std::optional<Value> complex_attribute(const Value& owner, const std::string& name,
+                                       Context& context) {
+  if (!needs_planes(owner) || (name != "real" && name != "imag")) return std::nullopt;
+  return expand(name + "(z)", {{"z", owner}}, context);
+}
+
 Value evaluate_name(const std::string& name, Context& context) {
+  if (context.lookup && (name.ends_with(".real") || name.ends_with(".imag"))) {
+    const std::size_t dot = name.rfind('.');
+    const Value owner = context.lookup(name.substr(0, dot)).value_or(Value{});
+    if (auto part = complex_attribute(owner, name.substr(dot + 1), context))
+      return std::move(*part);
+  }
   if (context.lookup) {
-    if (std::optional<Value> value = context.lookup(name)) return std::move(*value);
+    if (std::optional<Value> value = context.lookup(name))
+      return unpacked(std::move(*value), context);
   }
   const auto builtin = builtin_values().find(name);
   if (builtin != builtin_values().end()) return builtin->second;
@@ -165,7 +182,7 @@ Value evaluate_subscript(const Expression& subscript, Context& context) {
   const Value indexed = evaluate(subscript.operands[0], context);
   const std::vector<Index> indices = evaluate_indices(subscript, context);
   refuse_choice_of_result(subscript.operands[0], indices, context);
-  return apply_indices(indexed, indices, context);
+  return unpacked(apply_indices(indexed, indices, context), context);
 }
 
 /// The targets of assign() are places, so they are not evaluated as arguments are.
@@ -210,8 +227,10 @@ Value expand(std::string_view formula, const std::map<std::string, Value>& names
              Context& context) {
   Context inner = context;
   inner.lookup = [&](const std::string& name) {
-    const auto found = names.find(name);
-    return found == names.end() ? std::nullopt : std::optional(found->second);
+    const std::size_t dot = std::min(name.find('.'), name.size());
+    const auto found = names.find(name.substr(0, dot));
+    if (found == names.end()) return std::optional<Value>();
+    return std::optional(attribute_of(found->second, name.substr(std::min(dot + 1, name.size()))));
   };
   inner.function = nullptr;
   return evaluate(job::parse_expression(formula), inner);
@@ -223,6 +242,7 @@ Value evaluate(const job::Expression& expression, Context& context) {
   switch (expression.kind) {
     case Syntax::none: return {};
     case Syntax::number: return {Number{expression.number}};
+    case Syntax::imaginary: return {Complex{{Value{Number{0.0}}, Value{expression.number}}}};
     case Syntax::text: return {expression.text};
     case Syntax::name: return evaluate_name(expression.text, context);
     case Syntax::tuple:
@@ -233,8 +253,11 @@ Value evaluate(const job::Expression& expression, Context& context) {
     case Syntax::binary: return evaluate_binary(expression, context);
     case Syntax::chain: return evaluate_chain(expression, context);
     case Syntax::call: return evaluate_call(expression, context);
-    case Syntax::attribute:
-      return attribute_of(evaluate(expression.operands[0], context), expression.text);
+    case Syntax::attribute: {
+      const Value owner = evaluate(expression.operands[0], context);
+      if (auto part = complex_attribute(owner, expression.text, context)) return std::move(*part);
+      return unpacked(attribute_of(owner, expression.text), context);
+    }
     case Syntax::subscript: return evaluate_subscript(expression, context);
     case Syntax::ellipsis:
     case Syntax::slice: break;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "ops/functions/complex.hpp"
 #include "ops/functions/families.hpp"
 #include "ops/help.hpp"
 #include "ops/lowering/known.hpp"
@@ -62,7 +63,11 @@ std::string hint_for_function(std::string_view name) {
       {"power", "a ** b"},
 
       {"mod", "a % b"},
-      {"dot", "a @ b"},
+      {"conjugate", "conj(z)"},
+      {"eigvalsh", "eigh(a).eigenvalues"},
+      {"pinv", "lstsq(a, eye(len(a)))"},
+      {"filtfilt", "sosfiltfilt(butter(...), x)"},
+      {"lfilter", "sosfilt(butter(...), x)"},
       {"absolute", "abs(x)"},
       {"atan", "arctan(x)"},
       {"atan2", "arctan2(y, x)"},
@@ -89,7 +94,9 @@ const std::vector<Family>& families() {
       padding_family(),    range_family(),        reduction_family(), quantile_family(),
       order_family(),      counting_family(),     numerics_family(),  selection_family(),
       table_family(),      random_family(),       filter_family(),    morphology_family(),
-      resampling_family(), segmentation_family(), matrix_family(),    picture_family()};
+      resampling_family(), segmentation_family(), complex_family(),   fourier_family(),
+      signal_family(),     matrix_family(),       linalg_family(),    fit_family(),
+      tomography_family(), picture_family()};
   return all;
 }
 
@@ -161,7 +168,7 @@ Value call_function(const Function& function, std::vector<Value> arguments,
     const Call call(bind_arguments(parse_signature(function.signature), std::move(arguments),
                                    keywords, defaults),
                     context);
-    const Value result = function.lower(call);
+    const Value result = lower_on_planes(function, call);
     return weak && !call.has("dtype") ? weakened(result, context) : result;
   } catch (const Error& error) {
     // What went wrong in a run that found a size, or in one of the job's functions, has its place.

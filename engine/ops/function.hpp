@@ -19,14 +19,14 @@ class Call {
 
   [[nodiscard]] Context& context() const { return context_; }
   const Value& operator[](std::string_view name) const;
-  /// Whether there is such a parameter, and it is not None.
-  [[nodiscard]] bool has(std::string_view name) const;
-
   /// The same call with these arguments added or replaced.
   [[nodiscard]] Call with(Arguments changed) const {
     changed.insert(arguments_.begin(), arguments_.end());
     return {std::move(changed), context_};
   }
+  [[nodiscard]] const Arguments& arguments() const { return arguments_; }
+  /// Whether there is such a parameter, and it is not None.
+  [[nodiscard]] bool has(std::string_view name) const;
 
   /// A weak scalar or an array.
   [[nodiscard]] Value operand(std::string_view name) const;

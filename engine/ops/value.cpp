@@ -33,6 +33,10 @@ void Record::set(const std::string& name, Value item) {
 Value map_arrays(Value value, const std::function<ir::ArrayId(ir::ArrayId)>& replace) {
   if (auto* array = std::get_if<Array>(&value.content)) array->id = replace(array->id);
   if (auto* text = std::get_if<TextArray>(&value.content)) text->codes = replace(text->codes);
+  if (auto* packed = std::get_if<Packed>(&value.content)) packed->array = replace(packed->array);
+  if (auto* complex = std::get_if<Complex>(&value.content)) {
+    for (Value& part : complex->parts) part = map_arrays(std::move(part), replace);
+  }
   if (auto* record = std::get_if<Record>(&value.content)) {
     for (Value& item : record->items) item = map_arrays(std::move(item), replace);
   }
@@ -146,12 +150,16 @@ std::string describe(const Value& value) {
     return record->is_table ? "a table" : "several results";
   if (const Callable* function = value.callable())
     return fmt::format("the function {}", function->name);
+  if (value.is<Complex>()) return "complex numbers";
+  if (const auto* packed = value.as<Packed>())
+    return fmt::format("an array of {}", name_of(packed->dtype));
   if (value.is<TextArray>()) return "a column of text";
   if (value.is<Varying>()) return "a number that changes with a loop's index";
   return value.is<Array>() ? "an array" : "None";
 }
 
 std::string describe_non_number(const Value& value) {
+  if (value.is<Complex>()) return "complex numbers; take abs(z), angle(z), real(z) or imag(z)";
   if (const auto* record = value.as<Record>()) {
     constexpr std::size_t most_shown = 12;
     std::vector<std::string> names;

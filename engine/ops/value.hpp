@@ -62,6 +62,19 @@ struct Callable {
       call;
 };
 
+/// The real and the imaginary part: two weak scalars, or two arrays of one float type.
+struct Complex {
+  std::vector<Value> parts;
+};
+
+/// An array of a dtype that backends lack, as files and kernels hold it: the uint16 bits of
+/// float16, or complex numbers with a last axis for their parts. Expressions see the latter as a
+/// Complex.
+struct Packed {
+  DType dtype = DType::float16;
+  ir::ArrayId array = ir::none;
+};
+
 struct List {
   std::vector<Value> items;
   bool is_tuple = false;  ///< `+` joins tuples, as in shape(x) + (3,)
@@ -70,8 +83,8 @@ struct List {
 /// A Number is a weak scalar: like Python's, it takes the dtype of the array that it meets. So is a
 /// Varying, which here always depends on `index`.
 struct Value {
-  std::variant<None, Number, Varying, std::string, DType, List, Array, TextArray, Record,
-               std::shared_ptr<const Callable>>
+  std::variant<None, Number, Varying, std::string, DType, List, Array, TextArray, Record, Complex,
+               Packed, std::shared_ptr<const Callable>>
       content;
 
   /// Null where it holds something else.

@@ -63,6 +63,18 @@ class Fuser {
     block = std::move(fused);
   }
 
+  /// Goes from the first node to the last, so that a transform takes in a whole chain of maps.
+  void extend_transforms(ir::Block& block, const std::vector<ir::ArrayId>& exits) {
+    for (auto node = block.begin(); node != block.end();) {
+      if (ir::Block* body = ir::body_of(*node)) extend_transforms(*body, ir::exits_of(*node));
+      const bool is_taken =
+          node->as<ir::Fft>() != nullptr &&
+          std::ranges::find_first_of(node->results, exits) == node->results.end() &&
+          extend(*node, {node + 1, block.end()});
+      node = is_taken ? block.erase(node) : node + 1;
+    }
+  }
+
  private:
   using Readers = std::vector<ir::Node*>;
   static constexpr std::size_t most_readers = 16;
@@ -88,7 +100,8 @@ class Fuser {
     if (!rewriting_.is_named(node)) return true;
     // Checks, metrics and outputs see a stage as it came out.
     const bool roles_allow = from.role == to.role || (is_input && to.role != ir::Role::reference);
-    return roles_allow && from.fuse && facts_[node.stage].is_local && from.results.size() == 1;
+    return roles_allow && from.fuse && facts_[node.stage].is_local &&
+           from.results.size() == node.results.size();
   }
 
   /// The reader in the form that can take a map in.
@@ -172,6 +185,32 @@ class Fuser {
     return {std::move(*joined)};
   }
 
+  /// Puts a transform in the place of the one map among the later nodes that reads its results.
+  bool extend(const ir::Node& node, std::span<ir::Node> later) {
+    const auto reads = [&](const ir::Node& other) {
+      const std::vector<ir::ArrayId> operands = ir::operands_of(other);
+      return std::ranges::find_first_of(operands, node.results) != operands.end();
+    };
+    const auto reader = std::ranges::find_if(later, reads);
+    if (reader == later.end() || std::any_of(reader + 1, later.end(), reads)) return false;
+    const auto* map = reader->as<ir::Map>();
+    if (map == nullptr || !may_join(node, *reader)) return false;
+    auto joined = ir::append_map(*node.as<ir::Fft>(), node.results, *map);
+    if (!joined || !ir::is_within(*joined, largest_fused)) return false;
+    reader->operation = std::move(*joined);
+    reader->origin = node.origin;
+    note_host(node, *reader);
+    return true;
+  }
+
+  void note_host(const ir::Node& node, const ir::Node& reader) {
+    const ir::StageId host = rewriting_.host_of(reader.stage);
+    if (rewriting_.is_named(node) && rewriting_.fused_into[node.stage] == ir::none &&
+        host != node.stage) {
+      rewriting_.fused_into[node.stage] = host;
+    }
+  }
+
   /// Moves a node's work into all of its readers, or changes nothing.
   bool absorb(const ir::Node& node, const Readers& readers) {
     const auto allows = [&](const ir::Node* reader) { return may_join(node, *reader); };
@@ -188,11 +227,7 @@ class Fuser {
     if (rewritten.empty()) return false;
     for (std::size_t i = 0; i < readers.size(); ++i)
       readers[i]->operation = std::move(rewritten[i]);
-    const ir::StageId host = rewriting_.host_of(readers.back()->stage);
-    if (rewriting_.is_named(node) && rewriting_.fused_into[node.stage] == ir::none &&
-        host != node.stage) {
-      rewriting_.fused_into[node.stage] = host;
-    }
+    note_host(node, *readers.back());
     return true;
   }
 
@@ -384,6 +419,7 @@ class Merger {
 ///   t = a * b; y = reduce(t)
 ///   y = reduce(a * b)
 void fuse(Rewriting& rewriting) {
+  Fuser(rewriting, false).extend_transforms(rewriting.graph.nodes, rewriting.delivered());
   // Chains come first, so that the choice between recomputing and storing sees their whole cost.
   for (const bool recomputes : {false, true}) {
     Fuser(rewriting, recomputes).fuse_block(rewriting.graph.nodes, rewriting.delivered());

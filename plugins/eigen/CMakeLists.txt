@@ -10,7 +10,7 @@ else()
   set(levels generic)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp interpreter/*.cpp primitives/*.cpp sorting/*.cpp stencil/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp interpreter/*.cpp numerics/*.cpp primitives/*.cpp sorting/*.cpp stencil/*.cpp)
 add_library(flowrun-eigen MODULE ${sources})
 target_include_directories(flowrun-eigen PRIVATE .)
 target_compile_definitions(flowrun-eigen PRIVATE
@@ -42,6 +42,11 @@ foreach(level IN LISTS levels)
   target_compile_definitions(flowrun-eigen PRIVATE FLOWRUN_HAS_${upper_name})
   target_link_libraries(flowrun-eigen PRIVATE ${target})
 endforeach()
+
+add_library(flowrun_eigen_decompositions STATIC decompositions/decompositions.cpp)
+target_compile_definitions(flowrun_eigen_decompositions PRIVATE EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY)
+target_link_libraries(flowrun_eigen_decompositions PRIVATE Eigen3::Eigen)
+target_link_libraries(flowrun-eigen PRIVATE flowrun_eigen_decompositions)
 
 # Highway takes 5 ms to load, so it is behind a module that only a large sort opens.
 add_library(eigen-vqsort MODULE vqsort/vqsort.cpp)

@@ -220,6 +220,7 @@ struct Product {
 };
 
 struct DistanceLoops;  // see distances.hpp
+struct NumericLoops;
 
 /// Each function gives null for what it has no loop for.
 struct Loops {
@@ -235,6 +236,7 @@ struct Loops {
   BitLoops (*bits)(Count key_bytes);
   FindCells (*find_cells)(Count key_bytes);
   void (*multiply)(flowrun_dtype dtype, const Product& product);
+  const NumericLoops& (*numerics)(flowrun_dtype dtype);
   Count strip_bytes;
   Count vector_bytes;
   DistanceLoops (*distances)(flowrun_dtype dtype);

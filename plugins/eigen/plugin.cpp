@@ -28,7 +28,13 @@ constexpr auto known_primitives =
                                    {"batched_scatter", prepare_scatter},
                                    {"label", prepare_label},
                                    {"distance", prepare_distance},
-                                   {"watershed", prepare_watershed}});
+                                   {"watershed", prepare_watershed},
+                                   {"fft", prepare_fft},
+                                   {"linalg", prepare_linalg},
+                                   {"fit", prepare_fit},
+                                   {"sosfilt", prepare_sosfilt},
+                                   {"peaks", prepare_peaks},
+                                   {"mend", prepare_mend}});
 
 std::string processor_name() {
   std::ifstream info("/proc/cpuinfo");

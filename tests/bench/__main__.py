@@ -13,9 +13,8 @@ from processes import WORKLOADS_BY_BACKEND, ProcessTable
 from programs import time_programs
 from python_calls import time_python_calls
 from running import Flowrun
-from stages import StageTable
+from stages import FAMILIES, StageTable
 from tables import time_tables
-from workloads import FAMILIES
 
 
 def parse_options() -> argparse.Namespace:

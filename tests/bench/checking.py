@@ -22,12 +22,13 @@ def expected_probes(workload: Workload, inputs: list[Any]) -> list[Any]:
     return expected
 
 
-def require_close(actual: Any, expected: Any, rtol: float = 1e-5) -> None:
+def require_close(actual: Any, expected: Any, rtol: float = 1e-5, error: float = 0) -> None:
     """Integers must be equal."""
     if actual.shape != expected.shape:
         raise Failure(f"the shape is {actual.shape}, not {expected.shape}")
-    if expected.dtype.kind == "f":
-        wrong = ~np.isclose(actual, expected, rtol=rtol, atol=rtol / 10)
+    if expected.dtype.kind in "fc":
+        atol = error * np.abs(expected).max() if error else rtol / 10
+        wrong = ~np.isclose(actual, expected, rtol=rtol, atol=atol)
     else:
         wrong = actual != expected
     if wrong.any():

@@ -93,6 +93,7 @@ class Flowrun:
         slabs = [f"y[{p.start}:{p.stop}]" if workload.shape else "y" for p in probes(workload)]
         job: dict[str, Any] = {
             "inputs": inputs | workload.literals,
+            **({"functions": workload.functions} if workload.functions else {}),
             "stages": {"y": workload.stage | {"fuse": False}},
             "outputs": {f"probe{k}.npy": slab for k, slab in enumerate(slabs)},
         }

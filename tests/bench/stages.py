@@ -10,12 +10,17 @@ from typing import Any
 
 import cpu_peers
 import gpu_peers
+import numerics
+import workloads
 from checking import expected_probes, require_close
 from output import Output, figure, verdict
 from peers import Absent, Peer, Trial
 from running import Failure, Finished, Flowrun, probes
-from workloads import CPU_SIZES, FAMILIES, GPU_SIZES, TOY_SIZES, Workload
+from workloads import CPU_SIZES, GPU_SIZES, TOY_SIZES, Workload
 
+FAMILIES = workloads.FAMILIES | numerics.FAMILIES
+CPU_PEERS = cpu_peers.PEERS | numerics.CPU_PEERS
+GPU_PEERS = gpu_peers.PEERS | numerics.GPU_PEERS
 COLUMNS = {
     "Workload": 66,
     "ms": 7,
@@ -58,7 +63,7 @@ class StageTable:
         self.output = output
         self.on_gpu = backend == "opencl-gpu"
         self.sizes = TOY_SIZES if options.toy else GPU_SIZES if self.on_gpu else CPU_SIZES
-        self.peers = gpu_peers.PEERS if self.on_gpu else cpu_peers.PEERS
+        self.peers = GPU_PEERS if self.on_gpu else CPU_PEERS
         self.bandwidth: float | None = None
         self.devices: set[str] = set()
         self.oracles = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0))))
@@ -174,6 +179,6 @@ class StageTable:
                 for actual, expected in zip(
                     found, self.start_oracle(workload).result(), strict=True
                 ):
-                    require_close(actual, expected, rtol=1e-3 if is_peer else 1e-5)
+                    require_close(actual, expected, 1e-3 if is_peer else 1e-5, workload.error)
                 correct += 1
         self.output.notes.append(f"{correct} of {len(self.results)} results match the oracle")

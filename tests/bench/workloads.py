@@ -62,6 +62,9 @@ class Workload:
     operations_per_element: float = 1
     passes: int = 1
     literals: dict[str, Any] = field(default_factory=dict)
+    functions: dict[str, str] = field(default_factory=dict)
+    # Where set, the error allowed in every element, as a share of the largest.
+    error: float = 0
 
     @property
     def least_bytes(self) -> int:

@@ -3,8 +3,6 @@
 #include "formats/input.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  // The dtype lets float16 through.
-  read_as_input({reinterpret_cast<const char*>(data), size},
-                {.format = "npy", .dtype = flowrun::DType::float32});
+  read_as_input({reinterpret_cast<const char*>(data), size}, {.format = "npy"});
   return 0;
 }

@@ -160,7 +160,7 @@ def assert_matches(actual, expected, rtol=None, atol=0.0, what=""):
     expected = np.asarray(expected)
     assert actual.dtype == expected.dtype, f"{what}: {actual.dtype}, not {expected.dtype}"
     assert actual.shape == expected.shape, f"{what}: {actual.shape}, not {expected.shape}"
-    if np.issubdtype(expected.dtype, np.floating):
+    if np.issubdtype(expected.dtype, np.inexact):
         rtol = 100 * float(np.finfo(expected.dtype).eps) if rtol is None else rtol
         np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol, err_msg=what)
     else:

@@ -22,18 +22,17 @@ def test_npy_in_every_version_order_and_dtype(lab):
     assert_reads(lab, cases)
 
 
-def test_float16_is_widened_only_when_asked(lab):
+def test_float16_is_widened_when_asked(lab):
     every_half = np.arange(2**16, dtype="u2").view("f2")
     lab.save(half=every_half)
     with h5py.File(lab.folder / "half.h5", "w") as file:
         file["x"] = every_half
-    read(lab, "half.npy").failed(2, "half.npy", "dtype: float32")
     sources = [{"file": name, "dtype": "float32"} for name in ("half.npy", "half.h5")]
     assert_reads(lab, [(source, every_half.astype("f4")) for source in sources])
 
 
 @pytest.mark.parametrize(
-    ("dtype", "phrase"), [("c8", "complex"), ("U3", "<U3"), ("O", "|O"), ("M8[s]", "dates")]
+    ("dtype", "phrase"), [("c32", "complex"), ("U3", "<U3"), ("O", "|O"), ("M8[s]", "dates")]
 )
 def test_npy_of_another_dtype_is_refused(lab, dtype, phrase):
     lab.save(odd=np.zeros(2, dtype))

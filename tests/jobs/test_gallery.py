@@ -172,6 +172,31 @@ def test_heat(lab):
     assert picture(outcome, "heat.png").shape == (288, 384, 3)
 
 
+def test_drift(lab):
+    found = table(run_example(lab, "drift"), "drift.csv")
+    np.testing.assert_allclose(found, np.arange(24)[:, None] * [0.31, -0.17], atol=0.06)
+
+
+def test_spikes(lab):
+    times = table(run_example(lab, "spikes"), "spikes.csv")[:, 0]
+    np.testing.assert_allclose(times * 20000, np.arange(97) * 2003 + 700, atol=1.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong", "check"),
+    [
+        ("deconvolution", "(-12, -12)", "(-9, -12)", "closer"),
+        ("tomography", "  center: 66.5", "  center: 64", "recovered"),
+        ("lifetimes", "sigma=sqrt(counts)", "sigma=counts", "errors"),
+        ("pca", "[:, ::-1]", "", "only_noise_is_left"),
+    ],
+)
+def test_an_example_recovers_what_it_made_up(lab, name, right, wrong, check):
+    assert run_example(lab, name).succeeded().report["warnings"] == []
+    shutil.rmtree(lab.folder / "out")
+    test_a_slip_fails_a_check(lab, name, right, wrong, check)
+
+
 def test_ising(lab):
     outcome = run_example(lab, "ising").succeeded()
     assert outcome.validation("as_onsager_says")["passed"] and (outcome.out / "energy.svg").exists()
@@ -194,8 +219,8 @@ def test_dose_response(lab):
     np.testing.assert_allclose(table(run_example(lab, "dose-response"), "doses.csv"), expected)
 
 
-# A table's numbers and dates are float64.
-OTHERS = {"pitfalls", "sensor-log", "dose-response"}
+# A table's numbers and dates are float64, and recursive filters compute in it.
+OTHERS = {"pitfalls", "sensor-log", "dose-response", "spikes"}
 EXAMPLES = sorted(job for job in SOURCE.glob("jobs/*/*.yaml") if job.parent.name not in OTHERS)
 
 

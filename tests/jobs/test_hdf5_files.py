@@ -238,8 +238,8 @@ def test_fields_of_records_and_other_types(lab, options):
         file.create_dataset("references", (2,), h5py.ref_dtype)
         file["float128"] = np.zeros(2, np.longdouble)
     assert_reads(lab, cases)
-    parts = [np.arange(9.0), np.full(9, 2.0)]
-    assert_readings(lab, {"file": "x.h5", "dataset": "complex"}, parts, "complex")
+    whole = {"file": "x.h5", "dataset": "complex"}
+    assert_reads(lab, [(whole, np.arange(9) + 2j), (whole | {"column": "i"}, np.full(9, 2.0))])
     for name in ("sequences", "references", "float128"):
         read(lab, {"file": "x.h5", "dataset": name}).failed(2, f"holds {name}")
 

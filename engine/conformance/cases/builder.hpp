@@ -106,6 +106,7 @@ void add_stencil_cases(CaseList& list);
 void add_sort_cases(CaseList& list);
 void add_matmul_cases(CaseList& list);
 void add_image_cases(CaseList& list);
+void add_numeric_cases(CaseList& list);
 void add_large_cases(CaseList& list);
 
 }  // namespace flowrun::conformance

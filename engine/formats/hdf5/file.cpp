@@ -69,6 +69,22 @@ Hdf5Id memory_type(DType dtype) {
     case DType::uint64: return Hdf5Id(H5Tcopy(H5T_NATIVE_UINT64));
     case DType::float32: return Hdf5Id(H5Tcopy(H5T_NATIVE_FLOAT));
     case DType::float64: return Hdf5Id(H5Tcopy(H5T_NATIVE_DOUBLE));
+    case DType::float16: {
+      Hdf5Id half(H5Tcopy(H5T_NATIVE_FLOAT));
+      const bool made = H5Tset_fields(half.get(), 15, 10, 5, 0, 10) >= 0 &&
+                        H5Tset_size(half.get(), 2) >= 0 && H5Tset_ebias(half.get(), 15) >= 0;
+      return made ? std::move(half) : Hdf5Id();
+    }
+    case DType::complex64:
+    case DType::complex128: {
+      // As h5py has them.
+      const Hdf5Id part = memory_type(part_dtype(dtype));
+      const auto bytes = static_cast<std::size_t>(size_of(dtype));
+      Hdf5Id pair(H5Tcreate(H5T_COMPOUND, bytes));
+      const bool made = H5Tinsert(pair.get(), "r", 0, part.get()) >= 0 &&
+                        H5Tinsert(pair.get(), "i", bytes / 2, part.get()) >= 0;
+      return made ? std::move(pair) : Hdf5Id();
+    }
     case DType::boolean: break;
   }
   Hdf5Id flags(H5Tenum_create(H5T_NATIVE_INT8));

@@ -59,10 +59,10 @@ ElementChoice choose_numbers(const Dataset& dataset, hid_t stored, const InputSp
                     : H5Tget_sign(stored) == H5T_SGN_NONE ? 'u'
                                                           : 'i';
   const std::size_t bytes = H5Tget_size(stored);
-  const auto encoding = encoding_of(kind, static_cast<std::int64_t>(bytes), dataset.path(), spec);
+  const auto encoding = encoding_of(kind, static_cast<std::int64_t>(bytes));
   if (!encoding) {
     throw unreadable(dataset.path(),
-                     "{}its dataset {} holds {}; flowrun reads bool, integers, float32 and float64",
+                     "{}its dataset {} holds {}; flowrun reads bool, integers, floats and complex",
                      spec.column ? "that field of " : "", dataset.name(), type_in_words(stored));
   }
   if (family != H5T_BITFIELD) return {memory_type(encoding->dtype), encoding->dtype};
@@ -88,9 +88,12 @@ ElementChoice choose_element(const Dataset& dataset, const InputSpec& spec) {
                                                         H5free_memory);
     if (name) names[field] = name.get();
   }
-  const bool is_complex = names == std::vector<std::string>{"r", "i"};
-  const std::size_t field =
-      chosen_field(names, dataset.title() + (is_complex ? ", being complex numbers," : ""), spec);
+  if (!spec.column && names == std::vector<std::string>{"r", "i"} &&
+      H5Tget_member_class(stored.get(), 0) == H5T_FLOAT) {
+    const DType dtype = H5Tget_size(stored.get()) <= 8 ? DType::complex64 : DType::complex128;
+    return {memory_type(dtype), dtype};
+  }
+  const std::size_t field = chosen_field(names, dataset.title(), spec);
   const Hdf5Id field_type(
       dataset.checked(H5Tget_member_type(stored.get(), static_cast<unsigned>(field))));
   ElementChoice choice = choose_numbers(dataset, field_type.get(), spec);

@@ -30,14 +30,6 @@ void swap_bytes(std::byte* elements, std::int64_t count, std::int64_t bytes) {
     swap_each<std::uint64_t>(elements, count, [](auto w) { return __builtin_bswap64(w); });
 }
 
-float from_half(std::uint32_t half) {
-  const std::uint32_t magnitude = (half & 0x7fffU) << 13;
-  const bool finite = (half & 0x7c00U) != 0x7c00U;
-  const float value = finite ? std::bit_cast<float>(magnitude) * 0x1p112F
-                             : std::bit_cast<float>(magnitude | 0x7f800000U);
-  return (half & 0x8000U) != 0 ? -value : value;
-}
-
 /// Reads the stored bytes of a box of a row-major array.
 void read_runs(const InFile& file, const DenseLayout& layout, const Box& box, std::byte* into) {
   constexpr std::int64_t window_bytes = 256 << 10;
@@ -142,15 +134,13 @@ class DenseWriter final : public Writer {
 
 }  // namespace
 
-std::optional<Encoding> encoding_of(char kind, std::int64_t bytes, const std::string& path,
-                                    const InputSpec& spec) {
-  if (kind == 'f' && bytes == 2) {
-    if (spec.dtype) return Encoding{.dtype = DType::float32, .half = true};
-    throw ambiguous(spec, {{"dtype: float32", "the same values"}},
-                    "{} holds float16, which flowrun lacks", path);
-  }
-  for (const DType dtype : all_dtypes) {
-    if (name_of(dtype).front() == kind && size_of(dtype) == bytes) return Encoding{dtype};
+std::optional<Encoding> encoding_of(char kind, std::int64_t bytes) {
+  const auto is_meant = [&](DType dtype) {
+    return name_of(dtype).front() == kind && size_of(dtype) == bytes;
+  };
+  for (const std::span dtypes : {std::span<const DType>(all_dtypes), {packed_dtypes}}) {
+    const auto found = std::ranges::find_if(dtypes, is_meant);
+    if (found != dtypes.end()) return Encoding{*found};
   }
   return std::nullopt;
 }
@@ -192,16 +182,12 @@ std::size_t chosen_field(const std::vector<std::string>& names, std::string_view
 }
 
 void decode(const Encoding& encoding, std::byte* elements, std::int64_t count) {
-  if (encoding.big_endian) swap_bytes(elements, count, encoding.bytes());
+  if (encoding.big_endian)
+    swap_bytes(elements, is_complex(encoding.dtype) ? 2 * count : count,
+               size_of(part_dtype(encoding.dtype)));
   if (encoding.dtype == DType::boolean) {
     std::transform(elements, elements + count, elements,
                    [](std::byte stored) { return static_cast<std::byte>(stored != std::byte{}); });
-  }
-  for (std::int64_t k = encoding.half ? count : 0; k-- > 0;) {
-    std::uint16_t half = 0;
-    std::memcpy(&half, elements + 2 * k, sizeof half);
-    const float value = from_half(half);
-    std::memcpy(elements + 4 * k, &value, sizeof value);
   }
 }
 

@@ -7,25 +7,22 @@ namespace flowrun::formats {
 
 /// How one element is stored.
 struct Encoding {
-  DType dtype = DType::uint8;  ///< once it is read
+  DType dtype = DType::uint8;
   bool big_endian = false;
-  bool half = false;  ///< float16, read as float32
 
-  [[nodiscard]] std::int64_t bytes() const { return half ? 2 : size_of(dtype); }
+  [[nodiscard]] std::int64_t bytes() const { return size_of(dtype); }
   bool operator==(const Encoding&) const = default;
 };
 
-/// For NumPy's kinds 'b', 'i', 'u' and 'f'; nothing where flowrun has no such type. float16 is an
-/// Error unless the input has a `dtype`, since a dtype never changes unasked.
-std::optional<Encoding> encoding_of(char kind, std::int64_t bytes, const std::string& path,
-                                    const InputSpec& spec);
+/// For NumPy's kinds 'b', 'i', 'u', 'f' and 'c'; nothing where flowrun has no such type.
+std::optional<Encoding> encoding_of(char kind, std::int64_t bytes);
 
 /// The position of the field of a record that `column` names. `holder` is what messages call the
 /// records.
 std::size_t chosen_field(const std::vector<std::string>& names, std::string_view holder,
                          const InputSpec& spec);
 
-/// Turns stored elements into flowrun's, in place. There is room for the result.
+/// Turns stored elements into flowrun's, in place.
 void decode(const Encoding& encoding, std::byte* elements, std::int64_t count);
 
 struct DenseLayout {

@@ -220,7 +220,7 @@ Encoding TiffPages::encoding(const InputSpec& spec) {
                     : format == SAMPLEFORMAT_IEEEFP ? 'f'
                                                     : 'c';
   std::optional<Encoding> encoding =
-      encoding_of(kind, bits % 8 == 0 ? bits / 8 : 0, file_.path(), spec);
+      encoding_of(kind, bits % 8 == 0 && format != SAMPLEFORMAT_COMPLEXINT ? bits / 8 : 0);
   if (!encoding) {
     throw unreadable(file_.path(), "flowrun has no dtype for its {} samples of {} bits",
                      kind == 'c'   ? "complex"
@@ -268,7 +268,12 @@ HostArray TiffPages::empty_value(DType dtype) const {
   const Number number = std::strtod(
       file_.text(found.place, std::min<std::int64_t>(found.count, 64)).c_str(), nullptr);
   HostArray value({dtype, {}});
-  value.set(0, is_float(dtype) || fits(number, dtype) ? number : Number(0.0));
+  if (is_complex(dtype)) {
+    std::fill_n(value.data(), size_of(dtype), std::byte{});
+    return value;
+  }
+  value.set(
+      0, is_float(dtype) || dtype == DType::float16 || fits(number, dtype) ? number : Number(0.0));
   return value;
 }
 
@@ -382,7 +387,7 @@ void TiffPages::read(const Box& box, const Encoding& encoding, std::byte* into) 
                                               samples.slab({0, 0, block.count[0]}));
     }
     // libtiff has swapped the bytes already.
-    decode({.dtype = encoding.dtype, .half = encoding.half}, samples.data(), block.elements());
+    decode({.dtype = encoding.dtype}, samples.data(), block.elements());
     copy_overlap(samples.data(), block, into, wanted, size_of(encoding.dtype));
   }
 }

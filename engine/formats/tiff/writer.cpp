@@ -228,7 +228,7 @@ class TiffWriter final : public Writer {
     if (axes.names.empty()) return fmt::format("{{\"shape\": {}}}", to_text(type.shape));
     const bool suits_imagej =
         plan_.samples == 1 || (plan_.samples == 3 && type.dtype == DType::uint8);
-    const bool suits_ome = !is_integer(type.dtype) || plan_.bits < 64;
+    const bool suits_ome = is_computed(type.dtype) && (!is_integer(type.dtype) || plan_.bits < 64);
     const std::string name = lowercase(std::filesystem::path(file_.path()).stem().string());
     if (suits_ome && (name.ends_with(".ome") || !suits_imagej))
       return ome_xml(plan_, axes, type.dtype);
@@ -252,9 +252,10 @@ class TiffWriter final : public Writer {
     header.set(TIFFTAG_SAMPLESPERPIXEL, TIFF_SHORT, {plan_.samples});
     header.set(TIFFTAG_BITSPERSAMPLE, TIFF_SHORT, for_each_sample(plan_.bits));
     header.set(TIFFTAG_SAMPLEFORMAT, TIFF_SHORT,
-               for_each_sample(is_float(dtype)    ? SAMPLEFORMAT_IEEEFP
-                               : is_signed(dtype) ? SAMPLEFORMAT_INT
-                                                  : SAMPLEFORMAT_UINT));
+               for_each_sample(is_complex(dtype) ? SAMPLEFORMAT_COMPLEXIEEEFP
+                               : is_float(dtype) || dtype == DType::float16 ? SAMPLEFORMAT_IEEEFP
+                               : is_signed(dtype)                           ? SAMPLEFORMAT_INT
+                                                                            : SAMPLEFORMAT_UINT));
     header.set(TIFFTAG_PHOTOMETRIC, TIFF_SHORT,
                {plan_.is_colour() ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK});
     header.set(TIFFTAG_PLANARCONFIG, TIFF_SHORT, {PLANARCONFIG_CONTIG});

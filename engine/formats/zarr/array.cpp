@@ -81,8 +81,7 @@ List permuted(const List& list, const std::vector<std::size_t>& order) {
 /// Turns an array's metadata into its shape, its fill value and the coding of its chunks.
 class ArrayMetadata {
  public:
-  ArrayMetadata(const ZarrNode& node, const InputSpec& spec)
-      : path_(node.folder), spec_(spec), json_(node.metadata) {
+  explicit ArrayMetadata(const ZarrNode& node) : path_(node.folder), json_(node.metadata) {
     shape = sizes(json_.at("shape"));
     node.version == 2 ? read_version_2() : read_version_3();
     if (separator != "." && separator != "/") throw unsound("its chunks' separator is not . or /");
@@ -134,7 +133,7 @@ class ArrayMetadata {
     std::optional<Encoding> encoding;
     if (name.size() >= 3 && name.size() <= 4 &&
         name.find_first_not_of("0123456789", 2) == name.npos)
-      encoding = encoding_of(name[1], std::stoi(name.substr(2)), path_, spec_);
+      encoding = encoding_of(name[1], std::stoi(name.substr(2)));
     if (!encoding) throw unknown_type(type);
     encoding->big_endian = name.front() == '>';
     chunk_shape = chunk_sizes(json_.at("chunks"), shape.size());
@@ -178,7 +177,7 @@ class ArrayMetadata {
     static const std::set<std::string> families{"bool", "int", "uint", "float", "complex"};
     std::optional<Encoding> encoding;
     if (families.contains(type.substr(0, digits)) && *end == '\0' && bits % 8 == 0)
-      encoding = encoding_of(type.front(), bits / 8, path_, spec_);
+      encoding = encoding_of(type.front(), bits / 8);
     if (!encoding) throw unknown_type(type);
 
     const Json& grid = json_.at("chunk_grid");
@@ -295,29 +294,41 @@ class ArrayMetadata {
 
   /// Version 2 may have none, and zarr-python then leaves out chunks of zeros.
   void read_fill_value(const Json& value) {
-    const Encoding encoding = coding.encoding;
-    fill_value = HostArray({encoding.dtype, {}});
-    std::fill_n(fill_value.data(), size_of(encoding.dtype), std::byte{});
+    const DType dtype = coding.encoding.dtype;
+    fill_value = HostArray({dtype, {}});
+    std::fill_n(fill_value.data(), size_of(dtype), std::byte{});
+    const bool is_pair = is_complex(dtype) && value.is_array() && value.size() == 2;
+    for (int part = 0; part < (is_pair ? 2 : 1); ++part) {
+      read_fill_part(is_pair ? value[part] : value,
+                     HostArray({part_dtype(dtype), {}}, fill_value.block(), part));
+    }
+  }
+
+  void read_fill_part(const Json& value, const HostArray& part) const {
+    const Encoding encoding{part.dtype()};
     const std::string text = value.is_string() ? value.get<std::string>() : "";
     if (std::uint64_t bits = 0;
         text.starts_with("0x") && std::ssize(text) == 2 + 2 * encoding.bytes() &&
         *std::from_chars(text.data() + 2, text.data() + text.size(), bits, 16).ptr == '\0') {
-      std::memcpy(fill_value.data(), &bits, static_cast<std::size_t>(encoding.bytes()));
-      return decode({.dtype = encoding.dtype, .half = encoding.half}, fill_value.data(), 1);
+      std::memcpy(part.data(), &bits, static_cast<std::size_t>(encoding.bytes()));
+      return decode(encoding, part.data(), 1);
     }
     if (value.is_null()) return;
     const std::optional<long double> number = json_number(value);
-    visit_dtype(encoding.dtype, [&]<class Element>(Element) {
-      using Limits = std::numeric_limits<Element>;
-      if (!number ||
-          (Limits::is_integer && !(*number >= Limits::lowest() && *number <= Limits::max())))
-        throw unsound(fmt::format("its fill value {:.60} does not suit its type", value.dump()));
-      fill_value.elements<Element>()[0] = static_cast<Element>(*number);
-    });
+    if (number && encoding.dtype == DType::float16)
+      return part.set(0, static_cast<double>(*number));
+    visit_dtype(encoding.dtype == DType::float16 ? DType::float32 : encoding.dtype,
+                [&]<class Element>(Element) {
+                  using Limits = std::numeric_limits<Element>;
+                  if (!number || (Limits::is_integer &&
+                                  !(*number >= Limits::lowest() && *number <= Limits::max())))
+                    throw unsound(
+                        fmt::format("its fill value {:.60} does not suit its type", value.dump()));
+                  part.elements<Element>()[0] = static_cast<Element>(*number);
+                });
   }
 
   const std::string& path_;
-  const InputSpec& spec_;
   const Json& json_;
 };
 
@@ -552,8 +563,8 @@ std::optional<long double> json_number(const Json& value) {
   return std::nullopt;
 }
 
-ReaderPtr open_zarr_array(const ZarrNode& node, const InputSpec& spec) {
-  return std::make_unique<ZarrReader>(node.folder, ArrayMetadata(node, spec));
+ReaderPtr open_zarr_array(const ZarrNode& node) {
+  return std::make_unique<ZarrReader>(node.folder, ArrayMetadata(node));
 }
 
 }  // namespace flowrun::formats

@@ -24,7 +24,7 @@ const nlohmann::json& member(const nlohmann::json& object, const char* key);
 
 /// The stored numbers, with the fill value in place of missing chunks. Metadata of the wrong JSON
 /// type throws that library's exception.
-ReaderPtr open_zarr_array(const ZarrNode& node, const InputSpec& spec);
+ReaderPtr open_zarr_array(const ZarrNode& node);
 
 /// Also one of the words that stand for what JSON lacks, such as "NaN". Nothing for any other.
 std::optional<long double> json_number(const nlohmann::json& value);

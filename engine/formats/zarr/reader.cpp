@@ -218,7 +218,7 @@ ReaderPtr open_zarr(const std::string& path, const InputSpec& spec) try {
   const std::string key = chosen_array(path, spec);
   const ZarrNode array(folder_at(path, key));
   if (!array.is_array) throw unreadable(array.folder, "its image lists it, and it is no array");
-  ReaderPtr reader = open_zarr_array(array, spec);
+  ReaderPtr reader = open_zarr_array(array);
   reader->axes = axes_of(key, array, *reader);
   if (reader->axes.names.find_first_of("YX") == std::string::npos && !spec.axes) reader->axes = {};
   if (spec.axes) {

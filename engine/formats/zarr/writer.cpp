@@ -110,7 +110,9 @@ class ChunkWriter {
                             {"blocksize", 0}};
     OrderedJson fields = array_fields(
         as_stored(type_.shape), as_stored(chunk_), name_of(type_.dtype),
-        type_.dtype == DType::boolean ? OrderedJson(false) : OrderedJson(0),
+        type_.dtype == DType::boolean ? OrderedJson(false)
+        : is_complex(type_.dtype)     ? OrderedJson::array({0, 0})
+                                      : OrderedJson(0),
         OrderedJson::array({named("bytes", {{"endian", "little"}}), named("blosc", blosc)}));
     if (!names_.empty()) {
       for (const std::size_t axis : order_) fields["dimension_names"].push_back(axis_name(axis));

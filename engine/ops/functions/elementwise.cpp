@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/functions/complex.hpp"
 #include "ops/functions/families.hpp"
 #include "ops/functions/operators.hpp"
 #include "ops/lowering/body.hpp"
@@ -170,9 +171,8 @@ Family cast_family() {
       help = fmt::format("Holds {} to {}.", interval_of(dtype).low, interval_of(dtype).high);
     }
     family.functions.push_back(
-        {fmt::format("{}(x)", name_of(dtype)), help, [dtype](const Call& call) {
-           return Value{Array{cast_array(call["x"], dtype, call.context())}};
-         }});
+        {fmt::format("{}(x)", name_of(dtype)), help,
+         [dtype](const Call& call) { return cast_value(call["x"], dtype, call.context()); }});
   }
   return family;
 }

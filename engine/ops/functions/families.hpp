@@ -23,7 +23,13 @@ Family filter_family();
 Family morphology_family();
 Family resampling_family();
 Family segmentation_family();
+Family complex_family();
+Family fourier_family();
+Family signal_family();
 Family matrix_family();
+Family linalg_family();
+Family fit_family();
+Family tomography_family();
 Family picture_family();
 
 }  // namespace flowrun::ops

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/functions/families.hpp"
+#include "ops/functions/fourier.hpp"
 #include "ops/functions/images.hpp"
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/known.hpp"
@@ -103,6 +104,39 @@ class Filter {
                                 std::ranges::all_of(stencil_.windows, alone))) {
       return {Array{cast_array(whole, result, context)}};
     }
+    const bool spans_items =
+        !call_.has("axes") && input_.rank() > 1 && stencil_.windows[0].taps > 1;
+    const ir::ArrayId filtered = is_quicker_by_fft() ? by_fft() : by_stencil(result);
+    if (spans_items) context.known.filtered_without_axes.push_back(filtered);
+    return {Array{filtered}};
+  }
+
+ private:
+  [[nodiscard]] bool is_quicker_by_fft() const {
+    const std::int64_t products =
+        element_count(stencil_.box_shape()) - std::ranges::count(stencil_.box, 0);
+    return stencil_.filter == FLOWRUN_FILTER_WEIGHTED && favours_fft(input_.shape, products);
+  }
+
+  [[nodiscard]] ir::ArrayId by_fft() const {
+    Context& context = call_.context();
+    ir::ArrayId box = stencil_.box_array;
+    if (box == ir::none) {
+      const HostArray weights({dtype(), stencil_.box_shape()});
+      for (std::int64_t tap = 0; tap < std::ssize(stencil_.box); ++tap)
+        weights.set(tap, stencil_.box[tap]);
+      box = add_literal(weights, context);
+    }
+    const View input = view_of(cast_array({Array{input_.array}}, dtype(), context), context);
+    const Value sums = correlate_by_fft(input, view_of(box, context).reshaped(stencil_.box_shape()),
+                                        stencil_.windows, number_from(outside(), dtype()), context);
+    Body after(context, input_.shape);
+    return after.store(keeping_flat_areas(after.operand(sums, dtype())));
+  }
+
+  ir::ArrayId by_stencil(DType result) {
+    Context& context = call_.context();
+    const DType computed = dtype();
     Body source(context, input_.shape);
     stencil_.source_value = source.load(input_).as(computed).id;
     stencil_.source = source.program();
@@ -111,15 +145,9 @@ class Filter {
     stencil_.store = keeping_flat_areas(filtered_value).as(result).id;
     stencil_.result = after.program();
     stencil_.outside = outside();
-    const bool spans_items =
-        !call_.has("axes") && input_.rank() > 1 && stencil_.windows[0].taps > 1;
-    const ir::ArrayId filtered =
-        emit(std::move(stencil_), ArrayType{result, input_.shape}, context);
-    if (spans_items) context.known.filtered_without_axes.push_back(filtered);
-    return {Array{filtered}};
+    return emit(std::move(stencil_), ArrayType{result, input_.shape}, context);
   }
 
- private:
   /// Whether the weights add up to 1, as far as they are known.
   [[nodiscard]] bool smooths() const {
     const auto is_unit = [](const std::vector<double>& weights) {
@@ -403,7 +431,8 @@ Family filter_family() {
           ranking("maximum_filter", FLOWRUN_FILTER_MAX, "The greatest element of each window."),
           {signature("convolve", "weights"),
            "The sum of each window times the mirrored weights, which have one axis for each that "
-           "is filtered. It is fastest with literal weights.",
+           "is filtered. It is fastest with literal weights. Large weights go by FFT, and a NaN "
+           "still reaches only its own windows.",
            [](const Call& call) { return lower_weighted(call, true); }},
           {signature("correlate", "weights"), "As `convolve`, with the weights as they are.",
            [](const Call& call) { return lower_weighted(call, false); }},

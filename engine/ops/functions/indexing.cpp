@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "ops/evaluate.hpp"
+#include "ops/functions/complex.hpp"
 #include "ops/functions/ranges.hpp"
 #include "ops/functions/tables.hpp"
 #include "ops/lowering/promotion.hpp"
@@ -534,6 +535,14 @@ Value apply_indices(const Value& indexed, const std::vector<Index>& indices, Con
 
 Value assign_at(const Value& target, const std::vector<Index>& indices, const Value& value,
                 Context& context) {
+  if (target.is<Complex>()) {
+    const auto plane = [&](std::string_view part) {
+      return assign_at(expand(part, {{"z", target}}, context), indices,
+                       expand(part, {{"z", value}}, context), context);
+    };
+    const Value re = plane("real(z)");
+    return make_complex(re, plane("imag(z)"), context);
+  }
   const View whole = view_of(target, context);
   const std::vector<Index> given = with_lists_as_arrays(indices, context);
   const Shape mask = given.size() == 1 ? mask_shape(given[0], context) : Shape();

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 
+#include "ops/functions/complex.hpp"
 #include "ops/functions/tables.hpp"
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/promotion.hpp"
@@ -149,6 +150,7 @@ Varying signed_number(std::string_view symbol, const Varying& number) {
 }  // namespace
 
 Value apply_operator(std::string_view symbol, const Value& operand, Context& context) {
+  if (needs_planes(operand)) return operate_on_planes(symbol, operand, nullptr, context);
   const std::vector operands{operand_from(operand, context)};
   if (all_weak(operands)) return weak_value(signed_number(symbol, as_varying(operands[0])));
   const DType dtype = common_dtype(operands, context);
@@ -164,6 +166,10 @@ Value apply_operator(std::string_view symbol, const Value& operand, Context& con
 
 Value apply_operator(std::string_view symbol, const Value& left, const Value& right,
                      Context& context) {
+  if (needs_planes(left) || needs_planes(right)) {
+    if (std::optional<Value> tuple = tuple_operation(symbol, left, right)) return std::move(*tuple);
+    return operate_on_planes(symbol, left, &right, context);
+  }
   if (symbol == "@") return matrix_product(left, right, context);
   const auto* operation = std::ranges::find(arithmetic_operators, symbol, &Operator::symbol);
   if (operation == arithmetic_operators.end()) {

@@ -8,6 +8,7 @@
 
 #include "core/dates.hpp"
 #include "core/text.hpp"
+#include "ops/functions/complex.hpp"
 #include "ops/functions/families.hpp"
 #include "ops/functions/indexing.hpp"
 #include "ops/lowering/promotion.hpp"
@@ -447,6 +448,11 @@ Value as_arrays(const Value& value, Context& context) {
     for (const Value& item : value.as<List>()->items) texts.push_back(*item.as<std::string>());
     Body body(context, {std::ssize(texts)});
     return {text_from(body.store(body.position()), texts, context)};
+  }
+  if (value.is<Packed>()) return value;
+  if (needs_planes(value)) {
+    const Value numeric = numeric_from(value, context);
+    return cast_value(numeric, visible_type(numeric, context).dtype, context);
   }
   if (!value.is<Record>()) return {Array{to_array(value, context)}};
   Record record = *value.as<Record>();

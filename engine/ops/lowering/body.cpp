@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ops/evaluate.hpp"
 #include "ops/lowering/known.hpp"
 #include "ops/lowering/promotion.hpp"
 
@@ -109,6 +110,11 @@ Term Body::read(flowrun_opcode opcode, const View& view, std::int64_t span, ir::
   const auto known = context_.known.ranges.find(view.array);
   return bounded(builder_.access(opcode, view.dtype, access, further),
                  known == context_.known.ranges.end() ? interval_of(view.dtype) : known->second);
+}
+
+Term Body::access(flowrun_opcode opcode, DType dtype, const ir::Access& from, ir::ValueId a,
+                  ir::ValueId b) {
+  return bounded(builder_.access(opcode, dtype, from, a, b), interval_of(dtype));
 }
 
 Term Body::load(const View& view) { return read(FLOWRUN_OP_LOAD, view, 1, ir::none); }
@@ -249,6 +255,12 @@ ir::ArrayId emit(ir::Primitive primitive, ArrayType result, Context& context) {
   const ir::ArrayId array = context.graph.add_array(std::move(result));
   emit(std::move(primitive), std::vector{array}, context);
   return array;
+}
+
+void warn_of(const Value& counts, std::string warning, Context& context) {
+  if (context.graph.stages[context.stage].role == ir::Role::replica) return;
+  context.known.warnings.emplace_back(cast_array(counts, DType::int64, context),
+                                      std::move(warning));
 }
 
 ir::ArrayId filled(const ArrayType& type, const Number& number, Context& context) {

@@ -54,6 +54,10 @@ class Body {
   /// Philox bits for this position, counted from `first`, as uint32 or uint64.
   Term random(DType dtype, const Draw& draw, std::uint32_t stream);
 
+  /// As ir::ProgramBuilder::access, for copying another program's instructions.
+  Term access(flowrun_opcode opcode, DType dtype, const ir::Access& from, ir::ValueId a = ir::none,
+              ir::ValueId b = ir::none);
+
   /// Views are broadcast to the extents.
   Term load(const View& view);
   Term load(ir::ArrayId array) { return load(view_of(array, context_)); }
@@ -100,6 +104,9 @@ Complaint overflow_complaint(DType dtype, std::string_view operation);
 /// Appends the primitive, which makes those arrays.
 void emit(ir::Primitive primitive, std::vector<ir::ArrayId> results, Context& context);
 ir::ArrayId emit(ir::Primitive primitive, ArrayType result, Context& context);
+
+/// The report gets the warning, with their sum in place of its {}, unless all counts are 0.
+void warn_of(const Value& counts, std::string warning, Context& context);
 
 /// An array with that number everywhere.
 ir::ArrayId filled(const ArrayType& type, const Number& number, Context& context);

@@ -14,6 +14,11 @@ constexpr std::int64_t max_known_elements = 1 << 16;
 
 bool is_small_and_fixed(const ir::Primitive& primitive) {
   if (std::holds_alternative<ir::Stencil>(primitive)) return false;
+  if (const auto* linalg = std::get_if<ir::Linalg>(&primitive)) return linalg->work() < 1e7;
+  if (const auto* fft = std::get_if<ir::Fft>(&primitive); fft != nullptr && fft->work() > 1e7)
+    return false;
+  if (std::holds_alternative<ir::Fit>(primitive) || std::holds_alternative<ir::Mend>(primitive))
+    return false;
   if (const auto* product = std::get_if<ir::Matmul>(&primitive)) {
     return product->batch_size * product->rows * product->columns <=
            max_known_elements / product->depth;

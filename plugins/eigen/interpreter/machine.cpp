@@ -22,7 +22,8 @@ Machine::Machine(const Script& script, const flowrun_launch& launch)
   for (const Step& step : script.prologue) perform(step, 0, std::min(block_length, script.size));
 }
 
-void Machine::run(Count position, Count count, const void* filtered) {
+void Machine::run(Count position, Count count, const void* filtered, Count pitch) {
+  filtered_pitch_ = pitch;
   filtered_ = static_cast<const std::byte*>(filtered);
   if (script_.prefetch_turns > 0) plan_prefetch(position, count);
   for (const Step& step : script_.body) {
@@ -103,7 +104,7 @@ void Machine::perform(const Step& step, Count position, Count count) {
     case Step::Kind::load: value = fetch(step, binding().buffer, position, count); return;
     case Step::Kind::index: fetch(step, nullptr, position, count); return;
     case Step::Kind::filtered:
-      value = filtered_;
+      value = filtered_ + static_cast<Count>(step.immediate) * filtered_pitch_;
       filtered_width_ = step.width;
       return;
     case Step::Kind::random: {

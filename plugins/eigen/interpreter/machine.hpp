@@ -49,8 +49,9 @@ class Machine {
   /// Says where the block after the next one begins, if it does not follow on.
   void expect(Count position) { expected_ = position; }
 
-  /// Evaluates a block, whose length comes from Script::fit. `filtered` is what FILTERED gives.
-  void run(Count position, Count count, const void* filtered = nullptr);
+  /// Evaluates a block, whose length comes from Script::fit. `filtered` is what FILTERED gives,
+  /// and its further parts lie `pitch` bytes apart.
+  void run(Count position, Count count, const void* filtered = nullptr, Count pitch = 0);
 
   /// Evaluates a block, and leaves the values of each of the first `sinks` at place(sink).
   template <class Place>
@@ -118,6 +119,7 @@ class Machine {
   bool is_aimed_ = false;
   const std::byte* filtered_ = nullptr;
   Count filtered_width_ = 0;
+  Count filtered_pitch_ = 0;
   Alarm alarm_;
 };
 

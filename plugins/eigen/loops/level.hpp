@@ -38,6 +38,7 @@ BitLoops bit_loops(Count key_bytes);
 FindCells cell_loop(Count key_bytes);
 void multiply(flowrun_dtype dtype, const Product& product);
 DistanceLoops distance_loops(flowrun_dtype dtype);
+const NumericLoops& numeric_loops(flowrun_dtype dtype);
 
 // ---- Element types ----
 

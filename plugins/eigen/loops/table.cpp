@@ -39,6 +39,7 @@ extern const Loops table = {.level = NAME_OF(LEVEL),
                             .bits = bit_loops,
                             .find_cells = cell_loop,
                             .multiply = multiply,
+                            .numerics = numeric_loops,
                             .strip_bytes = Count{strip_vectors} * vector_bytes,
                             .vector_bytes = vector_bytes,
                             .distances = distance_loops};

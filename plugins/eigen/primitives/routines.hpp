@@ -22,5 +22,11 @@ RoutinePointer prepare_matmul(const flowrun_primitive& primitive, Workers& worke
 RoutinePointer prepare_label(const flowrun_primitive& primitive, Workers& workers);
 RoutinePointer prepare_distance(const flowrun_primitive& primitive, Workers& workers);
 RoutinePointer prepare_watershed(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_fft(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_linalg(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_fit(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_sosfilt(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_peaks(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_mend(const flowrun_primitive& primitive, Workers& workers);
 
 }  // namespace flowrun::eigen

@@ -159,6 +159,12 @@ auto with_detail(const flowrun_primitive& primitive, const Action& action) {
   if (name == "label") return action(sdk::detail_of<flowrun_label>(primitive));
   if (name == "distance") return action(sdk::detail_of<flowrun_distance>(primitive));
   if (name == "watershed") return action(sdk::detail_of<flowrun_watershed>(primitive));
+  if (name == "fft") return action(sdk::detail_of<flowrun_fft>(primitive));
+  if (name == "linalg") return action(sdk::detail_of<flowrun_linalg>(primitive));
+  if (name == "fit") return action(sdk::detail_of<flowrun_fit>(primitive));
+  if (name == "sosfilt") return action(sdk::detail_of<flowrun_sosfilt>(primitive));
+  if (name == "peaks") return action(sdk::detail_of<flowrun_peaks>(primitive));
+  if (name == "mend") return action(sdk::detail_of<flowrun_mend>(primitive));
   throw sdk::Refused(fmt::format("the primitive '{}' is unknown here", name));
 }
 
@@ -229,6 +235,33 @@ class Support {
   }
 
   void operator()(const flowrun_sort& /*sort*/) const {}
+
+  void operator()(const flowrun_fft& fft) const {
+    (*this)(*fft.source);
+    (*this)(*fft.result);
+    require(fft.kind <= FLOWRUN_FFT_TO_REAL, "this kind of transform");
+  }
+
+  void operator()(const flowrun_linalg& linalg) const {
+    require(linalg.kind <= FLOWRUN_LINALG_SVD, "this decomposition");
+    // One group takes each matrix, so a few large ones would leave a GPU idle for seconds.
+    const bool rotates = linalg.kind == FLOWRUN_LINALG_EIGH || linalg.kind == FLOWRUN_LINALG_SVD;
+    const double steps =
+        static_cast<double>(linalg.rows * linalg.columns) *
+        static_cast<double>(rotates ? 40 * linalg.columns : linalg.columns + linalg.width);
+    if (!traits_.is_cpu && steps > 0x1p33) {
+      throw sdk::Refused(fmt::format("a GPU decomposes small matrices, and {} by {} is for eigen",
+                                     linalg.rows, linalg.columns));
+    }
+  }
+
+  void operator()(const flowrun_fit& fit) const { (*this)(*fit.program); }
+  void operator()(const flowrun_sosfilt& /*filter*/) const {}
+  void operator()(const flowrun_mend& /*mend*/) const {}
+
+  void operator()(const flowrun_peaks& peaks) const {
+    require(peaks.kind <= FLOWRUN_PEAKS_WIDTHS, "this measure of peaks");
+  }
 
   void operator()(const sdk::Product& product) const {
     (*this)(product.left.program);

@@ -4,6 +4,7 @@
 
 #include <flowrun/batched_scatter.h>
 #include <flowrun/images.h>
+#include <flowrun/numerics.h>
 
 #include <flowrun/product.hpp>
 #include <functional>
@@ -100,6 +101,12 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const sdk::Product& pr
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_label& label);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_distance& distance);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_watershed& watershed);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_fft& given);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_linalg& linalg);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_fit& fit);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_sosfilt& filter);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_peaks& peaks);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_mend& mend);
 
 /// A primitive whose launch is `steps`, which runs kernels of one module.
 using Steps = std::function<void(Call& call)>;

@@ -62,7 +62,9 @@ Leaves::Leaves(Module& module, const sdk::Program& program, const Layout& layout
         values_.push_back(module.param(instruction.dtype, instruction.immediate));
         break;
       case FLOWRUN_OP_GIVEN: values_.push_back(rendering.givens.at(instruction.immediate)); break;
-      case FLOWRUN_OP_FILTERED: values_.emplace_back("in->filtered[lane]"); break;
+      case FLOWRUN_OP_FILTERED:
+        values_.push_back(fmt::format("in->filtered[{} * LANES + lane]", instruction.immediate));
+        break;
       case FLOWRUN_OP_INDEX:
       case FLOWRUN_OP_LOAD:
       case FLOWRUN_OP_GATHER:
@@ -343,14 +345,14 @@ void render_functions(Module& module, const sdk::Program& program, const Layout&
   const Leaves leaves(module, program, layout, rendering);
   const Computation computation(module, program, leaves, rendering.first_poison);
   module.add(fmt::format(
-      "typedef struct {{\n{1}  {2} filtered[LANES];\n}} {0}Fetched;\n"
+      "typedef struct {{\n{1}  {2} filtered[{6} * LANES];\n}} {0}Fetched;\n"
       "typedef struct {{\n{3}}} {0}Values;\n"
       "INLINE void {0}fetch(PARAMETERS, Place at, bool whole, {0}Fetched* in) {{\n{4}}}\n"
       "INLINE void {0}compute(PARAMETERS, Place at, const {0}Fetched* in, {0}Values* out) "
       "{{\n{5}}}\n",
       rendering.prefix, leaves.members() + rendering.members,
       rendering.filtered.empty() ? "uchar" : rendering.filtered, members, leaves.fetches(),
-      computation.text(rendering.sinks, results)));
+      computation.text(rendering.sinks, results), rendering.filtered_parts));
 }
 
 void render_packs(Module& module, const sdk::Program& program, const Layout& layout,

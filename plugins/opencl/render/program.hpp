@@ -20,6 +20,7 @@ struct Rendering {
   std::vector<Sink> sinks;
   std::string prefix;               ///< of every name, where a module has two programs
   std::string filtered;             ///< the type of Fetched's member `filtered`, in a stencil
+  std::int64_t filtered_parts = 1;  ///< how many values FILTERED chooses among
   bool adds_traps = false;          ///< the skeleton reports a poison of its own
   std::string members;              ///< more of Fetched, which the skeleton sets
   std::vector<std::string> givens;  ///< an expression in `in` and `lane` for each GIVEN

@@ -50,7 +50,7 @@ inline bool advance(std::vector<int64_t>& index, const std::vector<int64_t>& ext
 
 class Evaluator {
  public:
-  // `filtered` holds what FILTERED gives at each position.
+  // `filtered` holds what FILTERED gives at each position, one part after another.
   Evaluator(const Program& program, const flowrun_launch& launch,
             std::span<const flowrun_scalar> filtered = {})
       : program_(program),
@@ -114,7 +114,8 @@ class Evaluator {
       case FLOWRUN_OP_RANDOM:
         return {random_bits(a, static_cast<uint32_t>(b), address(instruction),
                             instruction.dtype == FLOWRUN_UINT64)};
-      case FLOWRUN_OP_FILTERED: return {filtered_[position_]};
+      case FLOWRUN_OP_FILTERED:
+        return {filtered_[instruction.immediate * program_.size() + position_]};
       case FLOWRUN_OP_GIVEN: return {given_(instruction.immediate, position_)};
       case FLOWRUN_OP_CAST: return cast(a, dtype_of_a(), instruction.dtype);
       case FLOWRUN_OP_BITCAST:

@@ -6,8 +6,12 @@
 
 #include <flowrun/reference/blocks.hpp>
 #include <flowrun/reference/dense.hpp>
+#include <flowrun/reference/fft.hpp>
+#include <flowrun/reference/fit.hpp>
 #include <flowrun/reference/images.hpp>
+#include <flowrun/reference/linalg.hpp>
 #include <flowrun/reference/programs.hpp>
+#include <flowrun/reference/signals.hpp>
 #include <flowrun/reference/stencil.hpp>
 
 namespace flowrun::sdk::reference {
@@ -36,6 +40,20 @@ inline std::unique_ptr<Routine> prepare(const flowrun_primitive& primitive) {
   if (name == "distance") return std::make_unique<Distance>(detail_of<flowrun_distance>(primitive));
   if (name == "watershed") {
     return std::make_unique<Watershed>(detail_of<flowrun_watershed>(primitive), primitive.slots);
+  }
+  if (name == "fft") return std::make_unique<Fft>(detail_of<flowrun_fft>(primitive));
+  if (name == "fit") return std::make_unique<Fit>(detail_of<flowrun_fit>(primitive));
+  if (name == "linalg") {
+    return std::make_unique<Linalg>(detail_of<flowrun_linalg>(primitive), primitive.slots);
+  }
+  if (name == "sosfilt") {
+    return std::make_unique<Sosfilt>(detail_of<flowrun_sosfilt>(primitive), primitive.slots);
+  }
+  if (name == "peaks") {
+    return std::make_unique<Peaks>(detail_of<flowrun_peaks>(primitive), primitive.slots);
+  }
+  if (name == "mend") {
+    return std::make_unique<Mend>(detail_of<flowrun_mend>(primitive), primitive.slots);
   }
   throw Refused("this backend has no '" + name + "' primitive");
 }

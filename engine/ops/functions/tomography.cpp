@@ -1,0 +1,315 @@
+// scikit-image's projections, their filtered back-projection, and the shift between two images.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numbers>
+
+#include "ops/functions/complex.hpp"
+#include "ops/functions/families.hpp"
+#include "ops/lowering/known.hpp"
+#include "ops/lowering/promotion.hpp"
+#include "ops/lowering/reduction.hpp"
+
+namespace flowrun::ops {
+namespace {
+
+/// What radon and iradon share: slices of floats, and the angles.
+class Scan {
+ public:
+  Scan(const Call& call, std::string_view name) : call_(call), context_(call.context()) {
+    const View given = call.view(name);
+    if (given.rank() < 2 || given.count() == 0) {
+      throw invalid("'{}' needs two last axes, and none that is empty, not the shape {}", name,
+                    to_text(given.shape));
+    }
+    dtype = float_for(given.dtype);
+    slices.assign(given.shape.begin(), given.shape.end() - 2);
+    rows = given.shape.end()[-2];
+    columns = given.shape.back();
+    names["x"] = cast_value(call[name], dtype, context_);
+    if (is_integer(given.dtype) && !call.flag("preserve_range")) {
+      names["top"] = {Number{static_cast<double>(interval_of(given.dtype).high)}};
+      names["x"] = evaluated("maximum(x / top, -1)");
+    }
+  }
+
+  Value evaluated(std::string_view formula) const { return expand(formula, names, context_); }
+
+  /// In the scan's dtype, and worked out before the run where that is possible.
+  [[nodiscard]] View table(std::string_view formula) const {
+    return view_of(settled(cast_array(evaluated(formula), dtype, context_), context_), context_);
+  }
+
+  /// Gives how many there are.
+  std::int64_t read_angles(std::string_view usual) {
+    names["theta"] = call_.has("theta") ? call_.operand("theta") : evaluated(usual);
+    const Shape shape = type_of(names["theta"], context_).shape;
+    if (shape.size() != 1 || shape[0] == 0)
+      throw invalid("'theta' has one axis of angles in degrees, not the shape {}", to_text(shape));
+    return shape[0];
+  }
+
+  /// The slices, and then the angles and two axes of pixels.
+  [[nodiscard]] Shape extents(std::int64_t angles, std::int64_t size) const {
+    Shape shape = slices;
+    shape.insert(shape.end(), {angles, size, size});
+    return shape;
+  }
+
+  [[nodiscard]] Term of_angle(std::string_view function, Body& body) const {
+    return body.load(
+        table(fmt::format("{}(float64(theta) * (pi / 180))[:, None, None]", function)));
+  }
+
+  /// The detector position of the rotation axis: one number, or one for each slice.
+  [[nodiscard]] Term center(std::int64_t detectors, Body& body) {
+    names["center"] = call_.has("center") ? call_.operand("center") : integer_value(detectors / 2);
+    if (is_weak(names["center"])) return body.operand(names["center"], dtype);
+    return body.load(view_of(evaluated("center[..., None, None, None]"), context_)).as(dtype);
+  }
+
+  DType dtype;
+  Shape slices;
+  std::int64_t rows, columns;
+  std::map<std::string, Value> names;
+
+ private:
+  const Call& call_;
+  Context& context_;
+};
+
+/// A position among samples: the one at or before it, and how far it lies toward the next. Outside
+/// 0 to `last` it is the nearer of those, and NaN is 0.
+std::pair<Term, Term> between_samples(Term position, std::int64_t last) {
+  const Term inside = least(select(position > 0.0, position, 0.0), static_cast<double>(last));
+  const Term whole = apply(FLOWRUN_OP_FLOOR, inside);
+  return {position.body->assume(whole.as(DType::int32), {0, last}), inside - whole};
+}
+
+Value lower_radon(const Call& call) {
+  Context& context = call.context();
+  Scan scan(call, "image");
+  const std::int64_t angles = scan.read_angles("arange(180.0)");
+  const bool is_circle = call.flag("circle");
+  const std::int64_t size =
+      is_circle
+          ? std::min(scan.rows, scan.columns)
+          : static_cast<std::int64_t>(std::ceil(
+                std::numbers::sqrt2 * static_cast<double>(std::max(scan.rows, scan.columns))));
+  View image = view_of(scan.names["x"], context);
+  const std::size_t down = scan.slices.size();
+  for (const std::size_t axis : {down, down + 1}) {
+    if (is_circle) image = image.sliced(axis, (image.shape[axis] - size + 1) / 2, size);
+  }
+  // A frame of zeros stands for all that lies outside.
+  scan.names["x"] = {Array{materialize(image, context)}};
+  scan.names["first"] = integer_value(down);
+  const View framed =
+      view_of(scan.evaluated("pad(x, ((0, 0),) * first + ((1, 2), (1, 2)))"), context);
+
+  Reduction reduction(context, scan.extents(angles, size), {down + 1}, false);
+  Body& body = reduction.body();
+  const Term along = (body.index(down + 1, size) - Integer{size / 2}).as(scan.dtype);
+  const Term across = body.index(down + 2, size).as(scan.dtype) - scan.center(size, body);
+  const Term cosine = scan.of_angle("cos", body);
+  const Term sine = scan.of_angle("sin", body);
+  const auto place = [&](Term offset, std::size_t axis) {
+    const std::int64_t middle = image.shape[axis] / 2 + 1;
+    return between_samples(offset + static_cast<double>(middle), image.shape[axis] + 1);
+  };
+  const auto [row, lower] = place(cosine * along - sine * across, down);
+  const auto [column, right] = place(cosine * across + sine * along, down + 1);
+  const auto corner = [&, i = row, j = column](std::int64_t di, std::int64_t dj) {
+    const View from = framed.sliced(down, di, 1).sliced(down + 1, dj, 1).with_axis(down);
+    return body.gather(from, {{i, framed.shape[down] - 1, framed.strides[down]},
+                              {j, framed.shape[down + 1] - 1, 1}});
+  };
+  const auto blend = [](Term a, Term b, Term part) { return a + (b - a) * part; };
+  const Term upper_value = blend(corner(0, 0), corner(0, 1), right);
+  const Term value = blend(upper_value, blend(corner(1, 0), corner(1, 1), right), lower);
+  return expand("swapaxes(sums, -1, -2)", {{"sums", reduction.finish(reduction.sum(value))}},
+                context);
+}
+
+/// The window over the ramp, at the frequencies k of n.
+std::string_view ramp_window(const std::string& name) {
+  if (name == "shepp-logan") return "where(k == 0, 1, sin(pi * k / n) / (pi * k / n))";
+  if (name == "cosine") return "cos(pi * k / n)";
+  if (name == "hamming") return "(hamming(n)[(n // 2 + k) % n] + hamming(n)[n // 2 - k]) / 2";
+  if (name == "hann") return "(hanning(n)[(n // 2 + k) % n] + hanning(n)[n // 2 - k]) / 2";
+  return "1";
+}
+
+/// The projections as rows of `width`, with `before` zeros ahead of the detectors, and filtered.
+/// The ramp is made in space, where it has no error at frequency 0.
+Value filtered_projections(const Call& call, Scan& scan, std::int64_t width, std::int64_t before) {
+  auto& names = scan.names;
+  names["n"] = integer_value(std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(2 * width, 64)));
+  names["width"] = integer_value(width);
+  names["before"] = integer_value(before);
+  names["first"] = integer_value(scan.slices.size() + 1);
+  if (!call.has("filter_name")) {
+    return scan.evaluated(
+        "pad(swapaxes(x, -1, -2), ((0, 0),) * first + ((before, width + 1 - before - "
+        "shape(x)[-2]),))");
+  }
+  names["k"] = scan.evaluated("arange(n // 2 + 1)");
+  names["d"] = scan.evaluated("minimum(arange(n), n - arange(n))");
+  names["ramp"] = scan.evaluated("2 * real(rfft(where(d == 0, 0.25, -(d % 2) / (pi * d) ** 2)))");
+  names["window"] = scan.evaluated(ramp_window(
+      call.choice("filter_name", {"ramp", "shepp-logan", "cosine", "hamming", "hann"})));
+  // The zeros ahead are a delay, which the filter makes.
+  names["turn"] = scan.evaluated("k * before % n * (2 * pi / n)");
+  const Value re{Array{scan.table("ramp * window * cos(turn)").array}};
+  names["filter"] =
+      make_complex(re, {Array{scan.table("ramp * window * -sin(turn)").array}}, call.context());
+  return scan.evaluated("irfft(rfft(swapaxes(x, -1, -2), n) * filter)[..., :width + 1]");
+}
+
+Value lower_iradon(const Call& call) {
+  Context& context = call.context();
+  Scan scan(call, "radon_image");
+  const std::int64_t angles = scan.read_angles("arange(shape(x)[-1]) * (180 / shape(x)[-1])");
+  if (angles != scan.columns) {
+    throw invalid(
+        "'theta' has {} angles, and the sinogram {} columns; its last two axes are the detectors "
+        "and the angles",
+        angles, scan.columns);
+  }
+  const bool is_circle = call.flag("circle");
+  const auto detectors = static_cast<double>(scan.rows);
+  const auto width =
+      static_cast<std::int64_t>(std::ceil(is_circle ? std::numbers::sqrt2 * detectors : detectors));
+  const std::int64_t before = width / 2 - scan.rows / 2;
+  const std::int64_t size = call.has("output_size") ? call.count("output_size")
+                            : is_circle
+                                ? scan.rows
+                                : static_cast<std::int64_t>(std::sqrt(detectors * detectors / 2));
+  const std::size_t first = scan.slices.size();
+  const View projections =
+      view_of(filtered_projections(call, scan, width, before), context).with_axis(first + 1);
+
+  Reduction reduction(context, scan.extents(angles, size), {first}, false);
+  Body& body = reduction.body();
+  const auto from_middle = [&](std::size_t axis) {
+    return (body.index(axis, size) - Integer{size / 2}).as(scan.dtype);
+  };
+  const Term start = scan.center(scan.rows, body) + static_cast<double>(before) -
+                     from_middle(first + 1) * scan.of_angle("sin", body);
+  const Term position = from_middle(first + 2) * scan.of_angle("cos", body) + start;
+  const bool is_linear = call.choice("interpolation", {"linear", "nearest"}) == "linear";
+  const auto [sample, beyond] =
+      between_samples(is_linear ? position : apply(FLOWRUN_OP_CEIL, position - 0.5), width - 1);
+  const auto projection = [&, at = sample](std::int64_t further) {
+    return body.gather(projections.sliced(first + 2, further, 1), {{at, width, 1}});
+  };
+  const Term value =
+      is_linear ? projection(0) + (projection(1) - projection(0)) * beyond : projection(0);
+  const Term is_outside = (position < 0.0) | (position > static_cast<double>(width - 1));
+  const Outcome total = reduction.sum(select(is_outside, value.like(0.0), value));
+  return reduction.finish([&](Body& after) {
+    const Term slice = total(after) * (std::numbers::pi / static_cast<double>(2 * angles));
+    const Term down = after.index(first, size * size) - Integer{size / 2};
+    const Term across = after.index(first + 1, size * size) - Integer{size / 2};
+    return is_circle
+               ? select(down * down + across * across <= Integer{size / 2} * (size / 2), slice, 0.0)
+               : slice;
+  });
+}
+
+/// The index of the largest magnitude, as floats.
+Value brightest(const Value& z, DType dtype, Context& context) {
+  const Shape shape = visible_type(z, context).shape;
+  return cast_value(
+      expand("argmax(real(z) ** 2 + imag(z) ** 2) // int64(strides) % int64(shape(z))",
+             {{"z", z}, {"strides", shape_value(dense_strides(shape))}}, context),
+      dtype, context);
+}
+
+// Guizar-Sicairos, Thurman and Fienup's method: the inverse transform finds the peak to a pixel,
+// and matrix products evaluate it finely around there.
+Value lower_phase_correlation(const Call& call) {
+  constexpr std::int64_t finest = 10'000;
+  Context& context = call.context();
+  std::map<std::string, Value> names{{"a", numeric_from(call["reference_image"], context)},
+                                     {"b", numeric_from(call["moving_image"], context)}};
+  const auto evaluated = [&](std::string_view formula) { return expand(formula, names, context); };
+  const Shape shape = visible_type(names["a"], context).shape;
+  if (shape != visible_type(names["b"], context).shape || shape.empty()) {
+    throw invalid(
+        "the images must have one shape, not {} and {}; `each` takes the frames of a stack one by "
+        "one",
+        to_text(shape), to_text(visible_type(names["b"], context).shape));
+  }
+  const std::int64_t factor = call.count("upsample_factor");
+  if (factor < 1 || factor > finest)
+    throw invalid("'upsample_factor' is from 1 to {}, not {}", finest, factor);
+  names["p"] =
+      evaluated(call.choice("space", {"real", "fourier"}) == "real" ? "fftn(a) * conj(fftn(b))"
+                                                                    : "a * conj(b) + 0j");
+  const DType dtype = part_dtype(visible_type(names["p"], context).dtype);
+  if (call.has("normalization") && call.choice("normalization", {"phase"}) == "phase") {
+    names["least"] = {Number{dtype == DType::float32 ? 100 * 0x1p-23 : 100 * 0x1p-52}};
+    names["p"] = evaluated("p / maximum(abs(p), least)");
+  } else {
+    // Or else the squares of the correlation could overflow.
+    names["p"] = evaluated("p / maximum(max(abs(p)), 1e-30)");
+  }
+  names["sizes"] = cast_value(shape_value(shape), dtype, context);
+  names["c"] = evaluated("ifftn(p)");
+  names["shift"] = brightest(names["c"], dtype, context);
+  // One NaN makes the whole correlation NaN, and so the shift.
+  names["shift"] =
+      evaluated("where(shift > trunc(sizes / 2), shift - sizes, shift) + 0 * ravel(real(c))[0]");
+  if (factor == 1) return names["shift"];
+
+  const std::int64_t count = (3 * factor + 1) / 2;
+  names["steps"] =
+      cast_value(expand("(arange(count) - count // 2) / u",
+                        {{"count", integer_value(count)}, {"u", integer_value(factor)}}, context),
+                 dtype, context);
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    names["axis"] = integer_value(axis);
+    names["turns"] =
+        cast_value(evaluated("2 * pi * fftfreq(shape(a)[axis])[:, None]"), dtype, context);
+    names["p"] = evaluated("moveaxis(p @ exp(1j * (turns * (shift[axis] + steps))), -1, 0)");
+  }
+  names["peak"] = brightest(names["p"], DType::int64, context);
+  return evaluated("where(sizes == 1, 0, shift + steps[peak])");
+}
+
+}  // namespace
+
+Family tomography_family() {
+  return {"Tomography and registration",
+          "As in scikit-image. A sinogram's last two axes are the detectors and the angles, in "
+          "degrees; "
+          "first axes are slices. `center` is the detector position of the rotation axis, counted "
+          "from the "
+          "middle of the first detector: one number or one for each slice, by default `detectors "
+          "// 2`.",
+          {
+              {"radon(image, theta=None, circle=True, *, preserve_range=False, center=None)",
+               "The parallel projections of the last two axes, by default at each degree from 0 to "
+               "179. With "
+               "`circle`, the image must be 0 outside its inscribed circle. Integers are scaled to "
+               "1 at their "
+               "type's largest, unless `preserve_range`.",
+               lower_radon},
+              {"iradon(radon_image, theta=None, output_size=None, filter_name='ramp', "
+               "interpolation='linear', "
+               "circle=True, preserve_range=True, *, center=None)",
+               "The filtered back-projection. The filter is 'ramp', 'shepp-logan', 'cosine', "
+               "'hamming', 'hann' "
+               "or None, and the interpolation 'linear' or 'nearest'.",
+               lower_iradon},
+              {"phase_cross_correlation(reference_image, moving_image, *, upsample_factor=1, "
+               "space='real', normalization='phase')",
+               "The shift along each axis that brings the moving image onto the reference, to `1 / "
+               "upsample_factor` "
+               "of a pixel; NaN if either has a NaN. `normalization=None` suits noisy images.",
+               lower_phase_correlation, "shift"},
+          }};
+}
+
+}  // namespace flowrun::ops
