@@ -340,7 +340,7 @@ std::vector<ir::ArrayId> Cutter::select(ir::ArrayId mask, const std::vector<ir::
   if (stand_in) {
     for (const std::optional<ArrayType>& part : parts) {
       ArrayType type = part.value_or(ArrayType{DType::int64});
-      type.shape.insert(type.shape.begin(), *stand_in);
+      type.shape.insert(type.shape.begin(), context.type_of(mask).count() == 0 ? 0 : *stand_in);
       chosen.push_back(placeholder(type, context));
     }
     return chosen;
@@ -360,7 +360,8 @@ ops::KeyNumbers Cutter::factorize(const std::vector<ir::ArrayId>& arrays, ops::C
     const ArrayType type{DType::int32, context.type_of(array).shape};
     if (stand_in) {
       factors.codes.push_back(placeholder(type, context));
-      factors.counts.push_back(*stand_in * std::ssize(factors.codes));
+      const std::int64_t before = factors.counts.empty() ? 0 : factors.counts.back();
+      factors.counts.push_back(before + (type.count() == 0 ? 0 : *stand_in));
       continue;
     }
     factorizer.codes.emplace(DType::int32, room());

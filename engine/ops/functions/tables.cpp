@@ -130,13 +130,14 @@ std::vector<ir::ArrayId> comparable_keys(const std::vector<const Record*>& table
   std::vector<Value> columns;
   columns.reserve(tables.size());
   for (const Record* table : tables) columns.push_back(flat_column(*table, name, context));
+  if (columns.front().is<TextArray>() != columns.back().is<TextArray>()) {
+    throw invalid("'{}' holds text in one table and numbers in the other, so no rows would match",
+                  name);
+  }
   std::vector<ir::ArrayId> keys;
+  keys.reserve(columns.size());
   Vocabulary vocabulary;
   for (const Value& column : columns) {
-    if (column.is<TextArray>() != columns[0].is<TextArray>()) {
-      throw invalid("'{}' holds text in one table and numbers in the other, so no rows would match",
-                    name);
-    }
     keys.push_back(column.is<TextArray>()
                        ? vocabulary.codes_of(*column.as<TextArray>(), context)
                        : cast_array(column, common_dtype(columns, context), context));
@@ -395,6 +396,9 @@ Value lower_merge(const Call& call) {
     throw invalid(
         "the tables have no column in common; give both their key under one name, as in table(t, "
         "well=t.Well)");
+
+  if (!keeps_unmatched && row_count(right, context) == 0)
+    left = *expand("t[:0]", {{"t", {left}}}, context).table();
 
   // The right table comes first, so where its keys are distinct, a key's number is its row there.
   const KeyNumbers keys = numbered_keys({&right, &left}, on, context);
