@@ -122,25 +122,74 @@ KERNEL NAME(anchor)(PARAMETERS, global const Square* restrict from, global int* 
   }
 }
 
-// An item takes the places from one anchor to the next.
+// The least sums from one anchor to the next, of SIDE lines side by side, all between the widest of
+// their bounds.
+#if CPU
+INLINE void NAME(spread_side_by_side)(PARAMETERS, global const Square* restrict from,
+                                      global const int* restrict anchors, int first, Index start,
+                                      global Square* restrict to) {
+  int low = INT_MAX, high = 0;
+  FOR(lane, SIDE) {
+    const int2 bounds = NAME(bounds)(ARGUMENTS, anchors + lane, first, BRANCHES);
+    if (bounds.x >= 0) low = min(low, min(bounds.x, bounds.y));
+    high = max(high, max(bounds.x, bounds.y));
+  }
+  low = min(low, high);
+  for (int own = first; own < first + LESSER(LENGTH - first, BRANCHES); ++own) {
+    const int middle = clamp(own, low, high);
+    CONCAT(Square, 16)
+    least = vload16(0, from + start + middle * INNER) + square_of(middle - own, SPACING);
+    for (int steps = 1; steps <= max(middle - low, high - middle) &&
+                        any(least > square_of(abs(middle - own) + steps, SPACING));
+         steps += 2) {
+      UNROLLED(i, 4) {
+        const int place = clamp(middle + (i % 2 ? 1 : -1) * (steps + i / 2), low, high);
+        const CONCAT(Square, 16) sum =
+            vload16(0, from + start + place * INNER) + square_of(place - own, SPACING);
+        least = LESSER(sum, least);
+      }
+    }
+    least = LESSER(least, (CONCAT(Square, 16))NO_SQUARE);
+#if IS_LAST
+    double16 roots = convert_double16(least);
+    if (any(least != 0)) roots = roots < NO_SQUARE ? sqrt(roots) : (double16)INFINITY;
+    vstore16(roots, 0, OUTPUT + start + own * INNER);
+#else
+    vstore16(least, 0, to + start + own * INNER);
+#endif
+  }
+}
+#endif
+
+// An item takes the places from one anchor to the next, of SIDE lines.
 KERNEL NAME(spread)(PARAMETERS, global const Square* restrict from,
                     global const int* restrict anchors, global Square* restrict to) {
   EACH_ITEM(item) {
     if (item >= items) return;
-    const Index count = CEIL_DIV(LENGTH, BRANCHES), across = QUOTIENT(item, INNER);
-    const Index outer = QUOTIENT(across, count), inner = item - across * INNER;
-    const Index start = outer * LENGTH * INNER + inner;
+    const Index count = CEIL_DIV(LENGTH, BRANCHES), groups = CEIL_DIV(INNER, SIDE);
+    const Index across = QUOTIENT(item, groups), outer = QUOTIENT(across, count);
+    const Index inner = (item - across * groups) * SIDE, start = outer * LENGTH * INNER + inner;
     const int first = (across - outer * count) * BRANCHES;
-    const int2 bounds =
-        NAME(bounds)(ARGUMENTS, anchors + outer * count * INNER + inner, first, BRANCHES);
-    for (int own = first; own < first + LESSER(LENGTH - first, BRANCHES); ++own) {
-      int found;
-      const Square least = NAME(least_sum)(ARGUMENTS, from + start, own, bounds, &found);
-#if IS_LAST
-      OUTPUT[start + own * INNER] = least == 0 ? 0 : found < 0 ? INFINITY : sqrt((double)least);
-#else
-      to[start + own * INNER] = least;
+    global const int* const own_anchors = anchors + outer * count * INNER + inner;
+#if CPU
+    if (inner + SIDE <= INNER) {
+      NAME(spread_side_by_side)(ARGUMENTS, from, own_anchors, first, start, to);
+      continue;
+    }
 #endif
+    FOR(lane, CPU ? INNER - inner : 1) {
+      const int2 bounds = NAME(bounds)(ARGUMENTS, own_anchors + lane, first, BRANCHES);
+      for (int own = first; own < first + LESSER(LENGTH - first, BRANCHES); ++own) {
+        int found;
+        const Square least = NAME(least_sum)(ARGUMENTS, from + start + lane, own, bounds, &found);
+#if IS_LAST
+        OUTPUT[start + lane + own * INNER] = least == 0  ? 0
+                                             : found < 0 ? INFINITY
+                                                         : sqrt((double)least);
+#else
+        to[start + lane + own * INNER] = least;
+#endif
+      }
     }
   }
 }

@@ -94,9 +94,9 @@ const std::vector<Family>& families() {
       padding_family(),    range_family(),        reduction_family(), quantile_family(),
       order_family(),      counting_family(),     numerics_family(),  selection_family(),
       table_family(),      random_family(),       filter_family(),    morphology_family(),
-      resampling_family(), segmentation_family(), complex_family(),   fourier_family(),
-      signal_family(),     matrix_family(),       linalg_family(),    fit_family(),
-      tomography_family(), picture_family()};
+      resampling_family(), segmentation_family(), region_family(),    complex_family(),
+      fourier_family(),    signal_family(),       matrix_family(),    linalg_family(),
+      fit_family(),        tomography_family(),   picture_family()};
   return all;
 }
 

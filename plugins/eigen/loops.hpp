@@ -108,8 +108,19 @@ struct Bins {
   Count copy_pitch = 0;  ///< 0 where there is only one copy
 };
 
-/// Finds the lane of each key.
-using PlaceKeys = void (*)(std::uint32_t* places, const void* keys, Count count, Bins bins);
+/// Neighbouring elements with one key, as an object's are in a row of an image.
+struct KeyRun {
+  std::uint32_t place;
+  std::int32_t start;
+  std::int32_t length;
+};
+
+struct KeyPlacing {
+  /// Finds the lane of each key.
+  void (*each)(std::uint32_t* places, const void* keys, Count count, Bins bins);
+  /// Lists the runs that have a bin, and gives their number, or -1 where runs seem to be short.
+  Count (*runs)(KeyRun* runs, const void* keys, Count count, Bins bins);
+};
 
 /// One way to combine values of one dtype. Loops that make no sense for it are null.
 struct Combiner {
@@ -129,6 +140,7 @@ struct Combiner {
   /// Lane places[i] takes value i. An int64 SUM without values counts.
   void (*scatter)(Lanes lanes, const std::uint32_t* places, const void* values,
                   Count count) = nullptr;
+  void (*scatter_runs)(Lanes lanes, std::span<const KeyRun> runs, const void* values) = nullptr;
   /// The first line goes on from `carry`, the others start afresh; `carry` ends as the last's
   /// total. Gives the first index whose result overflows, or -1. One loop that wraps, one that
   /// checks.
@@ -229,7 +241,7 @@ struct Loops {
   Chain (*chain)(flowrun_dtype dtype);
   Fetch (*fetch)(flowrun_opcode opcode, flowrun_dtype dtype);
   Combiner (*combiner)(flowrun_combine combine, flowrun_dtype dtype);
-  PlaceKeys (*place_keys)(flowrun_dtype dtype);
+  KeyPlacing (*place_keys)(flowrun_dtype dtype);
   WeightedSum (*weighted_sum)(flowrun_dtype dtype);
   OrderLoops (*order)(flowrun_dtype dtype);
   KeyLoops (*keys)(flowrun_dtype dtype);

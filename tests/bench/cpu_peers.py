@@ -1,5 +1,6 @@
 """NumPy, SciPy, numexpr and Numba. Each writes into an array that it has already touched."""
 
+import importlib
 import os
 import statistics
 import time
@@ -75,6 +76,28 @@ def histogram(_: Trial, out: Any, a: Any) -> None:
     out[:] = np.histogram(a, len(out), (0, 1))[0]
 
 
+def allocating(module: str, function: Callable[..., Any]) -> Callable[[Trial], Timing]:
+    """Times function(module, *inputs), which makes its own result."""
+
+    def timed(trial: Trial) -> Timing:
+        arguments = [importlib.import_module(module), *map(np.array, trial.inputs)]
+        return Timing(median_ms(lambda: function(*arguments), trial.runs), function(*arguments))
+
+    return timed
+
+
+def oracle(trial: Trial) -> Timing:
+    return Timing(median_ms(lambda: trial.workload.oracle(*trial.inputs), trial.runs))
+
+
+def opencv_label(cv2: Any, a: Any) -> Any:
+    return cv2.connectedComponents(a.view(np.uint8), connectivity=4)[1]
+
+
+def opencv_distance(cv2: Any, a: Any) -> Any:
+    return cv2.distanceTransform(a.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+
+
 PEERS = {
     "add": [
         Peer("NumPy", writing(lambda _, out, a, b: np.add(a, b, out=out)), 1.05),
@@ -103,4 +126,17 @@ PEERS = {
     ],
     "heat": [Peer("Numba", numba("heat"))],
     "sort": [Peer("NumPy", writing(sort), 0.7)],
+    "label": [
+        Peer("SciPy", oracle, 0.4),
+        Peer("OpenCV", allocating("cv2", opencv_label)),
+        Peer("cc3d", allocating("cc3d", lambda cc3d, a: cc3d.connected_components(a, -1, 4))),
+    ],
+    "distance": [
+        Peer("SciPy", oracle, 0.15),
+        Peer("OpenCV", allocating("cv2", opencv_distance)),
+        Peer("edt", allocating("edt", lambda edt, a: edt.edt(a, parallel=0))),
+    ],
+    "region-means": [Peer("SciPy", oracle, 0.3)],
+    "rotate": [Peer("SciPy", oracle, 0.2)],
+    "zoom": [Peer("SciPy", oracle, 0.1)],
 }

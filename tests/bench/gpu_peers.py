@@ -14,7 +14,7 @@ from typing import Any
 from cpu_peers import median_ms
 from peers import Absent, Peer, Timing, Trial
 from running import Failure
-from workloads import SCRIPTS
+from workloads import SCRIPTS, means_by_label
 
 
 def between_events(action: Callable[[], Any], event: Any, elapsed: Any, runs: int) -> float:
@@ -75,13 +75,19 @@ def copy_bandwidth(elements: int) -> float:
     return 2000 * source.nbytes / between_events(action, cp.cuda.Event, cp.cuda.get_elapsed_time, 9)
 
 
-def cupy_filter(name: str, size: float) -> Callable[[Trial], Timing]:
-    def call(_: Any, a: Any) -> Any:
+def cupy_images(function: Callable[..., Any]) -> Callable[[Trial], Timing]:
+    """Times function(cupy, cupyx.scipy.ndimage, *inputs)."""
+
+    def call(cp: Any, *inputs: Any) -> Any:
         from cupyx.scipy import ndimage
 
-        return getattr(ndimage, name)(a, size)
+        return function(cp, ndimage, *inputs)
 
     return cupy(call)
+
+
+def cupy_filter(name: str, *arguments: Any, **named: Any) -> Callable[[Trial], Timing]:
+    return cupy_images(lambda _, ndimage, a: getattr(ndimage, name)(a, *arguments, **named))
 
 
 def diffuse(u: Any) -> Any:
@@ -166,5 +172,10 @@ PEERS = {
     "median": [Peer("CuPy", cupy_filter("median_filter", 3), 0.3)],
     "heat": [Peer("torch.compile", torch(diffuse, True), 0.95)],
     "sort": [Peer("CUB", cub_sort, 1.5)],
+    "label": [Peer("CuPy", cupy_images(lambda _, ndimage, a: ndimage.label(a)[0]), 0.5)],
+    "distance": [Peer("CuPy", cupy_filter("distance_transform_edt"), 0.5)],
+    "region-means": [Peer("CuPy", cupy_images(means_by_label), 0.05)],
+    "rotate": [Peer("CuPy", cupy_filter("rotate", 17, reshape=False), 0.2)],
+    "zoom": [Peer("CuPy", cupy_filter("zoom", 2, order=1), 0.5)],
     "prime-kernel": [Peer("the driver's local size", drivers_choice, 0.01)],
 }

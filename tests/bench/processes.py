@@ -18,7 +18,7 @@ from output import Output, figure, verdict
 from peers import Absent
 from running import Finished, Flowrun, run_process
 from scipy import ndimage
-from workloads import SCRIPTS, diffused
+from workloads import BLOBS, SCRIPTS, diffused, mask_of
 
 COLUMNS = {
     "Workload": 48,
@@ -31,9 +31,9 @@ COLUMNS = {
     "Peer, MB": 8,
 }
 WORKLOADS_BY_BACKEND = {
-    "eigen": ("tiff-frames", "csv-column", "start-up", "file-to-file"),
+    "eigen": ("tiff-frames", "plate", "csv-column", "start-up", "file-to-file"),
     "opencl-cpu": ("kernel-passes", "kernel-launches"),
-    "opencl-gpu": ("start-up", "file-to-file", "kernel-launches"),
+    "opencl-gpu": ("plate", "start-up", "file-to-file", "kernel-launches"),
 }
 
 FLAT_FIELD_MB = 250
@@ -52,6 +52,22 @@ FLAT_FIELD_JOB = {
         "clean/$raw.tif": "clean",
         "stats.csv": {"file": "$raw", "mean": "mean(clean, axis=(1, 2))"},
     },
+}
+PLATE_PROPERTIES = ("label", "area", "centroid", "intensity_mean")
+PLATE_JOB = {
+    "inputs": {"raw": "plate/*.tif"},
+    "stages": {
+        "found": {
+            "each": {"image": "raw"},
+            "stages": {
+                "smooth": "gaussian_filter(image, 2)",
+                "labels": "label(binary_fill_holes(smooth > threshold_otsu(smooth)))",
+                "props": f"regionprops_table(labels, image, properties={PLATE_PROPERTIES})",
+            },
+            "return": {"labels": "labels", "cells": "props[props.area >= 30]"},
+        }
+    },
+    "outputs": {"labels/$raw.tif": "found.labels", "cells.csv": "found.cells"},
 }
 
 
@@ -186,6 +202,28 @@ class ProcessTable:
                     comparison = [kind.floor, figure(floor_ms), figure(ratio), target]
                 title = f"{count} frames of {side}² to {kind.title}"
                 self.output.row(title, figure(ours.wall_ms), *comparison, figure(ours.peak_mb))
+
+    def plate(self, folder: Path) -> None:
+        import tifffile
+
+        count, side = (3, 64) if self.options.toy else (24, 2048)
+        (folder / "plate").mkdir()
+        cells = ndimage.zoom(mask_of(BLOBS, (side // 2, side // 2)), 2, order=0)
+        for well in range(count):
+            image = self.random.poisson(200 + 900 * np.roll(cells, 37 * well, axis=(0, 1)))
+            tifffile.imwrite(folder / f"plate/{well:02}.tif", image.astype(np.uint16))
+        ours = self.time_job(PLATE_JOB, folder)
+
+        # A smoothed value that rounds to the other side of the threshold changes a few areas.
+        script = SCRIPTS / "measure_cells.py"
+        run_process([sys.executable, script, "plate/00.tif"], folder, self.flowrun.timeout)
+        actual, expected = (
+            np.loadtxt(folder / name, delimiter=",", skiprows=1, usecols=range(1, 7), ndmin=2)
+            for name in ("out/cells.csv", "cells.csv")
+        )
+        require_close(actual[actual[:, 0] == 0].mean(0), expected.mean(0), 1e-2)
+        peer = ("scikit-image script", "skimage", [script, "plate/*.tif"])
+        self.show(f"Plate job, {count} TIFF images of {side}²", ours, folder, peer, 0.15)
 
     def csv_column(self, folder: Path) -> None:
         rows = 640 if self.options.toy else 10**6

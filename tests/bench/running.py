@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from workloads import SCRIPTS, Shape, Stream, Workload
+from workloads import SCRIPTS, Shape, Stream, Workload, mask_of
 
 
 class Failure(Exception):
@@ -98,11 +98,17 @@ class Flowrun:
             "outputs": {f"probe{k}.npy": slab for k, slab in enumerate(slabs)},
         }
         folder = self.new_folder()
+        for name, (stream, shape) in workload.inputs.items():
+            if stream.dtype == "bool":
+                np.save(folder / f"{name}.npy", mask_of(stream, shape))
+                job["inputs"][name] = {"file": f"{name}.npy", "fuse": False}
         finished = self.run(job, folder, "--backend", backend, "--runs", runs)
         return finished, [np.atleast_1d(np.load(folder / "out" / name)) for name in job["outputs"]]
 
     def values(self, stream: Stream, shape: Shape) -> Any:
         """What the generator gives, for the oracles and the peers to start from."""
+        if stream.dtype == "bool":
+            return mask_of(stream, shape)
         count = math.prod(shape)
         if len(self.streams.get(stream, ())) < count:
             folder = self.new_folder()

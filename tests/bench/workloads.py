@@ -1,5 +1,6 @@
 """The workloads and their neighbours: what flowrun is asked, and how NumPy or SciPy answers."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -47,6 +48,26 @@ SMALL_INTEGERS = Stream("integers", "int32", 5, 0, 4)
 KEYS = Stream("integers", "uint32", 6, 0, 2**32)
 DARK = Stream("uniform", "float32", 7, 90, 110)
 FLAT = Stream("uniform", "float32", 8, 3500, 4500)
+# Masks that NumPy makes: blobs of some 200 elements, and the worst cases of label and distance.
+BLOBS, CHECKS, SERPENT, SPECK = (
+    Stream(name, "bool", 9) for name in ("blobs", "checks", "serpent", "speck")
+)
+
+
+@functools.cache
+def mask_of(stream: Stream, shape: Shape) -> Any:
+    if stream == BLOBS:
+        noise = np.random.default_rng(stream.seed).standard_normal(shape, np.float32)
+        smooth = ndimage.gaussian_filter(noise, 3)
+        return smooth > 0.53 * smooth.std()
+    mask = np.ones(shape, bool)
+    if stream == CHECKS:
+        mask[::2, ::2] = mask[1::2, 1::2] = False
+    elif stream == SERPENT:
+        mask[1::4, :-1] = mask[3::4, 1:] = False
+    else:
+        mask[shape[0] // 3, shape[1] // 3] = False
+    return mask
 
 
 @dataclass(frozen=True)
@@ -269,6 +290,71 @@ def sort(sizes: Sizes) -> Iterator[Workload]:
     yield on_one_array("sort(a)", np.sort, FLOATS, table(sizes.elements, 1000))
 
 
+def on_mask(
+    expression: str, oracle: Callable[..., Any], stream: Stream, shape: Shape, dtype: str
+) -> Workload:
+    name = f"{expression}, {'×'.join(map(str, shape))} {stream.generate}"
+    return on_one_array(expression, oracle, stream, shape, name=name, dtype=dtype, halo=None)
+
+
+def cube(side: int) -> Shape:
+    return (round(side ** (2 / 3)),) * 3
+
+
+def label(sizes: Sizes) -> Iterator[Workload]:
+    def case(stream: Stream, shape: Shape = (sizes.side, sizes.side)) -> Workload:
+        return on_mask("label(a)", lambda a: ndimage.label(a)[0], stream, shape, "int32")
+
+    yield from (case(BLOBS), case(BLOBS, cube(sizes.side)), case(SERPENT), case(CHECKS))
+
+
+def distance(sizes: Sizes) -> Iterator[Workload]:
+    def case(stream: Stream, shape: Shape = (sizes.side, sizes.side)) -> Workload:
+        function = ndimage.distance_transform_edt
+        return on_mask("distance_transform_edt(a)", function, stream, shape, "float64")
+
+    yield from (case(BLOBS), case(BLOBS, cube(sizes.side)), case(SPECK))
+
+
+def means_by_label(arrays: Any, images: Any, mask: Any, a: Any) -> Any:
+    """With NumPy and SciPy, or with CuPy's two namesakes."""
+    labels = images.label(mask)[0].ravel()
+    return (arrays.bincount(labels, a.ravel()) / arrays.bincount(labels))[1:]
+
+
+def region_means(sizes: Sizes) -> Iterator[Workload]:
+    shape = (sizes.side, sizes.side)
+    yield Workload(
+        f"the mean of each object, {sizes.side}×{sizes.side} blobs",
+        {"m": (BLOBS, shape), "a": (FLOATS, shape)},
+        {"expr": "regionprops_table(label(m), a, ['intensity_mean']).intensity_mean"},
+        functools.partial(means_by_label, np, ndimage),
+        (ndimage.label(mask_of(BLOBS, shape))[1],),
+        "float64",
+        halo=None,
+    )
+
+
+def rotate(sizes: Sizes) -> Iterator[Workload]:
+    for order in (3, 1):
+        turned = functools.partial(ndimage.rotate, angle=17, reshape=False, order=order)
+        expression = f"rotate(a, 17, reshape=False, order={order})"
+        yield on_one_array(expression, turned, FLOATS, (sizes.side, sizes.side), halo=None)
+
+
+def zoom(sizes: Sizes) -> Iterator[Workload]:
+    for shape, order in (((sizes.side // 32 + 1,) * 3, 1), ((sizes.side // 2,) * 2, 3)):
+        yield on_one_array(
+            f"zoom(a, 2, order={order})",
+            # The mode spares SciPy a last element that rounds to just outside.
+            functools.partial(ndimage.zoom, zoom=2, order=order, mode="mirror"),
+            FLOATS,
+            shape,
+            shape=tuple(2 * length for length in shape),
+            halo=None,
+        )
+
+
 def prime_kernel(sizes: Sizes) -> Iterator[Workload]:
     shape = (sizes.prime,)
     stage = {
@@ -291,5 +377,10 @@ FAMILIES = {
     "median": median,
     "heat": heat,
     "sort": sort,
+    "label": label,
+    "distance": distance,
+    "region-means": region_means,
+    "rotate": rotate,
+    "zoom": zoom,
     "prime-kernel": prime_kernel,
 }

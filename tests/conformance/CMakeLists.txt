@@ -15,7 +15,7 @@ flowrun_conformance_test(opencl-cpu BACKENDS=opencl-cpu)
 
 # A GPU's skeletons, on a sample of the cases: compiling or simulating them all takes many minutes.
 flowrun_conformance_test(gpu-skeletons BACKENDS=opencl-cpu FLOWRUN_OPENCL_SKELETONS=gpu
-  "CASES=rowwise float32,iterate float32,scan int32: SUM,sort int32,sort uint16,map float32: a long,counts in many bins,label bool,distance,watershed,fft float32: real rows,linalg float32: tall,sosfilt float32")
+  "CASES=rowwise float32,iterate float32,scan int32: SUM,sort int32,sort uint16,map float32: a long,counts in many bins,label bool: marks,0.3 apart,watershed uint32,fft float32: real rows,linalg float32: tall,sosfilt float32")
 
 # opencl-gpu itself, on Mesa's software device, which has no float64 and flushes denormals.
 if(EXISTS /etc/OpenCL/vendors/rusticl.icd)
@@ -33,7 +33,7 @@ if(FLOWRUN_OCLGRIND)
   string(JOIN , sample "reduce uint8" "reduce int8" "scan uint8" "scan uint16" "scan uint32"
     "scatter float32" "stencil int32" "stencil int64" "stencil uint32" "a median of 3" "sort int16"
     "rowwise uint8" "iterate uint8"
-    "matmul float32: odd" "matmul float32: accuracy" "label int" "distance" "watershed uint64"
+    "matmul float32: odd" "matmul float32: accuracy" "label int32" "2 apart" "watershed uint64"
     "fft float32: real rows" "linalg float64: Chol" "sosfilt float32" "fit float64")
   set_tests_properties(conformance.oclgrind PROPERTIES
     ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache;BACKENDS=opencl-cpu;SIZES=small;CASES=${sample}"

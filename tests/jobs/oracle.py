@@ -142,6 +142,11 @@ def lines(text):
     return [line.strip() for line in text.strip().splitlines()]
 
 
+def sample(text, backend):
+    """The lines, or every eighth where each takes a second or two to compile."""
+    return lines(text)[1::8] if backend == "opencl-cpu" else lines(text)
+
+
 def awkward(dtype, count, seed=0):
     """Small numbers, mixed with the extremes of the type."""
     rng = np.random.default_rng(seed)

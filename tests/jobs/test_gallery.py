@@ -62,6 +62,23 @@ def test_block_std(lab, n):
     assert np.all((lowest * (1 - 1e-5) <= found) & (found <= highest * (1 + 1e-5)))
 
 
+def test_nuclei(lab):
+    outcome = run_example(lab, "nuclei")
+    labels = picture(outcome, "labels.tif")
+    twins = sum(cell % 7 % 4 == 0 for cell in range(40))
+    assert scipy.ndimage.label(labels)[1] == 40 and outcome.metrics["count"] == 40 + twins
+    rows = table(outcome, "nuclei.csv")
+    assert rows[:, 1].tolist() == np.bincount(labels.ravel())[1:].tolist()
+    centres = scipy.ndimage.center_of_mass(labels > 0, labels, range(1, 41 + twins))
+    np.testing.assert_allclose(rows[:, 2:4], centres)
+
+
+def test_pores(lab):
+    diameters = table(run_example(lab, "pores"), "pores.csv")[:, 5]
+    radii = 12 + 18 * unit(name_seed("radii"), 64, np.float32)
+    np.testing.assert_allclose(np.sort(diameters), 2 * np.sort(radii), atol=1.5)
+
+
 def test_gamma(lab):
     outcome = run_example(lab, "gamma")
     original = picture(outcome, "original.png")
@@ -220,7 +237,7 @@ def test_dose_response(lab):
 
 
 # A table's numbers and dates are float64, and recursive filters compute in it.
-OTHERS = {"pitfalls", "sensor-log", "dose-response", "spikes"}
+OTHERS = {"pitfalls", "sensor-log", "dose-response", "spikes", "nuclei", "pores"}
 EXAMPLES = sorted(job for job in SOURCE.glob("jobs/*/*.yaml") if job.parent.name not in OTHERS)
 
 
@@ -244,6 +261,8 @@ def test_no_example_needs_float64(lab, job):
         ("wave-mesh", "t: index * pi", "t: index * 1.001 * pi", "height"),
         ("ising", "exp(-2 *", "exp(-2.2 *", "as_onsager_says"),
         ("sensor-log", '"mean"', '"median"', "none_lost"),
+        ("nuclei", "min_distance=radius // 2", "min_distance=2 * radius", "all_found"),
+        ("pores", "voxel: (slice,", "voxel: (0.9 * slice,", "diameters"),
         ("heat", "rate: rate\n", "rate: rate / 2\n", "balanced"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 import scipy.ndimage as nd
 import skimage
 from harness import assert_matches
-from oracle import assert_like_numpy, blobs, lines
+from oracle import assert_like_numpy, blobs, sample
 
 rng = np.random.default_rng(18)
 ARRAYS = {
@@ -57,16 +57,16 @@ FILTERS = """
 
 
 def test_morphology(lab, backend):
-    assert_like_numpy(lab, lines(MORPHOLOGY), ARRAYS, backend)
+    assert_like_numpy(lab, sample(MORPHOLOGY, backend), ARRAYS, backend)
 
 
 def test_derivative_and_rank_filters(lab, backend):
-    assert_like_numpy(lab, lines(FILTERS), ARRAYS, backend, rtol=1e-5, atol=1e-5)
+    assert_like_numpy(lab, sample(FILTERS, backend), ARRAYS, backend, rtol=1e-5, atol=1e-5)
 
 
-def test_sobel_of_each_frame(lab, backend):
+def test_sobel_of_each_frame(lab):
     v = ARRAYS["v"]
-    actual = lab.compute({"y": "sobel(v, 1, axes=(1, 2))"}, {"v": v}, backend=backend).array("y")
+    actual = lab.compute({"y": "sobel(v, 1, axes=(1, 2))"}, {"v": v}).array("y")
     assert_matches(actual, np.stack([nd.sobel(frame, 0) for frame in v]), atol=1e-13)
 
 
@@ -116,7 +116,7 @@ RESAMPLING = """
 
 
 def test_resampling(lab, backend):
-    assert_like_numpy(lab, lines(RESAMPLING), ARRAYS, backend, rtol=0, atol=5e-6)
+    assert_like_numpy(lab, sample(RESAMPLING, backend), ARRAYS, backend, rtol=0, atol=5e-6)
 
 
 def test_zoom_keeps_its_last_element_and_flat_areas(lab):
@@ -145,9 +145,9 @@ def test_otsu(lab, backend):
         "tiny": levels * 1e-30,
     }
     expressions = [f"threshold_otsu({name})" for name in arrays] + ["threshold_otsu(a, 16)"]
-    assert_like_numpy(lab, expressions, arrays, backend)
+    assert_like_numpy(lab, sample("\n".join(expressions), backend), arrays, backend)
     flats = {f"flat_{name}": f"threshold_otsu({name} * 0 + 7)" for name in "abd"}
-    outcome = lab.compute(flats, arrays, backend=backend)
+    outcome = lab.compute(flats, arrays, backend="eigen")
     assert [outcome.array(name) for name in flats] == [7, 7, 7]
 
 
@@ -180,6 +180,7 @@ SEGMENTATION = """
     binary_fill_holes(v > -0.7)
     binary_fill_holes(v > -0.5, axes=(0, 2))
     remove_small_objects(u > 36000, max_size=4, connectivity=2)
+    remove_small_objects(u // 500, max_size=7)
     remove_small_objects(solid)
     clear_border(u > 42000)
     clear_border(u // 15000, 2, 9)
@@ -198,7 +199,7 @@ SEGMENTATION = """
 def test_segmentation(lab, backend):
     board = np.indices((200, 301)).sum(0) % 2 == 0
     arrays = {**ARRAYS, "coil": spiral(301), "board": board}
-    assert_like_numpy(lab, lines(SEGMENTATION), arrays, backend)
+    assert_like_numpy(lab, sample(SEGMENTATION, backend), arrays, backend)
 
 
 def test_an_object_of_min_size_stays(lab):

@@ -322,6 +322,13 @@ Problem binned(Samples& samples, const ScatterCase& spec, std::int64_t count) {
   crowded.label = "all keys equal";
   crowded.inputs[0] = filled(keys, Integer{spec.length - 1});
   problem.vectors.push_back(crowded);
+  crowded.label = "runs of equal keys";
+  crowded.inputs[0] = HostArray(keys);
+  for (std::int64_t position = 0, start = 0; position < count; ++position) {
+    if (samples.below(9) == 0) start = position;
+    crowded.inputs[0].set(position, spread.at(start));
+  }
+  problem.vectors.push_back(crowded);
   if (is_float(spec.dtype)) {
     const HostArray infinite = samples.sprinkle(draw(), -HUGE_VAL, 3);
     problem.vectors.push_back({"NaNs", {spread, samples.sprinkle(infinite, std::nan(""), 3)}});

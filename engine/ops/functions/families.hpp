@@ -26,6 +26,7 @@ Family segmentation_family();
 Family complex_family();
 Family fourier_family();
 Family signal_family();
+Family region_family();
 Family matrix_family();
 Family linalg_family();
 Family fit_family();

@@ -12,6 +12,8 @@ inline Value whole_array(const View& whole) { return {Array{whole.array}}; }
 /// `footprint` names the argument that marks the window's elements.
 Value erode_or_dilate(const Call& call, bool dilates, std::string_view footprint);
 
+Value lower_peak_local_max(const Call& call);
+
 /// True where the array is not 0.
 View nonzero_mask(const View& whole, Context& context);
 

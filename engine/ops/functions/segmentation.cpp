@@ -248,7 +248,7 @@ Value lower_remove_small_objects(const Call& call) {
   } else if (call.has("axes")) {
     throw invalid("'axes' is for a mask; labels say themselves what belongs together");
   } else {
-    names["sizes"] = expand("bincount(x, int64(max(x)) + 1)[x]", names, context);
+    names["sizes"] = expand("bincount(ravel(x))[x]", names, context);
   }
   const char* is_small = call.has("min_size") ? "sizes < limit" : "sizes <= limit";
   return without_objects(labels, expand(is_small, names, context), integer_value(0), context);

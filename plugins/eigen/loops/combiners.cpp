@@ -3,6 +3,7 @@
 
 #include "loops/planes.hpp"
 #include "loops/scans.hpp"
+#include "runs.hpp"
 
 namespace flowrun::eigen::LEVEL {
 namespace {
@@ -141,6 +142,46 @@ void scatter_values(Lanes lanes, const std::uint32_t* places, const void* values
   scatter([values](Count i) { return static_cast<const T*>(values)[i]; });
 }
 
+template <class Key>
+Count place_runs(KeyRun* runs, const void* keys, Count count, Bins bins) {
+  constexpr Count word = 64;
+  constexpr int most_runs_in_first_word = 12;
+  const auto* key = static_cast<const Key*>(keys);
+  if (count <= word) return -1;
+  Count found = 0;
+  Count start = 0;
+  const auto end_run = [&](Count end) {
+    const auto bin = static_cast<std::uint64_t>(key[start]) - bins.low;
+    runs[found] = {static_cast<std::uint32_t>(bin), static_cast<std::int32_t>(start),
+                   static_cast<std::int32_t>(end - start)};
+    found += bin < static_cast<std::uint64_t>(bins.span) ? 1 : 0;
+    start = end;
+  };
+  for (Count first = 1; first < count; first += word) {
+    // The last word overlaps the one before.
+    const Count from = std::min(first, count - word);
+    std::array<Bool, word> differs;
+    for (Count i = 0; i < word; ++i) differs[i] = key[from + i] != key[from + i - 1];
+    std::uint64_t changes = bits_of(differs.data(), word) >> (first - from);
+    if (first == 1 && std::popcount(changes) > most_runs_in_first_word) return -1;
+    for (; changes != 0; changes &= changes - 1) end_run(first + std::countr_zero(changes));
+  }
+  end_run(count);
+  return found;
+}
+
+template <class C>
+void scatter_runs(Lanes lanes, std::span<const KeyRun> runs, const void* values) {
+  using T = typename C::Value;
+  const PlanesOf<C> states(lanes);
+  for (const KeyRun run : runs) {
+    const auto own = values == nullptr
+                         ? C::add(C::empty, static_cast<T>(run.length), 0)
+                         : C::of_row(static_cast<const T*>(values) + run.start, run.length, 0);
+    states.set(run.place, C::merge(states[run.place], own, 0));
+  }
+}
+
 // ---- The tables ----
 
 template <class C>
@@ -159,7 +200,10 @@ Combiner reducing() {
 template <class C>
 Combiner scattering() {
   Combiner made = reducing<C>();
-  if constexpr (sizeof(typename C::Value) >= 4) made.scatter = scatter_values<C>;
+  if constexpr (sizeof(typename C::Value) >= 4) {
+    made.scatter = scatter_values<C>;
+    made.scatter_runs = scatter_runs<C>;
+  }
   return made;
 }
 
@@ -185,8 +229,9 @@ Combiner multiplying() {
 
 }  // namespace
 
-PlaceKeys placing_loop(flowrun_dtype dtype) {
-  return dtype == FLOWRUN_INT32 ? place_keys<std::int32_t> : place_keys<std::int64_t>;
+KeyPlacing placing_loop(flowrun_dtype dtype) {
+  if (dtype == FLOWRUN_INT32) return {place_keys<std::int32_t>, place_runs<std::int32_t>};
+  return {place_keys<std::int64_t>, place_runs<std::int64_t>};
 }
 
 Combiner combiner(flowrun_combine combine, flowrun_dtype dtype) {

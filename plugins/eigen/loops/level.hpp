@@ -30,7 +30,7 @@ Fetch load_loop(flowrun_dtype dtype);
 Fetch index_loop(flowrun_dtype dtype);
 Fetch random_loop(flowrun_dtype dtype);
 Combiner combiner(flowrun_combine combine, flowrun_dtype dtype);
-PlaceKeys placing_loop(flowrun_dtype dtype);
+KeyPlacing placing_loop(flowrun_dtype dtype);
 WeightedSum weighted_sum_loop(flowrun_dtype dtype);
 OrderLoops order_loops(flowrun_dtype dtype);
 KeyLoops key_loops(flowrun_dtype dtype);

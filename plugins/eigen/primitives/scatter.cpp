@@ -70,11 +70,18 @@ class Scatter : public sdk::Routine {
   void add(Machine& machine, Lanes lanes, Bins bins, Count start, Count end) const {
     combiner_.clear(lanes, lanes_for(bins));
     std::array<std::uint32_t, block_length> places;
+    std::array<KeyRun, block_length> runs;
     for (Count position = start, count = 0; position < end; position += count) {
       count = script_.fit(position, end - position);
       machine.run(position, count);
-      place_keys_(places.data(), machine.result(0), count, bins);
-      combiner_.scatter(lanes, places.data(), counts_ ? nullptr : machine.result(1), count);
+      const void* values = counts_ ? nullptr : machine.result(1);
+      if (const Count found = place_keys_.runs(runs.data(), machine.result(0), count, bins);
+          found >= 0) {
+        combiner_.scatter_runs(lanes, std::span(runs).first(found), values);
+      } else {
+        place_keys_.each(places.data(), machine.result(0), count, bins);
+        combiner_.scatter(lanes, places.data(), values, count);
+      }
     }
     for (Count copy = 1; bins.copy_pitch != 0 && copy < Bins::copies; ++copy) {
       combiner_.merge(lanes, lanes.from(copy * bins.copy_pitch), bins.span, 0);
@@ -142,7 +149,7 @@ class Scatter : public sdk::Routine {
   bool counts_;
   flowrun_dtype dtype_;
   Combiner combiner_;
-  PlaceKeys place_keys_;
+  KeyPlacing place_keys_;
   Count length_;
   Count size_;  ///< of one item
   std::uint32_t slot_;

@@ -46,15 +46,19 @@ struct DistanceAxis {
 
   std::string suffix;
   std::int64_t length;
-  std::int64_t lines;  ///< along it
+  std::int64_t outer;
+  std::int64_t inner;
+  std::int64_t side;
 
   void run(Call& call, cl_mem from, cl_mem anchors, cl_mem to) const {
     std::int64_t stride = 1;
     while (stride * branches < length) stride *= branches;
     for (; stride > 1; stride /= branches) {
-      call.run("anchor" + suffix, lines * ceil_div(length, stride), {from, anchors, stride});
+      call.run("anchor" + suffix, outer * ceil_div(length, stride) * inner,
+               {from, anchors, stride});
     }
-    call.run("spread" + suffix, lines * ceil_div(length, branches), {from, anchors, to});
+    call.run("spread" + suffix, outer * ceil_div(length, branches) * ceil_div(inner, side),
+             {from, anchors, to});
   }
 };
 
@@ -112,6 +116,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_distance
   const ImageCounts counts(images, setting.target);
   const bool is_small = sdk::has_small_squares(distance);
   const bool is_volume = images.depth > 1;
+  const std::int64_t side = setting.target.is_cpu ? 16 : 1;
   Module module = image_module(setting, images, distance.output_slot);
   const auto spacing = [&](int axis) -> std::string {
     const double given = distance.spacing[axis];
@@ -122,6 +127,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_distance
                  {"Square", is_small ? "int" : "double"},
                  {"NO_SQUARE", is_small ? "(1 << 30)" : "(double)INFINITY"},
                  {"BRANCHES", DistanceAxis::branches},
+                 {"SIDE", side},
                  {"COLUMN_SPACING", spacing(2)}});
   module.include("distance.cl");
   module.include("distance.cl#across", {{"NAME(name)", "name##_rows"},
@@ -136,8 +142,9 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_distance
                                           {"SPACING", spacing(0)},
                                           {"IS_LAST", 1}});
   }
-  const DistanceAxis rows{"_rows", images.rows, counts.elements / images.rows};
-  const DistanceAxis planes{"_planes", images.depth, counts.elements / images.depth};
+  const DistanceAxis rows{"_rows", images.rows, images.count * images.depth, images.columns, side};
+  const DistanceAxis planes{"_planes", images.depth, images.count, images.rows * images.columns,
+                            side};
   const std::int64_t square_bytes = counts.elements * (is_small ? 4 : 8);
   return compile(setting, module, [=](Call& call) {
     cl_mem in_rows = call.scratch(square_bytes);
