@@ -4,12 +4,14 @@
 #include <fstream>
 #include <map>
 
+#include "batch/collect.hpp"
 #include "batch/shared_arrays.hpp"
 #include "batch/stored.hpp"
 #include "batch/summary.hpp"
 #include "batch/summary_index.hpp"
 #include "batch/sweep_files.hpp"
 #include "formats/checksum.hpp"
+#include "job/source_text.hpp"
 #include "report/failure.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
@@ -137,6 +139,26 @@ void require_room_for_sweep(const Entry& sweep, const report::Report& fresh, boo
     }
   }
   if (!overwrite) require_room_for_summary(sweep, fresh);
+}
+
+/// The collected tables that the `summary` mentions. Each is called by its stem.
+std::vector<TableFile> collected_inputs(const Entry& sweep, const SweepState& state) {
+  std::vector<std::string> texts;
+  for (const job::Param& param : swept_params_at(sweep.job, sweep.job.sweep, 0)) {
+    const auto column = std::ranges::find(state.points, param.name, &graph::GivenColumn::name);
+    if (column != state.points.end() && !std::holds_alternative<HostArray>(column->content))
+      texts.push_back(param.name);
+  }
+  std::vector<TableFile> files;
+  for (const job::Text& output : sweep.job.collect) {
+    const fs::path path = fs::absolute(sweep.folder / collected_name(output));
+    std::string name = path.stem();
+    std::ranges::replace_if(name, std::not_fn(job::is_name_letter), '_');
+    const bool is_mentioned =
+        sweep.job.summary->essence.find(name, sweep.job.essence.size()) != std::string::npos;
+    if (is_mentioned && job::is_name(name)) files.push_back({name, path, texts});
+  }
+  return files;
 }
 
 /// The file of --trace, which has all tasks of a batch on one time axis.
@@ -290,13 +312,13 @@ class Execution {
 
   void summarize(std::size_t position, const SweepState& state, const results::FolderLock& lock) {
     const Entry& entry = batch_.entries[position];
-    const GivenTable points("points", state.points);
+    const GivenTables tables("points", state.points, collected_inputs(entry, state));
     Request request = request_for(batch_, {position});
     std::erase_if(request.params, [](const job::Param& param) { return param.swept; });
     request.is_summary = true;
     request.folder = entry.folder;
     request.point = request.sweep = "";
-    request.options.given = points.text();
+    request.options.given = tables.text();
     request.options.wanted.clear();
     request.options.resume = false;
     request.command = arguments_for({entry.job.path}, settings_);

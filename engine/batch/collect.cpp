@@ -69,17 +69,6 @@ std::string collected_name(const job::Text& output) {
   return std::filesystem::path(output.text).filename();
 }
 
-void add_collected_inputs(const job::Job& sweep, const std::filesystem::path& folder,
-                          job::Job& summary) {
-  for (const job::Text& output : sweep.collect) {
-    const std::filesystem::path path = std::filesystem::absolute(folder / collected_name(output));
-    summary.inputs.push_back(
-        {{path.stem(), output.where},
-         job::FileInput{
-             .path = {boost::replace_all_copy(path.string(), "$", "$$"), output.where}}});
-  }
-}
-
 void join_tables(const job::Job& job, const job::Text& output,
                  const std::vector<std::string>& param_names, const std::vector<PointTable>& tables,
                  const std::function<void(std::string_view)>& append) {

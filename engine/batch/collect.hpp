@@ -12,10 +12,6 @@ namespace flowrun::batch {
 /// The name that an entry of `collect` has beside summary.csv.
 std::string collected_name(const job::Text& output);
 
-/// Gives a sweep's summary each collected table that it names, as an input called by its stem.
-void add_collected_inputs(const job::Job& sweep, const std::filesystem::path& folder,
-                          job::Job& summary);
-
 struct PointTable {
   std::string path;
   std::vector<std::string> params;  ///< as they were written

@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "batch/collect.hpp"
 #include "batch/provenance.hpp"
 #include "batch/shared_arrays.hpp"
 #include "batch/show.hpp"
@@ -142,7 +141,7 @@ class JobRun {
     if (writes && options_.given.empty() && options_.wanted.empty()) return;
     job::Job& job = adapted_job_.emplace(*job_);
     job_ = &job;
-    if (request_.is_summary) add_collected_inputs(state_.job, request_.folder, job);
+
     if (!options_.given.empty()) add_given(options_.given, job, building);
     if (!writes) {
       job.outputs.clear();

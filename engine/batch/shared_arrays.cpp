@@ -110,8 +110,7 @@ class SharedWriter final : public formats::OutputWriter {
   SharedWriter(formats::OutputSpec spec, const std::string& file, std::string& listing)
       : spec_(std::move(spec)), memory_(open_memory(file)), listing_(listing) {
     for (const formats::OutputPart& part : spec_.parts) {
-      if (const auto* type = std::get_if<ArrayType>(&part.content))
-        columns_.emplace_back(memory_, *type);
+      columns_.emplace_back(memory_, std::get<ArrayType>(part.content));
     }
   }
 
@@ -122,9 +121,10 @@ class SharedWriter final : public formats::OutputWriter {
     SharedJson value;
     auto column = columns_.begin();
     for (const formats::OutputPart& part : spec_.parts) {
-      const auto* texts = std::get_if<std::vector<std::string>>(&part.content);
-      value.push_back(texts == nullptr ? (column++)->json(part.name)
-                                       : SharedJson{{"name", part.name}, {"texts", *texts}});
+      SharedJson entry = (column++)->json(part.name);
+      if (part.words) entry["words"] = *part.words;
+      if (part.is_date && part.is_from_table) entry["date"] = true;
+      value.push_back(std::move(entry));
     }
     listing_ += json_line({{"name", spec_.path}, {"value", value}});
     return {};
@@ -145,9 +145,17 @@ void add_given(const std::string& given, job::Job& job, graph::Options& options)
   for (const auto& [name, value] : all.at("inputs").items()) {
     job::Input& input = input_named(name, job);
     if (!std::holds_alternative<job::FileInput>(input.form)) input.form = job::FileInput{};
-    if (value.is_string()) {
-      std::get<job::FileInput>(input.form).path = {
-          boost::replace_all_copy(value.get<std::string>(), "$", "$$"), input.name.where};
+    if (value.is_object()) {
+      auto& file = std::get<job::FileInput>(input.form);
+      const auto literal = [&](const std::string& text) {
+        return job::Text{boost::replace_all_copy(text, "$", "$$"), input.name.where};
+      };
+      file.path = literal(value.at("path"));
+      file.is_table |= value.contains("text");
+      for (const std::string column : value.value("text", SharedJson::array())) {
+        (file.text_columns ? *file.text_columns : file.text_columns.emplace())
+            .push_back(literal(column));
+      }
       continue;
     }
     for (const SharedJson& column : value) {
@@ -157,6 +165,7 @@ void add_given(const std::string& given, job::Job& job, graph::Options& options)
         added.content = column.at("texts").get<std::vector<std::string>>();
       } else {
         added.content = mapped_array(column, memory);
+        added.is_date = column.contains("date");
       }
     }
   }
@@ -167,7 +176,8 @@ std::unique_ptr<formats::OutputWriter> open_shared(const formats::OutputSpec& sp
   return std::make_unique<SharedWriter>(spec, file, listing);
 }
 
-GivenTable::GivenTable(const std::string& name, const std::vector<graph::GivenColumn>& table)
+GivenTables::GivenTables(const std::string& name, const std::vector<graph::GivenColumn>& table,
+                         const std::vector<TableFile>& files)
     : memory_(memfd_create("flowrun", MFD_CLOEXEC)) {
   if (!memory_.is_open()) throw system_failure("cannot make shared memory");
   SharedJson value;
@@ -183,6 +193,8 @@ GivenTable::GivenTable(const std::string& name, const std::vector<graph::GivenCo
   }
   SharedJson all{{"file", fmt::format("/proc/{}/fd/{}", getpid(), memory_.number())}};
   all["inputs"][name] = value;
+  for (const TableFile& file : files)
+    all["inputs"][file.name] = {{"path", file.path}, {"text", file.text_columns}};
   text_ = json_line(all);
 }
 

@@ -17,18 +17,25 @@
 namespace flowrun::batch {
 
 /// Puts the inputs of `given` into the job, in place of its own or beside them. It is
-/// {"file": the memory, "inputs": {NAME: a value, or the path of a file or glob}}. The arrays are
-/// mapped, not copied.
+/// {"file": the memory, "inputs": {NAME: a value, or {"path": a file or glob}}}. The arrays are
+/// mapped, not copied. "text" beside a path makes it a table, and lists its columns of text.
 void add_given(const std::string& given, job::Job& job, graph::Options& options);
 
 /// When it closes, it appends a line to `listing`: {"name": the spec's path, "value": a value}.
 std::unique_ptr<formats::OutputWriter> open_shared(const formats::OutputSpec& spec,
                                                    const std::string& file, std::string& listing);
 
-/// A table in this process's own memory, as an input for add_given.
-class GivenTable {
+struct TableFile {
+  std::string name;  ///< of the input
+  std::string path;
+  std::vector<std::string> text_columns;
+};
+
+/// A table in this process's own memory, and others in files, as inputs for add_given.
+class GivenTables {
  public:
-  GivenTable(const std::string& name, const std::vector<graph::GivenColumn>& table);
+  GivenTables(const std::string& name, const std::vector<graph::GivenColumn>& table,
+              const std::vector<TableFile>& files);
   [[nodiscard]] const std::string& text() const { return text_; }
 
  private:

@@ -4,11 +4,14 @@
 #include <cmath>
 #include <deque>
 
+#include "core/dates.hpp"
 #include "core/text.hpp"
 #include "report/text.hpp"
 
 namespace flowrun::batch {
 namespace {
+
+constexpr std::int64_t table_rows = 10;
 
 template <class Element>
 std::string element_text(Element value) {
@@ -30,7 +33,8 @@ std::string bracketed(const std::vector<std::string>& items, std::size_t axis, s
 }
 
 /// Of the part that starts at `position` and has the axes from `axis` on.
-std::string corners_text(const HostArray& array, std::int64_t position, std::size_t axis) {
+std::string corners_text(const formats::OutputPart& part, const HostArray& array,
+                         std::int64_t position, std::size_t axis) {
   const Shape& shape = array.shape();
   if (axis == shape.size() && is_complex(array.dtype())) {
     const HostArray parts({part_dtype(array.dtype()), {2}}, HostBlock(array.block(), array.data()),
@@ -39,6 +43,8 @@ std::string corners_text(const HostArray& array, std::int64_t position, std::siz
   }
   if (axis == shape.size()) {
     if (array.dtype() == DType::float16) return element_text(to_double(array.at(position)));
+    if (part.words) return part.words->at(array.elements<std::int32_t>()[position]);
+    if (part.is_date) return date_text(array.elements<double>()[position]);
     return visit_dtype(array.dtype(), [&]<class Element>(Element) {
       return element_text(array.elements<Element>()[position]);
     });
@@ -51,31 +57,31 @@ std::string corners_text(const HostArray& array, std::int64_t position, std::siz
       items.emplace_back("...");
       k = shape[axis] - ends;
     }
-    items.push_back(corners_text(array, position + k * stride, axis + 1));
+    items.push_back(corners_text(part, array, position + k * stride, axis + 1));
   }
   return bracketed(items, axis, shape.size());
 }
 
 class ArrayDisplay final : public Sink {
  public:
-  explicit ArrayDisplay(std::int64_t first_rows) : first_rows_(first_rows) {}
+  explicit ArrayDisplay(const formats::OutputPart& part) : part_(part) {}
 
   void take(std::int64_t first_row, std::span<const HostArray> rows) override {
     const HostArray& array = rows.front();
     type_ = array.type();
-    if (is_computed(array.dtype()))
+    if (!part_.words && is_computed(array.dtype()))
       visit_dtype(array.dtype(),
                   [&]<class Element>(Element) { measure(array.elements<Element>()); });
     if (type_.shape.empty()) {
-      head_ = {corners_text(array, 0, 0)};
+      head_ = {corners_text(part_, array, 0, 0)};
       return;
     }
     const std::int64_t count = std::exchange(type_.shape[0], first_row + type_.shape[0]);
     const std::int64_t ends = shown_at_ends(type_.shape.size() - 1);
-    const std::int64_t head = std::max(ends, first_rows_);
+    const std::int64_t head = part_.is_from_table ? table_rows : ends;
     for (std::int64_t row = 0; row < count; ++row) {
       if (first_row + row >= head) row = std::max(row, count - ends);
-      std::string text = corners_text(array, row * (array.type().count() / count), 1);
+      std::string text = corners_text(part_, array, row * (array.type().count() / count), 1);
       (first_row + row < head ? head_ : tail_).push_back(std::move(text));
       if (std::ssize(tail_) > ends) tail_.erase(tail_.begin());
     }
@@ -86,11 +92,15 @@ class ArrayDisplay final : public Sink {
   }
 
   [[nodiscard]] bool is_whole() const { return is_whole_; }
-  [[nodiscard]] const ArrayType& type() const { return type_; }
+  [[nodiscard]] const Shape& shape() const { return type_.shape; }
+  [[nodiscard]] std::string kind() const {
+    return part_.words ? "text" : part_.is_date ? "date" : std::string(name_of(type_.dtype));
+  }
   [[nodiscard]] const std::vector<std::string>& head() const { return head_; }
 
   [[nodiscard]] std::string text() const {
-    if (type_.shape.empty()) return fmt::format("{}\n  {}\n", to_text(type_), head_.front());
+    if (type_.shape.empty())
+      return fmt::format("{}\n  {}\n", kind() + to_text(shape()), head_.front());
     std::vector<std::string> facts;
     if (least_)
       facts.push_back(fmt::format("least {}, greatest {}", least_->second, greatest_->second));
@@ -98,7 +108,7 @@ class ArrayDisplay final : public Sink {
     std::vector<std::string> items = head_;
     if (std::ssize(head_) + std::ssize(tail_) < type_.shape[0]) items.emplace_back("...");
     items.insert(items.end(), tail_.begin(), tail_.end());
-    facts.insert(facts.begin(), to_text(type_));
+    facts.insert(facts.begin(), kind() + to_text(shape()));
     return fmt::format("{}\n  {}\n", joined(facts), bracketed(items, 0, type_.shape.size()));
   }
 
@@ -111,17 +121,20 @@ class ArrayDisplay final : public Sink {
     const auto first = std::ranges::find_if(elements, is_number);
     nan_ += std::ssize(elements) - std::ranges::count_if(elements, is_number);
     if (first == elements.end()) return;
+    const auto text_of = [&](Element value) {
+      return part_.is_date ? date_text(static_cast<double>(value)) : element_text(value);
+    };
     Element low = *first;
     Element high = *first;
     for (const Element value : elements) {
       low = value < low ? value : low;
       high = value > high ? value : high;
     }
-    if (!least_ || low < least_->first) least_.emplace(low, element_text(low));
-    if (!greatest_ || high > greatest_->first) greatest_.emplace(high, element_text(high));
+    if (!least_ || low < least_->first) least_.emplace(low, text_of(low));
+    if (!greatest_ || high > greatest_->first) greatest_.emplace(high, text_of(high));
   }
 
-  std::int64_t first_rows_;
+  const formats::OutputPart& part_;
   ArrayType type_;
   std::vector<std::string> head_;
   std::vector<std::string> tail_;
@@ -134,39 +147,40 @@ class ArrayDisplay final : public Sink {
 class Display final : public formats::OutputWriter {
  public:
   Display(formats::OutputSpec spec, std::string& text) : spec_(std::move(spec)), text_(text) {
-    for (const formats::OutputPart& part : spec_.parts) {
-      if (std::holds_alternative<ArrayType>(part.content))
-        arrays_.emplace_back(is_table() ? table_rows : 0);
-    }
+    for (const formats::OutputPart& part : spec_.parts) arrays_.emplace_back(part);
   }
 
   Sink& sink(std::size_t delivery) override { return arrays_[delivery]; }
 
   std::vector<formats::WrittenFile> close() override {
-    if (std::ranges::all_of(arrays_, &ArrayDisplay::is_whole)) {
+    if (!std::ranges::all_of(arrays_, &ArrayDisplay::is_whole)) return {};
+    if (std::ranges::all_of(arrays_, [&](const auto& array) { return is_column(array); })) {
+      text_ += fmt::format("{}: {}", spec_.path, table_text());
+      return {};
+    }
+    for (std::size_t k = 0; k < arrays_.size(); ++k) {
+      const std::string& name = spec_.parts[k].name;
       text_ +=
-          fmt::format("{}: {}", spec_.path, is_table() ? table_text() : arrays_.front().text());
+          fmt::format("{}{}{}: {}", spec_.path, name.empty() ? "" : ".", name, arrays_[k].text());
     }
     return {};
   }
 
  private:
-  static constexpr std::int64_t table_rows = 10;
-
-  [[nodiscard]] bool is_table() const { return !spec_.parts.front().name.empty(); }
+  /// Several results may hold tables of different lengths.
+  [[nodiscard]] bool is_column(const ArrayDisplay& array) const {
+    return std::ranges::all_of(spec_.parts, &formats::OutputPart::is_from_table) &&
+           array.shape().front() == arrays_.front().shape().front();
+  }
 
   [[nodiscard]] std::string table_text() const {
-    report::Table table(2);
-    std::int64_t rows = 0;
-    auto array = arrays_.begin();
-    for (const formats::OutputPart& part : spec_.parts) {
-      const auto* texts = std::get_if<std::vector<std::string>>(&part.content);
-      const std::vector<std::string>& cells = texts != nullptr ? *texts : array->head();
-      rows = texts != nullptr ? std::ssize(*texts) : array->type().shape.front();
-      table[0].push_back(part.name);
-      table[1].emplace_back(texts != nullptr ? "text" : name_of((array++)->type().dtype));
-      table.resize(2 + std::min(rows, table_rows));
-      for (std::size_t row = 2; row < table.size(); ++row) table[row].push_back(cells[row - 2]);
+    const std::int64_t rows = arrays_.front().shape().front();
+    report::Table table(2 + std::min(rows, table_rows));
+    for (std::size_t k = 0; k < arrays_.size(); ++k) {
+      table[0].push_back(spec_.parts[k].name);
+      table[1].push_back(arrays_[k].kind());
+      for (std::size_t row = 2; row < table.size(); ++row)
+        table[row].push_back(arrays_[k].head()[row - 2]);
     }
     return fmt::format("a table of {}\n{}{}", report::counted(rows, "row"), report::aligned(table),
                        rows > table_rows ? "  ...\n" : "");

@@ -24,6 +24,7 @@ using OpenInputs = std::unordered_map<std::string, formats::Input>;
 struct GivenColumn {
   std::string name;  ///< empty for an array
   std::variant<HostArray, std::vector<std::string>> content;
+  bool is_date = false;
 };
 
 /// The flags, which override the job's keys and every stage's.
@@ -46,7 +47,7 @@ struct Options {
   /// By the name of the input whose values they are.
   std::unordered_map<std::string, std::vector<GivenColumn>> given;
   /// Values for the caller. Each goes to a writer from `open_wanted`, which has a sink for each
-  /// part that is an array. The spec's path is the formula's text.
+  /// part. The spec's path is the formula's text.
   std::vector<job::Formula> wanted;
   std::function<std::unique_ptr<formats::OutputWriter>(const formats::OutputSpec&)> open_wanted;
   std::optional<std::int64_t> memory;

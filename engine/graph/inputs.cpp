@@ -1,6 +1,7 @@
 #include "graph/inputs.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/text.hpp"
 #include "formats/registry.hpp"
@@ -199,10 +200,30 @@ ops::Value lower_given(const job::Input& input, const HostArray& values, std::op
   return in_dtype(values.dtype(), array, dtype, frame);
 }
 
+ops::Value lower_given_table(const std::vector<GivenColumn>& columns, const Frame& frame) {
+  ops::Context context = frame.context();
+  std::vector<std::string> names;
+  std::vector<ops::Value> values;
+  for (const GivenColumn& column : columns) {
+    names.push_back(column.name);
+    const auto* texts = std::get_if<std::vector<std::string>>(&column.content);
+    if (texts == nullptr) {
+      values.push_back(
+          {ops::Array{add_given(std::get<HostArray>(column.content), frame), column.is_date}});
+      continue;
+    }
+    const HostArray rows(ArrayType{DType::int32, {std::ssize(*texts)}});
+    std::iota(rows.elements<std::int32_t>().begin(), rows.elements<std::int32_t>().end(), 0);
+    values.push_back({ops::text_from(add_given(rows, frame), *texts, context)});
+  }
+  return ops::make_table(names, values, context);
+}
+
 ops::Value lower_form(const job::Input& input, const Frame& frame, Binding& binding) {
   const auto dtype = input.dtype ? std::optional(frame.dtype(*input.dtype)) : std::nullopt;
   if (const auto given = frame.draft.options.given.find(input.name.text);
       given != frame.draft.options.given.end()) {
+    if (!given->second.front().name.empty()) return lower_given_table(given->second, frame);
     return lower_given(input, std::get<HostArray>(given->second.front().content), dtype, frame,
                        binding);
   }
@@ -230,17 +251,6 @@ ops::Value lower_form(const job::Input& input, const Frame& frame, Binding& bind
 
 void lower_input(const job::Input& input, const Frame& outer, Binding& binding) try {
   const Frame frame = outer.begin_stage(input.name, ir::Role::input, input.settings);
-  const auto given = frame.draft.options.given.find(input.name.text);
-  if (given != frame.draft.options.given.end() && !given->second.front().name.empty()) {
-    for (const GivenColumn& column : given->second) {
-      const auto* values = std::get_if<HostArray>(&column.content);
-      if (values == nullptr) continue;
-      const ir::ArrayId array = frame.graph().stages[frame.stage].results.emplace_back(
-          add_given(as_packed(*values), frame));
-      binding.results.push_back({column.name, ops::packed_value(values->dtype(), array)});
-    }
-    return;
-  }
   const ops::Value value = lower_form(input, frame, binding);
   binding.results = {{"", value}};
   frame.set_results(frame.stage, ops::arrays_of(value), binding.results);

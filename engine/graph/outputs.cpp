@@ -119,17 +119,17 @@ void lower_output(const job::Output& output, const Frame& frame) try {
 }
 
 void lower_wanted(const job::Formula& formula, const Frame& frame) {
-  const ops::Value value = derive_value(formula.text, formula, frame);
-  ops::Context context = frame.context();
-  const ir::ArrayId array =
-      value.is<ops::Packed>() ? value.as<ops::Packed>()->array : ops::to_array(value, context);
-  const formats::OutputSpec spec{.path = formula.text,
-                                 .parts = {{"", ops::visible_type(value, context)}}};
+  formats::OutputSpec spec;
+  std::vector<ir::ArrayId> arrays;
+  add_parts("", derive_value(formula.text, formula, frame), false, frame, spec, arrays);
+  spec.path = formula.text;
+  const std::size_t first_delivery = frame.graph().deliveries.size();
+  for (const ir::ArrayId array : arrays) deliver({array}, frame.draft);
   const auto open = [spec, open_wanted = frame.draft.options.open_wanted](const auto&) {
     return open_wanted(spec);
   };
   frame.draft.purposes.outputs.push_back(
-      {spec, formula.where, deliver({array}, frame.draft), 1, open, false});
+      {spec, formula.where, first_delivery, arrays.size(), open, false});
 }
 
 std::vector<std::string> paths_of(std::span<const OutputPurpose> outputs) {

@@ -79,19 +79,38 @@ class PlotLowering {
     return shown;
   }
 
-  ir::ArrayId array_of(std::string_view key, const job::Formula& formula,
-                       const std::string& series = {}) {
-    const auto [known, is_new] = arrays_.try_emplace(&formula);
-    if (is_new) {
-      known->second = derive(
-          fmt::format("plots.{}.{}{}{}", entry_.name.text, key, series.empty() ? "" : ".", series),
-          formula, frame_);
+  const ops::Value& value_of(std::string_view key, const job::Formula& formula,
+                             const std::string& series = {}) {
+    if (values_.contains(&formula)) return values_.at(&formula);
+    const std::string name =
+        fmt::format("plots.{}.{}{}{}", entry_.name.text, key, series.empty() ? "" : ".", series);
+    const ops::Value value = derive_value(name, formula, frame_);
+    const bool takes_texts = key == "x" || key == "y";
+    if (!value.is<ops::Array>() && !(takes_texts && value.is<ops::TextArray>())) {
+      throw invalid("'{}' takes an array of numbers, not {}", key, ops::describe_non_number(value))
+          .at(formula.where);
     }
-    return known->second;
+    return values_[&formula] = value;
   }
 
-  ir::ArrayId values_along(plot::Axis& axis, std::string_view key, const job::Named& entry) {
-    const ir::ArrayId array = array_of(key, entry.formula, entry.name.text);
+  ir::ArrayId array_of(std::string_view key, const job::Formula& formula,
+                       const std::string& series = {}) {
+    return ops::arrays_of(value_of(key, formula, series)).front();
+  }
+
+  /// For `x` or `y`. Gives `words` those of an array of texts.
+  ir::ArrayId values_along(plot::Axis& axis, std::string_view key, const job::Named& entry,
+                           ops::Words& words) {
+    const ops::Value& value = value_of(key, entry.formula, entry.name.text);
+    if (const auto* texts = value.as<ops::TextArray>()) words = texts->words;
+    const bool has_texts = words != nullptr;
+    if (have_texts_.try_emplace(key, has_texts).first->second != has_texts ||
+        (has_texts && axis.is_logarithmic)) {
+      throw invalid("an axis with texts can neither have numbers too nor be logarithmic")
+          .at(entry.formula.where);
+    }
+    const ir::ArrayId array = ops::arrays_of(value).front();
+    axis.is_time |= !has_texts && value.as<ops::Array>()->is_date;
     axis.is_whole &= !is_float(frame_.type_of(array).dtype);
     return array;
   }
@@ -135,7 +154,8 @@ class PlotLowering {
     if (entry_.x.empty()) spec_.x.label = "index";
     std::int64_t series = 0;
     for (const job::Named& y : entry_.y) {
-      std::vector arrays{values_along(spec_.y, "y", y)};
+      plot::Part part{PlotRole::points, y.name.text};
+      std::vector arrays{values_along(spec_.y, "y", y, part.y_words)};
       const Shape shape = frame_.type_of(arrays.front()).shape;
       if (shape.empty() || shape.size() > 2) {
         throw invalid("'y' needs one axis, or two for a line in each column, and has the shape {}",
@@ -148,12 +168,17 @@ class PlotLowering {
       if (x == nullptr && !entry_.x.empty())
         throw invalid("'x' has no entry for '{}'", y.name.text).at(y.name.where);
       if (x != nullptr)
-        require_fit("x", *x, arrays.emplace_back(values_along(spec_.x, "x", *x)), shape);
-      if (errors != nullptr) {
-        require_fit("yerr", *errors, arrays.emplace_back(values_along(spec_.y, "yerr", *errors)),
+        require_fit("x", *x, arrays.emplace_back(values_along(spec_.x, "x", *x, part.x_words)),
                     shape);
+      if (errors != nullptr) {
+        require_fit("yerr", *errors,
+                    arrays.emplace_back(array_of("yerr", errors->formula, errors->name.text)),
+                    shape);
+        spec_.y.is_whole = false;
       }
-      add_part({PlotRole::points, y.name.text, x != nullptr, errors != nullptr}, std::move(arrays));
+      part.has_x = x != nullptr;
+      part.has_errors = errors != nullptr;
+      add_part(std::move(part), std::move(arrays));
     }
   }
 
@@ -169,17 +194,21 @@ class PlotLowering {
   void add_histograms() {
     require_few(std::ssize(entry_.x), entry_.x.back());
     spec_.y.label = "count";
-    for (const job::Named& x : entry_.x)
-      add_part({PlotRole::samples, x.name.text}, {values_along(spec_.x, "x", x)});
+    for (const job::Named& x : entry_.x) {
+      plot::Part part{PlotRole::samples, x.name.text};
+      const ir::ArrayId samples = values_along(spec_.x, "x", x, part.x_words);
+      if (part.x_words && entry_.bins)
+        throw invalid("each text has a bar of its own, so leave 'bins' out").at(entry_.bins->where);
+      add_part(std::move(part), {samples});
+    }
     if (!entry_.bins) return;
-    // Its own block takes the nodes, since the edges are worked out before the run.
-    ir::Block unused;
-    const Frame aside =
-        frame_.within(frame_.scope, unused).begin_stage(entry_.name, ir::Role::derived);
-    aside.read(*entry_.bins, [&](const ops::Value& value, ops::Context& context) {
-      read_bins(ops::items_of(value, "'bins'", context), context);
-    });
-    frame_.graph().stages.pop_back();
+    derive({fmt::format("plots.{}.bins", entry_.name.text), entry_.bins->where}, ir::Role::derived,
+           frame_, [&](const Frame& frame) {
+             frame.read(*entry_.bins, [&](const ops::Value& value, ops::Context& context) {
+               read_bins(ops::items_of(value, "'bins'", context), context);
+             });
+             return std::vector<ir::ArrayId>();
+           });
   }
 
   void read_bins(const std::vector<ops::Value>& items, ops::Context& context) {
@@ -232,7 +261,8 @@ class PlotLowering {
   const job::Plot& entry_;
   const Frame& frame_;
   plot::Spec spec_;
-  std::unordered_map<const job::Formula*, ir::ArrayId> arrays_;
+  std::unordered_map<const job::Formula*, ops::Value> values_;
+  std::map<std::string_view, bool> have_texts_;  ///< by axis
 };
 
 }  // namespace

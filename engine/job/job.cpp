@@ -278,6 +278,8 @@ Text read_collected(const Entry& entry, const Job& job) {
                      }) > 0) {
     throw fault("an output of 'summary' has that name too; rename one");
   }
+  if (job.summary && path.stem() == "points")
+    throw fault("'summary' has a table 'points' already; rename it");
   return {path, name.where};
 }
 
@@ -317,6 +319,9 @@ Job read_summary(const Entry& entry, const Range& range, Job summary) {
         .at(entry.key->where());
   }
   std::erase_if(summary.params, [](const Param& param) { return param.swept; });
+  const auto is_kept = [&](const std::string& name) { return has_param(summary, name); };
+  if (summary.seed && !std::ranges::all_of(free_names(*summary.seed->tree), is_kept))
+    summary.seed.reset();
   append_essence(*entry.value, summary.essence);
   read_work(Fields(entry, summary_forms()), range, summary);
   if (does_nothing(summary)) throw missing_value(*entry.key);

@@ -104,6 +104,15 @@ def test_show_runs_only_what_it_needs_and_writes_nothing(lab):
     assert list(lab.folder.iterdir()) == [job]
 
 
+def test_show_prints_the_first_rows_of_a_table(lab):
+    lab.write("t.csv", "well,day,n\n" + "".join(f"A{k},2024-01-{k},{k}\n" for k in range(10, 30)))
+    lab.write("job.yaml", "inputs: {t: {file: t.csv, table: true}}\nmetrics: {m: len(t)}\n")
+    lines = lab.cli("job.yaml", "--show", "t[t.n > 11]").succeeded().stdout.splitlines()
+    assert lines[0] == "t[t.n > 11]: a table of 18 rows" and len(lines) == 14
+    assert lines[1].split() == ["well", "day", "n"] and lines[3].split()[0] == "A12"
+    assert "2024-01-12" in lines[3]
+
+
 def test_check_shows_the_plan_and_writes_nothing(lab):
     job = lab.write("job.yaml", COUNT)
     plan = lab.cli("check", "job.yaml").succeeded().stdout

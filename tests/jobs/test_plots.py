@@ -246,3 +246,30 @@ def test_a_browser_shows_the_pages_plots_with_readable_text(lab, is_dark):
     count, faults, *colours = json.loads(html.unescape(measured))
     ink, paper = (np.mean([int(part) for part in re.findall(r"\d+", rgb)]) for rgb in colours)
     assert (count, faults) == (4, []) and (ink - paper) * (1 if is_dark else -1) > 180
+
+
+def test_texts_and_dates_label_their_axes(lab):
+    lab.write(
+        "t.csv",
+        "time,drug,level\n2024-03-30 22:00,z<i>,1\n2024-03-31 01:00,skipped,0\n"
+        "2024-03-31 04:00,a,3\n2024-03-31 06:00,z<i>,2\n",
+    )
+    job = """
+        inputs: {t: {file: t.csv, table: true}}
+        stages:
+          some: t[t.level > 0]
+        plots:
+          drugs: {kind: scatter, x: some.drug, y: some.level}
+          counts: {kind: histogram, x: some.drug}
+          log: {x: t.time, y: t.level}
+          found: {kind: histogram, x: some.level, bins: "linspace(0, max(some.level), 4)"}
+    """
+    lab.run(job).succeeded()
+    drugs = Drawing(lab.out / "drugs.svg")
+    assert drugs.texts[:2] == ["z<i>", "a"] and "skipped" not in drugs.texts
+    first, second, third = (float(dot.get("cx")) for dot in drugs.all("circle"))
+    assert first == third < second
+    tops = np.array(re.findall(r" ([\d.]+)", Drawing(lab.out / "counts.svg").path()), float)
+    assert (tops[0] - tops[1]) / (tops[0] - tops[3]) == pytest.approx(2, abs=0.01)
+    assert {"22:00", "2024-03-30", "00:00", "2024-03-31"} <= set(Drawing(lab.out / "log.svg").texts)
+    lab.run(job.replace("y: t.level", "y: t")).failed(2, "job.yaml:7", "table")

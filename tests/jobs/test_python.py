@@ -91,6 +91,22 @@ def test_plain_numbers_are_weak_and_tuples_are_shapes():
     assert np.isnan(flowrun.evaluate("k", k=float("nan")))
 
 
+def test_tables_and_sizes_from_values_cross_both_ways():
+    when = np.array(["2024-03-30T22:00:00.25", "NaT", "1969-01-01"], "datetime64[us]")
+    table = {"well": ["B2", "µ", "A1"], "area": [4, 9, 1], "time": when}
+    rows = flowrun.evaluate('t[t.well != "A1"]', t=table)
+    assert {name: column.tolist() for name, column in rows.items()} == {
+        "well": ["B2", "µ"],
+        "area": [4, 9],
+        "time": when[:2].tolist(),
+    }
+    assert flowrun.evaluate("t[t.area > 9]", t=table)["well"].shape == (0,)
+    x = rng.random(5000)
+    assert_matches(flowrun.evaluate("x[x > 0.5]", x=x), x[x > 0.5])
+    with pytest.raises(flowrun.Invalid):
+        flowrun.evaluate("t", t={"a": [1, 2], "b": [1, 2, 3]})
+
+
 def test_large_results_hold_no_descriptors_and_stay_as_they_were():
     flowrun.evaluate("1")
     before = len(os.listdir("/proc/self/fd"))

@@ -64,3 +64,31 @@ def test_it_waits_while_a_point_is_stale(lab):
 def test_it_needs_a_sweep_and_takes_no_inputs(lab):
     lab.run("metrics: {a: 1}\nsummary: {metrics: {b: 1}}\n").failed(2, "job.yaml:2", "sweep")
     lab.run(JOB + "      inputs: {x: x.npy}\n").failed(2, "inputs")
+
+
+def test_it_groups_points_and_collected_tables_by_their_texts(lab):
+    lab.write("samples.csv", "name,dose\n1,1\n2,1\n3,2.5\nctrl,2.5\n")
+    job = """
+        functions:
+          twice(x): 2 * x
+        sweep:
+          sheet: {rows: samples.csv}
+        seed: 3
+        collect: [all-cells.csv]
+        metrics: {level: dose * 10}
+        outputs:
+          all-cells.csv: {area: arange(3) * dose}
+        summary:
+          outputs:
+            doses.csv: groupby(points, "dose", n=("level", "count"), level=("level", "mean"))
+          metrics:
+            control: twice(sum(all_cells.area[all_cells.name == "ctrl"]))
+            named: sum(points.name == "1")
+    """
+    lab.run(job).succeeded()
+    assert (lab.out / "doses.csv").read_text().split() == [
+        "dose,n,level",
+        "1.0,2,10.0",
+        "2.5,2,25.0",
+    ]
+    assert summary_of(lab)["metrics"] == {"control": 15, "named": 1}

@@ -112,9 +112,9 @@ class Painter {
   explicit Painter(const Plot& plot) : plot_(plot) {
     const auto [x, y] = spans();
     const bool is_small = plot.width < 600;
-    y_ = scale_over(plot.y, y, is_small ? 6 : 8);
+    y_ = scale_over(plot.y, y, is_small || !plot.y.categories.empty() ? 6 : 8);
     x_ = scale_over(plot.x, x, is_small || plot.x.is_time ? 6 : 9);
-    if (plot.x.categories.empty() && is_crowded()) x_ = scale_over(plot.x, x, 4);
+    if (plot.x.categories.empty() && !plot.x.is_time && is_crowded()) x_ = scale_over(plot.x, x, 4);
     if (plot.image) colour_bar_ = scale_over({}, plot.image->colours, 6);
     x_.first = y_.widest_label() + (plot.y.label.empty() ? 16 : 40);
     x_.last = plot.width - (plot.image ? colour_bar_.widest_label() + 52

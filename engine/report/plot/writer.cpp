@@ -1,6 +1,8 @@
 #include "report/plot/writer.hpp"
 
 #include <algorithm>
+#include <mutex>
+#include <unordered_map>
 
 #include "formats/checksum.hpp"
 #include "formats/io/file.hpp"
@@ -32,6 +34,29 @@ void for_each_block(const HostArray& array, const std::function<void(std::span<d
   }
 }
 
+/// The texts along one axis, in the order in which they first come.
+class Categories {
+ public:
+  /// Replaces positions among the words by places along the axis. Without words it does nothing.
+  void place(std::span<double> values,
+             const std::shared_ptr<const std::vector<std::string>>& words) {
+    if (!words) return;
+    const std::lock_guard lock(mutex_);
+    for (double& value : values) {
+      const auto [entry, is_new] =
+          places_.try_emplace(words->at(static_cast<std::size_t>(value)), names_.size());
+      if (is_new) names_.emplace_back(entry->first);
+      value = static_cast<double>(entry->second);
+    }
+  }
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<std::string_view, std::size_t> places_;
+  std::vector<std::string> names_;
+};
+
 /// Each part has one of these, and they may run at the same time.
 class Collector : public Sink {
  public:
@@ -56,7 +81,8 @@ class Collector : public Sink {
 
 class PointCollector final : public Collector {
  public:
-  PointCollector(const Spec& spec, const Part& part) : spec_(spec), part_(part) {}
+  PointCollector(const Spec& spec, const Part& part, Categories& x, Categories& y)
+      : spec_(spec), part_(part), x_texts_(x), y_texts_(y) {}
 
   void take(std::int64_t first_row, std::span<const HostArray> rows) override {
     const Shape& shape = rows.front().shape();
@@ -95,6 +121,8 @@ class PointCollector final : public Collector {
 
  private:
   void add_block(Series& series) {
+    x_texts_.place(x_, part_.x_words);
+    y_texts_.place(y_, part_.y_words);
     if (part_.has_errors) values_ = y_;
     to_places(x_, spec_.x);
     to_places(y_, spec_.y);
@@ -111,6 +139,8 @@ class PointCollector final : public Collector {
 
   const Spec& spec_;
   const Part& part_;
+  Categories& x_texts_;
+  Categories& y_texts_;
   std::vector<Series> series_;
   std::vector<double> x_;
   std::vector<double> y_;
@@ -122,8 +152,8 @@ class PointCollector final : public Collector {
 /// more are asked for again.
 class SampleCollector final : public Collector {
  public:
-  SampleCollector(const Spec& spec, const Part& part)
-      : spec_(spec), bars_{.name = part.name, .edges = spec.edges} {
+  SampleCollector(const Spec& spec, const Part& part, Categories& texts)
+      : spec_(spec), part_(part), texts_(texts), bars_{.name = part.name, .edges = spec.edges} {
     to_places(bars_.edges, spec.x);
     if (!bars_.edges.empty()) bars_.counts.resize(bars_.edges.size() - 1);
   }
@@ -131,6 +161,7 @@ class SampleCollector final : public Collector {
   void take(std::int64_t /*first_row*/, std::span<const HostArray> rows) override {
     are_whole_ = !is_float(rows.front().dtype()) && !spec_.x.is_logarithmic;
     for_each_block(rows.front(), [&](std::span<double> values) {
+      texts_.place(values, part_.x_words);
       to_places(values, spec_.x);
       if (!bars_.edges.empty()) return count(values);
       for (const double value : values) {
@@ -161,11 +192,8 @@ class SampleCollector final : public Collector {
     auto [low, high] = span_.is_empty() ? Span{0, 1} : span_;
     std::int64_t bins = spec_.bins;
     if (bins == 0) bins = std::clamp<std::int64_t>(std::llround(std::sqrt(samples_)), 10, 100);
-    if (!spec_.x.categories.empty()) {
-      bins = std::ssize(spec_.x.categories);
-      low = -0.5;
-      high = static_cast<double>(bins) - 0.5;
-    } else if (spec_.bins == 0 && are_whole_) {
+    if (part_.x_words) bins = std::llround(high - low + 1);
+    if (part_.x_words || (spec_.bins == 0 && are_whole_)) {
       // Bins that held now two integers and now three would look like a comb.
       const double width = std::ceil((high - low + 1) / static_cast<double>(bins));
       bins = std::llround(std::ceil((high - low + 1) / width));
@@ -199,6 +227,8 @@ class SampleCollector final : public Collector {
   }
 
   const Spec& spec_;
+  const Part& part_;
+  Categories& texts_;
   Histogram bars_;
   Span span_;
   bool are_whole_ = false;
@@ -321,6 +351,8 @@ class PlotWriter final : public formats::OutputWriter {
   std::vector<formats::WrittenFile> close() override {
     if (!std::ranges::all_of(collectors_, &Collector::is_whole)) return {};
     Plot plot{.title = spec_.title, .x = spec_.x, .y = spec_.y};
+    plot.x.categories = x_texts_.names();
+    plot.y.categories = y_texts_.names();
     std::int64_t left_out = 0;
     for (const auto& collector : collectors_) {
       collector->add_to(plot);
@@ -338,10 +370,11 @@ class PlotWriter final : public formats::OutputWriter {
   }
 
  private:
-  [[nodiscard]] std::unique_ptr<Collector> collector_for(const Part& part) const {
+  [[nodiscard]] std::unique_ptr<Collector> collector_for(const Part& part) {
     switch (part.role) {
-      case Part::Role::points: return std::make_unique<PointCollector>(spec_, part);
-      case Part::Role::samples: return std::make_unique<SampleCollector>(spec_, part);
+      case Part::Role::points:
+        return std::make_unique<PointCollector>(spec_, part, x_texts_, y_texts_);
+      case Part::Role::samples: return std::make_unique<SampleCollector>(spec_, part, x_texts_);
       case Part::Role::pixels: return std::make_unique<PixelCollector>();
       default: return std::make_unique<LimitCollector>(part.role);
     }
@@ -349,6 +382,8 @@ class PlotWriter final : public formats::OutputWriter {
 
   Spec spec_;
   std::filesystem::path folder_;
+  Categories x_texts_;
+  Categories y_texts_;
   std::vector<std::unique_ptr<Collector>> collectors_;
 };
 

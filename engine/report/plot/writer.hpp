@@ -26,6 +26,9 @@ struct Part {
   std::string name;  ///< for the legend
   bool has_x = false;
   bool has_errors = false;
+  /// Where an axis has texts: its array holds positions among these.
+  std::shared_ptr<const std::vector<std::string>> x_words;
+  std::shared_ptr<const std::vector<std::string>> y_words;
 };
 
 struct Spec {

@@ -74,12 +74,13 @@ def _column(label: str, name: str, values: Any, memory: Memory) -> "dict[str, An
         texts = array.tolist()
         if all(isinstance(text, str) for text in texts):
             return {"name": name, "texts": texts}
-    if name and array.dtype.kind == "M":
+    marks = {"date": True} if name and array.dtype.kind == "M" else {}
+    if marks:
         array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     if array.dtype.kind not in "biufc":
         raise Invalid(f"{label} holds {array.dtype} and no numbers; convert it with astype")
     offset = _append(array, memory)
-    return {"name": name, "dtype": array.dtype.name, "shape": array.shape, "offset": offset}
+    return {"name": name, "dtype": array.dtype.name, "shape": array.shape, "offset": offset} | marks
 
 
 def given_inputs(inputs: Mapping[str, Any], memory: Memory) -> str:
@@ -87,7 +88,7 @@ def given_inputs(inputs: Mapping[str, Any], memory: Memory) -> str:
     for name, value in inputs.items():
         label = f"the input '{name}'"
         if isinstance(value, (str, os.PathLike)):
-            listed[name] = os.path.abspath(value)
+            listed[name] = {"path": os.path.abspath(value)}
         elif isinstance(value, Mapping) or hasattr(value, "columns"):  # the latter is a DataFrame
             listed[name] = [
                 _column(f"'{key}' of {label}", str(key), column, memory)
@@ -102,8 +103,6 @@ def given_inputs(inputs: Mapping[str, Any], memory: Memory) -> str:
 
 
 def _array(column: "dict[str, Any]", memory: Memory) -> np.ndarray:
-    if "texts" in column:
-        return np.array(column["texts"], dtype=str)
     dtype = np.dtype(column["dtype"])
     size = dtype.itemsize
     for length in column["shape"]:
@@ -122,9 +121,16 @@ def _array(column: "dict[str, Any]", memory: Memory) -> np.ndarray:
     return np.frombuffer(block, dtype).reshape(column["shape"])
 
 
+def _kept_column(column: "dict[str, Any]", memory: Memory) -> np.ndarray:
+    array = _array(column, memory)
+    if "words" in column:
+        return np.array(column["words"], dtype=str)[array]
+    return np.rint(array * 1e6).astype("datetime64[us]") if "date" in column else array
+
+
 def kept_values(listing: str, memory: Memory) -> "dict[str, Value]":
     values: dict[str, Value] = {}
     for entry in map(json.loads, listing.split("\n")[:-1]):
-        columns = {column["name"]: _array(column, memory) for column in entry["value"]}
+        columns = {column["name"]: _kept_column(column, memory) for column in entry["value"]}
         values[entry["name"]] = columns.get("", columns)
     return values
