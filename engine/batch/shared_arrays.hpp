@@ -4,8 +4,10 @@
 // user can open it, and it goes with its last process. JSON says what lies where. A value is a list
 // of columns, and an array is one column without a name:
 //
-//   [{"name": "area", "dtype": "int32", "shape": [3], "offset": 0}, {"name": "well", "texts":
-//   [...]}]
+//   [{"name": "area", "dtype": "int32", "shape": [3], "offset": 0},
+//    {"name": "well", "texts": ["A1", "A2", "B1"]}]
+//
+// A column of dates also has "date". Texts come back as int32 positions among its "words".
 #pragma once
 
 #include <string>
