@@ -1,18 +1,18 @@
 // The stencil skeletons for a window of any size and rank. They follow stencil.cl.
 //
 // `pad` evaluates the source with its borders into a dense array, in which each tap is a fixed
-// offset. EACH_AXIS(DO) gives DO(padded extent, extent, first, border), from the last axis to the
-// first.
+// offset. EACH_AXIS(DO) gives DO(padded extent, extent, first, border, is_near), from the last axis
+// to the first.
 
 INLINE T padded_value(PARAMETERS, Index rest) {
   Index position = 0, stride = 1;
   bool is_outside = false;
-#define ADD_AXIS(padded_extent, extent, first, border)                                         \
-  {                                                                                            \
-    const Index found = inside(REMAINDER(rest, padded_extent) + first, extent, border, false); \
-    is_outside |= found < 0;                                                                   \
-    position += GREATER(found, 0) * stride;                                                    \
-    rest = QUOTIENT(rest, padded_extent), stride *= extent;                                    \
+#define ADD_AXIS(padded_extent, extent, first, border, is_near)                                  \
+  {                                                                                              \
+    const Index found = inside(REMAINDER(rest, padded_extent) + first, extent, border, is_near); \
+    is_outside |= found < 0;                                                                     \
+    position += GREATER(found, 0) * stride;                                                      \
+    rest = QUOTIENT(rest, padded_extent), stride *= extent;                                      \
   }
   EACH_AXIS(ADD_AXIS)
   const Place at = place(0, 0, position, 1);
@@ -55,107 +55,130 @@ INLINE void filter(PARAMETERS, Place at, global const Padded* padded, global con
 
 // ---- rank ----
 // Finds the key of the answer bit by bit, from the top, by counting that bit in the taps that agree
-// with it so far. One instruction counts 32 taps, since the padded array is kept as a plane for
-// each bit of the keys, and for floats one more that marks NaNs.
+// with it so far. One instruction counts a word of taps, since the padded array is kept as a plane
+// for each bit of the keys, and for floats one more that marks NaNs.
 //
-// The bits of a word are neighbours along the packed axis, which has PACKED_EXTENT elements in
+// The WORD_BITS of a word are neighbours along the packed axis, which has PACKED_EXTENT elements in
 // PACKED_WORDS words, PACKED_STRIDE apart. A window is WORDS words, each with an offset and a mask
 // of its taps. They are in the table, unless EACH_WORD(DO) gives DO(number, offset, mask) for each.
 
-typedef uint Padded;
+// On a CPU, a variable has a lane for each of an item's results.
+#if CPU
+#define PER_RESULT(Type) CONCAT(Type, LANES)
+#else
+#define PER_RESULT(Type) Type
+#endif
+
+typedef WORD Padded;
+typedef PER_RESULT(WORD) Word;
 
 KERNEL pad(PARAMETERS, global Padded* restrict planes) {
   EACH_ITEM(item) {
     if (item >= items) return;
     const Index line = QUOTIENT(item, PACKED_STRIDE), before = QUOTIENT(line, PACKED_WORDS);
-    const Index first = 32 * (line - before * PACKED_WORDS), after = item - line * PACKED_STRIDE;
-    Padded words[BITS + 1];
-    UNROLLED(bit, BITS + 1) words[bit] = 0;
-    _Pragma("unroll 1") for (int i = 0; i < 32; ++i) {
+    const Index first = WORD_BITS * (line - before * PACKED_WORDS);
+    const Index after = item - line * PACKED_STRIDE;
+    Padded words[BITS], nans = 0;
+    UNROLLED(bit, BITS) words[bit] = 0;
+    _Pragma("unroll 1") for (int i = WORD_BITS - 1; i >= 0; --i) {
       const Index index = before * PACKED_EXTENT + LESSER(first + i, PACKED_EXTENT - 1);
       const T value = padded_value(ARGUMENTS, index * PACKED_STRIDE + after);
       const U key = TYPED(key)(value);
-      FOR(bit, BITS) words[bit] |= (uint)(key >> bit & 1) << i;
-      words[BITS] |= (uint)(value != value) << i;
+      UNROLLED(bit, BITS) words[bit] = 2 * words[bit] + ((key & (U)1 << bit) != 0);
+      nans = 2 * nans + (value != value);
     }
-    UNROLLED(bit, BITS + IS_FLOAT) planes[bit * PLANE_WORDS + item] = words[bit];
+    UNROLLED(bit, BITS) planes[bit * PLANE_WORDS + item] = words[bit];
+    if (IS_FLOAT) planes[BITS * PLANE_WORDS + item] = nans;
   }
 }
 
 #ifndef EACH_WORD
 #define EACH_WORD(DO)                        \
   for (Index word = 0; word < WORDS; ++word) \
-  DO(word, (Index)table[2 * word], (uint)table[2 * word + 1])
+  DO(word, (Index)table[2 * word], (Padded)table[2 * word + 1])
 #endif
 
-// The 32 bits from `shift` on, for the result `i`. Lanes lie in the next words, or where the packed
-// axis is the last, in the next bits.
-INLINE uint bits_at(global const Padded* word, uint shift, int i) {
-  if (PACKS_LANES) {
-    shift += i;
-  } else {
-    word += i;
-  }
-  if (!CPU) return upsample(word[PACKED_STRIDE], word[0]) >> shift;
-  return word[0] >> shift | word[PACKED_STRIDE] << 1 << (31 - shift);
+// PoCL's `popcount` takes a vector's lanes one by one.
+INLINE Word count_bits(Word bits) {
+  if (!CPU || WORD_BITS != 16) return popcount(bits);
+  bits -= bits >> 1 & (Word)0x5555;
+  bits = (bits & (Word)0x3333) + (bits >> 2 & (Word)0x3333);
+  return ((bits + (bits >> 4)) & (Word)0x0F0F) * (Word)0x0101 >> 8;
+}
+
+// A word's worth of bits from `shift` on. Lanes lie in the next words, or where the packed axis is
+// the last, in the next bits.
+INLINE Word bits_at(global const Padded* word, Padded shift) {
+#if !CPU
+  return upsample(word[PACKED_STRIDE], word[0]) >> shift;
+#elif PACKS_LANES
+  const Word shifts = shift + (Word)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  return (Word)word[0] >> shifts | (Word)word[1] << 1 << ~shifts;
+#else
+  return vload16(0, word) >> shift | vload16(0, word + PACKED_STRIDE)
+                                         << 1 << (WORD_BITS - 1 - shift);
+#endif
 }
 
 INLINE void filter(PARAMETERS, Place at, global const Padded* planes, global const long* table,
                    global const T* weights, T* results) {
   const Index index = packed_index(at.outer, at.row, at.column);
-  global const Padded* const corner =
-      planes + padded_address(at.outer, at.row, at.column) + QUOTIENT(index, 32) * PACKED_STRIDE;
-  const uint shift = REMAINDER(index, 32);
-#define PLANE(bit, offset, i) bits_at(corner + (bit)*PLANE_WORDS + (offset), shift, i)
-  U keys[MOST];
-  Index above[MOST];  // how many of the taps that agree come after the answer
-  EACH_RESULT(i) keys[i] = 0, above[i] = TAPS - 1 - ORDER;
+  global const Padded* const corner = planes + padded_address(at.outer, at.row, at.column) +
+                                      QUOTIENT(index, WORD_BITS) * PACKED_STRIDE;
+#define PLANE(bit, offset) \
+  bits_at(corner + (bit)*PLANE_WORDS + (offset), REMAINDER(index, WORD_BITS))
 
 #if KEEPS_MASKS
   // The taps that agreed before the last bit, and those of them in which it is set.
-  uint agreed[WORDS][MOST], set[WORDS][MOST];
-#define START(word, offset, mask) EACH_RESULT(i) agreed[word][i] = mask, set[word][i] = 0;
+  Word agreed[WORDS], set[WORDS];
+#define START(word, offset, mask) agreed[word] = (Word)(mask), set[word] = 0;
   EACH_WORD(START)
-#define COUNT(word, offset, mask)                                      \
-  EACH_RESULT(i) {                                                     \
-    agreed[word][i] = set[word][i] ^ (agreed[word][i] & was_clear[i]); \
-    set[word][i] = agreed[word][i] & PLANE(bit, offset, i);            \
-    ones[i] += popcount(set[word][i]);                                 \
+#define COUNT(word, offset, mask)                          \
+  {                                                        \
+    agreed[word] = set[word] ^ (agreed[word] & was_clear); \
+    set[word] = agreed[word] & PLANE(bit, offset);         \
+    ones += count_bits(set[word]);                         \
   }
 #else
   // The masks of so large a window fit nowhere, so each bit goes through the higher ones again.
-#define COUNT(word, offset, mask)                                                 \
-  {                                                                               \
-    uint set[MOST];                                                               \
-    EACH_RESULT(i) set[i] = mask & PLANE(bit, offset, i);                         \
-    for (int higher = bit + 1; higher < BITS; ++higher) EACH_RESULT(i) {          \
-        set[i] &= PLANE(higher, offset, i) ^ ((uint)(keys[i] >> higher & 1) - 1); \
-      }                                                                           \
-    EACH_RESULT(i) ones[i] += popcount(set[i]);                                   \
+  Word clear[BITS];
+#define COUNT(word, offset, mask)                       \
+  {                                                     \
+    Word set = (Word)(mask)&PLANE(bit, offset);         \
+    for (int higher = bit + 1; higher < BITS; ++higher) \
+      set &= PLANE(higher, offset) ^ clear[higher];     \
+    ones += count_bits(set);                            \
   }
 #endif
 
-  uint was_clear[MOST];
-  EACH_RESULT(i) was_clear[i] = ~0u;
+  union {
+    PER_RESULT(U) whole;
+    U each[MOST];
+  } keys = {(PER_RESULT(U))0};
+  Word above = (Word)(Padded)(TAPS - 1 - ORDER);  // how many agreeing taps come after the answer
+  Word was_clear = ~(Word)0;
   _Pragma("unroll 1") for (int bit = BITS - 1; bit >= 0; --bit) {
-    Index ones[MOST];
-    EACH_RESULT(i) ones[i] = 0;
+    Word ones = 0;
     EACH_WORD(COUNT)
-    EACH_RESULT(i) {
-      const bool is_set = ones[i] > above[i];
-      keys[i] |= (U)is_set << bit;
-      above[i] -= is_set ? 0 : ones[i];
-      was_clear[i] = is_set ? 0 : ~0u;
-    }
+    was_clear = ones > above ? (Word)0 : ~(Word)0;
+    above -= ones & was_clear;
+    keys.whole += keys.whole + CONCAT(convert_, PER_RESULT(U))(was_clear + (Word)1);
+#if !KEEPS_MASKS
+    clear[bit] = was_clear;
+#endif
   }
 
-  uint nans[MOST];
-  EACH_RESULT(i) nans[i] = 0;
-#define FIND_NANS(word, offset, mask) EACH_RESULT(i) nans[i] |= mask & PLANE(BITS, offset, i);
+  union {
+    Word whole;
+    Padded each[MOST];
+  } nans = {(Word)0};
 #if IS_FLOAT
+#define FIND_NANS(word, offset, mask) nans.whole |= (Word)(mask)&PLANE(BITS, offset);
   EACH_WORD(FIND_NANS)
 #endif
-  EACH_RESULT(i) results[i] = nans[i] != 0 ? (T)(IS_FLOAT ? NAN : 0) : TYPED(from_key)(keys[i]);
+  EACH_RESULT(i) {
+    results[i] = nans.each[i] != 0 ? (T)(IS_FLOAT ? NAN : 0) : TYPED(from_key)(keys.each[i]);
+  }
 }
 
 // ---- results ----

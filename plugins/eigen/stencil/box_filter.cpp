@@ -373,7 +373,7 @@ std::unique_ptr<Filter> make_box_filter(flowrun_filter filter, flowrun_dtype dty
   const auto last = std::find_if(windows.rbegin(), windows.rend(),
                                  [](const Window& window) { return window.taps > 1; });
   const Count most_words =
-      (150 + 6 * taps / last->taps) * loops().vector_bytes / 64 / width_of(dtype);
+      (24 + 4 * taps / last->taps) * loops().vector_bytes / 64 / width_of(dtype);
   if (box_size_of(windows) * width_of(dtype) <= 16384) {
     PackedWindow packed(windows, box);
     if (std::ssize(packed.words) <= most_words)

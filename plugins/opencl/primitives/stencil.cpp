@@ -15,17 +15,14 @@ constexpr std::int64_t most_channels = 8;
 void define_window(Module& module, const std::string& name, const StencilPass& pass,
                    std::optional<std::size_t> axis) {
   const Window window = window_on(pass, axis);
-  bool is_near = true;
   if (axis) {
     const std::int64_t extent = pass.source.extents[*axis];
-    const std::int64_t end = pass.result.extents[*axis] + window.first + window.taps - 1;
-    is_near = -window.first < extent && end < 2 * extent;
     module.cover((2 * extent + std::abs(window.first) + window.taps) * most_channels / 4);
   }
   module.define({{name + "_TAPS", window.taps},
                  {name + "_FIRST", fmt::format("({})", window.first)},
                  {name + "_BORDER", window.border},
-                 {name + "_IS_NEAR", is_near}});
+                 {name + "_IS_NEAR", !axis || is_near(pass, *axis)}});
 }
 
 }  // namespace
@@ -55,6 +52,13 @@ std::optional<Orientation> orient(const StencilPass& pass, bool allows_columns) 
   if (first < end) orientation.plane = --end;
   if (first < end) return std::nullopt;
   return orientation;
+}
+
+bool is_near(const StencilPass& pass, std::size_t axis) {
+  const Window& window = pass.windows[axis];
+  const std::int64_t extent = pass.source.extents[axis];
+  const std::int64_t end = pass.result.extents[axis] + window.first + window.taps - 1;
+  return -window.first < extent && end < 2 * extent;
 }
 
 Window window_on(const StencilPass& pass, std::optional<std::size_t> axis) {

@@ -48,6 +48,9 @@ struct Orientation {
 /// The axes before it follow. Nothing where that leaves out an active one.
 std::optional<Orientation> orient(const StencilPass& pass, bool allows_columns);
 
+/// Whether no window reaches a whole axis beyond an end.
+bool is_near(const StencilPass& pass, std::size_t axis);
+
 Window window_on(const StencilPass& pass, std::optional<std::size_t> axis);
 
 /// Both programs and stencil.cl. On a GPU, a work-item has `run` results; see there for `fold`.

@@ -209,43 +209,46 @@ WideFilter blending_filter(const Target& target, const StencilPass& pass) {
 }
 
 // The axis that puts the window in the fewest words. Of equals the first keeps lanes side by side.
-std::size_t packed_axis(const StencilPass& pass) {
-  const auto taps_per_word = [](const Window& window) {
-    return static_cast<double>(window.taps) / static_cast<double>(ceil_div(window.taps, 32));
+std::size_t packed_axis(const StencilPass& pass, std::int64_t word_bits) {
+  const auto taps_per_word = [&](const Window& window) {
+    return static_cast<double>(window.taps) / static_cast<double>(ceil_div(window.taps, word_bits));
   };
   return std::ranges::max_element(pass.windows, {}, taps_per_word) - pass.windows.begin();
 }
 
 WideFilter ranking_filter(const Target& target, const StencilPass& pass) {
-  const std::size_t axis = packed_axis(pass);
+  // Short words give a CPU's vectors more lanes, but a word must also hold a count of taps.
+  const std::int64_t word_bits = target.is_cpu && pass.taps.size() <= UINT16_MAX ? 16 : 32;
+  const std::int64_t lanes = target.is_cpu ? 16 : 1;
+  const std::size_t axis = packed_axis(pass, word_bits);
   const bool packs_lanes = axis + 1 == pass.windows.size();
   Extents words = padded_extents(pass);
-  const std::int64_t extent = std::exchange(words[axis], ceil_div(words[axis], 32) + 1);
+  const std::int64_t extent = std::exchange(words[axis], ceil_div(words[axis], word_bits) + 1);
   const std::size_t column = packs_lanes ? axis : std::max(axis + 1, last_active_axis(pass));
-  const std::int64_t cpu_results = packs_lanes ? 32 : 64;
-  WideFilter filter{
-      .section = "stencil_wide.cl#rank",
-      .layout = layout_with_columns_from(pass, column, target.is_cpu ? cpu_results : 1),
-      .strides = dense_strides(words)};
+  WideFilter filter{.section = "stencil_wide.cl#rank",
+                    .layout = layout_with_columns_from(pass, column, lanes),
+                    .strides = dense_strides(words)};
   filter.pad_items = filter.strides[0] * words[0];
-  filter.padded_bytes =
-      4 * filter.pad_items * (8 * bytes_of(pass.dtype()) + (sdk::is_float(pass.dtype()) ? 1 : 0));
+  const std::int64_t planes = 8 * bytes_of(pass.dtype()) + (sdk::is_float(pass.dtype()) ? 1 : 0);
+  filter.padded_bytes = (planes * filter.pad_items + lanes) * word_bits / 8;
 
   std::map<cl_long, std::uint32_t> masks;
   for (const Tap& tap : pass.taps) {
     Extents index = tap.index;
-    index[axis] /= 32;
+    index[axis] /= word_bits;
     masks[std::inner_product(index.begin(), index.end(), filter.strides.begin(), cl_long{0})] |=
-        1U << tap.index[axis] % 32;
+        1U << tap.index[axis] % word_bits;
   }
   // Two masks for each word must fit a GPU's registers, or a CPU's second cache.
-  const bool keeps_masks = masks.size() <= (target.is_cpu ? 512 : 112);
+  const bool keeps_masks = masks.size() <= (target.is_cpu ? 2048 : 112);
   std::string each;
   for (const auto& [offset, mask] : masks) {
     if (keeps_masks) each += fmt::format("DO({}, {}, {}u) ", filter.table.size() / 2, offset, mask);
     filter.table.insert(filter.table.end(), {offset, mask});
   }
-  filter.macros = {{"PACKED_EXTENT", extent},
+  filter.macros = {{"WORD", word_bits == 16 ? "ushort" : "uint"},
+                   {"WORD_BITS", word_bits},
+                   {"PACKED_EXTENT", extent},
                    {"PACKED_WORDS", words[axis]},
                    {"PACKED_STRIDE", std::exchange(filter.strides[axis], 0)},
                    {"PLANE_WORDS", filter.pad_items},
@@ -266,8 +269,8 @@ std::unique_ptr<Prepared> prepare_wide(const Setting& setting, const StencilPass
   const Extents padded = padded_extents(pass);
   std::string axes;
   for (std::size_t axis = padded.size(); axis-- > 0;) {
-    axes += fmt::format("DO({}, {}, ({}), {}) ", padded[axis], pass.source.extents[axis],
-                        pass.windows[axis].first, pass.windows[axis].border);
+    axes += fmt::format("DO({}, {}, ({}), {}, {}) ", padded[axis], pass.source.extents[axis],
+                        pass.windows[axis].first, pass.windows[axis].border, is_near(pass, axis));
   }
   const Orientation orientation{filter.layout};
   const Layout flat{.column = axes_between(0, padded.size()), .lanes = filter.layout.lanes};
