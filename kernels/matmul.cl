@@ -95,7 +95,7 @@ INLINE void NAME(pack)(PARAMETERS, Index batch, Index start, int count, Index de
   if (ALONG_DEPTH) {
     FOR(i, count) {
       NAME(read)(ARGUMENTS, NAME(at)(batch, start + i, depth, depths), &values);
-      FOR(k, depths) to[PACKED(i, k)] = values.VALUE[k];
+      VECTORISED(k, depths) to[PACKED(i, k)] = values.VALUE[k];
     }
     for (int i = count; i < padded; ++i) FOR(k, depths) to[PACKED(i, k)] = 0;
     return;
@@ -104,7 +104,7 @@ INLINE void NAME(pack)(PARAMETERS, Index batch, Index start, int count, Index de
   FOR(k, depths) {
     NAME(read)(ARGUMENTS, NAME(at)(batch, start, depth + k, count), &values);
     for (int i = 0; i < padded; i += STRIP) {
-      UNROLLED(j, STRIP) to[PACKED(i, k) + j] = values.VALUE[i + j];
+      VECTORISED(j, STRIP) to[PACKED(i, k) + j] = values.VALUE[i + j];
     }
   }
 }

@@ -80,6 +80,13 @@ def test_a_covariance_stores_no_operand_and_streams(lab, backend):
     assert done.stage("c")["fused_into"] == "y"
 
 
+def test_a_square_transpose_is_read_once(lab):
+    inputs = {"a": {"generate": "uniform", "shape": [64, 64]}}
+    lab.write("job.yaml", {"inputs": inputs, "stages": {"y": "a @ transpose(a)"}})
+    steps = lab.cli("explain", "job.yaml", "--backend", "eigen").succeeded().stdout
+    assert steps.partition("after ")[0].count("= load ") == 1
+
+
 def test_each_item_has_its_own_bins(lab, backend):
     a, keys = whole(50, 30, 40), rng.integers(0, 12, (30, 40))
     stages = {"y": {"each": {"f": "a"}, "expr": "bincount(keys, 12, weights=f)"}}

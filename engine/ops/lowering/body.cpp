@@ -217,8 +217,9 @@ Term Body::assume(Term value, const Interval& range) {
 ir::ArrayId Body::store(Term value) {
   const ir::Instruction made = instruction(value);
   if (made.opcode == FLOWRUN_OP_LOAD) {
-    const ir::ArrayId source = program().accesses[made.immediate].array;
-    if (context_.type_of(source).shape == extents() && load(source).id == value.id) return source;
+    const ir::Access& access = program().accesses[made.immediate];
+    const bool is_whole = access.offset == 0 && !access.shift && ir::is_dense(access, extents());
+    if (is_whole && context_.type_of(access.array).shape == extents()) return access.array;
   }
   return store_anew(value);
 }

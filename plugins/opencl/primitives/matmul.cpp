@@ -98,7 +98,8 @@ ProductPlan plan_gpu_tiles(const Target& target, const ProductShape& shape) {
   plan.items_per_tile = area / (plan.item_rows * plan.item_columns);
   const std::int64_t depth_bytes = 2 * (plan.tile_rows + plan.tile_columns + 8) * shape.bytes;
   plan.step = std::min(plan.step, power_of_two_below(target.local_bytes / depth_bytes));
-  plan.busy_tiles = units * std::clamp<std::int64_t>(8 * 128 * 128 / shape.bytes / area, 2, 8);
+  // As many as a unit has registers for, so that the parts of a long sum all run at once.
+  plan.busy_tiles = units * std::clamp<std::int64_t>(6 * 128 * 128 / shape.bytes / area, 2, 8);
   plan.uses_mma = target.nvidia >= 9 && shape.bytes == 8 && plan.tile_rows >= 8 * plan.item_rows &&
                   plan.tile_columns >= 4 * plan.item_columns;
   return plan;
@@ -126,8 +127,9 @@ ProductPlan plan_cpu_tiles(const Target& target, const ProductShape& shape) {
 
 ProductPlan plan_product(const Target& target, const ProductShape& shape) {
   const std::int64_t edge = std::max(shape.rows, shape.columns);
+  const bool fills_tiles = std::min(shape.rows, shape.columns) == 16 && shape.batch >= 1024;
   const bool is_direct = target.is_cpu ? edge <= 8 || (shape.depth <= 8 && shape.columns <= 8)
-                                       : edge <= 16 || shape.depth <= 8;
+                                       : (edge <= 16 && !fills_tiles) || shape.depth <= 8;
   if (is_direct) return plan_direct(target, shape);
   return target.is_cpu ? plan_cpu_tiles(target, shape) : plan_gpu_tiles(target, shape);
 }
