@@ -220,7 +220,9 @@ ReaderPtr open_zarr(const std::string& path, const InputSpec& spec) try {
   if (!array.is_array) throw unreadable(array.folder, "its image lists it, and it is no array");
   ReaderPtr reader = open_zarr_array(array);
   reader->axes = axes_of(key, array, *reader);
-  if (reader->axes.names.find_first_of("YX") == std::string::npos && !spec.axes) reader->axes = {};
+  // It takes two axes in space to be an image.
+  const std::string& names = reader->axes.names;
+  if (names.find_first_of("ZYX") == names.find_last_of("ZYX") && !spec.axes) reader->axes = {};
   if (spec.axes) {
     reader->axes.names.resize(reader->type.shape.size(), 'Q');
     reader = with_axes(std::move(reader), *spec.axes, path, spec);
