@@ -111,7 +111,7 @@ void count_call(const job::Function& function, const Frame& frame) {
 }
 
 ops::Value call_function(const job::Function& function, const Frame& caller, const Location& where,
-                         ops::Call::Arguments arguments) try {
+                         const ops::Call::Arguments& arguments) try {
   count_call(function, caller);
   Frame frame = caller;
   ++frame.inheritance.call_depth;
@@ -119,8 +119,8 @@ ops::Value call_function(const job::Function& function, const Frame& caller, con
   frame.inheritance.role = role == ir::Role::input ? ir::Role::derived : role;
   const job::Text& name = function.body.name;
   Scope scope;
-  for (auto& [parameter, value] : arguments)
-    scope.define({parameter, name.where}, "a parameter", std::move(value));
+  for (const auto& [parameter, value] : arguments)
+    scope.define({parameter, name.where}, "a parameter", value);
   const std::size_t first_site = frame.graph().sites.size();
   ops::Value result = inline_body(function.body, frame, scope);
   for (ir::TrapSite& site : std::span(frame.graph().sites).subspan(first_site)) {

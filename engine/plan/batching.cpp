@@ -149,9 +149,9 @@ class ItemBatcher final : public ir::Batcher {
         batch_loop(std::move(node), into);
         continue;
       }
-      if (std::holds_alternative<ir::Assign>(node.operation)) {
+      if (std::holds_alternative<ir::Assign>(node.operation))
         throw CannotBatch{"it assigns in place"};
-      } else if (std::holds_alternative<ir::Kernel>(node.operation)) {
+      if (std::holds_alternative<ir::Kernel>(node.operation)) {
         node = alone_in_each(std::move(node));
       } else if (ir::body_of(node) != nullptr) {
         throw CannotBatch{"an `each` inside it is not batched"};
