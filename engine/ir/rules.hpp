@@ -167,7 +167,7 @@ concept HasRules = requires(Kind own, const Kind& fixed, Types arrays, const Sla
   // Its name in the ABI.
   { Kind::name } -> std::convertible_to<const char*>;
   // Equal primitives give equal results, and trap alike.
-  { fixed == fixed } -> std::same_as<bool>;
+  { fixed == own } -> std::same_as<bool>;
   { own.programs() } -> std::same_as<std::vector<ProgramUse>>;
   // The arrays that it reads whole and dense, rather than through a program.
   { own.dense_operands() } -> std::same_as<std::vector<ArrayId*>>;
