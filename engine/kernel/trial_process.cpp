@@ -213,8 +213,9 @@ class TrialServer {
                                            const ir::KernelCall& call) {
     std::size_t at = 0;
     for (const ir::KernelArgument& argument : call.arguments) {
-      using Kind = ir::KernelArgument::Kind;
-      if (argument.kind != Kind::out && argument.kind != Kind::inout) continue;
+      if (argument.kind != ir::KernelArgument::Kind::out &&
+          argument.kind != ir::KernelArgument::Kind::inout)
+        continue;
       const HostArray actual = context_.to_host(results[at]);
       if (at == expected_.size()) expected_.push_back(actual);
       const std::array pair{actual, expected_[at++]};

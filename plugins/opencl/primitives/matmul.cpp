@@ -15,7 +15,8 @@ constexpr std::int64_t product_run = 256;
 constexpr std::int64_t most_runs = 128;
 
 // The arrays that a factor goes through along both axes of its matrix.
-std::vector<Stream> streams_of(const sdk::Factor& factor, const std::vector<flowrun_slot>& slots) {
+std::vector<Stream> factor_streams(const sdk::Factor& factor,
+                                   const std::vector<flowrun_slot>& slots) {
   std::vector<Stream> found;
   for (const flowrun_instruction& instruction : factor.program.instructions) {
     if (instruction.opcode != FLOWRUN_OP_LOAD) continue;
@@ -170,7 +171,7 @@ void add_factor(Module& module, const sdk::Factor& factor, std::size_t batch_ran
                 {"EXTENT", is_left ? "M" : "N"},
                 {"VALUE", value_name(factor.value)}};
   if (plan.skeleton == ProductSkeleton::gpu) {
-    layout.lanes = widest_lanes(layout, streams_of(factor, module.slots()),
+    layout.lanes = widest_lanes(layout, factor_streams(factor, module.slots()),
                                 std::gcd(layout.columns(), std::min(plan.width, plan.step)));
     module.define(
         {{side + "_LOADS", ceil_div(edge * plan.step, layout.lanes * plan.items_per_tile)}});
