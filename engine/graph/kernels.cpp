@@ -184,7 +184,7 @@ ArgumentBinding bind_argument(const job::Argument& given, const Frame& frame) {
       binding.dtype = argument.type.dtype;
       argument.type = ops::packed_type(argument.type);
       if (argument.fill) {
-        const ir::Varying fill = *argument.fill;
+        const ir::Varying fill = argument.fill;
         argument.fill = ir::required(fill, ir::within(fill, 0, 0),
                                      "'fill' is 0 for a complex or float16 result, not {}", {fill});
       }

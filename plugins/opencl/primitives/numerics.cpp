@@ -11,7 +11,7 @@ namespace {
 
 // The dtype that `Real` stands for in linalg.cl and signals.cl.
 flowrun_dtype working_dtype(const Target& target, flowrun_dtype dtype, bool wants_digits) {
-  return wants_digits && target.traits.has_float64 ? FLOWRUN_FLOAT64 : dtype;
+  return wants_digits && target.traits.has_float64 ? flowrun_dtype{FLOWRUN_FLOAT64} : dtype;
 }
 
 void add_teams(Module& module, flowrun_dtype dtype, flowrun_dtype real, std::int64_t team,
