@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <flowrun/status.hpp>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -187,6 +188,7 @@ struct WideFilter {
   Strides strides;  // from a result's index to its corner in the padded array
   std::int64_t pad_items = 0;
   std::int64_t padded_bytes = 0;
+  std::int64_t passes = 0;  // of all loops, for one item on a GPU
   std::vector<cl_long> table;
   Macros macros;
   std::string functions;
@@ -201,6 +203,7 @@ WideFilter blending_filter(const Target& target, const StencilPass& pass) {
   filter.run = target.is_cpu || filter.layout.rows() < 4 ? 1 : 4;
   filter.pad_items = filter.strides[0] * padded[0];
   filter.padded_bytes = filter.pad_items * bytes_of(pass.dtype());
+  filter.passes = std::ssize(pass.taps);
   for (const Tap& tap : pass.taps) {
     filter.table.push_back(
         std::inner_product(tap.index.begin(), tap.index.end(), filter.strides.begin(), cl_long{0}));
@@ -241,6 +244,7 @@ WideFilter ranking_filter(const Target& target, const StencilPass& pass) {
   }
   // Two masks for each word must fit a GPU's registers, or a CPU's second cache.
   const bool keeps_masks = masks.size() <= (target.is_cpu ? 2048 : 112);
+  filter.passes = keeps_masks ? planes : std::ssize(masks) * planes * (planes + 3) / 2;
   std::string each;
   for (const auto& [offset, mask] : masks) {
     if (keeps_masks) each += fmt::format("DO({}, {}, {}u) ", filter.table.size() / 2, offset, mask);
@@ -266,6 +270,8 @@ std::unique_ptr<Prepared> prepare_wide(const Setting& setting, const StencilPass
   const WideFilter filter = pass.filter == FLOWRUN_FILTER_RANK
                                 ? ranking_filter(setting.target, pass)
                                 : blending_filter(setting.target, pass);
+  if (setting.target.traits.cuts_loops_short && filter.passes > 60'000)
+    throw sdk::Refused("this device cuts long loops short, so it cannot filter so large a window");
   const Extents padded = padded_extents(pass);
   std::string axes;
   for (std::size_t axis = padded.size(); axis-- > 0;) {

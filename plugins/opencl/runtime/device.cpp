@@ -45,6 +45,7 @@ Traits traits_of(cl_context context, cl_device_id id) {
   return {
       .is_cpu = is_cpu(id) && !device_name.starts_with("llvmpipe"),
       .is_oclgrind = device_name.starts_with("Oclgrind"),
+      .cuts_loops_short = device_name.starts_with("llvmpipe"),
       .shares_host_memory = is_cpu(id) && works_in_place(context, id),
       .has_timer = timer_nanoseconds > 0 && timer_nanoseconds <= 10'000,
       .has_float64 = has("cl_khr_fp64"),

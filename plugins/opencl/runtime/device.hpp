@@ -14,6 +14,7 @@ namespace flowrun::opencl {
 struct Traits {
   bool is_cpu = false;  ///< false for Oclgrind and Mesa's llvmpipe, which emulate GPUs
   bool is_oclgrind = false;
+  bool cuts_loops_short = false;  ///< silently, after 65,535 passes in all, as llvmpipe does
   bool shares_host_memory = false;
   bool has_timer = false;  ///< whether its events have times that mean something
   bool has_float64 = false;
