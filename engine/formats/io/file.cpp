@@ -125,31 +125,6 @@ class MappedPart {
   void* memory_ = MAP_FAILED;
 };
 
-/// A lock that six threads can hold. More of them fill one file no sooner, and only take the cores
-/// from other work.
-class Fillers {
- public:
-  void lock() {
-    std::unique_lock held(guard_);
-    freed_.wait(held, [&] { return places_ > 0; });
-    --places_;
-  }
-  bool try_lock() {
-    const std::lock_guard held(guard_);
-    return places_ > 0 && places_-- > 0;
-  }
-  void unlock() {
-    const std::lock_guard held(guard_);
-    ++places_;
-    freed_.notify_one();
-  }
-
- private:
-  std::mutex guard_;
-  std::condition_variable freed_;
-  int places_ = 6;
-};
-
 /// Bytes for one place of a file, cut at the multiples of `length` there.
 struct FilePieces {
   std::int64_t offset;
@@ -255,6 +230,31 @@ void InFile::require_size(std::int64_t promised) const {
                      promised, size_);
   }
 }
+
+/// A lock that six threads can hold. More of them fill one file no sooner, and only take the cores
+/// from other work.
+class Fillers {
+ public:
+  void lock() {
+    std::unique_lock held(guard_);
+    freed_.wait(held, [&] { return places_ > 0; });
+    --places_;
+  }
+  bool try_lock() {
+    const std::lock_guard held(guard_);
+    return places_ > 0 && places_-- > 0;
+  }
+  void unlock() {
+    const std::lock_guard held(guard_);
+    ++places_;
+    freed_.notify_one();
+  }
+
+ private:
+  std::mutex guard_;
+  std::condition_variable freed_;
+  int places_ = 6;
+};
 
 struct OutFile::Shared {
   RunningChecksum checksum;
