@@ -13,7 +13,6 @@
 #include "core/text.hpp"
 
 namespace flowrun::formats {
-namespace {
 
 /// Without its namespace's prefix, which each program chooses for itself.
 std::string_view local_name(std::string_view name) { return name.substr(name.rfind(':') + 1); }
@@ -146,7 +145,7 @@ class XmlPart {
 };
 
 /// -1 for anything but digits.
-std::int64_t count_in(std::string_view digits) {
+static std::int64_t count_in(std::string_view digits) {
   std::int64_t count = -1;
   const auto* end = std::from_chars(digits.begin(), digits.end(), count).ptr;
   return end == digits.end() ? std::max<std::int64_t>(count, -1) : -1;
@@ -190,14 +189,14 @@ struct RichText {
   }
 };
 
-std::string clock_text(std::int64_t milliseconds) {
+static std::string clock_text(std::int64_t milliseconds) {
   const std::int64_t seconds = milliseconds / 1000;
   return fmt::format("{:02}:{:02}:{:02}{}", seconds / 3600, seconds / 60 % 60, seconds % 60,
                      milliseconds % 1000 == 0 ? "" : fmt::format(".{:03}", milliseconds % 1000));
 }
 
 /// A workbook counts days, and from 1900 it counts a 29 February that never was.
-std::string shown_date(double days, bool is_duration, bool counts_from_1904) {
+static std::string shown_date(double days, bool is_duration, bool counts_from_1904) {
   using namespace std::chrono;
   constexpr std::int64_t per_day = 86'400'000;
   if (!(std::abs(days) < 3e6)) return "#NUM!";
@@ -211,8 +210,6 @@ std::string shown_date(double days, bool is_duration, bool counts_from_1904) {
                      unsigned(date.day()),
                      time % per_day == 0 ? "" : ' ' + clock_text(time % per_day));
 }
-
-}  // namespace
 
 class Workbook::SheetParser {
  public:

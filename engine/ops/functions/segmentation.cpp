@@ -121,9 +121,9 @@ class ImageStack {
   [[nodiscard]] flowrun_neighbours neighbours_in(const Value& structure,
                                                  std::string_view name) const {
     const Shape given = view_of(structure, context_).shape;
-    if (given != Shape(rank(), 3)) {
-      throw invalid("'{}' has the shape {}, but needs {} for an image of {} axes", name,
-                    to_text(given), to_text(Shape(rank(), 3)), rank());
+    if (given.size() != rank() || std::ranges::count(given, 3) != std::ssize(given)) {
+      throw invalid("'{}' has the shape {}, but needs a length of 3 along each of {} axes", name,
+                    to_text(given), rank());
     }
     const auto flags = known_numbers(structure, context_);
     if (!flags)

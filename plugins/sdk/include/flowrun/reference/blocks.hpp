@@ -53,7 +53,7 @@ class Rowwise : public Routine {
     Values first(rows_ * length_);
     Values second(first.size());
     std::vector<Accumulator> totals(rows_,
-                                    Accumulator(combines ? rule.combine : FLOWRUN_MIN, dtype));
+                                    Accumulator(combines ? rule.combine : +FLOWRUN_MIN, dtype));
     Evaluator evaluator(step.program, launch);
     evaluator.give([&](uint64_t number, int64_t position) { return given[number][position]; });
     const Trap trap = evaluator.for_each([&](int64_t position) {
