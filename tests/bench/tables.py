@@ -33,7 +33,8 @@ CASES: dict[str, tuple[str, Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]
 def time_tables(flowrun: Flowrun, options: argparse.Namespace, output: Output) -> None:
     rows = 10**4 if options.toy else 10**7
     rng = np.random.default_rng(0)
-    arrays = {"well": rng.integers(0, 384, rows), "cell": rng.integers(0, 500, rows)}
+    arrays: dict[str, np.ndarray] = {"well": rng.integers(0, 384, rows)}
+    arrays |= {"cell": rng.integers(0, 500, rows)}
     arrays |= {"area": rng.random(rows), "wells": np.arange(300), "dose": rng.random(300)}
     for name, values in arrays.items():
         np.save(flowrun.scratch / f"{name}.npy", values)

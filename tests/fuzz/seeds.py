@@ -13,6 +13,7 @@ import numpy as np
 import openpyxl
 import PIL.Image
 import zarr
+import zarr.codecs
 
 TESTS = Path(__file__).resolve().parents[1]
 
@@ -97,9 +98,14 @@ DESCRIPTIONS = [
 
 def chunks() -> Iterable[bytes]:
     """Those whose framing flowrun takes apart itself, behind their number in Codec::Kind."""
-    filters = {6: {"compression": "lzf"}, 7: hdf5plugin.LZ4(200), 13: {"fletcher32": True}}
-    for k, name in enumerate(["none", "lz4", "zstd"]):
-        filters[10 + k] = hdf5plugin.Bitshuffle(64, name)
+    filters: dict[int, Any] = {
+        6: {"compression": "lzf"},
+        7: hdf5plugin.LZ4(200),
+        10: hdf5plugin.Bitshuffle(64, "none"),
+        11: hdf5plugin.Bitshuffle(64, "lz4"),
+        12: hdf5plugin.Bitshuffle(64, "zstd"),
+        13: {"fletcher32": True},
+    }
     with h5py.File(io.BytesIO(), "w") as file:
         for kind, options in filters.items():
             data = file.create_dataset(None, data=np.arange(203, dtype="u2") // 16, **options)
