@@ -21,8 +21,8 @@ using SharedJson = nlohmann::ordered_json;
 /// Each array starts at a multiple of the largest page, so that it can be mapped by itself.
 constexpr std::int64_t array_alignment = 1 << 16;
 
-std::string json_line(const SharedJson& json) {
-  return json.dump(-1, ' ', false, SharedJson::error_handler_t::replace) + '\n';
+std::string json_line(const SharedJson& value) {
+  return value.dump(-1, ' ', false, SharedJson::error_handler_t::replace) + '\n';
 }
 
 formats::Descriptor open_memory(const std::string& path) {
