@@ -84,7 +84,7 @@ def test_a_square_transpose_is_read_once(lab):
     inputs = {"a": {"generate": "uniform", "shape": [64, 64]}}
     lab.write("job.yaml", {"inputs": inputs, "stages": {"y": "a @ transpose(a)"}})
     steps = lab.cli("explain", "job.yaml", "--backend", "eigen").succeeded().stdout
-    assert steps.partition("after ")[0].count("= load ") == 1
+    assert steps.split("\nafter ")[1].count("= load ") == 1
 
 
 def test_each_item_has_its_own_bins(lab, backend):

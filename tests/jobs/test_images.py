@@ -264,7 +264,7 @@ def test_an_image_beyond_the_budget_is_refused_before_the_run(lab):
 @pytest.mark.parametrize(
     ("expression", "phrase"),
     [
-        ("label(m, ones(3))", "needs [3, 3]"),
+        ("label(m, ones(3))", "a length of 3 along each of 2 axes"),
         ("label(m, [[1, 0, 0], [0, 1, 0], [0, 0, 0]])", "symmetric"),
         ("label(m, ones((3, 3)), connectivity=1)", "not both"),
         ("label(ones((2, 2, 2, 2)))", "at most 3 axes"),

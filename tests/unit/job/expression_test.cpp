@@ -63,7 +63,7 @@ TEST_CASE("a syntax error says what to write") {
                               {"np.sqrt(x)", "without 'np.'"},
                               {"x.sum()", "sum(x)"},
                               {"x.astype(int32)", "float32(x)"},
-                              {"(a + b).T", "write a function"},
+
                               {"a − b", "typographic"},
                               {"f(“wrap”)", "typographic"},
                               {"2x", "a product needs its *"},

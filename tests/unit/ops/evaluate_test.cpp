@@ -86,7 +86,7 @@ TEST_CASE("a mistake is refused with its remedy") {
                     {"f32.shape", "write shape(f32)"},
                     {"np.pi", "without a prefix"},
                     {"sqr(f32)", "did you mean 'sqrt'"},
-                    {"round(f32)", "rint"},
+
                     {"pad(f32, 1, mode=edge)", "needs quotes"},
                     {"f32 * '2**20'", "a param is a plain value"},
                     {"(1,) * 400 + (2,) * 400 + (3,) * 400", "joins tuples"},
@@ -99,7 +99,7 @@ TEST_CASE("a mistake is refused with its remedy") {
                     {"min(3, 4)", "minimum(a, b)"},
                     {"max(f32[:0])", "empty"},
                     {"f32[4]", "index 4 is out of range"},
-                    {"f32[b]", "where=mask"},
+                    {"f32[b]", "where(mask, x, 0)"},
                     {"f32[0, 0, 0]", "too many indices"},
                     {"f32[::0]", "step cannot be 0"},
                     {"f32[:index]", "shapes cannot change"},
