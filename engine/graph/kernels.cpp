@@ -131,6 +131,7 @@ void add_input(ir::KernelArgument argument, const job::Formula& formula, const F
       argument.array = packed->array;
       argument.type = context.type_of(argument.array);
       binding.dtype = packed->dtype;
+      argument.is_complex = is_complex(packed->dtype);
       return value;
     }
     const bool is_plain = argument.field.empty() && argument.kind != ArgumentKind::inout &&
@@ -182,6 +183,7 @@ ArgumentBinding bind_argument(const job::Argument& given, const Frame& frame) {
     if (given.fill) argument.fill = frame.read(*given.fill, "'fill'", ops::to_varying);
     if (!is_computed(argument.type.dtype)) {
       binding.dtype = argument.type.dtype;
+      argument.is_complex = is_complex(argument.type.dtype);
       argument.type = ops::packed_type(argument.type);
       if (argument.fill) {
         const ir::Varying fill = argument.fill;

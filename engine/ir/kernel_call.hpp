@@ -31,9 +31,10 @@ struct KernelArgument {
   Kind kind = Kind::array;
   std::vector<Varying> numbers;
   bool is_list = false;
-  ArrayId array = none;  ///< array, inout
-  ArrayType type;        ///< array, out, inout; the shape also for a field's numbers
-  Varying fill;          ///< out; optional
+  ArrayId array = none;     ///< array, inout
+  ArrayType type;           ///< array, out, inout; the shape also for a field's numbers
+  Varying fill;             ///< out; optional
+  bool is_complex = false;  ///< the last axis of `type` is the two parts
   flowrun_sampler sampler{};
   Varying local;  ///< local: the elements; its one counter is the number of work-items in a group
 

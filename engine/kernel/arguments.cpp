@@ -243,7 +243,7 @@ std::int64_t Argument::item_bytes() const { return parameter.width * size_of(dty
 
 Shape Argument::item_shape() const {
   Shape shape = array_type().shape;
-  if (!fields.empty()) shape.pop_back();
+  if (!fields.empty() || stated.is_complex) shape.pop_back();
   if (image) shape.resize(image_rank);
   return shape;
 }

@@ -316,13 +316,13 @@ std::span<const Rewrite> rewrites() {
       // First, or batching would repeat an invariant for every item.
       {"hoist", costs_memory, hoist_costly},
       {"batch", costs_memory, batch_items},
-      {"unroll", optional, unroll_reduced_axes},
+      {"unroll", costs_memory, unroll_reduced_axes},
       // While each map still says where it reads, and has its own checks.
       {"passes", costs_memory, join_passes},
       // Before fusion, which makes equal work differ by what is fused into it.
       {"share", costs_memory, share},
       {"fuse", optional, fuse},
-      {"unroll", optional, unroll_kept_axes},
+      {"unroll", costs_memory, unroll_kept_axes},
       {"merge", costs_memory, merge_siblings},
       // Both leave one reading where there were several.
       {"fuse", optional, fuse},

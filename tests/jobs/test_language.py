@@ -217,8 +217,9 @@ def test_distributions(lab, backend):
         "few": f"poisson(5, {n}, dtype=uint8)",
     }
     done = lab.compute(stages, {"x": rates}, backend=backend)
-    assert scipy.stats.kstest(done.array("normal_")[:, 1], scipy.stats.norm(5, 3).cdf).pvalue > 1e-3
-    assert scipy.stats.kstest(done.array("uniform_"), scipy.stats.uniform(0.3, 1.7).cdf).pvalue > 1e-3
+    normal, uniform = scipy.stats.norm(5, 3), scipy.stats.uniform(0.3, 1.7)
+    assert scipy.stats.kstest(done.array("normal_")[:, 1], normal.cdf).pvalue > 1e-3
+    assert scipy.stats.kstest(done.array("uniform_"), uniform.cdf).pvalue > 1e-3
     assert scipy.stats.chisquare(np.bincount(done.array("dice"))[1:], [n / 5] * 5).pvalue > 1e-3
     for rate, counts in [*zip(rates, done.array("counts").T, strict=True), (5, done.array("few"))]:
         seen = np.bincount(counts).cumsum() / n

@@ -158,15 +158,17 @@ class Filter {
   }
 
   /// Rounding would take a flat 255 to 254.99998, which a cast makes 254. So in an image of whole
-  /// numbers, a result that is its own pixel but for the rounding of the sums is that pixel.
+  /// numbers, a result that is whole but for the rounding of the sums is made whole.
   [[nodiscard]] Term keeping_flat_areas(Term filtered) const {
     const bool is_whole =
         !is_float(input_.dtype) || call_.context().known.cast_from_integers.contains(input_.array);
     if (!is_whole || !smooths()) return filtered;
     const double roundoff = filtered.dtype() == DType::float32 ? 0x1p-24 : 0x1p-53;
-    const Term own = filtered.body->load(input_).as(filtered.dtype());
-    const Term slack = magnitude(own) * (roundoff * (stencil_.taps() / 2 + 6));
-    return select(magnitude(filtered - own) <= slack, own, filtered);
+    const Term whole = apply(FLOWRUN_OP_RINT, filtered);
+    const Term size =
+        !is_float(input_.dtype) && interval_of(input_.dtype).low == 0 ? whole : magnitude(whole);
+    return select(magnitude(filtered - whole) <= size * (roundoff * (stencil_.taps() / 2 + 6)),
+                  whole, filtered);
   }
 
   void centre() {

@@ -56,7 +56,7 @@ TEST_CASE("each mistake in a job's meaning names its line and the remedy") {
       {"stages:\n  a: {expr: i, each: {i: n}}\n", 2, "'i' is a scalar"},
       {"stages:\n  a: {expr: i, each: {i: x, j: arange(5)}}\n", 2,
        "first has 4 items and 'j' has 5"},
-      {loop + "    update: {u: u}\n  t: s + 1\n", 6, "s.u"},
+      {loop + "    update: {u: u}\n  t: s + 1\n", 6, "name one of s.u, s.v"},
       {loop + "    update: {u: u}\n  t: s.w\n", 6, "there is no 's.w'"},
       {loop + "    update: {u: u}\n  t: v\n", 6, "its state is 's.v'"},
       {loop + "    stages: {w: u}\n    update: {u: w}\n  t: w\n", 7, "only in the loop 's'"},
