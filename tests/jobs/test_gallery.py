@@ -236,8 +236,9 @@ def test_dose_response(lab):
     np.testing.assert_allclose(table(run_example(lab, "dose-response"), "doses.csv"), expected)
 
 
-# A table's numbers and dates are float64, and recursive filters compute in it.
+# A table's numbers and dates are float64, and recursive filters, angles and resampling use it.
 OTHERS = {"pitfalls", "sensor-log", "dose-response", "spikes", "nuclei", "pores"}
+OTHERS |= {"drift", "tomography"}
 EXAMPLES = sorted(job for job in SOURCE.glob("jobs/*/*.yaml") if job.parent.name not in OTHERS)
 
 
