@@ -219,10 +219,9 @@ class PlotLowering {
     spec_.bins = count;
     if (items.size() == 1) return;
     for (const ops::Value& item : items) {
-      const std::int64_t questions = frame_.draft.cutter.questions;
       const double edge = to_double(ops::to_number(item, "an edge in 'bins'", context));
       // Edges that depend on values are all the same stand-in until the run.
-      if (frame_.draft.cutter.stand_in && frame_.draft.cutter.questions > questions) continue;
+      if (frame_.draft.cutter.stand_in && frame_.draft.cutter.questions > 0) continue;
       const double least = spec_.x.is_logarithmic ? 0 : -HUGE_VAL;
       if (!(edge > (spec_.edges.empty() ? least : spec_.edges.back())) || std::isinf(edge)) {
         throw invalid("the edges in 'bins' must be finite{} and rise",

@@ -84,7 +84,7 @@ def test_the_skeleton_is_short_and_conforms(installed, skeleton):
     assert sum(len(file.read_text().splitlines()) for file in skeleton.glob("*.*")) < 150
     outcome = installed.cli("plugin", "test", skeleton / "build/libflowrun-my-chip.so")
     assert "my-chip conforms" in outcome.succeeded().stdout
-    assert re.search(r"^float32( +passed){7}$", outcome.stdout, re.M)
+    assert re.search(r"^float32( +passed){7}( +(passed|-))*$", outcome.stdout, re.M)
 
 
 def test_the_skeleton_agrees_with_numpy_on_every_primitive(installed, skeleton):

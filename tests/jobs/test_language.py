@@ -160,7 +160,7 @@ def test_a_movie_needs_the_memory_of_a_few_frames(lab):
     loop = {"repeat": 150, "state": {"u": "zeros((512, 512), float32)"}, "update": {"u": "u + 1"}}
     loop["record"] = {"movie": {"value": "u", "last": True}}
     job = {"stages": {"s": loop}, "outputs": {"movie.npy": "s.movie"}}
-    assert lab.peak_bytes(job, backend="eigen") < 110e6
+    assert lab.peak_bytes(job, "--memory", "16M", backend="eigen") < 80e6
     assert np.load(lab.out / "movie.npy", mmap_mode="r")[:, 9, 9].tolist() == list(range(151))
 
 
