@@ -152,7 +152,7 @@ double default_rtol(const Comparison& comparison) {
 HostArray paired(const HostArray& real, const HostArray& imaginary) {
   ArrayType type = real.type();
   type.shape.push_back(2);
-  const HostArray pairs(type);
+  HostArray pairs(type);
   visit_dtype(type.dtype, [&]<class Element>(Element) {
     for (std::size_t k = 0; k < real.elements<Element>().size(); ++k) {
       pairs.elements<Element>()[2 * k] = real.elements<Element>()[k];

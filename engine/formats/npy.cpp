@@ -50,7 +50,7 @@ class PythonParser {
     accept('u');  // Python 2's text
     for (const char quote : {'\'', '"'}) {
       if (!accept(quote)) continue;
-      const PythonValue value{'"', take(rest_.find(quote))};
+      PythonValue value{'"', take(rest_.find(quote))};
       rest_.remove_prefix(1);
       return value;
     }

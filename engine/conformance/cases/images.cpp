@@ -18,7 +18,7 @@ constexpr flowrun_neighbours slanted = 0400050001;
 /// 0 at about that share of the elements, and else from 1 to `highest`, in runs of a few.
 HostArray speckled(Samples& samples, const ArrayType& type, double zeros,
                    std::int64_t highest = 1) {
-  const HostArray array(type);
+  HostArray array(type);
   Integer value = 1;
   for (std::int64_t position = 0; position < type.count(); ++position) {
     if (samples.below(4) == 0) value = 1 + samples.below(highest);
@@ -30,7 +30,7 @@ HostArray speckled(Samples& samples, const ArrayType& type, double zeros,
 
 /// One path that winds through each plane.
 HostArray serpentine(const ArrayType& type, Integer on, Integer off) {
-  const HostArray array(type);
+  HostArray array(type);
   for (std::int64_t position = 0; position < type.count(); ++position) {
     const std::int64_t column = position % type.shape[3];
     const std::int64_t row = position / type.shape[3] % type.shape[2];

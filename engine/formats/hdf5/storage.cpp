@@ -164,7 +164,7 @@ class ContiguousStorage final : public OwnStorage {
  public:
   ContiguousStorage(const Dataset& dataset, hid_t properties, StorageFinder& finder)
       : OwnStorage(dataset, finder), holder_(dataset.holder()) {
-    const auto needed = static_cast<hsize_t>(element_count(shape) * stored_bytes_);
+    const auto needed = static_cast<hsize_t>(element_count(shape)) * stored_bytes_;
     if (dataset.checked(H5Pget_external_count(properties)) > 0) {
       check_raw_files(dataset, properties, needed, finder);
       return;

@@ -470,7 +470,7 @@ Family complex_family() {
   };
   const auto conjugate = [](const Call& call) {
     Context& context = call.context();
-    const Value z = numeric_from(call["x"], context);
+    Value z = numeric_from(call["x"], context);
     if (!z.is<Complex>()) return z;
     return make_complex(real_of(z), apply_operator("-", part_of(z, 1, context), context), context);
   };

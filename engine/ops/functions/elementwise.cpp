@@ -90,7 +90,7 @@ Term lower_abs(Terms x) {
 
 Varying number_sign(Numbers x) {
   const Varying zero = Integer{0};
-  const Varying sign = (zero < x[0]) - (x[0] < zero);
+  Varying sign = (zero < x[0]) - (x[0] < zero);
   if (x[0].kind() != NumberKind::real) return sign;
   return ir::choose(ir::compute(FLOWRUN_OP_NE, x[0], x[0]), x[0], sign);
 }

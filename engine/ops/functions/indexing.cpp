@@ -17,7 +17,7 @@ namespace {
 /// A weak whole number, which may vary.
 Varying whole_weak(const Value& value, std::string_view what, Context& context) {
   const Varying number = is_weak(value) ? as_varying(value) : to_number(value, what, context);
-  const Varying whole = ir::converted(number, NumberKind::integer);
+  Varying whole = ir::converted(number, NumberKind::integer);
   if (number.kind() != NumberKind::real) return whole;
   return ir::required(
       whole, ir::compute(FLOWRUN_OP_EQ, whole, number),

@@ -19,7 +19,7 @@ HostArray round_footprint(std::size_t rank, std::int64_t side, double limit, DTy
   if (std::pow(static_cast<double>(side), static_cast<double>(rank)) > most_footprint_elements) {
     throw invalid("the footprint is too large: it has over {} elements", most_footprint_elements);
   }
-  const HostArray footprint(ArrayType{dtype, Shape(rank, side)});
+  HostArray footprint(ArrayType{dtype, Shape(rank, side)});
   for (std::int64_t position = 0; position < footprint.type().count(); ++position) {
     double square = 0;
     for (const std::int64_t index : unravel(position, footprint.type().shape)) {

@@ -270,7 +270,7 @@ class Spline {
 
 /// A plain number where it is known, and else an operand without axes.
 Value real_scalar(const Value& value, std::string_view name, Context& context) {
-  const Value operand = operand_from(value, context);
+  Value operand = operand_from(value, context);
   if (!type_of(operand, context).shape.empty()) throw invalid("'{}' has too many axes", name);
   if (operand.is<Varying>()) return operand;
   const auto known = known_numbers(operand, context);

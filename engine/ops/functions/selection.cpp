@@ -123,7 +123,7 @@ Value lower_repeat(const Call& call) {
   const View repeats = call.view("repeats").broadcast({length});
   if (is_float(repeats.dtype))
     throw invalid("'repeats' must be integers, not {}", name_of(repeats.dtype));
-  const Value whole{Array{materialize(input, context)}};
+  Value whole{Array{materialize(input, context)}};
   if (length == 0) return whole;
   Body body(context, {length});
   const Term count = body.convert(body.load(repeats), DType::int64);

@@ -181,7 +181,7 @@ class Cascade {
 
   /// Filters from these states on, which become those at the end.
   View run(const Value& input, ir::ArrayId& states, bool backward) const {
-    const View signal = view_of(input, context_);
+    View signal = view_of(input, context_);
     if (signal.count() == 0) return signal;
     const ir::Sosfilt filter{signal.array, coefficients_, states,  signal.shape,
                              axis_,        sections_,     backward};
@@ -338,7 +338,7 @@ Value lower_savgol(const Call& call) {
               {"cval", call["cval"]},
               {"mode", {mode == "interp" ? std::string("nearest") : mode}},
               {"w", weights_at(static_cast<double>(length - 1) / 2, 1)}};
-  const Value smooth =
+  Value smooth =
       expand("convolve(x, w[0, ::-1], mode=mode, cval=cval, axes=(axis,))", names, context);
   const std::int64_t half = length / 2;
   if (mode != "interp" || half == 0) return smooth;

@@ -223,7 +223,7 @@ class Aggregator {
   Value sum() {
     if (is_float(dtype_)) return {Array{cast_array(real_sum(), dtype_, context_)}};
     const DType dtype = sum_dtype(dtype_);
-    const Value total = combined(FLOWRUN_SUM, keys_, {Array{cast_array(values_, dtype, context_)}});
+    Value total = combined(FLOWRUN_SUM, keys_, {Array{cast_array(values_, dtype, context_)}});
     if (size_of(dtype_) < 8 || context_.overflow == Overflow::wrap) return total;
     // A sum that has wrapped is off by a multiple of 2^64, which the sum of floats shows.
     const View estimate = view_of(real_sum(), context_);

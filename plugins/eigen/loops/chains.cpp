@@ -36,7 +36,7 @@ bool has_met_slow_denormals() {
 /// Takes `Size` values of the type V, which is T or a vector of it, through all links.
 template <class T, class V, int Size, bool Widens = false>
 [[gnu::always_inline]] inline void follow(std::span<const Link> links, Count start) {
-  constexpr Count lanes = sizeof(V) / sizeof(T);
+  constexpr Count lanes = std::is_scalar_v<V> ? 1 : lanes_of<T>;
   V held[Size] = {};
   for (const Link& link : links) {
     T* const values = static_cast<T*>(link.values);

@@ -324,7 +324,7 @@ class FieldFinder {
     } else if (answers[4]) {
       waiting_.push_back({member.path + "[0]", member.name, member.shape, member.repeats, bytes});
       return;
-    } else if (answers[3] == struct_class || answers[3] == union_class) {
+    } else if (const auto kind = answers[3]; kind == struct_class || kind == union_class) {
       add_members(member);
       return;
     } else {
