@@ -263,7 +263,7 @@ def test_no_example_needs_float64(lab, job):
         ("ising", "exp(-2 *", "exp(-2.2 *", "as_onsager_says"),
         ("sensor-log", '"mean"', '"median"', "none_lost"),
         ("nuclei", "min_distance=radius // 2", "min_distance=2 * radius", "all_found"),
-        ("pores", "voxel: (slice,", "voxel: (0.9 * slice,", "diameters"),
+        ("pores", "voxel: (slice,", "voxel: (0.9 * slice,", "bores"),
         ("heat", "rate: rate\n", "rate: rate / 2\n", "balanced"),
     ],
 )
