@@ -314,6 +314,7 @@ class FieldFinder {
     constexpr cl_uint struct_class = 12;
     constexpr cl_uint union_class = 13;
     const cl_uint bytes = answers[1].value_or(0);
+    const cl_uint kind = answers[3].value_or(0);
     if (!answers[0] || bytes == 0) return;
     if (member.array_bytes > 0) member.add_axis(member.array_bytes / bytes, bytes);
     flowrun_dtype dtype = FLOWRUN_UINT8;
@@ -324,7 +325,7 @@ class FieldFinder {
     } else if (answers[4]) {
       waiting_.push_back({member.path + "[0]", member.name, member.shape, member.repeats, bytes});
       return;
-    } else if (const auto kind = answers[3]; kind == struct_class || kind == union_class) {
+    } else if (kind == struct_class || kind == union_class) {
       add_members(member);
       return;
     } else {
