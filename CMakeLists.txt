@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(flowrun VERSION 1.0.0 LANGUAGES C CXX
+project(flowrun VERSION 1.1.0 LANGUAGES C CXX
   DESCRIPTION "Dataflow engine for lab workstations")
 
 option(FLOWRUN_TESTS "Build the tests" ON)
