@@ -59,10 +59,12 @@ void sync_path(const fs::path& path, bool whole_disk = false) {
   throw cannot_run("cannot write {} to the disk: {}", path.string(), formats::system_message(code));
 }
 
-/// Syncs that wait at the same time share one flush of the disk. Syncing the whole file system is
-/// quicker still for very many files, but also waits for what other programs have written.
+/// Syncing the whole file system is quicker for more paths than this, but also waits for what other
+/// programs have written.
+constexpr std::size_t most_synced_singly = 1000;
+
+/// Syncs that wait at the same time share one flush of the disk.
 void sync_paths(const std::vector<fs::path>& paths) {
-  constexpr std::size_t most_synced_singly = 1000;
   constexpr std::size_t most_threads = 16;
   if (paths.size() > most_synced_singly) return sync_path(paths.front(), true);
   std::atomic<std::size_t> next = 0;
@@ -199,11 +201,13 @@ StagingFolder::~StagingFolder() {
 void StagingFolder::store(const std::string& report, const Files& files) const {
   write_file(path_ / report_name, report_name, report);
   std::vector<fs::path> paths{path_ / report_name};
-  for (const auto& file : files) {
-    paths.push_back(path_ / file.path);
+  // A longer list would only take memory, since the whole disk is then synced.
+  const auto has_room = [&] { return paths.size() <= most_synced_singly; };
+  for (auto file = files.begin(); file != files.end() && has_room(); ++file) {
+    paths.push_back(path_ / file->path);
     std::error_code is_no_store;
-    for (fs::recursive_directory_iterator entry(paths.back(), is_no_store), end; entry != end;
-         entry.increment(is_no_store))
+    for (fs::recursive_directory_iterator entry(paths.back(), is_no_store), end;
+         entry != end && has_room(); entry.increment(is_no_store))
       paths.push_back(*entry);
   }
   sync_paths(paths);
