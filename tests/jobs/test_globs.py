@@ -150,8 +150,9 @@ def test_globs_explain_what_is_wrong(lab):
 
 
 def test_a_further_file_costs_only_its_names(lab):
+    # A peak varies by a megabyte from run to run, which so many files make small.
     peaks = {}
-    for count in (500, 5000):
+    for count in (500, 10500):
         for k in range(count):
             lab.write(f"{count}/frame_{k}.raw", k.to_bytes(2, "little"))
         job = {
@@ -159,6 +160,6 @@ def test_a_further_file_costs_only_its_names(lab):
             "outputs": {"each/$x.raw": "x", "all.csv": {"file": "$x", "value": "x[:, 0]"}},
         }
         peaks[count] = lab.peak_bytes(job, "--out", f"out{count}", backend="eigen")
-    with (lab.folder / "out5000/all.csv").open() as table:
-        assert list(csv.reader(table))[1:] == [[f"frame_{k}", str(k)] for k in range(5000)]
-    assert peaks[5000] - peaks[500] < 4500 * 1500
+    with (lab.folder / "out10500/all.csv").open() as table:
+        assert list(csv.reader(table))[1:] == [[f"frame_{k}", str(k)] for k in range(10500)]
+    assert peaks[10500] - peaks[500] < 10000 * 1500
