@@ -17,6 +17,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 FLOWRUN = Path(os.environ.get("FLOWRUN", SOURCE / "build/bin/flowrun")).resolve()
 BUILD = Path(os.environ.get("FLOWRUN_BUILD", FLOWRUN.parents[1]))
 BACKENDS = os.environ.get("BACKENDS", "eigen,opencl-cpu").split(",")
+# The tests may themselves run as a Slurm job, whose limits flowrun would take for its own.
+ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("SLURM_", "SBATCH_"))}
 
 
 class Outcome:
@@ -71,7 +73,7 @@ class Lab:
         self.program = program
         self.out = folder / "out"
         # One cache for all tests, flowrun's and PoCL's, so that each kernel is compiled once.
-        self.env = {**os.environ, "XDG_CACHE_HOME": str(BUILD / "test-cache")}
+        self.env = {**ENVIRONMENT, "XDG_CACHE_HOME": str(BUILD / "test-cache")}
         self.env["FLOWRUN_VERIFY"] = "1"
 
     def write(self, name, content):
@@ -135,9 +137,12 @@ class Lab:
         return self.run({k: v for k, v in job.items() if v}, *flags, arrays=arrays, **options)
 
     def peak_bytes(self, job, *flags, **options):
-        """Runs a job that must succeed, and gives the most memory that one process held."""
+        """Runs a job that must succeed, and gives the most memory that one process held. Each
+        thread takes some, so the job gets two cores whatever the machine has."""
         record = self.folder / "peak.txt"
-        self.run(job, *flags, under=("time", "-f", "%M", "-o", record), **options).succeeded()
+        cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+        measuring = ("taskset", "-c", cores, "time", "-f", "%M", "-o", record)
+        self.run(job, *flags, under=measuring, **options).succeeded()
         return 1024 * int(record.read_text())
 
     def hide_opencl(self):

@@ -1,7 +1,5 @@
 """Products, wide filters and bins, at the shapes where each backend changes its method."""
 
-import os
-
 import numpy as np
 import pytest
 from harness import assert_matches
@@ -103,7 +101,7 @@ def test_a_median_with_a_huge_window_keeps_to_the_memory_limit(lab):
         "outputs": {"y.npy": "y"},
     }
     small = lab.peak_bytes({"stages": {"y": "arange(9)"}}, backend="eigen")
-    limit = (16 + 5 * len(os.sched_getaffinity(0))) << 20  # each thread holds a window or two
+    limit = 26 << 20
     peak = lab.peak_bytes(job, "--memory", limit, arrays={"a": a}, backend="eigen")
     assert peak - small < limit
     windows = [np.roll(a, 20 - at, (0, 1, 2))[:41, :41, :41] for at in range(60)]

@@ -102,7 +102,8 @@ def test_an_input_that_changes_after_its_header_was_read(lab):
 
 
 def test_a_folder_that_vanishes(lab):
-    lab.write("job.yaml", frames_job(1, 3000))
+    # So many files take seconds to write, and the run ends with the first after the move.
+    lab.write("job.yaml", frames_job(1, 60_000))
     process = lab.start("job.yaml", "--out", "out")
     wait_until(lambda: any(lab.out.glob(".flowrun-staging-*/each")))
     lab.out.rename(lab.folder / "elsewhere")

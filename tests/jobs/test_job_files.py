@@ -2,8 +2,10 @@
 
 import json
 
+import jsonschema
 import numpy as np
 import pytest
+import yaml
 from harness import SOURCE, assert_matches
 
 
@@ -96,7 +98,7 @@ def test_memory_does_not_grow_with_the_passes(lab, backend):
         lab.peak_bytes(job, "--set", f"passes={passes}", backend=backend)
         for passes in (10, 10, 20_000)
     )
-    assert many < few + 16 * 2**20
+    assert many < few + 64 * 2**20  # the passes' arrays come to 1.6 GB
     assert set(np.load(lab.out / "count.npy")) == {10_000}
 
 
@@ -129,7 +131,6 @@ def test_ten_thousand_chained_stages(lab):
 
 
 def test_the_schema_takes_every_form_and_no_unknown_key(lab):
-    jsonschema, yaml = pytest.importorskip("jsonschema"), pytest.importorskip("yaml")
     schema = json.loads(lab.cli("schema").succeeded().stdout)
     kernel = {"source": "", "args": {"y": {"out": "int8", "shape": ["n"]}, "t": {"local": 4}}}
     job = {

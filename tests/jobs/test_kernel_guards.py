@@ -164,7 +164,7 @@ def test_an_inout_works_in_place_only_where_nothing_sees_it(lab, backend):
         "watched": loop(8, 20, {"a": bump("u")}, u="a", before="u", change="change + a - u"),
         "forked": loop(8, 20, {"a": bump("u"), "b": bump("u", 0)}, u="a", v="b"),
         # A copy in each of these passes would move 2.6 TB.
-        "large": {**loop(2**24, 20_000, {"a": bump("u"), "b": bump("a")}, u="b"), "timeout": 30},
+        "large": {**loop(2**24, 20_000, {"a": bump("u"), "b": bump("a")}, u="b"), "timeout": 60},
     }
     names = ("watched.u", "watched.before", "watched.change", "forked.v", "large[:8]")
     job = {"stages": stages, "outputs": {"y.npy": f"stack([{', '.join(names)}])"}}

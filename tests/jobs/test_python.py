@@ -197,6 +197,8 @@ def test_the_worker_stays_warm_and_is_replaced_when_killed(victim):
 
 
 def test_ctrl_c_stops_the_job():
+    # Python leaves the signal ignored where it was started so, as by `&` in a script.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     flowrun.evaluate("1")
     running = processes()
     main = threading.main_thread().ident

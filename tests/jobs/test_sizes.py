@@ -167,7 +167,7 @@ def test_a_mask_streams(lab, divisor):
         "inputs": {"x": {"generate": "arange", "shape": [160, 500, 500], "dtype": "int32"}},
         "outputs": {"y.npy": f"x[x % {divisor} == 0]"},
     }
-    assert lab.peak_bytes(job, "--memory", "16M", backend="eigen") < 70e6
+    assert lab.peak_bytes(job, "--memory", "8M", backend="eigen") < 70e6
     assert_matches(np.load(lab.out / "y.npy"), np.arange(0, 4 * 10**7, divisor, "i4"))
 
 

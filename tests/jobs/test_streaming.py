@@ -138,7 +138,7 @@ def test_more_frames_take_no_more_memory(lab):
         for number in range(len(list(lab.folder.glob("f*.tif"))), count):
             (lab.folder / f"f{number}.tif").hardlink_to(lab.folder / "first.tiff")
         peaks.append(lab.peak_bytes(job, backend="eigen"))
-    assert peaks[1] < 1.25 * peaks[0]
+    assert peaks[1] - peaks[0] < 540 * frame.nbytes / 5
 
 
 def test_positions_past_two_to_the_31(lab):

@@ -69,9 +69,9 @@ def test_a_crash_costs_one_point(lab):
 
 
 def test_a_timeout_costs_one_point(lab):
-    outcome = lab.run(SPIN + "    sweep: {passes: [1e12, 2]}\n", "--timeout", "0.5")
-    late, quick = outcome.failed(3, "spin", "timed out after 0.5 s").reports
-    assert late["error"]["stage"] == "spin" and late["seconds"] >= 0.5
+    outcome = lab.run(SPIN + "    sweep: {passes: [1e12, 2]}\n", "--timeout", "2")
+    late, quick = outcome.failed(3, "spin", "timed out after 2 s").reports
+    assert late["error"]["stage"] == "spin" and late["seconds"] >= 2
     assert quick["status"] == "ok"
 
 
@@ -109,7 +109,8 @@ def test_a_killed_worker_suggests_less_memory(lab):
 def test_an_input_that_changes_after_it_was_read(lab):
     lab.save(x=np.arange(1000))
     lab.write("job.yaml", SPIN.replace("arange(1000)", "x") + "    inputs: {x: x.npy}\n")
-    process = lab.start("job.yaml", "--set", "passes=5e5", "--out", "out")
+    # The passes take seconds, and the worker is stopped after the first twentieth of one.
+    process = lab.start("job.yaml", "--set", "passes=1e7", "--out", "out")
     worker = spinning_worker(process)
     os.kill(worker, signal.SIGSTOP)
     lab.save(x=np.arange(1000) + 1)
