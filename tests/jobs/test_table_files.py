@@ -123,3 +123,13 @@ def test_a_float32_is_written_with_its_fewest_digits(lab):
     cells = (write(lab, {"t.csv": values}).succeeded().out / "t.csv").read_text().split()
     assert cells[:5] == ["19.932", "0.1", "3.0", "inf", "nan"]
     assert [float(cell) for cell in cells[5:]] == [float(str(value)) for value in values[5:]]
+
+
+@pytest.mark.parametrize("keys", [{"column": "v"}, {"table": True}])
+def test_a_cell_that_has_a_value_is_not_called_missing(lab, keys):
+    advice = {"2.75-": "write -2.75", "(2.75)": "write -2.75", "$5": "units", "12 %": "units"}
+    for cell, phrase in {**advice, "<0.05": "missing: [", "Err7": "missing: ["}.items():
+        lab.write("t.csv", f"k,v\na,1.5\nb,{cell}\nc,2.5\n")
+        job = {"inputs": {"t": {"file": "t.csv", **keys}}, "outputs": {"u.csv": "t"}}
+        message = lab.run(job).failed(2, "t.csv:3", phrase).stderr
+        assert ("missing: [" in message) == (cell not in advice)

@@ -3,7 +3,6 @@
 // The first rows suggest what each column holds. Where a later cell says otherwise, as a fraction
 // among integers does, the table is read again with that knowledge.
 #include <algorithm>
-#include <boost/algorithm/string/replace.hpp>
 #include <charconv>
 #include <cmath>
 #include <cstring>
@@ -17,188 +16,12 @@
 #include "core/text.hpp"
 #include "formats/io/parallel.hpp"
 #include "formats/text/dialect.hpp"
+#include "formats/text/header.hpp"
 #include "formats/text/rows.hpp"
 #include "formats/text/table.hpp"
 
 namespace flowrun::formats {
 namespace {
-
-// ---- The header
-
-struct TableLine : Record {
-  bool follows_gap = false;
-  std::int64_t end = 0;  ///< where the next line starts
-  std::int64_t next_line = 0;
-};
-
-std::vector<TableLine> filled_lines(std::string_view text, char separator,
-                                    std::int64_t first_line) {
-  constexpr std::size_t most_lines = 1000;
-  std::vector<TableLine> lines;
-  RecordReader reader(text, separator, first_line);
-  bool follows_gap = false;
-  for (Record record; lines.size() < most_lines && reader.next(record);) {
-    if (!record.is_blank())
-      lines.push_back(
-          {record, follows_gap, static_cast<std::int64_t>(reader.position()), reader.line()});
-    follows_gap = record.is_blank();
-  }
-  return lines;
-}
-
-bool has_number(const Record& line) {
-  return std::ranges::any_of(line.cells,
-                             [](std::string_view cell) { return number_in(cell).has_value(); });
-}
-
-/// The number of cells that most lines have, and how many have it.
-std::pair<std::size_t, std::size_t> usual_width(const std::vector<TableLine>& lines) {
-  std::map<std::size_t, std::size_t, std::greater<>> counts{{1, 0}};
-  for (const TableLine& line : lines) {
-    if (!line.starts_with_hash) ++counts[line.cells.size()];
-  }
-  // Lone cells are titles and notes, unless there is little else.
-  counts[1] /= 8;
-  return *std::ranges::max_element(counts, {}, &std::pair<const std::size_t, std::size_t>::second);
-}
-
-/// The one that splits most lines alike, among those that leave a line of names.
-char separator_of(const Sample& sample, const InputSpec& spec, char decimal) {
-  if (sample.separator_is_given) return sample.separator;
-  std::pair<char, std::size_t> best{no_separator, 0};
-  for (const char separator : {'\t', ';', '|', ',', blanks}) {
-    const std::vector<TableLine> lines = filled_lines(sample.text, separator, 0);
-    const auto [width, count] = usual_width(lines);
-    const auto is_names = [&, width = width](const TableLine& line) {
-      return line.cells.size() + 1 >= width && line.cells.size() > 1 && !has_number(line);
-    };
-    const bool has_names = std::ranges::any_of(lines, is_names);
-    const auto is_one_number = [&](const TableLine& line) {
-      return line.cells.size() == 1 || number_in(line.text, {',', true});
-    };
-    if (width == 1 || count <= best.second) continue;
-    if (separator == blanks && (best.second > 0 || std::ranges::none_of(lines, has_number) ||
-                                (!has_names && sample.separator != blanks && !spec.skip)))
-      continue;
-    if (separator == ',' && (decimal == ',' || lines[0].cells.size() == 1) &&
-        std::ranges::all_of(lines, is_one_number))
-      continue;
-    best = {separator, count};
-  }
-  return best.first;
-}
-
-std::string unescaped(std::string_view cell) {
-  // flowrun's own tables keep a spreadsheet from running a text with this apostrophe.
-  if (cell.size() > 1 && cell[0] == '\'' && std::string_view("=+-@").find(cell[1]) != cell.npos)
-    cell.remove_prefix(1);
-  return boost::replace_all_copy(std::string(cell), "\"\"", "\"");
-}
-
-class HeaderFinder {
- public:
-  HeaderFinder(const Sample& sample, char separator, const std::string& path, const InputSpec& spec)
-      : sample_(sample),
-        separator_(separator),
-        path_(path),
-        spec_(spec),
-        lines_(filled_lines(sample.text, separator, sample.first_line)),
-        width_(usual_width(lines_).first) {
-    for (const TableLine& line : lines_) {
-      if (!line.starts_with_hash && line.cells.size() == width_)
-        used_ = std::max(used_, line.used_width());
-    }
-  }
-
-  /// Fills in the names, and where the rows start.
-  void find(TableLayout& layout) const {
-    const auto fills_width = [&](const TableLine& line) { return is_wide(line) && !is_note(line); };
-    auto top = std::ranges::find_if(lines_, fills_width);
-    if (top == lines_.end())
-      throw unreadable(path_,
-                       "it has no header; check `skip`, `separator` and `encoding`, and that every "
-                       "quote is closed");
-    const auto starts_table = [&](const TableLine& line) {
-      return fills_width(line) && line.follows_gap && !has_number(line);
-    };
-    const auto next = std::find_if(top + 1, lines_.end(), starts_table);
-    // Notes such as "Gain,3" end at an empty line.
-    if (!spec_.skip && has_number(*top) && next != lines_.end()) top = next;
-    if (has_number(*top) && find_above(top, layout)) return;
-    if (has_number(*top) && !spec_.skip) {
-      throw table_fault(path_, top->line,
-                        fmt::format("{} has numbers, so it may be a row and not the header that "
-                                    "`table: true` needs; add a line of names{}",
-                                    excerpt(top->text),
-                                    readings_hint(spec_, {{fmt::format("skip: {}", top->line - 1),
-                                                           "if this line is the header"}})));
-    }
-    take(top->cells, top->line, layout);
-    layout.rows_offset = sample_.offset + top->end;
-    layout.rows_line = top->next_line;
-  }
-
- private:
-  /// R leaves out the name above its row names, and a spreadsheet pads a title with empty cells.
-  [[nodiscard]] bool is_wide(const TableLine& line) const {
-    const bool lacks_first =
-        line.cells.size() + 1 == width_ && line.text.starts_with('"') && width_ > 2;
-    const auto filled =
-        line.cells.size() - static_cast<std::size_t>(std::ranges::count(line.cells, ""));
-    return (line.cells.size() >= width_ || lacks_first || line.cells.size() == used_) &&
-           (2 * filled > used_ || line.used_width() == used_);
-  }
-
-  /// "#" alone may head a column of numbers.
-  static bool is_note(const TableLine& line) {
-    return line.starts_with_hash && (line.cells[0] != "#" || line.text.starts_with("# "));
-  }
-
-  /// The header may be a comment, as numpy.savetxt writes it, or among the skipped lines, above
-  /// units.
-  bool find_above(std::vector<TableLine>::const_iterator top, TableLayout& layout) const {
-    std::vector<TableLine> above = filled_lines(sample_.skipped, separator_, 1);
-    if (top != lines_.begin() && top[-1].starts_with_hash) {
-      above = filled_lines(
-          top[-1].text.substr(std::min(top[-1].text.find_first_not_of("# "), top[-1].text.size())),
-          separator_, top[-1].line);
-    }
-    const auto header = std::ranges::find_if(above, [&](const TableLine& line) {
-      return is_wide(line) && line.used_width() <= width_ && !has_number(line) && width_ > 1;
-    });
-    if (header == above.end()) return false;
-    take(header->cells, header->line, layout);
-    layout.rows_offset = sample_.offset + (top->text.data() - sample_.text.data());
-    layout.rows_line = top->line;
-    return true;
-  }
-
-  void take(std::vector<std::string_view> cells, std::int64_t line, TableLayout& layout) const {
-    if (cells.size() < used_) cells.insert(cells.begin(), "");
-    while (cells.size() > std::max<std::size_t>(used_, 1) && cells.back().empty()) cells.pop_back();
-    std::unordered_map<std::string, std::size_t> places;
-    for (const std::string_view cell : cells) {
-      const std::size_t place = layout.names.size();
-      const std::string& name = layout.names.emplace_back(
-          cell.empty() ? fmt::format("column_{}", place) : unescaped(cell));
-      if (places.emplace(name, place).second) continue;
-      throw table_fault(path_, line,
-                        fmt::format("the columns {} and {} are both called {}; rename one, or read "
-                                    "them apart with `column`",
-                                    places[name], place, excerpt(name)));
-    }
-  }
-
-  const Sample& sample_;
-  char separator_;
-  const std::string& path_;
-  const InputSpec& spec_;
-  std::vector<TableLine> lines_;
-  std::size_t width_;
-  std::size_t used_ = 0;  ///< without the columns at the end that are empty throughout
-};
-
-// ---- The cells
 
 /// A column may turn from `unknown` into any other kind, and from the next two into `real`.
 enum class ColumnKind : std::uint8_t { unknown, boolean, integer, real, date, text };
@@ -241,12 +64,8 @@ class ColumnReader {
   ColumnReader(const TableText& text, const InputSpec& spec)
       : text_(text),
         spec_(spec),
-        layout_{.cells = CellReader(plain(spec))},
+        layout_(layout_by_header(text, spec, CellReader(plain(spec)))),
         keeps_blanks_(fills_blanks(spec)) {
-    const Sample sample = sample_of(text, spec, layout_.cells.notation.decimal);
-    layout_.separator = separator_of(sample, spec, layout_.cells.notation.decimal);
-    HeaderFinder(sample, layout_.separator, text.path(), spec).find(layout_);
-    layout_.column_count = layout_.names.size();
     guess_kinds();
   }
 
@@ -574,6 +393,8 @@ class ColumnReader {
     } else if (conversion == Conversion::inexact_integer ||
                conversion == Conversion::out_of_range) {
       cause = "is a number that float64 cannot hold exactly";
+    } else if (const auto advice = respelling_advice(cell)) {
+      cause += "; " + *advice;
     } else {
       readings.insert(readings.begin(), {fmt::format("missing: [{}]", with(spec_.missing, cell)),
                                          "it is a missing value"});

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
+#include <cctype>
 #include <cmath>
 #include <limits>
 
@@ -124,6 +125,22 @@ bool has_two_values(std::string_view cell) {
   const std::size_t mark = cell.find_first_of(".,");
   return mark <= 3 && cell.size() == mark + 4 && !cell.starts_with('0') &&
          is_digits(cell.substr(0, mark)) && is_digits(cell.substr(mark + 1));
+}
+
+std::optional<std::string> respelling_advice(std::string_view cell) {
+  const std::size_t first = cell.find_first_of(decimal_digits);
+  if (first == cell.npos || cell.find_first_of("<>") != cell.npos) return std::nullopt;
+  const std::size_t start = first > 0 && cell[first - 1] == '.' ? first - 1 : first;
+  const std::size_t end = cell.find_last_of(decimal_digits) + 1;
+  const std::string_view before = cell.substr(0, start);
+  const std::string_view digits = cell.substr(start, end - start);
+  const std::string_view after = cell.substr(end);
+  // A word before the digits makes a name or a code of them, as in "Err7".
+  const auto is_letter = [](unsigned char sign) { return std::isalpha(sign) != 0; };
+  if (!number_in(digits) || std::ranges::any_of(before, is_letter)) return std::nullopt;
+  if (after.ends_with('-') || (before.starts_with('(') && after.ends_with(')')))
+    return fmt::format("if it is negative, as in accounts, write -{}", digits);
+  return "save the numbers without units or other signs";
 }
 
 bool is_spreadsheet_error(std::string_view cell) {

@@ -21,6 +21,10 @@ std::optional<double> number_in(std::string_view cell);
 /// "1,234" and "1.234": a fraction, or else thousands.
 bool has_two_values(std::string_view cell);
 
+/// How to retype a cell that has a value, as "2.75-", "(2.75)", "12 %" and "$5" do, and so should
+/// not be called missing. Nothing for any other, such as "<0.05".
+std::optional<std::string> respelling_advice(std::string_view cell);
+
 /// What a spreadsheet shows for a failed formula, such as #DIV/0!.
 bool is_spreadsheet_error(std::string_view cell);
 

@@ -226,11 +226,14 @@ class TableCheck {
     }
     if (number_in(cell))
       return refusal(at, what + " has another decimal mark than `decimal` says", {});
+    if (at.row == 0) readings.push_back(starting_below(at.line, "the rows start below this line"));
+    if (const auto advice = respelling_advice(cell))
+      return refusal(at, cause + "; " + *advice, readings);
     std::vector<std::string> words = spec_.missing.value_or(std::vector<std::string>());
     words.emplace_back(first_bytes(cell, 200));
     for (std::string& word : words) word = yaml_text(word);
-    readings.push_back({fmt::format("missing: [{}]", joined(words)), "it is a missing value"});
-    if (at.row == 0) readings.push_back(starting_below(at.line, "the rows start below this line"));
+    readings.insert(readings.begin(),
+                    {fmt::format("missing: [{}]", joined(words)), "it is a missing value"});
     return refusal(at, cause + "; correct it, or start the line with # to leave it out", readings);
   }
 

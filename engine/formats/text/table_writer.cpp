@@ -72,6 +72,14 @@ std::unique_ptr<Writer> create_table(OutFile& file, const Parts& parts) {
   return std::make_unique<TextTableWriter>(file, parts, Separator);
 }
 
+template <char Separator>
+constexpr Format text_table_format{.open = open_text_table,
+                                   .objection = table_objection,
+                                   .create = create_table<Separator>,
+                                   .least_bytes = least_table_bytes,
+                                   .columns = text_table_columns,
+                                   .read_table = read_text_columns};
+
 }  // namespace
 
 void TableWriter::write_header() {
@@ -210,24 +218,7 @@ std::string table_objection(const Parts& parts) {
   return {};
 }
 
-const Format& csv_format() {
-  static constexpr Format format{.open = open_text_table,
-                                 .objection = table_objection,
-                                 .create = create_table<','>,
-                                 .least_bytes = least_table_bytes,
-                                 .columns = text_table_columns,
-                                 .read_table = read_text_columns};
-  return format;
-}
-
-const Format& tsv_format() {
-  static constexpr Format format{.open = open_text_table,
-                                 .objection = table_objection,
-                                 .create = create_table<'\t'>,
-                                 .least_bytes = least_table_bytes,
-                                 .columns = text_table_columns,
-                                 .read_table = read_text_columns};
-  return format;
-}
+const Format& csv_format() { return text_table_format<','>; }
+const Format& tsv_format() { return text_table_format<'\t'>; }
 
 }  // namespace flowrun::formats
