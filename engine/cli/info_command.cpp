@@ -18,16 +18,29 @@ namespace {
 struct Finding {
   std::string line;
   std::string meaning;
-  std::optional<ArrayType> type;
+  std::optional<ArrayType> type;  ///< for a table, that of its first column
+  /// For a table: each column's name, with its dtype, "text" or "dates".
+  std::vector<std::pair<std::string, std::string>> columns;
   formats::Axes axes;
   std::size_t files = 0;  ///< of a glob
   std::vector<std::string> warnings;
   std::string fault;
+
+  void describe(formats::Input input) {
+    type = (input.source ? input.source : input.columns.at(0).source)->type();
+    for (const formats::TableColumn& column : input.columns) {
+      const std::string_view dtype = name_of(column.source->type().dtype);
+      columns.emplace_back(column.name, column.words ? "text" : column.is_date ? "dates" : dtype);
+    }
+    axes = std::move(input.axes);
+    files = input.stems.size();
+    warnings = std::move(input.warnings);
+  }
 };
 
 formats::Input open_line(const std::string& line) {
   graph::OpenInputs opened;
-  const job::Job job = job::parse_job("inputs:\n  " + line + "\nmetrics: {n: size(x)}", "");
+  const job::Job job = job::parse_job("inputs:\n  " + line + "\nstages: {y: x}", "");
   graph::build(job, {}, {.open_inputs = &opened});
   return opened.at("x");
 }
@@ -46,6 +59,7 @@ class FileInfo {
     }
     if (findings_.empty()) follow({.line = input_line(spec_)}, [&] { return open_input(spec_); });
     if (format != nullptr && format->load().columns != nullptr) list_columns(format->load(), first);
+    if (format != nullptr && format->load().read_table != nullptr && !is_glob) try_whole_table();
     if (findings_.size() == 1 && !findings_.front().type) throw *last_error_;
   }
 
@@ -59,6 +73,9 @@ class FileInfo {
         continue;
       }
       std::vector<std::string> facts{to_text(*found.type)};
+      if (!found.columns.empty()) facts = {fmt::format("a table of {} rows", found.type->count())};
+      for (const auto& [name, kind] : found.columns)
+        facts.push_back(fmt::format("{} as {}", name, kind));
       if (found.files > 0) facts.push_back(fmt::format("from {} files", found.files));
       if (!found.axes.names.empty()) facts.push_back(found.axes.text());
       text += fmt::format("  {}  # {}{}\n", found.line, joined(facts),
@@ -75,6 +92,13 @@ class FileInfo {
       Json& entry = inputs.emplace_back(Json{{"line", found.line}});
       if (!found.type) {
         entry["error"] = found.fault;
+        continue;
+      }
+      if (!found.columns.empty()) {
+        entry.update({{"rows", found.type->count()},
+                      {"columns", Json::object()},
+                      {"warnings", found.warnings}});
+        for (const auto& [name, kind] : found.columns) entry["columns"][name] = kind;
         continue;
       }
       entry.update({{"dtype", name_of(found.type->dtype)},
@@ -108,16 +132,26 @@ class FileInfo {
     }
   }
 
+  /// Without a header, `table: true` is worth showing only where it works, as for a table of words.
+  void try_whole_table() {
+    formats::InputSpec whole = spec_;
+    whole.table = true;
+    Finding found{.line = input_line(whole)};
+    if (!columns_.empty()) return follow(std::move(found), [&] { return open_input(whole); });
+    try {
+      found.describe(open_input(whole));
+      findings_.push_back(std::move(found));
+    } catch (const Error& error) {
+      if (error.status() != Status::invalid) throw;
+    }
+  }
+
   /// Tries a line, and where that is refused the lines that the refusal suggests.
   void follow(Finding found, const std::function<formats::Input()>& open) {
     constexpr std::size_t most_lines = 10'000;
     if (tried_.size() == most_lines || !tried_.insert(found.line).second) return;
     try {
-      formats::Input input = open();
-      found.type = input.source->type();
-      found.axes = std::move(input.axes);
-      found.files = input.stems.size();
-      found.warnings = std::move(input.warnings);
+      found.describe(open());
     } catch (const Error& error) {
       if (error.status() != Status::invalid) throw;
       last_error_ = error;

@@ -129,7 +129,13 @@ def test_info_gives_the_lines_that_read_each_file(lab):
         assert phrase in shown
     assert "/title" in shown and "holds text" in shown and "from 2 files" in shown
     arrays = [STACK, STACK.reshape(-1, 6, 8), ramp(3) * 2.0, ramp(3), [1.5, 2.5], [ramp(2)] * 2]
-    assert_reads(lab, list(zip(suggested(shown), arrays, strict=True)))
+    assert "table: true}  # a table of 2 rows, well as text, Mean (a.u.) as float64" in shown
+    lines = [line for line in suggested(shown) if "table" not in line]
+    assert_reads(lab, list(zip(lines, arrays, strict=True)))
+    lab.write("words.csv", "well,drug\nA1,none\n")
+    lab.write("bare.csv", "1.5,2.5\n3.5,4.5\n")
+    shown = lab.cli("info", "words.csv", "bare.csv").succeeded().stdout
+    assert suggested(shown) == [{"file": "words.csv", "table": True}, "bare.csv"]
     outcome = lab.cli("info", "--json", "gone.tif", "f1.npy").failed(2, "gone.tif")
     gone, found = map(json.loads, outcome.stdout.splitlines())
     assert "No such file" in gone["error"] and found["inputs"][0]["shape"] == [2]
