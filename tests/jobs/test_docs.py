@@ -8,9 +8,10 @@ import re
 import subprocess
 import sys
 import textwrap
+import xml.etree.ElementTree as xml
 
 import pytest
-from harness import BUILD, FLOWRUN, SOURCE
+from harness import BUILD, FLOWRUN, SOURCE, shell
 
 PAGES = sorted([*SOURCE.glob("README.md"), *SOURCE.glob("docs/**/*.md")])
 FENCED = re.compile(r"^( *)```\w*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
@@ -67,5 +68,15 @@ def test_the_python_example_runs_as_shown(lab):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`\n]*`", "", FENCED.sub("", page.read_text()))
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, heading in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", FENCED.sub("", target.read_text()).lower(), re.M)
+            assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_the_chart_has_a_bar_for_each_figure_beside_a_peer():
+    drawing = shell(sys.executable, "-B", SOURCE / "tests/bench/chart.py")
+    bars = xml.fromstring(drawing).findall("{*}path[@class='faster']")
+    assert len(bars) > 30 and "× SciPy" in drawing and "× CuPy" in drawing
