@@ -59,8 +59,10 @@ std::string function_reference() {
       "# Functions\n\n"
       "<!-- From engine/ops/functions; renew it with FLOWRUN_RENEW_DOCS=1 build/bin/test-ops. "
       "-->\n\n"
-      "Names, arguments and defaults are NumPy's or those of `scipy.ndimage`, as far as they are "
-      "shown.\nArguments after a `*` are given by name. `flowrun help FUNCTION` prints an entry, "
+      "Names, arguments and defaults are those of NumPy, SciPy and scikit-image, as far as they "
+      "are "
+      "shown,\nwith [a few exceptions](numpy.md#arguments-and-results).\nArguments after a `*` are "
+      "given by name. `flowrun help FUNCTION` prints an entry, "
       "and\n[Expressions](expressions.md) covers operators, types and overflow.\n";
   for (const Family& family : families()) {
     page += fmt::format("\n## {}\n\n{}\n| Function | Result |\n|---|---|\n", family.title,

@@ -13,7 +13,7 @@ import xml.etree.ElementTree as xml
 import pytest
 from harness import BUILD, FLOWRUN, SOURCE, shell
 
-PAGES = sorted([*SOURCE.glob("README.md"), *SOURCE.glob("docs/**/*.md")])
+PAGES = sorted([*SOURCE.glob("*.md"), *SOURCE.glob("docs/**/*.md")])
 FENCED = re.compile(r"^( *)```\w*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"(?:#|//) ([\w/.-]+\.\w+)\n")
 
