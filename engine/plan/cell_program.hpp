@@ -14,6 +14,10 @@ struct CannotJoin {
 /// A state's small axes number its planes, and its other axes are the grid's, if it has any.
 Planes planes_of(const Shape& state);
 
+/// Adds maps that make the filter's result. Throws CannotJoin for a rank filter or a wide one.
+void write_filter_as_maps(const ir::Stencil& stencil, ir::ArrayId result, ir::Graph& graph,
+                          ir::Block& maps);
+
 /// The draft of a primitive with a state, without `initial`, for each plane of the loop's states.
 /// Its `step` runs over the grid and then the passes, and has what `fixed` will. The body is maps
 /// alone, and `grid` has three axes or more. Tables go to `tables`, as nodes of `stage`. Throws

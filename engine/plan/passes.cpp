@@ -1,5 +1,6 @@
 // Makes one launch of the passes of a loop whose cells see only their near neighbours.
 #include <algorithm>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -8,128 +9,6 @@
 
 namespace flowrun::plan {
 namespace {
-
-// ---- Filters as maps
-
-/// Spells out small filters tap by tap, as the cell program can follow them.
-class FilterWriter {
- public:
-  FilterWriter(const ir::Stencil& stencil, ir::Graph& graph, ir::Block& maps)
-      : stencil_(stencil),
-        extents_(stencil.result.extents),
-        dtype_(stencil.source.dtype_of(stencil.source_value)),
-        graph_(graph),
-        maps_(maps) {}
-
-  void write(ir::ArrayId result) {
-    constexpr std::int64_t most_taps = 125;
-    if (stencil_.filter == FLOWRUN_FILTER_RANK || element_count(stencil_.box_shape()) > most_taps) {
-      throw CannotJoin{"it has a rank filter, or a wide one"};
-    }
-    ir::ArrayId filtered = add({stencil_.source, {stencil_.source_value}});
-    if (!stencil_.box.empty() || stencil_.box_array != ir::none) {
-      filtered = add(filter(filtered, stencil_.windows, stencil_.box));
-    }
-    for (std::size_t axis = 0; axis < extents_.size() && is_separable(); ++axis) {
-      std::vector<ir::Window> windows(extents_.size());
-      windows[axis] = stencil_.windows[axis];
-      filtered = add(filter(filtered, windows, windows[axis].weights));
-    }
-    ir::ProgramBuilder builder(extents_);
-    ir::Copier copier(stencil_.result, builder);
-    for (const ir::Instruction& each : stencil_.result.instructions) {
-      if (each.opcode == FLOWRUN_OP_FILTERED) {
-        copier.replace(builder.load_dense(dtype_, filtered));
-      } else {
-        copier.copy(each);
-      }
-    }
-    maps_.push_back({ir::Map{builder.program(), {copier[stencil_.store]}}, {result}});
-  }
-
- private:
-  [[nodiscard]] bool is_separable() const {
-    return stencil_.box.empty() && stencil_.box_array == ir::none;
-  }
-
-  ir::ArrayId add(ir::Map map) {
-    maps_.push_back({std::move(map), {graph_.add_array({dtype_, extents_})}});
-    return maps_.back().results[0];
-  }
-
-  static ir::ValueId bordered(ir::ProgramBuilder& builder, ir::ValueId index, std::int64_t length,
-                              flowrun_border border) {
-    const auto with = [&](flowrun_opcode opcode, ir::ValueId a, std::int64_t b) {
-      return builder.with(opcode, a, Integer{b});
-    };
-    if (border == FLOWRUN_BORDER_WRAP) return with(FLOWRUN_OP_MOD, index, length);
-    if (border == FLOWRUN_BORDER_CONSTANT || border == FLOWRUN_BORDER_NEAREST || length == 1) {
-      return with(FLOWRUN_OP_MIN, with(FLOWRUN_OP_MAX, index, 0), length - 1);
-    }
-    const bool repeats_edge = border == FLOWRUN_BORDER_REFLECT;
-    const std::int64_t period = repeats_edge ? 2 * length : 2 * length - 2;
-    const ir::ValueId phase = with(FLOWRUN_OP_MOD, index, period);
-    const ir::ValueId back =
-        with(FLOWRUN_OP_ADD, builder.apply(FLOWRUN_OP_NEG, phase), period - (repeats_edge ? 1 : 0));
-    return builder.apply(FLOWRUN_OP_MIN, phase, back);
-  }
-
-  ir::ValueId tap(ir::ProgramBuilder& builder, ir::ArrayId source,
-                  std::span<const ir::Window> windows, const Shape& place) const {
-    const Strides strides = dense_strides(extents_);
-    ir::ValueId address = builder.constant(DType::int64, Integer{0});
-    std::vector<ir::ValueId> insides;
-    for (std::size_t axis = 0; axis < extents_.size(); ++axis) {
-      const ir::ValueId wanted = builder.with(FLOWRUN_OP_ADD, builder.index(axis),
-                                              Integer{windows[axis].first + place[axis]});
-      const ir::ValueId index = bordered(builder, wanted, extents_[axis], windows[axis].border);
-      address = builder.apply(FLOWRUN_OP_ADD, address,
-                              builder.with(FLOWRUN_OP_MUL, index, Integer{strides[axis]}));
-      if (windows[axis].border == FLOWRUN_BORDER_CONSTANT)
-        insides.push_back(builder.apply(FLOWRUN_OP_EQ, wanted, index));
-    }
-    ir::ValueId value =
-        builder.access(FLOWRUN_OP_GATHER, dtype_,
-                       {source, 0, Strides(extents_.size()), element_count(extents_)}, address);
-    for (const ir::ValueId inside : insides) {
-      value = builder.select(inside, value,
-                             builder.add({.dtype = dtype_, .immediate = stencil_.outside}));
-    }
-    return value;
-  }
-
-  /// `weights` is empty where all are 1, or where an array has them.
-  [[nodiscard]] ir::Map filter(ir::ArrayId source, std::span<const ir::Window> windows,
-                               const std::vector<double>& weights) const {
-    const flowrun_opcode join = stencil_.is_weighted()                  ? FLOWRUN_OP_ADD
-                                : stencil_.filter == FLOWRUN_FILTER_MIN ? FLOWRUN_OP_MIN
-                                                                        : FLOWRUN_OP_MAX;
-    Shape box;
-    for (const ir::Window& window : windows) box.push_back(window.taps);
-    ir::ProgramBuilder builder(extents_);
-    ir::ValueId total = ir::none;
-    for (std::int64_t number = 0; number < element_count(box); ++number) {
-      const double weight = weights.empty() ? 1 : weights[static_cast<std::size_t>(number)];
-      if (weight == 0 && !is_separable()) continue;
-      ir::ValueId value = tap(builder, source, windows, unravel(number, box));
-      if (stencil_.box_array != ir::none) {
-        const ir::Access own{stencil_.box_array, number, Strides(extents_.size())};
-        value = builder.apply(FLOWRUN_OP_MUL, value, builder.load(dtype_, own));
-      } else if (stencil_.is_weighted() && weight != 1) {
-        value = builder.with(FLOWRUN_OP_MUL, value, weight);
-      }
-      total = total == ir::none ? value : builder.apply(join, total, value);
-    }
-    if (total == ir::none) throw CannotJoin{"it has a filter without taps"};
-    return {builder.program(), {total}};
-  }
-
-  const ir::Stencil& stencil_;
-  const Shape& extents_;
-  DType dtype_;
-  ir::Graph& graph_;
-  ir::Block& maps_;
-};
 
 // ---- What changes from pass to pass, and what does not
 
@@ -201,6 +80,33 @@ void split_step(ir::Iterate& iterate) {
   iterate.step = step.program();
 }
 
+// ---- States a little smaller than the grid, as on a staggered one
+
+/// `shape` has as many axes as the grid, and the cells beyond it are 0.
+ir::Map padding(ir::ArrayId array, DType dtype, const Shape& shape, const Shape& grid) {
+  ir::ProgramBuilder builder(grid);
+  const Strides strides = dense_strides(shape);
+  ir::ValueId address = builder.constant(DType::int64, Integer{0});
+  for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+    const ir::ValueId index =
+        builder.with(FLOWRUN_OP_MIN, builder.index(axis), Integer{shape[axis] - 1});
+    address = builder.apply(FLOWRUN_OP_ADD, address,
+                            builder.with(FLOWRUN_OP_MUL, index, Integer{strides[axis]}));
+  }
+  ir::ValueId value = builder.access(
+      FLOWRUN_OP_GATHER, dtype, {array, 0, Strides(grid.size()), element_count(shape)}, address);
+  for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+    if (shape[axis] == grid[axis]) continue;
+    value = builder.select(builder.with(FLOWRUN_OP_LT, builder.index(axis), Integer{shape[axis]}),
+                           value, builder.constant(dtype, Integer{0}));
+  }
+  return {builder.program(), {value}};
+}
+
+ir::Map cropping(ir::ArrayId padded, const ArrayType& type, const Shape& grid) {
+  return ir::Map::copying(type.dtype, {padded, 0, dense_strides(grid)}, type.shape);
+}
+
 // ---- The loop
 
 class PassJoiner {
@@ -214,9 +120,9 @@ class PassJoiner {
   /// Changes nothing where it throws CannotJoin.
   void join() {
     if (loop_.until != ir::none) throw CannotJoin{"it has `until`"};
-    if (!loop_.records.empty()) throw CannotJoin{"it has `record`"};
     if (loop_.limit) throw CannotJoin{"its `repeat` depends on `index`"};
     if (loop_.passes < 2) throw CannotJoin{"it has no second pass"};
+    divide_body();
     choose_host();
     choose_grid();
     ir::Iterate iterate = cell_program(as_maps(), grid_, graph_, body_, host_);
@@ -224,9 +130,11 @@ class PassJoiner {
     require_worth_it(iterate);
 
     loop_.stated_passes = loop_.passes;
-    share_among_turns(iterate);
+    const std::int64_t per_turn = turn_length(iterate);
+    share_among_turns(iterate, per_turn);
+    add_records(per_turn);
     add_launch(std::move(iterate));
-    for (const ir::Node& inner : loop_.body) {
+    for (const ir::Node& inner : updating_) {
       const ir::StageId guest = rewriting_.host_of(inner.stage);
       if (guest != host_ && inner.primitive() != nullptr) rewriting_.fused_into[guest] = host_;
     }
@@ -234,9 +142,38 @@ class PassJoiner {
   }
 
  private:
+  /// The passes between two records are joined. A node that both need goes to both lists.
+  void divide_body() {
+    constexpr std::int64_t shortest_period = 4;
+    std::set<ir::ArrayId> for_updates;
+    std::set<ir::ArrayId> for_records;
+    for (const ir::Loop::State& state : loop_.states) for_updates.insert(state.next);
+    for (const ir::Loop::Record& record : loop_.records) {
+      for_records.insert(record.value);
+      period_ = std::gcd(period_, record.every);
+    }
+    if (period_ > 0 && period_ < shortest_period) throw CannotJoin{"it records too often"};
+    for (auto node = loop_.body.rbegin(); node != loop_.body.rend(); ++node) {
+      const auto is_in = [&](const std::set<ir::ArrayId>& needed) {
+        return std::ranges::find_first_of(node->results, needed) != node->results.end();
+      };
+      const auto keep = [&](ir::Block& block, std::set<ir::ArrayId>& needed) {
+        block.push_back(*node);
+        for (const ir::ArrayId operand : ir::operands_of(*node)) needed.insert(operand);
+      };
+      const bool records = node->primitive() != nullptr && is_in(for_records);
+      // An inner stage counts in every pass where it can trap.
+      const bool checks = ir::can_trap(*node) && graph_.stages[node->stage].parent == own_;
+      if (!records || checks || is_in(for_updates)) keep(updating_, for_updates);
+      if (records) keep(recording_, for_records);
+    }
+    std::ranges::reverse(updating_);
+    std::ranges::reverse(recording_);
+  }
+
   void choose_host() {
     std::set<ir::StageId> stages;
-    for (const ir::Node& node : loop_.body) {
+    for (const ir::Node& node : updating_) {
       if (std::holds_alternative<ir::Literal>(node.operation)) continue;
       if (node.as<ir::Map>() == nullptr && node.as<ir::Stencil>() == nullptr) {
         throw CannotJoin{node.primitive() != nullptr
@@ -266,22 +203,45 @@ class PassJoiner {
       const Planes planes = planes_of(graph_.arrays[state.current].shape);
       if (planes.count() == 0) throw CannotJoin{"it has an empty state"};
       count += planes.count();
-      if (grid_.empty()) grid_ = planes.plane_shape();
-      if (!planes.plane_shape().empty() && planes.plane_shape() != grid_) {
+      const Shape shape = planes.plane_shape();
+      if (own_grid_.empty()) own_grid_ = shape;
+      if (shape.size() != own_grid_.size()) continue;
+      std::ranges::transform(shape, own_grid_, own_grid_.begin(), std::ranges::max);
+    }
+    for (const ir::Loop::State& state : loop_.states) {
+      const Shape& shape = graph_.arrays[state.current].shape;
+      const auto is_near = [](std::int64_t own, std::int64_t whole) {
+        return own > small_extent && whole - own <= small_extent;
+      };
+      if (is_padded(state) && !std::ranges::equal(shape, own_grid_, is_near))
         throw CannotJoin{"its states differ in shape"};
-      }
     }
     if (count > most_planes) throw CannotJoin{"it has too many states"};
+    grid_ = own_grid_;
     while (grid_.size() < 3) grid_.insert(grid_.begin(), 1);
+  }
+
+  [[nodiscard]] bool is_padded(const ir::Loop::State& state) const {
+    const Shape plane = planes_of(graph_.arrays[state.current].shape).plane_shape();
+    return !plane.empty() && plane != own_grid_;
   }
 
   ir::Loop as_maps() {
     constexpr std::size_t most_nodes = 300;
-    if (loop_.body.size() > most_nodes) throw CannotJoin{"a cell's update is too long"};
+    if (updating_.size() > most_nodes) throw CannotJoin{"a cell's update is too long"};
     ir::Loop loop{.passes = loop_.passes, .counter = loop_.counter, .states = loop_.states};
-    for (const ir::Node& node : loop_.body) {
+    for (ir::Loop::State& state : loop.states) {
+      if (!is_padded(state)) continue;
+      const ArrayType type = graph_.arrays[state.current];
+      const ir::ArrayId padded = graph_.add_array({type.dtype, own_grid_});
+      loop.body.push_back({cropping(padded, type, own_grid_), {state.current}});
+      const ir::ArrayId next = graph_.add_array({type.dtype, own_grid_});
+      loop.body.push_back({padding(state.next, type.dtype, type.shape, own_grid_), {next}});
+      state = {state.initial, padded, next};
+    }
+    for (const ir::Node& node : updating_) {
       if (const auto* stencil = node.as<ir::Stencil>()) {
-        FilterWriter(*stencil, graph_, loop.body).write(node.results[0]);
+        write_filter_as_maps(*stencil, node.results[0], graph_, loop.body);
       } else if (node.results.size() > 1) {
         throw CannotJoin{"it has a map with several results"};
       } else {
@@ -296,9 +256,12 @@ class PassJoiner {
   void require_worth_it(const ir::Iterate& iterate) const {
     constexpr std::size_t most_given = 64;
     double work = 0;
-    for (const ir::Node& node : loop_.body)
+    for (const ir::Node& node : updating_)
       work += node.primitive() != nullptr ? ir::work_of(*node.primitive()) : 0;
-    const double allowed = 2 * work / static_cast<double>(element_count(grid_)) + 8;
+    // So little arithmetic takes less time than a pass over memory or a launch.
+    constexpr double always_allowed = 64;
+    const double allowed =
+        std::max(2 * work / static_cast<double>(element_count(grid_)) + 8, always_allowed);
     if (iterate.step.arithmetic() > allowed ||
         iterate.taps.size() + iterate.fixed_values.size() > most_given ||
         !ir::is_within(iterate, {2 * largest_fused.instructions, largest_fused.accesses})) {
@@ -306,15 +269,25 @@ class PassJoiner {
     }
   }
 
-  /// The loop stays, with a turn for about each second of work, so that progress shows.
-  void share_among_turns(ir::Iterate& iterate) {
+  /// The loop stays, with a turn for each record or for about each second of work, so that progress
+  /// shows.
+  [[nodiscard]] std::int64_t turn_length(const ir::Iterate& iterate) const {
+    constexpr std::int64_t fewest = 32;
     const bool is_on_cpu = rewriting_.placements[host_].is_on_cpu();
     const std::int64_t cells =
         std::max<std::int64_t>(element_count(grid_), is_on_cpu ? 1 << 14 : 1 << 20);
     const std::int64_t work = std::int64_t{1} << (is_on_cpu ? 36 : 42);
+    const std::int64_t most = std::max(work / cells / (iterate.step.arithmetic() + 8), fewest);
+    if (period_ == 0) return most;
+    for (std::int64_t length = std::min(most, period_); 2 * length >= fewest; --length) {
+      if (period_ % length == 0) return length;
+    }
+    return period_;
+  }
+
+  void share_among_turns(ir::Iterate& iterate, std::int64_t per_turn) {
     const std::int64_t all = loop_.passes;
-    const std::int64_t most =
-        std::min(all, std::max<std::int64_t>(work / cells / (iterate.step.arithmetic() + 8), 32));
+    const std::int64_t most = std::min(all, per_turn);
     loop_.passes = (all + most - 1) / most;
     iterate.step.extents = {most};
     iterate.passes = Integer{all};
@@ -328,6 +301,23 @@ class PassJoiner {
     }
   }
 
+  /// Records are taken at the start of a turn, as in its first pass.
+  void add_records(std::int64_t per_turn) {
+    const ir::Varying turn(ir::Counter{loop_.counter, loop_.passes});
+    const auto renumber = [&](ir::Varying& number) {
+      if (number.reads(loop_.counter))
+        number = number.with(loop_.counter, turn * Integer{per_turn});
+    };
+    for (ir::Node& node : recording_) {
+      for (const ir::ProgramUse& use : ir::programs_of(*node.primitive())) {
+        std::ranges::for_each(use.program->params, renumber);
+        for (ir::Access& access : use.program->accesses) renumber(access.shift);
+      }
+      body_.push_back(std::move(node));
+    }
+    for (ir::Loop::Record& record : loop_.records) record.every /= per_turn;
+  }
+
   ir::ArrayId add(ir::Map map, ArrayType type) {
     body_.push_back({std::move(map), {graph_.add_array(std::move(type))}, host_});
     return body_.back().results[0];
@@ -338,6 +328,14 @@ class PassJoiner {
     for (const ir::Loop::State& state : loop_.states) {
       const ArrayType type = graph_.arrays[state.current];
       const Planes planes = planes_of(type.shape);
+      if (is_padded(state)) {
+        Shape shape = type.shape;
+        shape.insert(shape.begin(), grid_.size() - shape.size(), 1);
+        iterate.states[results.size()].initial =
+            add(padding(state.current, type.dtype, shape, grid_), {type.dtype, grid_});
+        results.push_back(graph_.add_array({type.dtype, grid_}));
+        continue;
+      }
       const bool is_whole = planes.count() == 1 && type.count() == element_count(grid_);
       for (std::int64_t plane = 0; plane < planes.count(); ++plane) {
         ir::Access access = planes.access(state.current, plane);
@@ -355,9 +353,13 @@ class PassJoiner {
       const Planes planes = planes_of(type.shape);
       const auto own = rest.first(static_cast<std::size_t>(planes.count()));
       rest = rest.subspan(own.size());
-      state.next = graph_.arrays[own[0]] == type && own.size() == 1
-                       ? own[0]
-                       : add(planes.joining(type.dtype, own), type);
+      if (graph_.arrays[own[0]] == type && own.size() == 1) {
+        state.next = own[0];
+      } else {
+        state.next = add(
+            is_padded(state) ? cropping(own[0], type, own_grid_) : planes.joining(type.dtype, own),
+            type);
+      }
     }
   }
 
@@ -366,7 +368,11 @@ class PassJoiner {
   Rewriting& rewriting_;
   ir::Graph& graph_;
   ir::StageId host_ = ir::none;
-  Shape grid_;
+  ir::Block updating_;
+  ir::Block recording_;
+  std::int64_t period_ = 0;  ///< divides every record's `every`; 0 without records
+  Shape own_grid_;           ///< of the largest states
+  Shape grid_;               ///< that with three axes or more
   ir::Block body_;
 };
 

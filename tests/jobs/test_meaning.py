@@ -71,7 +71,11 @@ def random_stages(rng):
                 "state": {"u": pick(["{a}"]), "v": "z"},
                 "update": {"u": pick(UPDATES), "v": pick(["v", "u // 2", *UPDATES])},
             }
-            stages[f"s{number}"] = f"loop{number}.u // 2 + loop{number}.v // 2"
+            result = f"loop{number}.u // 2 + loop{number}.v // 2"
+            if kind < 0.1:
+                stages[f"loop{number}"]["record"] = {"r": {"value": pick(UPDATES), "every": 4}}
+                result += f" + loop{number}.r[-1] % 5"
+            stages[f"s{number}"] = result
             continue
         each = {"each": {"f": pick(["{a}"]), "g": "z"}, "expr": pick(ITEMS)}
         stages[f"s{number}"] = each if kind < 0.5 else pick(EXPRESSIONS)

@@ -23,6 +23,7 @@ UPDATES = [
     ((2, 30, 28), "stack((u[1], 0.5 * u[0] + 0.2 * roll(u[1], 1, axis=0)))"),
     ((500, 3), "u / sqrt(sum(u * u, axis=1, keepdims=True)) + 0.1 * f"),
     ((3000,), "where(u > 0.5, u * 0.7, u + f) + index * 0.01"),
+    ((33, 44), "uniform_filter(u, 3)"),
     ((), "0.9 * u + w[index]"),
     *(
         ((33, 44), f"u + 0.2 * convolve(u, {LAPLACE}, mode='{mode}')")
@@ -96,6 +97,72 @@ def test_a_loop_long_enough_for_several_launches_keeps_its_index(lab):
     assert outcome.array("y") == (np.arange(passes) % 7).sum()
     assert 1 < outcome.stage("y")["launches"] < 20
     assert outcome.stage("y")["iterations"] == passes
+
+
+@pytest.mark.parametrize(("passes", "every"), [(50, 8), (48, 4), (5, 12), (101, 100)])
+def test_the_passes_between_records_are_joined(lab, backend, passes, every):
+    arrays = {"a": RNG.random((40, 52)), "w": RNG.random(passes)}
+    stages = {"flow": "0.2 * (roll(u, 1, axis=0) - u) + w[index]", "spread": "std(u)"}
+    kept = {"peak": "max(flow) + index * w[index]", "movie": "u", "wide": "spread"}
+    periods = {"peak": every, "movie": 3 * every, "wide": 2 * every}
+    record = {name: {"value": kept[name], "every": periods[name]} for name in kept}
+    loop = {"repeat": passes, "state": {"u": "a"}, "stages": stages, "update": {"u": "u + flow"}}
+    job = {
+        "inputs": {name: f"{name}.npy" for name in arrays},
+        "stages": {"g": {**loop, "record": record}},
+        "outputs": {f"{name}.npy": f"g.{name}" for name in ("u", *kept)},
+    }
+    outcome = lab.run(job, arrays=arrays, backend=backend)
+    names, expected = {**arrays, "u": arrays["a"]}, {name: [] for name in kept}
+    for index in range(passes):
+        names["index"] = index
+        names |= {name: numpy_value(text, names) for name, text in stages.items()}
+        for name in (name for name in kept if index % periods[name] == 0):
+            expected[name].append(numpy_value(kept[name], names))
+        names["u"] = names["u"] + names["flow"]
+    for name, values in {**expected, "u": names["u"]}.items():
+        assert_matches(outcome.array(name), np.array(values), 1e-11, what=name)
+    assert (outcome.stage("g")["batching"], outcome.stage("g")["iterations"]) == (JOINED, passes)
+
+
+def test_fields_on_a_staggered_grid_are_joined(lab, backend):
+    a = RNG.random((70, 90), np.float32)
+    states = {"e": "a", "hx": "0 * a[:, 1:]", "hy": "0 * a[1:]"}
+    stages = {"gx": "hx - 0.5 * diff(e, axis=1)", "gy": "hy + 0.5 * diff(e, axis=0)"}
+    curl = "diff(gy, axis=0)[:, 1:-1] - diff(gx, axis=1)[1:-1]"
+    update = {"e": f"e + 0.5 * pad({curl}, 1)", "hx": "gx", "hy": "gy"}
+    job = {
+        "inputs": {"a": "a.npy"},
+        "stages": {"g": {"repeat": 25, "state": states, "stages": stages, "update": update}},
+        "outputs": {f"{name}.npy": f"g.{name}" for name in states},
+    }
+    outcome = lab.run(job, arrays={"a": a}, backend=backend)
+    now = {name: numpy_value(text, {"a": a}) for name, text in states.items()}
+    for _ in range(25):
+        now |= {name: numpy_value(text, now) for name, text in stages.items()}
+        now = {name: numpy_value(text, now) for name, text in update.items()}
+    for name, values in now.items():
+        assert_matches(outcome.array(name), values, rtol=0, what=name)
+    assert outcome.stage("g")["batching"] == JOINED
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(3001, 7), (700, 33), (37, 1000), (19, 2500), (130, 12, 11)])
+def test_sums_of_products_with_short_and_long_rows(lab, shape, dtype):
+    x = RNG.random(shape, dtype)
+    texts = lines("""
+        sum(x * x[0], axis=-1)
+        sum(x * x[..., :1], axis=0)
+        sum(x * x)
+        sum(reshape(x * x[1, ..., ::-1], (len(x), -1)), axis=1)
+        (x - x[..., :1]) * x[2] / sum(x * x, axis=-1, keepdims=True)
+        sum(x * (arange(shape(x)[-1]) > 3), axis=-1)
+    """)
+    stages = {f"y{k}": text for k, text in enumerate(texts)}
+    outcome = lab.compute(stages, {"x": x}, backend="eigen")
+    for k, text in enumerate(texts):
+        expected = numpy_value(text, {"x": np.float64(x), "len": len}).astype(dtype)
+        assert_matches(outcome.array(f"y{k}"), expected, 1e-6, 1e-7, text)
 
 
 def test_an_overflow_names_its_pass_and_only_real_cells_count(lab, backend):
