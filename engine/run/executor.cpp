@@ -1,6 +1,10 @@
 #include "run/executor.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "backend/memory.hpp"
@@ -58,6 +62,17 @@ void as_stage(const ir::Stage& stage, Action action) {
   }
 }
 
+/// Spares the first writer its page faults, for as much of the memory as there is time for.
+void map_pages(void* start, std::size_t size, const std::stop_token& stop) {
+  constexpr std::size_t stretch = std::size_t{2} << 20;
+  const auto page = static_cast<std::size_t>(getpagesize());
+  if (std::align(page, page, start, size) == nullptr) return;
+  for (std::size_t done = 0; done < size && !stop.stop_requested(); done += stretch) {
+    madvise(static_cast<std::byte*>(start) + done, std::min(stretch, size - done),
+            MADV_POPULATE_WRITE);
+  }
+}
+
 }  // namespace
 
 Executor::Executor(const Setting& setting, DeviceTurns& turns, Lane& lane)
@@ -70,6 +85,24 @@ Executor::Executor(const Setting& setting, DeviceTurns& turns, Lane& lane)
       counters_(setting.counters),
       stats_(setting.plan.graph.stages.size()) {
   counters_.resize(setting.plan.graph.counter_count);
+}
+
+// The buffers return to the context's pool, where the launch finds them.
+void Executor::read_before(const ir::Node& reading, const ir::Node& launching) {
+  backend::Context& context = context_of(launching.stage);
+  const std::jthread reserving([&](const std::stop_token& stop) {
+    std::vector<backend::DeviceArray> arrays;
+    try {
+      for (const ir::ArrayId result : launching.results) {
+        const backend::Buffer& buffer =
+            *arrays.emplace_back(context.allocate(arrays_[result])).buffer;
+        if (buffer.host) map_pages(buffer.host.get(), static_cast<std::size_t>(buffer.bytes), stop);
+      }
+    } catch (const std::exception&) {
+      // The launch will meet the same failure, and report it as its own.
+    }
+  });
+  run_node(reading, {});
 }
 
 std::vector<std::vector<HostArray>> Executor::run_chunk(const plan::Chunk& chunk) {

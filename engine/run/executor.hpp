@@ -135,6 +135,8 @@ class Executor {
   void run_node(const ir::Node& node, std::vector<ir::ArrayId> last_uses) {
     run_to_end(node, std::nullopt, std::move(last_uses));
   }
+  /// Runs a read, while another thread gets the memory for the results of the launch after it.
+  void read_before(const ir::Node& reading, const ir::Node& launching);
   /// Runs a chunk, and returns each target's products.
   std::vector<std::vector<HostArray>> run_chunk(const plan::Chunk& chunk);
 

@@ -122,6 +122,31 @@ Outlet spill_outlet(const plan::Target& target, const plan::Plan& plan) {
   return {target, false, write};
 }
 
+/// Where the steps begin with a read and then a launch, and both are large enough to be worth a
+/// thread: the launch. Its results count towards the peak together with what is read.
+const ir::Node* launch_after_read(const plan::Plan& plan, std::span<const plan::Step> steps) {
+  const auto is_large = [&](const ir::Node& node) {
+    return std::ranges::any_of(node.results, [&](ir::ArrayId result) {
+      return plan.graph.arrays[result].bytes() >= 256 << 10;
+    });
+  };
+  const ir::Node& first = plan.graph.nodes[std::get<plan::NodeStep>(steps[0].work).index];
+  if (!std::holds_alternative<ir::Read>(first.operation) || !is_large(first) ||
+      !steps[0].released.empty())
+    return nullptr;
+  for (const plan::Step& step : steps.subspan(1)) {
+    const auto* work = std::get_if<plan::NodeStep>(&step.work);
+    if (work == nullptr) break;
+    const ir::Node& node = plan.graph.nodes[work->index];
+    if (std::holds_alternative<ir::Literal>(node.operation) ||
+        plan::viewed_by(node, plan.graph) != nullptr)
+      continue;
+    const bool launches = node.primitive() != nullptr || ir::body_of(node) != nullptr;
+    return launches && is_large(node) ? &node : nullptr;
+  }
+  return nullptr;
+}
+
 /// The first executor runs on the calling thread.
 void run_chunks(const plan::Pass& pass, const std::vector<Outlet>& outlets,
                 const plan::Chunker& chunker, std::span<Executor* const> executors,
@@ -159,9 +184,14 @@ void PlanRunner::run() {
   const plan::Plan& plan = setting_.plan;
   Executor& main = executor(0);
   main.lane().keep_within(std::min(plan.limits.min(), 2 * plan.schedule.peak.max() + slack));
+  const plan::Step* const end = std::to_address(plan.schedule.steps.end());
   for (const plan::Step& step : plan.schedule.steps) {
     if (const auto* node = std::get_if<plan::NodeStep>(&step.work)) {
-      main.run_node(plan.graph.nodes[node->index], step.released);
+      if (const ir::Node* launching = launch_after_read(plan, {&step, end})) {
+        main.read_before(plan.graph.nodes[node->index], *launching);
+      } else {
+        main.run_node(plan.graph.nodes[node->index], step.released);
+      }
     } else if (const auto* delivery = std::get_if<plan::DeliveryStep>(&step.work)) {
       deliver(delivery->index);
     } else {
