@@ -150,8 +150,12 @@ class Fuser {
                                        const Reading& reading, std::size_t readers) const {
     const int arithmetic = program.arithmetic();
     const bool is_view = arithmetic <= 1 && program.accesses.size() <= 1;
-    const bool is_cheap = arithmetic <= 4 && program.accesses.size() <= 2 && readers == 1;
     const double times = reading.elements / static_cast<double>(element_count(program.extents));
+    // A GPU has arithmetic to spare. A CPU would spread each operand along a short row first.
+    const bool is_spread = rewriting_.placements[node.stage].is_on_cpu() && times >= 8 &&
+                           element_count(program.extents) >= 1 << 12;
+    const bool is_cheap =
+        arithmetic <= 4 && program.accesses.size() <= 2 && readers == 1 && !is_spread;
     return is_view || is_cheap || times <= 1 ||
            (recomputes_ && is_cheaper_to_recompute(node, program, times));
   }

@@ -89,6 +89,7 @@ struct Values {
   const void* data = nullptr;
   const std::uint8_t* mask = nullptr;
   Count position = 0;  ///< among the reduced axes: of each row's first value, or of all columns
+  const void* factors = nullptr;  ///< for the loops that add products
 };
 
 /// Dense [lines, length, inner] values, to be scanned along the middle axis.
@@ -131,6 +132,9 @@ struct Combiner {
   void (*add_rows)(Lanes lanes, Values values, Count rows, Count length) = nullptr;
   /// Lane i takes value i.
   void (*add_columns)(Lanes lanes, Values values, Count count) = nullptr;
+  /// The same two for a sum of floats, with each value multiplied by its factor and rounded.
+  void (*add_row_products)(Lanes lanes, Values values, Count rows, Count length) = nullptr;
+  void (*add_column_products)(Lanes lanes, Values values, Count count) = nullptr;
   /// Restores accuracy; due after every few dozen calls of add_columns.
   void (*settle)(Lanes lanes, Count count) = nullptr;
   /// The positions in `from` count `shift` higher.

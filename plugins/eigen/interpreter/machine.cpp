@@ -102,7 +102,7 @@ void Machine::perform(const Step& step, Count position, Count count) {
     case Step::Kind::param: std::memcpy(place, &launch_.params[step.immediate], step.width); return;
     case Step::Kind::spread: return step.fetch(place, operand(0), {.columns = count, .stride = 0});
     case Step::Kind::load: value = fetch(step, binding().buffer, position, count); return;
-    case Step::Kind::index: fetch(step, nullptr, position, count); return;
+    case Step::Kind::index: value = fetch(step, nullptr, position, count); return;
     case Step::Kind::filtered:
       value = filtered_ + static_cast<Count>(step.immediate) * filtered_pitch_;
       filtered_width_ = step.width;
@@ -138,10 +138,23 @@ void Machine::follow(const ChainOfCells& chain, Count count) {
 }
 
 const void* Machine::fetch(const Step& step, const void* source, Count position, Count count) {
-  if (const void* supplied = cells_[step.out].supplied) return supplied;
+  CellState& cell = cells_[step.out];
+  if (cell.supplied != nullptr) return cell.supplied;
+  if (step.period == 0 || count > block_length)
+    return fetch_into(static_cast<std::byte*>(cell.place), step, source, position, count);
+  if (cell.repeats.data() == nullptr) {
+    const Count bytes = (step.period + block_length) * step.width;
+    std::byte* room = cell.repeats.reserve(bytes);
+    std::memmove(room, fetch_into(room, step, source, 0, step.period), step.period * step.width);
+    repeat_bytes(room, step.period * step.width, bytes);
+  }
+  return cell.repeats.data() + position % step.period * step.width;
+}
+
+const void* Machine::fetch_into(std::byte* place, const Step& step, const void* source,
+                                Count position, Count count) const {
   const Layout& layout = script_.layouts[step.immediate];
   const Count offset = launch_.bindings[script_.program.accesses[step.immediate].slot].offset;
-  auto* place = static_cast<std::byte*>(cells_[step.out].place);
   for (Count done = 0; done < count;) {
     Patch patch = layout.patch(position + done, count - done);
     patch.first += offset;

@@ -92,6 +92,8 @@ class Machine {
  private:
   void perform(const Step& step, Count position, Count count);
   const void* fetch(const Step& step, const void* source, Count position, Count count);
+  const void* fetch_into(std::byte* place, const Step& step, const void* source, Count position,
+                         Count count) const;
   void follow(const ChainOfCells& chain, Count count);
   void plan_prefetch(Count position, Count count);
   void note_alarms(Count position, Count count);
@@ -100,6 +102,7 @@ class Machine {
     void* place = nullptr;         // where its step writes
     const void* values = nullptr;  // where its values are
     const void* supplied = nullptr;
+    Scratch repeats;  // a period and a further block, for a step that has a period
   };
 
   struct Alarm {

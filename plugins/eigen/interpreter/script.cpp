@@ -68,6 +68,13 @@ Count choose_row_length(const Script& script) {
   return pays && !script.options.whole_blocks ? shortest : 0;
 }
 
+/// As of a short row that is applied to every row of a matrix. 0 where copies of it would not pay.
+Count short_period(const Script& script, const Layout& layout) {
+  const bool is_used_in_place = script.row_length != 0 && layout.stride() == 1;
+  const bool pays = layout.period() <= 2 * block_length && script.size >= 16 * block_length;
+  return pays && !is_used_in_place ? layout.period() : 0;
+}
+
 std::vector<bool> needed_nodes(const Formula& formula) {
   std::vector<bool> needed(formula.nodes.size());
   for (const std::uint32_t result : formula.results) needed[result] = true;
@@ -173,6 +180,8 @@ class StepWriter {
       }
     } else if (sdk::is_a(operation.opcode, sdk::OpcodeKind::access)) {
       step.fetch = loops().fetch(operation.opcode, operation.dtype);
+      if (step.kind != Step::Kind::random && rate == Rate::element)
+        step.period = short_period(script_, script_.layouts[step.immediate]);
     }
     if (rate == Rate::element && sdk::is_float(operation.dtype) &&
         link_for(operation.opcode, false)) {
@@ -289,7 +298,9 @@ void plan_prefetching(Script& script) {
     if (step.kind == Step::Kind::chain) script.prefetch_turns += block_length / chain_slice;
     if (step.kind != Step::Kind::load) continue;
     const Layout& layout = script.layouts[step.immediate];
-    if (layout.stride() == 1 && layout.row_length() >= long_row) script.streamed.push_back(step);
+    const bool is_cached = layout.period() != 0 && layout.period() <= 16 * block_length;
+    if (layout.stride() == 1 && layout.row_length() >= long_row && !is_cached)
+      script.streamed.push_back(step);
   }
 }
 

@@ -36,6 +36,7 @@ struct Step {
   std::uint64_t immediate = 0;
   Elementwise loop = nullptr;
   Fetch fetch = nullptr;
+  Count period = 0;  ///< if not 0, its values repeat after so many, and are fetched once per launch
   std::optional<flowrun_opcode> arithmetic;  ///< where it can be part of a chain
 };
 

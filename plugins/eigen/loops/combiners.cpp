@@ -78,6 +78,27 @@ void add_columns(Lanes lanes, Values values, Count count) {
   for (Count i = 0; i < count; ++i) states.set(i, C::add(states[i], data[i], position));
 }
 
+template <class T>
+Products<T> products_of(Values values) {
+  return {static_cast<const T*>(values.data), static_cast<const T*>(values.factors)};
+}
+
+template <class C>
+void add_row_products(Lanes lanes, Values values, Count rows, Count length) {
+  const PlanesOf<C> states(lanes);
+  const auto products = products_of<typename C::Value>(values);
+  for (Count row = 0; row < rows; ++row)
+    states.set(row, C::merge(states[row], C::of_row(products + row * length, length, 0), 0));
+}
+
+template <class C>
+void add_column_products(Lanes lanes, Values values, Count count) {
+  const PlanesOf<C> states(lanes);
+  const auto products = products_of<typename C::Value>(values);
+  INDEPENDENT
+  for (Count i = 0; i < count; ++i) states.set(i, C::add(states[i], products[i], 0));
+}
+
 template <class C>
 void settle_lanes(Lanes lanes, Count count) {
   const PlanesOf<C> states(lanes);
@@ -214,7 +235,12 @@ Combiner summing() {
       std::conditional_t<std::is_same_v<T, double>, CompensatedSum, Plain<Wrapping<T>, Plus, Wide>>;
   Combiner made = scattering<C>();
   made.scan[0] = made.scan[1] = wrapping_sum_scan<C>;
-  if constexpr (Integer<T>) made.scan[1] = checked_sum_scan<C, T>;
+  if constexpr (Integer<T>) {
+    made.scan[1] = checked_sum_scan<C, T>;
+  } else {
+    made.add_row_products = add_row_products<C>;
+    made.add_column_products = add_column_products<C>;
+  }
   return made;
 }
 

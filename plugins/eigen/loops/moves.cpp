@@ -40,14 +40,33 @@ void repeat_each(T* out, const Patch& patch, At at) {
   }
 }
 
+/// Fills rows that each repeat one value with whole vectors, which spill into the rows after them.
+/// So it leaves the last rows, and says how many it has filled.
 template <class T, class At>
-void walk_patch(T* out, const Patch& patch, At at) {
+Count splat_rows(T* out, const Patch& patch, At at) {
   const auto [first, rows, row_stride, columns, stride] = patch;
-  if (stride == 0 && row_stride == 1) {
-    if (columns == 2) return repeat_each<2>(out, patch, at);
-    if (columns == 3) return repeat_each<3>(out, patch, at);
-    if (columns == 4) return repeat_each<4>(out, patch, at);
+  const Count filled = std::max<Count>(0, rows - 1 - lanes_of<T> / columns);
+  for (Count row = 0; row < filled; ++row) {
+    const Vector<T> value = splat<T>(at(first + row * row_stride));
+    for (Count i = 0; i < columns; i += lanes_of<T>) store(out + row * columns + i, value);
   }
+  return filled;
+}
+
+template <class T, class At>
+void walk_patch(T* out, Patch patch, At at) {
+  if (patch.stride == 0 && patch.row_stride == 1) {
+    if (patch.columns == 2) return repeat_each<2>(out, patch, at);
+    if (patch.columns == 3) return repeat_each<3>(out, patch, at);
+    if (patch.columns == 4) return repeat_each<4>(out, patch, at);
+  }
+  if (patch.stride == 0 && patch.rows > 1 && patch.columns > 1) {
+    const Count filled = splat_rows(out, patch, at);
+    out += filled * patch.columns;
+    patch.first += filled * patch.row_stride;
+    patch.rows -= filled;
+  }
+  const auto [first, rows, row_stride, columns, stride] = patch;
   if (columns < short_row && rows > columns) {
     for (Count column = 0; column < columns; ++column) {
       for (Count row = 0; row < rows; ++row) {
@@ -85,8 +104,11 @@ template <class T>
 void load_turned(T* out, const T* in, Patch patch) {
   constexpr Count side = 16 / sizeof(T);
   constexpr Count columns_ahead = 16;
+  // The processor sees for itself what comes next where columns lie close together.
+  const bool is_spread = std::abs(patch.stride) > 8 * side;
   for (Count left = 0; left < patch.columns; left += side) {
-    for (Count column = left + columns_ahead; column < left + columns_ahead + side; ++column) {
+    for (Count column = left + columns_ahead; is_spread && column < left + columns_ahead + side;
+         ++column) {
       for (Count row = 0; row < patch.rows && column < patch.columns; row += 4 * side) {
         __builtin_prefetch(in + column * patch.stride + row, 0, 2);
       }

@@ -30,9 +30,32 @@ Vector<T> last_lanes(Vector<T> vector, Count count, T filler) {
   return lane_numbers<T>() >= static_cast<T>(lanes_of<T> - count) ? vector : splat(filler);
 }
 
+/// Stands in for a pointer to the products of two rows, so that they need not be stored.
+template <class T>
+struct Products {
+  const T* values;
+  const T* factors;
+
+  T operator[](Count i) const { return values[i] * factors[i]; }
+  Products operator+(Count i) const { return {values + i, factors + i}; }
+};
+
+template <class Wide, class T>
+Vector<Wide> load(Products<T> row) {
+  Vector<T, lanes_of<Wide> * sizeof(T)> values;
+  Vector<T, lanes_of<Wide> * sizeof(T)> factors;
+  std::memcpy(&values, row.values, sizeof values);
+  std::memcpy(&factors, row.factors, sizeof factors);
+  values *= factors;
+  return [&]<std::size_t... Lane>(std::index_sequence<Lane...>) {
+    return Vector<Wide>{static_cast<Wide>(values[Lane])...};
+  }
+  (std::make_index_sequence<lanes_of<Wide>>{});
+}
+
 /// Joins values as `Wide`, in an order that depends only on their count.
-template <class Wide, class T, class Join>
-Wide fold(const T* values, Count count, Wide neutral, Join join) {
+template <class Wide, class Row, class Join>
+Wide fold(Row values, Count count, Wide neutral, Join join) {
   constexpr Count lanes = lanes_of<Wide>;
   if (count < lanes) {
     for (Count i = 0; i < count % lanes; ++i) neutral = join(neutral, static_cast<Wide>(values[i]));
@@ -41,12 +64,12 @@ Wide fold(const T* values, Count count, Wide neutral, Join join) {
   Vector<Wide> parts[4] = {splat(neutral), splat(neutral), splat(neutral), splat(neutral)};
   Count i = 0;
   for (; i + 4 * lanes <= count; i += 4 * lanes) {
-    for (int k = 0; k < 4; ++k) parts[k] = join(parts[k], load<Wide>(values + i + k * lanes));
+    for (int k = 0; k < 4; ++k) parts[k] = join(parts[k], load<Wide>(values + (i + k * lanes)));
   }
   Vector<Wide> all = join(join(parts[0], parts[1]), join(parts[2], parts[3]));
   for (; i + lanes <= count; i += lanes) all = join(all, load<Wide>(values + i));
   if (i < count)
-    all = join(all, last_lanes(load<Wide>(values + count - lanes), count - i, neutral));
+    all = join(all, last_lanes(load<Wide>(values + (count - lanes)), count - i, neutral));
   return fold_lanes<Wide>(all, join);
 }
 
@@ -100,7 +123,8 @@ struct Plain {
   static State add(State state, T value, Count /*position*/) {
     return {Join{}(std::get<0>(state), static_cast<Wide>(value))};
   }
-  static State of_row(const T* values, Count count, Count /*position*/) {
+  template <class Row>
+  static State of_row(Row values, Count count, Count /*position*/) {
     return {fold<Wide>(values, count, neutral, Join{})};
   }
   static State merge(State a, State b, Count /*shift*/) {
@@ -122,7 +146,8 @@ struct CompensatedSum {
     const double taken = total - sum;
     return {total, lost + ((sum - (total - taken)) + (value - taken))};
   }
-  static State of_row(const double* values, Count count, Count /*position*/) {
+  template <class Row>
+  static State of_row(Row values, Count count, Count /*position*/) {
     return {fold<double>(values, count, 0, Plus{}), 0};
   }
   static State merge(State a, State b, Count /*shift*/) {

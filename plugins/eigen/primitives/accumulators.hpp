@@ -27,6 +27,15 @@ struct Accumulator {
         result_width(sdk::combine_traits(rule.combine).gives_position ? 8 : width),
         slot(rule.slot),
         second_slot(rule.second_slot) {
+    const flowrun_instruction& last = program.instructions[rule.value];
+    has_factor_sink =
+        last.opcode == FLOWRUN_OP_MUL && rule.mask == none && combiner.add_row_products != nullptr;
+    if (has_factor_sink) {
+      combiner.add_rows = combiner.add_row_products;
+      combiner.add_columns = combiner.add_column_products;
+      sinks.insert(sinks.end(), {{last.a}, {last.b}});
+      return;
+    }
     sinks.push_back({rule.value, rule.mask});
     if (!sdk::combine_traits(rule.combine).has_second()) sinks.back().filler = combiner.neutral;
     if (has_mask_sink) sinks.push_back({rule.mask});
@@ -35,13 +44,15 @@ struct Accumulator {
   /// Of the machine's last block, which begins at that position among the reduced axes.
   [[nodiscard]] Values values(const Machine& machine, Count position) const {
     const void* mask = has_mask_sink ? machine.result(sink + 1) : nullptr;
-    return {machine.result(sink), static_cast<const std::uint8_t*>(mask), position};
+    return {machine.result(sink), static_cast<const std::uint8_t*>(mask), position,
+            has_factor_sink ? machine.result(sink + 1) : nullptr};
   }
 
   Combiner combiner;
   std::size_t sink;
-  bool has_mask_sink;  ///< the one after `sink`
-  Count width;         ///< of the values, and so of the second result
+  bool has_mask_sink;            ///< the one after `sink`
+  bool has_factor_sink = false;  ///< likewise, where it multiplies as it adds
+  Count width;                   ///< of the values, and so of the second result
   Count result_width;
   std::uint32_t slot;
   std::uint32_t second_slot;

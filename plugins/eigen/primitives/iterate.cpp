@@ -334,7 +334,9 @@ class Iterate : public sdk::Routine {
   Iterate(const flowrun_primitive& primitive, Workers& workers)
       : plan_(sdk::detail_of<flowrun_iterate>(primitive), primitive.slot_count,
               workers.threads_for(std::numeric_limits<Count>::max())),
-        workers_(workers) {}
+        workers_(workers) {
+    workers.expect(plan_.work.fixed.size() * plan_.work.arithmetic() * plan_.tiling.passes);
+  }
 
   sdk::Trap run(const flowrun_launch& launch) override {
     const sdk::Iteration& work = plan_.work;

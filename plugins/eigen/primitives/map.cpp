@@ -152,7 +152,9 @@ class Map : public sdk::Routine {
       : stores_(sdk::copy_of(map.stores, map.store_count)),
         script_(map_script(map)),
         plan_(script_),
-        workers_(workers) {}
+        workers_(workers) {
+    workers.expect(script_.cost());
+  }
 
   sdk::Trap run(const flowrun_launch& launch) override {
     const Count rows = script_.size / plan_.row_length;

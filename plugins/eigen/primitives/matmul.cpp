@@ -21,6 +21,9 @@ namespace {
 constexpr Count longest_run = 256;
 constexpr Count deepest_panel = 4096;
 
+/// Below this depth, computing a result again is quicker than copying it across the diagonal.
+constexpr Count shallowest_mirrored = 200;
+
 /// About how many elements of a factor are evaluated at a time.
 constexpr Count factor_block = 12288;
 
@@ -104,7 +107,7 @@ class Matmul : public sdk::Routine {
         right_(product.right, product.right.edge() > strip_ && product.right.lies_along_depth()),
         batch_(product.batch()),
         slot_(product.slot),
-        is_symmetric_(product.is_symmetric && rows() > 16),
+        is_symmetric_(product.is_symmetric && rows() > 16 && left_.depth >= shallowest_mirrored),
         sum_(combiner_for(FLOWRUN_SUM, dtype_)),
         load_(loops().fetch(FLOWRUN_OP_LOAD, dtype_)),
         workers_(workers) {
@@ -112,6 +115,7 @@ class Matmul : public sdk::Routine {
     if (product.right.is_shared() && left_.along_depth && !is_symmetric_)
       left_.edge *= std::exchange(batch_, 1);
     choose_tiles();
+    workers.expect(cost());
   }
 
   sdk::Trap run(const flowrun_launch& launch) override {

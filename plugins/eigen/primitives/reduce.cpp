@@ -35,6 +35,7 @@ struct ReducePlan {
 constexpr Count shortest_folded_row = 24;  // below this, vectors go across rows rather than along
 constexpr Count reduce_task_elements = 64 * block_length;
 constexpr Count enough_reduce_tasks = 64;
+constexpr Count long_rows_at_a_time = 16;
 constexpr Count widest_strip = 4 * block_length;
 
 /// The axis along which most loads are contiguous; of equals, the last.
@@ -66,9 +67,10 @@ ReducePlan::ReducePlan(const sdk::Program& program, std::uint32_t reduced_axes) 
   }
 
   // Kept axes move inside the reduced ones, last first, while vectors are better spent on them.
-  const std::size_t fastest = fastest_axis(program);
-  const bool along_rows =
-      (reduced_axes >> fastest & 1) != 0 && program.extents[fastest] >= shortest_folded_row;
+  Count row = 1;
+  for (std::size_t axis = fastest_axis(program) + 1; axis-- > 0 && (reduced_axes >> axis & 1) != 0;)
+    row *= program.extents[axis];
+  const bool along_rows = row >= shortest_folded_row;
   std::size_t split = kept.size();
   while (!along_rows && split > 0 && (inner == 1 || length * inner < 8 * block_length) &&
          inner < block_length) {
@@ -113,12 +115,15 @@ class Reducer {
           const flowrun_launch& launch)
       : plan_(plan), script_(script), accumulators_(accumulators), machine_(script, launch) {
     for (const Accumulator& accumulator : accumulators) {
-      totals_.emplace_back(accumulator.combiner, plan.stacked * plan.inner_part);
+      totals_.emplace_back(accumulator.combiner,
+                           std::max(plan.stacked * plan.inner_part, long_rows_at_a_time));
     }
   }
 
   void reduce(Interval outer, Interval along, Interval inner, const Deliver& deliver) {
-    const Count step = plan_.inner == 1 ? plan_.stacked : 1;
+    const Count step = plan_.inner > 1     ? 1
+                       : plan_.stacked > 1 ? plan_.stacked
+                                           : long_rows_at_a_time;
     for (Count index = outer.start; index < outer.end; index += step) {
       const Count rows = std::min(step, outer.end - index);
       if (plan_.inner == 1) {
@@ -144,13 +149,16 @@ class Reducer {
 
   void fold_rows(Count first_row, Count rows, Interval along) {
     for (const Totals& totals : totals_) totals.clear(rows);
-    for (Count at = along.start, length = 0; at < along.end; at += length) {
-      const Count position = first_row * plan_.length + at;
-      length = script_.fit(position, along.end - at);
-      evaluate(position, rows * length, at,
-               [&](const Combiner& how, const Totals& totals, Values values) {
-                 how.add_rows(totals.lanes(), values, rows, length);
-               });
+    const Count stacked = std::min(rows, plan_.stacked);
+    for (Count row = 0; row < rows; row += stacked) {
+      for (Count at = along.start, length = 0; at < along.end; at += length) {
+        const Count position = (first_row + row) * plan_.length + at;
+        length = script_.fit(position, along.end - at);
+        evaluate(position, stacked * length, at,
+                 [&](const Combiner& how, const Totals& totals, Values values) {
+                   how.add_rows(totals.lanes(row), values, stacked, length);
+                 });
+      }
     }
   }
 
@@ -188,7 +196,9 @@ class Reduce : public sdk::Routine {
         script_(program, add_accumulators(reduce, program),
                 {.whole_blocks = plan_.inner == 1 && plan_.stacked > 1,
                  .axis_order = plan_.axis_order}),
-        workers_(workers) {}
+        workers_(workers) {
+    workers.expect(script_.cost());
+  }
 
   sdk::Trap run(const flowrun_launch& launch) override {
     const Count outputs = plan_.outer * plan_.inner;

@@ -36,6 +36,7 @@ class Scatter : public sdk::Routine {
     if (combiner_.scatter == nullptr || (counts_ && scatter.combine != FLOWRUN_SUM)) {
       throw sdk::Refused("eigen scatters only the SUM, MIN or MAX of 32-bit and 64-bit values");
     }
+    workers.expect(script_.cost());
   }
 
   sdk::Trap run(const flowrun_launch& launch) override {
