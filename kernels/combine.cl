@@ -16,6 +16,13 @@
 #define MOMENTS 6
 #define SCALED_MOMENTS 7
 
+// Where a CPU's vectors go across outputs, the few values of each must not be a loop.
+#ifdef VECTORISES_OUTPUTS
+#define EACH_VALUE UNROLLED
+#else
+#define EACH_VALUE VECTORISED
+#endif
+
 #define IS_KEPT(kept, i) ((kept) == 0 || (kept)[i] != 0)
 
 // Where `count` values lie among the reduced axes: in runs of `run`, that start `leap` apart.
@@ -91,7 +98,7 @@ INLINE NAME(State) NAME(nothing)(void) { return NAME(state_of)(NAME(lift)(COMBIN
 
 INLINE NAME(State) NAME(summarize)(const T* values, const uchar* kept, Batch batch) {
   NAME(Total) total = NAME(nothing)().total;
-  VECTORISED(i, batch.count) {
+  EACH_VALUE(i, batch.count) {
     ANY_ORDER
 #if COMBINE == SUM
     total += IS_KEPT(kept, i) ? values[i] : 0;
@@ -146,14 +153,14 @@ INLINE NAME(State) NAME(summarize)(const T* values, const uchar* kept, Batch bat
   NAME(State) state = NAME(nothing)();
   const U worst = state.key;
   U best = worst;
-  VECTORISED(i, batch.count) {
+  EACH_VALUE(i, batch.count) {
     const U key = NAME(key_of)(values[i]) | (IS_KEPT(kept, i) ? 0 : (U)-1);
     best = LESSER(key, best);
   }
   state.key = best;
 #if WANTS_PLACE
   int first = INT_MAX;
-  VECTORISED(i, batch.count) {
+  EACH_VALUE(i, batch.count) {
     const int found = IS_KEPT(kept, i) & (NAME(key_of)(values[i]) == best) ? i : INT_MAX;
     first = LESSER(found, first);
   }
@@ -211,7 +218,7 @@ INLINE T NAME(first_kept)(const T* values, const uchar* kept, int count) {
   if (CPU && count > PACKS) {
     FOR(i, count) if (kept[i]) return values[i];
   } else {
-    FOR(i, count) first = kept[count - 1 - i] ? values[count - 1 - i] : first;
+    UNROLLED(i, count) first = kept[count - 1 - i] ? values[count - 1 - i] : first;
   }
   return first;
 }
@@ -234,7 +241,7 @@ INLINE NAME(State) NAME(rescale)(NAME(State) state, int exponent) {
 INLINE NAME(State) NAME(summarize)(const T* values, const uchar* kept, Batch batch) {
 #if COMBINE == SCALED_MOMENTS
   int largest = 0;
-  VECTORISED(i, batch.count)
+  EACH_VALUE(i, batch.count)
   largest = max(largest, IS_KEPT(kept, i) ? as_int(values[i]) & INT_MAX : 0);
   const int exponent = min(largest >> 23, 253);
   const float scale = NAME(power)(127 - exponent);
@@ -248,13 +255,13 @@ INLINE NAME(State) NAME(summarize)(const T* values, const uchar* kept, Batch bat
   const T pivot = TYPED(is_finite)(first) ? first * scale : 0;
   T sum = 0, squares = 0;
   int count = 0;
-  VECTORISED(i, batch.count) {
+  EACH_VALUE(i, batch.count) {
     const T shifted = IS_KEPT(kept, i) ? LESS(values[i], pivot) : 0;
     count += IS_KEPT(kept, i);
     { ANY_ORDER sum += shifted; }
   }
   const T offset = sum / (T)GREATER(count, 1);
-  VECTORISED(i, batch.count) {
+  EACH_VALUE(i, batch.count) {
     const T deviation = IS_KEPT(kept, i) ? LESS(values[i], pivot) - offset : 0;
     { ANY_ORDER squares += deviation * deviation; }
   }

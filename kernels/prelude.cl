@@ -63,8 +63,11 @@
 
 #if CPU
 #define FOR(i, count) for (int i = 0; i < (count); ++i)
-// From version 5 on, PoCL vectorises in a group of one work-item only the loops that ask for it.
-#if defined(POCL_DEVICE_ADDRESS_BITS) && __clang_major__ >= 15
+// Left to itself, PoCL fills only half of AVX-512's registers, which suits short rows. From version
+// 5 on, it vectorises in a group of one work-item only the loops that ask for it.
+#if defined(POCL_DEVICE_ADDRESS_BITS) && defined(__AVX512F__) && defined(HAS_LONG_ROWS)
+#define VECTORISED(i, count) _Pragma("clang loop vectorize_width(16)") FOR(i, count)
+#elif defined(POCL_DEVICE_ADDRESS_BITS) && __clang_major__ >= 15
 #define VECTORISED(i, count) _Pragma("clang loop vectorize(enable)") FOR(i, count)
 #else
 #define VECTORISED FOR

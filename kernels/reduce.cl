@@ -144,6 +144,31 @@ KERNEL reduce(PARAMETERS, global States* restrict partial) {
 
 #define DOWN (GROUP / ACROSS)
 
+// A CPU keeps each word of the lanes' states in an array of its own, so that it loads vectors.
+#if CPU
+#define STATE_WORDS (sizeof(States) / sizeof(uint))
+typedef union {
+  States whole;
+  uint each[STATE_WORDS];
+} Words;
+
+INLINE States total_of(uint totals[][LANES], int lane) {
+  Words words;
+  UNROLLED(word, STATE_WORDS) words.each[word] = totals[word][lane];
+  return words.whole;
+}
+
+INLINE void set_total(uint totals[][LANES], int lane, States states) {
+  const Words words = {states};
+  UNROLLED(word, STATE_WORDS) totals[word][lane] = words.each[word];
+}
+#define DECLARE_TOTALS uint totals[STATE_WORDS][LANES]
+#else
+#define total_of(totals, lane) totals[lane]
+#define set_total(totals, lane, states) totals[lane] = states
+#define DECLARE_TOTALS States totals[LANES]
+#endif
+
 KERNEL reduce(PARAMETERS, global States* restrict partial) {
   local States shared[GROUP];
   const Index tiles = CEIL_DIV(COLUMNS, ACROSS * LANES);
@@ -155,8 +180,8 @@ KERNEL reduce(PARAMETERS, global States* restrict partial) {
     const Index begin = part * rows_per_part, end = LESSER(begin + rows_per_part, ROWS);
     const Place top = pack_at(ARGUMENTS, outer, 0, column);
 
-    States totals[LANES];
-    EACH_LANE(lane, top) totals[lane] = no_states();
+    DECLARE_TOTALS;
+    EACH_LANE(lane, top) set_total(totals, lane, no_states());
     for (Index row = begin + LOCAL_ID / ACROSS; row < end; row += DOWN * PACKS) {
       Place at[PACKS];
       UNROLLED(pack, PACKS) {
@@ -169,11 +194,12 @@ KERNEL reduce(PARAMETERS, global States* restrict partial) {
       if (CPU) UNROLLED(pack, PACKS) at[pack].count = row + pack < end;
       EACH_LANE(lane, top) {
         const States states = summarize(values, at, lane, batch_of(BATCH, 1, row, DOWN));
-        totals[lane] = ROWS <= DOWN * PACKS ? states : merge_states(totals[lane], states);
+        const bool is_all = !CPU && ROWS <= DOWN * PACKS;  // a choice would keep a CPU from vectors
+        set_total(totals, lane, is_all ? states : merge_states(total_of(totals, lane), states));
       }
     }
     EACH_LANE(lane, top) {
-      const States total = merge_among(totals[lane], ACROSS, GROUP, shared);
+      const States total = merge_among(total_of(totals, lane), ACROSS, GROUP, shared);
       if (LOCAL_ID < ACROSS && lane < top.count) {
         deliver(ARGUMENTS, partial, outer * COLUMNS + column + lane, part, total);
       }

@@ -315,6 +315,8 @@ void render_space(Module& module, const Layout& layout, std::string prefix, std:
   module.define_extent(prefix + "OUTERS", layout.outers(), has_first_axis(layout.outer));
   module.define_extent(prefix + "ROWS", layout.rows(), has_first_axis(layout.row));
   module.define_extent(prefix + "COLUMNS", layout.columns(), has_first_axis(layout.column));
+  if (module.target().is_cpu && std::min(layout.columns(), layout.lanes) >= 256)
+    module.define({{"HAS_LONG_ROWS", 1}});
   if (poisons == 0) return;
   module.allow_traps(poisons, size);
   module.include("prelude.cl#traps");
