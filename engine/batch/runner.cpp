@@ -179,7 +179,9 @@ class JobRun {
                  .memory = options_.memory};
     adapt_job(building_);
     graph::Blueprint blueprint = graph::build(*job_, params_of(request_, *job_), building_);
-    report_.warnings = blueprint.warnings;
+    if (!options_.given.empty() && !request_.is_summary)
+      report_.warnings = stray_input_warnings(*job_, options_.wanted);
+    std::ranges::copy(blueprint.warnings, std::back_inserter(report_.warnings));
     monitor_.note_lines(blueprint.graph);
     input_stamps_ = record_sources(*job_, blueprint, opened, state_.checksums, report_);
     state_.shared_inputs.confirm();

@@ -10,6 +10,7 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
+#include "core/text.hpp"
 #include "job/fields.hpp"
 #include "report/failure.hpp"
 
@@ -78,6 +79,17 @@ job::Input& input_named(const std::string& name, job::Job& job) {
   return job.inputs.emplace_back(job::Input{text});
 }
 
+bool has_word(std::string_view text, std::string_view word) {
+  for (auto at = text.find(word); at != text.npos; at = text.find(word, at + 1)) {
+    const std::size_t end = at + word.size();
+    if ((at == 0 || !job::is_name_letter(text[at - 1])) &&
+        (end == text.size() || !job::is_name_letter(text[end]))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 class SharedColumn final : public Sink {
  public:
   SharedColumn(const formats::Descriptor& memory, const ArrayType& type)
@@ -126,7 +138,8 @@ class SharedWriter final : public formats::OutputWriter {
       if (part.is_date && part.is_from_table) entry["date"] = true;
       value.push_back(std::move(entry));
     }
-    listing_ += json_line({{"name", spec_.path}, {"value", value}});
+    const bool is_table = spec_.parts.front().is_from_table;
+    listing_ += json_line({{"name", spec_.path}, {"value", value}, {"table", is_table}});
     return {};
   }
 
@@ -169,6 +182,20 @@ void add_given(const std::string& given, job::Job& job, graph::Options& options)
       }
     }
   }
+}
+
+std::vector<std::string> stray_input_warnings(const job::Job& job,
+                                              const std::vector<std::string>& wanted) {
+  const std::string text = job.text + '\n' + joined(wanted);
+  std::vector<std::string> own;
+  std::vector<std::string> strays;
+  for (const job::Input& input : job.inputs)
+    (has_word(text, input.name.text) ? own : strays).push_back(input.name.text);
+  for (std::string& name : strays) {
+    name = fmt::format("the job does not use the input '{}' that it was given{}", name,
+                       did_you_mean(name, own));
+  }
+  return strays;
 }
 
 std::unique_ptr<formats::OutputWriter> open_shared(const formats::OutputSpec& spec,

@@ -23,7 +23,13 @@ namespace flowrun::batch {
 /// mapped, not copied. "text" beside a path makes it a table, and lists its columns of text.
 void add_given(const std::string& given, job::Job& job, graph::Options& options);
 
-/// When it closes, it appends a line to `listing`: {"name": the spec's path, "value": a value}.
+/// For each input that add_given has added, and that neither the job nor `wanted` names. Were it a
+/// misspelling, the job would run on its own file.
+std::vector<std::string> stray_input_warnings(const job::Job& job,
+                                              const std::vector<std::string>& wanted);
+
+/// When it closes, it appends a line to `listing`: {"name": the spec's path, "value": a value,
+/// "table": whether its parts are a table's columns}.
 std::unique_ptr<formats::OutputWriter> open_shared(const formats::OutputSpec& spec,
                                                    const std::string& file, std::string& listing);
 

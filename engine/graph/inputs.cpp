@@ -208,8 +208,10 @@ ops::Value lower_given_table(const std::vector<GivenColumn>& columns, const Fram
     names.push_back(column.name);
     const auto* texts = std::get_if<std::vector<std::string>>(&column.content);
     if (texts == nullptr) {
-      values.push_back(
-          {ops::Array{add_given(std::get<HostArray>(column.content), frame), column.is_date}});
+      const auto& numbers = std::get<HostArray>(column.content);
+      const ir::ArrayId array = add_given(as_packed(numbers), frame);
+      values.push_back(column.is_date ? ops::Value{ops::Array{array, true}}
+                                      : ops::packed_value(numbers.dtype(), array));
       continue;
     }
     const HostArray rows(ArrayType{DType::int32, {std::ssize(*texts)}});

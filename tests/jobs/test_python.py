@@ -13,6 +13,7 @@ from pathlib import Path
 
 import flowrun
 import numpy as np
+import pandas as pd
 import pytest
 from harness import FLOWRUN, SOURCE, assert_matches
 from scipy import ndimage
@@ -75,6 +76,10 @@ def test_an_expression_gives_scipys_values_and_writes_nothing(lab):
         np.zeros((0, 3), "f4"),
         np.float32(1.5),
         np.array([True, False]),
+        np.array([[1 + 2j, 3], [4j, 5]], ">c16").T,
+        np.array(3 - 1j, "c8"),
+        np.zeros((2, 0), "c8"),
+        np.float16([1.5, 65504, 6e-8])[::-1],
         np.uint64([2**64 - 1]),
         [[1, 2], [3, 4]],
     ],
@@ -89,6 +94,48 @@ def test_plain_numbers_are_weak_and_tuples_are_shapes():
     y = flowrun.evaluate("reshape(a * k + c, s)", a=np.ones(6, "f4"), k=1e-7, c=0, s=(2, 3))
     assert_matches(y, np.full((2, 3), 1e-7, "f4"))
     assert np.isnan(flowrun.evaluate("k", k=float("nan")))
+
+
+def test_complex_numbers_dtypes_and_any_true_byte_mean_what_they_do_in_numpy():
+    a = np.ones(2, "f4")
+    assert_matches(flowrun.evaluate("a * k", a=a, k=1.5 - 2j), a * (1.5 - 2j))
+    for dtype in (np.int8, np.dtype("f4"), float, bool):
+        assert_matches(flowrun.evaluate("zeros(2, d)", d=dtype), np.zeros(2, dtype))
+    bitmap = np.uint8([255, 0, 2]).view(bool)
+    assert flowrun.evaluate("sum(a)", a=bitmap) == bitmap.sum() == 2
+
+
+def test_several_results_unpack_as_numpys_do():
+    a = np.array([[2.0, 0], [0, 1]])
+    results = pickle.loads(pickle.dumps(flowrun.evaluate("eigh(a)", a=a)))
+    values, _ = results
+    assert values.tolist() == results.eigenvalues.tolist() == [1, 2]
+    assert a[flowrun.evaluate("nonzero(a)", a=a)].tolist() == [2, 1]
+
+
+def test_evaluate_takes_options_unless_the_expression_has_their_names():
+    with pytest.raises(flowrun.Error, match="absent"):
+        flowrun.evaluate("a + 1", a=[1], backend="absent")
+    assert flowrun.evaluate("a + a", a=np.uint8(200), overflow="wrap") == 144
+    assert flowrun.evaluate("memory * 2", memory=3, unused=object()) == 6
+
+
+def test_columns_of_every_kind_cross():
+    paris = pd.to_datetime(["2024-01-01 12:00", None]).tz_localize("Europe/Paris")
+    numbers = {
+        "z": np.array([1j, 2], "c8"),
+        "h": np.float16([1.5, 3]),
+        "b": np.array([True, False]),
+    }
+    frame = pd.DataFrame({**numbers, "s": ["x", None], "d": paris})
+    rows = flowrun.evaluate("t", t=frame)
+    for name, column in numbers.items():
+        assert_matches(rows[name], column)
+    assert rows["s"].tolist() == ["x", ""]
+    assert rows["d"].astype(str).tolist() == ["2024-01-01T11:00:00.000000", "NaT"]
+    assert_matches(flowrun.evaluate("t.z * t.h", t=frame), numbers["z"] * numbers["h"])
+    records = np.array([(1, b"A1"), (2, b"B2")], [("n", "i2"), ("well", "S2")])
+    assert flowrun.evaluate('t.n[t.well == "B2"]', t=records).tolist() == [2]
 
 
 def test_tables_and_sizes_from_values_cross_both_ways():
@@ -145,6 +192,29 @@ def test_a_run_takes_inputs_and_params_and_writes_only_where_told(lab, backend):
     assert again.metrics == {"top": 5}
 
 
+def test_a_dict_may_hold_arrays_and_a_misspelt_input_draws_a_warning():
+    job = {"inputs": {"frames": np.ones(3, "f4")}, "stages": {"y": "frames * 2"}}
+    with pytest.warns(flowrun.JobWarning, match="'frame'.*did you mean 'frames'"):
+        run = flowrun.run(job, inputs={"frame": [5]}, keep="y")
+    assert_matches(run["y"], np.full(3, 2, "f4"))
+
+
+def test_the_notebook_view_has_checks_and_faults_as_text():
+    checks = {"fine": "true", "never": "arange(2) < 0"}
+    job = {"params": {"k": ""}, "sweep": {"k": ["<b>"]}, "validate": checks}
+    with pytest.raises(flowrun.Wrong) as caught:
+        flowrun.run(job)
+    view = caught.value.runs[0]._repr_html_()
+    assert "check fine: passed" in view and "check never: FAILED" in view
+    assert "arange(2) &lt; 0" in view and view.count("<b>") == 1
+
+
+def test_shared_memory_has_no_name_and_is_its_owners_alone():
+    with flowrun._memory.shared_memory() as memory:
+        status = os.stat(memory.path)
+    assert (status.st_mode & 0o777, status.st_nlink) == (0o600, 0)
+
+
 def test_a_sweep_gives_a_list_and_never_reuses_another_calls_work():
     job = {"sweep": {"k": [1, 2]}, "params": {"k": 1}, "stages": {"s": "sort(x)", "y": "s * k"}}
     for x in rng.random((2, 500)):
@@ -161,6 +231,14 @@ def test_each_fault_has_its_exception(lab):
         (lambda: flowrun.evaluate("sqr(2)"), "sqrt"),
         (lambda: flowrun.evaluate("a", a=np.array(["x"])), "no numbers"),
         (lambda: flowrun.evaluate("a", a=np.ma.masked_less([1, 2], 2)), "masked"),
+        (lambda: flowrun.evaluate("imgae", image=[1]), "^unknown name.*'image'"),
+        (lambda: flowrun.evaluate("a", a=[[1, 2], [3]]), "no array"),
+        (lambda: flowrun.evaluate("a", a=None), "None"),
+        (lambda: flowrun.evaluate("t", t={"s": ["\ud800"]}), "Unicode"),
+        (lambda: flowrun.evaluate("t", t=pd.DataFrame([[1, 2]], columns=["a", "a"])), "own name"),
+        (lambda: flowrun.run({"params": {"k": {1}}}), "not {1}"),
+        (lambda: flowrun.run({"stages": {"y": "x"}}), "^stage 'y': unknown"),
+        (lambda: flowrun.run("job.yaml", timeout=0), "^`timeout` takes"),
         (lambda: flowrun.run("absent.yaml"), "absent.yaml"),
         (lambda: flowrun.run("job.yaml", params={"gian": 2}), "gain"),
         (lambda: flowrun.run("job.yaml", memory="much"), "512M"),
@@ -223,10 +301,11 @@ def total_of(count):
     return int(flowrun.evaluate("sum(x)", x=np.arange(count)))
 
 
-def test_threads_and_forked_processes_get_their_own_answers():
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_threads_and_processes_get_their_own_answers(method):
     expected = [sum(range(count)) for count in range(24)]
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(total_of, range(24))) == expected
-    with multiprocessing.get_context("fork").Pool(2) as pool:
+    with multiprocessing.get_context(method).Pool(2) as pool:
         assert pool.map(total_of, range(24)) == expected
     assert total_of(4) == 6

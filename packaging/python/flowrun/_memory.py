@@ -6,6 +6,7 @@ into shared memory that becomes the array.
 
 import contextlib
 import ctypes
+import datetime
 import json
 import mmap
 import os
@@ -29,6 +30,10 @@ _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ct
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 
+class Results(dict[str, np.ndarray]):
+    """The named results of a group, a loop or a function, which unlike a table have no rows."""
+
+
 class Memory(NamedTuple):
     descriptor: int
     path: str
@@ -49,7 +54,8 @@ def _append(array: np.ndarray, memory: Memory) -> int:
     start = offset = os.fstat(memory.descriptor).st_size
     os.ftruncate(memory.descriptor, start + (array.nbytes // ALIGNMENT + 1) * ALIGNMENT)
     pieces: Any = [array.reshape(-1)] if array.flags.c_contiguous else None
-    if pieces is None or not array.dtype.isnative:
+    is_bool = array.dtype.kind == "b"
+    if pieces is None or not array.dtype.isnative or is_bool:
         pieces = np.nditer(
             array,
             flags=["buffered", "external_loop", "zerosize_ok"],
@@ -58,7 +64,9 @@ def _append(array: np.ndarray, memory: Memory) -> int:
             buffersize=PIECE_BYTES // array.itemsize,
         )
     for piece in pieces:
-        rest = np.ascontiguousarray(piece).view(np.uint8).data
+        octets = np.ascontiguousarray(piece).view(np.uint8)
+        # NumPy takes any byte but 0 for True, and Pillow's bitmaps have 255.
+        rest = (np.minimum(octets, 1) if is_bool else octets).data
         while rest:
             written = os.pwrite(memory.descriptor, rest, offset)
             rest = rest[written:]
@@ -66,21 +74,64 @@ def _append(array: np.ndarray, memory: Memory) -> int:
     return start
 
 
+def _is_missing(item: Any) -> bool:
+    # pandas' NA and NaT are known by their names, so that it need not be imported.
+    is_nan = isinstance(item, float) and item != item
+    return item is None or is_nan or type(item).__name__ in ("NAType", "NaTType")
+
+
+def _texts(array: np.ndarray) -> "list[str] | None":
+    """As from a file, a missing text is an empty one."""
+    if array.ndim != 1 or array.dtype.kind not in "SUTO":
+        return None
+    items = [item.decode() if isinstance(item, bytes) else item for item in array.tolist()]
+    texts = ["" if _is_missing(item) else item for item in items]
+    return texts if all(isinstance(text, str) for text in texts) else None
+
+
+def _seconds(array: np.ndarray) -> "np.ndarray | None":
+    """Of dates, since 1970. Those without a time zone are in UTC."""
+    if array.dtype.kind == "O" and array.ndim == 1:
+        items = [None if _is_missing(item) else item for item in array.tolist()]
+        if not all(item is None or isinstance(item, datetime.date) for item in items):
+            return None
+        for k, item in enumerate(items):
+            if isinstance(item, datetime.datetime) and item.tzinfo:
+                items[k] = item.astimezone(datetime.timezone.utc).replace(tzinfo=None)
+        array = np.array(items, "datetime64[us]")
+    if array.dtype.kind != "M":
+        return None
+    return (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+
 def _column(label: str, name: str, values: Any, memory: Memory) -> "dict[str, Any]":
-    if np.ma.is_masked(values):
+    if values is None:
+        raise Invalid(f"{label} is None; where an argument takes None, write that in its place")
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise Invalid(f"{label} has masked elements; give their value with filled(), such as nan")
-    array = np.asarray(values)
-    if name and array.ndim == 1 and array.dtype.kind in "UTO":
-        texts = array.tolist()
-        if all(isinstance(text, str) for text in texts):
-            return {"name": name, "texts": texts}
-    marks = {"date": True} if name and array.dtype.kind == "M" else {}
-    if marks:
-        array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    try:
+        array = np.asarray(values)
+        texts = _texts(array) if name else None
+    except (TypeError, ValueError) as fault:
+        raise Invalid(f"{label} is no array: {fault}") from None
+    if texts is not None:
+        return {"name": name, "texts": texts}
+    column: dict[str, Any] = {"name": name}
+    if name and (seconds := _seconds(array)) is not None:
+        array, column["date"] = seconds, True
     if array.dtype.kind not in "biufc":
         raise Invalid(f"{label} holds {array.dtype} and no numbers; convert it with astype")
     offset = _append(array, memory)
-    return {"name": name, "dtype": array.dtype.name, "shape": array.shape, "offset": offset} | marks
+    return column | {"dtype": array.dtype.name, "shape": array.shape, "offset": offset}
+
+
+def _columns_of(value: Any) -> "list[tuple[str, Any]] | None":
+    """Of a dict, a DataFrame or a structured array."""
+    if isinstance(value, Mapping) or hasattr(value, "columns"):
+        keys = value if isinstance(value, Mapping) else value.columns
+        return [(str(key), value[key]) for key in keys]
+    fields = getattr(getattr(value, "dtype", None), "names", None)
+    return [(field, value[field]) for field in fields] if fields else None
 
 
 def given_inputs(inputs: Mapping[str, Any], memory: Memory) -> str:
@@ -89,17 +140,17 @@ def given_inputs(inputs: Mapping[str, Any], memory: Memory) -> str:
         label = f"the input '{name}'"
         if isinstance(value, (str, os.PathLike)):
             listed[name] = {"path": os.path.abspath(value)}
-        elif isinstance(value, Mapping) or hasattr(value, "columns"):  # the latter is a DataFrame
+        elif (columns := _columns_of(value)) is not None:
+            if not columns or len({key for key, _ in columns if key}) < len(columns):
+                raise Invalid(f"{label} is a table, so it needs columns, each with its own name")
             listed[name] = [
-                _column(f"'{key}' of {label}", str(key), column, memory)
-                for key, column in value.items()
+                _column(f"'{key}' of {label}", key, column, memory) for key, column in columns
             ]
-            if not listed[name] or "" in value:
-                raise Invalid(f"{label} is a table, so it needs columns with names")
         else:
             listed[name] = [_column(label, "", value, memory)]
     # Nothing tells later whether the arrays were the same, so each call counts as another job.
-    return json.dumps({"file": memory.path, "inputs": listed, "call": os.urandom(8).hex()})
+    given = {"file": memory.path, "inputs": listed, "call": os.urandom(8).hex()}
+    return json.dumps(given, ensure_ascii=False)
 
 
 def _array(column: "dict[str, Any]", memory: Memory) -> np.ndarray:
@@ -132,5 +183,5 @@ def kept_values(listing: str, memory: Memory) -> "dict[str, Value]":
     values: dict[str, Value] = {}
     for entry in map(json.loads, listing.split("\n")[:-1]):
         columns = {column["name"]: _kept_column(column, memory) for column in entry["value"]}
-        values[entry["name"]] = columns.get("", columns)
+        values[entry["name"]] = columns.get("", columns if entry["table"] else Results(columns))
     return values

@@ -1,8 +1,13 @@
 """What a job gives back: a Run, or an exception."""
 
+import re
 from collections.abc import Iterator, Sequence
 from html import escape
 from typing import Any
+
+NAMELESS = "job"  # the path of a job that is a dict
+FLAG = re.compile(r"(?<![\w/-])--(out|backend|device|timeout|memory|set)\b(?!-)")
+SWITCH = re.compile(r"(?<![\w/-])--(overwrite|cross-check|sanitize)\b")
 
 
 class Run:
@@ -58,8 +63,14 @@ class Run:
             place = (stage["backend"] or "", ", ".join(stage["devices"]))
             time = f"{stage['time_ms']['run']:.3g}"
             rows.append(row("td", (stage["name"], results, *place, time, "; ".join(remarks))))
-        metrics = ", ".join(f"{name} = {value}" for name, value in self.metrics.items())
-        return f"<b>{escape(self._title())}</b><table>{''.join(rows)}</table>{escape(metrics)}"
+        lines = [f"{name} = {value}" for name, value in self.metrics.items()]
+        for check in self.report["validations"]:
+            lines.append(f"check {check['name']}: {'passed' if check['passed'] else 'FAILED'}")
+        lines += [f"warning: {for_python(text)}" for text in self.report["warnings"]]
+        if self.report["error"]:
+            lines.append(f"error: {error_of(self.report, [])}")
+        below = "<br>".join(map(escape, lines))
+        return f"<b>{escape(self._title())}</b><table>{''.join(rows)}</table>{below}"
 
 
 class Error(Exception):
@@ -89,6 +100,17 @@ class JobWarning(UserWarning):
     """A warning of a run's report."""
 
 
+for _public in (Run, Error, Wrong, Invalid, JobWarning):
+    _public.__module__ = "flowrun"  # as tracebacks show it
+
+
+def for_python(message: str) -> str:
+    """With `run`'s arguments in place of flags, and without the lines of a job that has none."""
+    message = re.sub(rf"(?:^|(?<=\]: )){NAMELESS}(:\d+)?: ", "", message)
+    message = FLAG.sub(lambda flag: f"`{flag[1].replace('set', 'params')}`", message)
+    return SWITCH.sub(lambda flag: f"{flag[1].replace('-', '_')}=True", message)
+
+
 def error_of(report: "dict[str, Any]", runs: "Sequence[Run]") -> Error:
     fault = report["error"]
     parts = [
@@ -98,4 +120,4 @@ def error_of(report: "dict[str, Any]", runs: "Sequence[Run]") -> Error:
         fault["message"],
     ]
     kind = {"wrong": Wrong, "invalid": Invalid}.get(report["status"], Error)
-    return kind(": ".join(filter(None, parts)), report, runs)
+    return kind(for_python(": ".join(filter(None, parts))), report, runs)

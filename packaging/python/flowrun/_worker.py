@@ -12,7 +12,7 @@ from typing import Any
 
 from flowrun_engine import program
 
-from ._results import Error
+from ._results import Error, Invalid
 
 HEADER = struct.Struct("=QQ")  # the kind of message, and its length
 SECONDS_TO_STOP = 5
@@ -69,7 +69,11 @@ _server: "Server | None" = None
 def ask(request: "dict[str, Any]") -> "dict[str, Any]":
     """Threads take turns."""
     global _server
-    message = json.dumps(request).encode()
+    try:
+        message = json.dumps(request, ensure_ascii=False).encode()
+    except UnicodeEncodeError as fault:
+        text = fault.object[max(0, fault.start - 4) : fault.end]
+        raise Invalid(f"{text!r} is no valid Unicode; rename the file, or mend the text") from None
     with _lock:
         while True:
             was_warm = _server is not None
