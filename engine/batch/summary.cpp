@@ -276,6 +276,7 @@ class SummaryBuilder {
     std::unordered_map<std::string_view, std::string> cells;
     for (const report::Metric& metric : report.metrics) {
       cells[metric.name] = formats::number_cell(metric.value);
+      if (std::holds_alternative<bool>(metric.value)) row.booleans.push_back(metric.name);
     }
     for (const job::Named& metric : job_.metrics) row.metrics += ',' + cells[metric.name.text];
     for (const job::Text& output : job_.collect) {
@@ -405,6 +406,13 @@ class SummaryBuilder {
       std::istringstream cells(
           fmt::format("{},{}{},{}", row->status, row->seconds, row->metrics, row->warnings));
       while (k < names.size()) std::getline(cells, columns[k++].emplace_back(), ',');
+      // As an integer, `points[points.passed]` would take rows 0 and 1 in place of a mask.
+      k = names.size() - 1 - job_.metrics.size();
+      for (const job::Named& metric : job_.metrics) {
+        std::string& cell = columns[k++].back();
+        if (std::ranges::count(row->booleans, metric.name.text) > 0)
+          cell = cell == "1" ? "true" : "false";
+      }
     }
     std::vector<graph::GivenColumn> table;
     for (std::size_t k = 0; k < names.size(); ++k)

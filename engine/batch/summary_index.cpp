@@ -12,7 +12,7 @@
 namespace flowrun::batch {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SummaryRow, stamp, basis, swept, status, seconds, metrics,
-                                   tables, warnings, is_stale)
+                                   booleans, tables, warnings, is_stale)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SummaryIndex, owner, content, tables, bases, rows, checksums)
 
 namespace {

@@ -17,8 +17,9 @@ struct SummaryRow {
   std::vector<std::array<std::string, 3>> swept;  ///< each name, as written, and as JSON
   std::string status;
   std::string seconds;
-  std::string metrics;              ///< the cells, each after its comma
-  std::vector<std::string> tables;  ///< the checksum of each output under `collect`
+  std::string metrics;                ///< the cells, each after its comma
+  std::vector<std::string> booleans;  ///< the metrics whose 1 or 0 is true or false
+  std::vector<std::string> tables;    ///< the checksum of each output under `collect`
   std::size_t warnings = 0;
   bool is_stale = false;
 };

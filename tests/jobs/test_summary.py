@@ -33,6 +33,12 @@ def test_it_sees_the_good_points_and_the_jobs_params(lab):
     assert "4 points" in page and "curve.svg" in page
 
 
+def test_a_metric_that_is_true_or_false_selects_points(lab):
+    job = {"sweep": {"k": [5, 6, 7]}, "metrics": {"large": "k > 5", "one": "1"}}
+    lab.run({**job, "summary": {"metrics": {"m": "sum(points.k[points.large])"}}}).succeeded()
+    assert summary_of(lab)["metrics"] == {"m": 6 + 7}
+
+
 def test_the_last_shard_runs_it(lab):
     lab.run(JOB, "--shard", "1/2").succeeded()
     assert not (lab.out / "ks.npy").exists()
