@@ -32,14 +32,20 @@ std::string bracketed(const std::vector<std::string>& items, std::size_t axis, s
   return '[' + joined(items, axis + 1 == rank ? ", " : ",\n" + std::string(axis + 3, ' ')) + ']';
 }
 
+std::pair<double, double> parts_at(const HostArray& complex, std::int64_t position) {
+  return visit_dtype(part_dtype(complex.dtype()), [&]<class Part>(Part) {
+    const Part* parts = reinterpret_cast<const Part*>(complex.data()) + 2 * position;
+    return std::pair<double, double>(parts[0], parts[1]);
+  });
+}
+
 /// Of the part that starts at `position` and has the axes from `axis` on.
 std::string corners_text(const formats::OutputPart& part, const HostArray& array,
                          std::int64_t position, std::size_t axis) {
   const Shape& shape = array.shape();
   if (axis == shape.size() && is_complex(array.dtype())) {
-    const HostArray parts({part_dtype(array.dtype()), {2}}, HostBlock(array.block(), array.data()),
-                          2 * position);
-    return fmt::format("{:.7g}{:+.7g}j", to_double(parts.at(0)), to_double(parts.at(1)));
+    const auto [real, imaginary] = parts_at(array, position);
+    return fmt::format("{:.7g}{:+.7g}j", real, imaginary);
   }
   if (axis == shape.size()) {
     if (array.dtype() == DType::float16) return element_text(to_double(array.at(position)));
@@ -69,9 +75,7 @@ class ArrayDisplay final : public Sink {
   void take(std::int64_t first_row, std::span<const HostArray> rows) override {
     const HostArray& array = rows.front();
     type_ = array.type();
-    if (!part_.words && is_computed(array.dtype()))
-      visit_dtype(array.dtype(),
-                  [&]<class Element>(Element) { measure(array.elements<Element>()); });
+    if (!part_.words) measure(array);
     if (type_.shape.empty()) {
       head_ = {corners_text(part_, array, 0, 0)};
       return;
@@ -104,7 +108,8 @@ class ArrayDisplay final : public Sink {
     std::vector<std::string> facts;
     if (least_)
       facts.push_back(fmt::format("least {}, greatest {}", least_->second, greatest_->second));
-    if (is_float(type_.dtype)) facts.push_back(fmt::format("{} NaN", nan_));
+    if (is_float(type_.dtype) || !is_computed(type_.dtype))
+      facts.push_back(fmt::format("{} NaN", nan_));
     std::vector<std::string> items = head_;
     if (std::ssize(head_) + std::ssize(tail_) < type_.shape[0]) items.emplace_back("...");
     items.insert(items.end(), tail_.begin(), tail_.end());
@@ -114,6 +119,24 @@ class ArrayDisplay final : public Sink {
 
  private:
   using Extreme = std::optional<std::pair<long double, std::string>>;
+
+  /// Complex numbers have no order, so only their NaN are counted.
+  void measure(const HostArray& array) {
+    const std::int64_t count = array.type().count();
+    if (is_complex(array.dtype())) {
+      for (std::int64_t k = 0; k < count; ++k) {
+        const auto [real, imaginary] = parts_at(array, k);
+        nan_ += std::isnan(real) || std::isnan(imaginary) ? 1 : 0;
+      }
+    } else if (array.dtype() == DType::float16) {
+      std::vector<double> values;
+      for (std::int64_t k = 0; k < count; ++k) values.push_back(to_double(array.at(k)));
+      measure(std::span(values));
+    } else {
+      visit_dtype(array.dtype(),
+                  [&]<class Element>(Element) { measure(array.elements<Element>()); });
+    }
+  }
 
   template <class Element>
   void measure(std::span<Element> elements) {

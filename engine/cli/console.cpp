@@ -4,9 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/erase.hpp>
+#include <cctype>
 #include <cstdio>
 
 #include "batch/stored.hpp"
+#include "batch/summary_index.hpp"
 #include "cli/log.hpp"
 #include "core/text.hpp"
 #include "report/json.hpp"
@@ -56,6 +59,41 @@ void log_files(const report::Report& report) {
   for (const report::File& output : report.outputs) {
     log(Level::detail, fmt::format("output {} ({})", output.path, output.checksum));
   }
+}
+
+/// What an error has in common with the same mistake at another point of its sweep.
+std::string gist_of(const report::Report& report) {
+  const std::string whole = report.error->describe();
+  std::string text = whole.substr(0, whole.find('\n'));
+  for (const report::Param& param : report.params) {
+    if (param.swept && param.written.size() > 1) boost::erase_all(text, param.written);
+  }
+  std::erase_if(text, [](char letter) { return std::isdigit(letter & 0xff) != 0; });
+  for (const report::Validation& check : report.validations) text += check.passed ? '+' : '-';
+  return fmt::format("{} {}", report.error->where().line, text);
+}
+
+/// By the files of Linux's drivers, since to ask OpenCL would take longer than a small job.
+bool has_gpu() {
+  const auto is_there = [](const char* file) { return access(file, F_OK) == 0; };
+  return std::ranges::any_of(std::array{"/dev/nvidiactl", "/dev/kfd", "/dev/dri", "/dev/dxg"},
+                             is_there);
+}
+
+/// `auto` finds work too little for a GPU without looking for one. Where there is none, that is
+/// the reason to give.
+report::Report with_gpu_unweighed(report::Report report) {
+  for (auto* stages : {&report.inputs, &report.stages, &report.derived}) {
+    for (report::Stage& stage : *stages) {
+      for (report::Skipped& skipped : stage.skipped) {
+        if (!skipped.by_choice || skipped.backend != "opencl-gpu") continue;
+        const bool is_the_reason = stage.reason.ends_with(skipped.reason);
+        skipped.reason = "this machine has no GPU";
+        if (is_the_reason) stage.reason = "auto: " + skipped.reason;
+      }
+    }
+  }
+  return report;
 }
 
 /// The points that have failed, in place of errors that were told already.
@@ -163,7 +201,13 @@ void Console::finished(const batch::Task& task, const report::Report& report) {
     show_outcome(batch_.entries[task.entry], report, job);
   }
   log_warnings(report, job);
-  if (report.error && job.errors.insert(report.error->describe()).second) log_faults(report);
+  if (report.error) {
+    const bool tells_each = json_ || is_shown(Level::detail);
+    const bool is_new =
+        job.errors.insert(tells_each ? report.error->describe() : gist_of(report)).second;
+    if (is_new) log_faults(report);
+    job.has_untold_errors |= !is_new && !tells_each;
+  }
   ++tasks_done_;
   progress({});
 }
@@ -188,9 +232,7 @@ void Console::log_warnings(const report::Report& report, JobCounts& job) const {
 
 /// A program that reads the messages gets each on one line.
 void Console::log_warning(const std::string& warning) const {
-  constexpr std::string_view level = "warning: ";
-  log(Level::warning,
-      json_ ? warning : report::wrapped(std::string(level) + warning, 2).substr(level.size()));
+  log(Level::warning, json_ ? warning : fitted(Level::warning, warning));
 }
 
 void Console::abandoned(const batch::Task& task, const report::Report& report) {
@@ -216,14 +258,16 @@ void Console::close() {
   for (std::size_t k = 0; k < counts_.size(); ++k) {
     const JobCounts& job = counts_[k];
     if (job.by_status == JobCounts().by_status && job.abandoned == 0) continue;
+    const Level level = job.worst == Status::ok ? Level::note : Level::error;
     std::string text = closing_line(batch_.entries[k], job);
-
     if (batch_.entries[k].is_sweep()) {
+      if (!json_) text = fitted(level, text);
       text += recalled_points(job.failures);
+      if (job.has_untold_errors) text += "\n  errors that are alike were told once; -v tells each";
     } else if (!job.failures.empty()) {
       text += "\n  " + job.failures.front().substr(0, job.failures.front().find('\n'));
     }
-    log(job.worst == Status::ok ? Level::note : Level::error, text);
+    log(level, text);
   }
 }
 
@@ -237,7 +281,8 @@ void Console::show_outcome(const batch::Entry& entry, const report::Report& repo
   const std::string files =
       is_check() || entry.folder.empty() ? "" : files_overview(report, folder);
   if (is_shown(Level::detail) || (is_check() && is_first)) {
-    print(fmt::format("{}\n\n{}{}\n", heading(report), terminal_text(report), files));
+    print(fmt::format("{}\n\n{}{}\n", heading(report),
+                      terminal_text(has_gpu() ? report : with_gpu_unweighed(report)), files));
     return;
   }
   const std::string places = has_stages ? places_overview(report) : "";
@@ -247,7 +292,10 @@ void Console::show_outcome(const batch::Entry& entry, const report::Report& repo
     return;
   }
   const bool has_moved = has_stages && !report.error && std::exchange(job.places, places) != places;
-  print(point_line(heading(report), report) + (has_moved ? places : "") + (is_first ? files : ""));
+  const bool names_files =
+      !report.error && !report.resumed && !std::exchange(job.has_shown_files, true);
+  print(point_line(heading(report), report) + (has_moved ? places : "") +
+        (names_files ? files : ""));
 }
 
 std::string Console::heading(const report::Report& report) const {
@@ -271,7 +319,8 @@ std::string Console::closing_line(const batch::Entry& entry, const JobCounts& jo
   if (job.resumed > 0) counts.front() += fmt::format(" ({} finished earlier)", job.resumed);
   if (job.abandoned > 0) counts.push_back(fmt::format("{} not started", job.abandoned));
   if (!entry.is_sweep()) return line + (job.abandoned > 0 ? ", not started" : "");
-  const std::string table = "; see " + (entry.folder / batch::summary_name).string();
+  const std::string table =
+      "; see " + (entry.folder / joined(batch::table_names(entry.job))).string();
   return fmt::format("{}; points: {}{}", line, joined(counts),
                      is_check() || entry.folder.empty() ? "" : table);
 }

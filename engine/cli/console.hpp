@@ -70,6 +70,8 @@ class Console : public batch::Listener {
     std::int64_t abandoned = 0;
     Status worst = Status::ok;
     bool has_shown_stages = false;
+    bool has_shown_files = false;
+    bool has_untold_errors = false;
     std::string places;                        ///< where the last point ran
     std::unordered_set<std::string> warnings;  ///< a sweep gives each once
     std::unordered_set<std::string> errors;    ///< likewise

@@ -2,9 +2,13 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
+#include <unistd.h>
 
 #include <cstdio>
+#include <sstream>
 
+#include "core/text.hpp"
+#include "report/overview.hpp"
 #include "report/text.hpp"
 
 namespace flowrun::cli {
@@ -36,7 +40,23 @@ void show_messages_from(Level least) { logger().set_level(spdlog_level(least)); 
 bool is_shown(Level level) { return logger().should_log(spdlog_level(level)); }
 
 void log(Level level, std::string_view message) {
-  logger().log(spdlog_level(level), report::printable(message));
+  // In a file or a pipe, a message stays on one line for whatever searches it.
+  static const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  logger().log(spdlog_level(level),
+               on_terminal ? fitted(level, message) : report::printable(message));
+}
+
+std::string fitted(Level level, std::string_view message) {
+  const auto name = spdlog::level::to_string_view(spdlog_level(level));
+  const std::string opening = std::string(name.data(), name.size()) + ": ";
+  std::istringstream lines(opening + std::string(message));
+  std::vector<std::string> shown;
+  for (std::string line; std::getline(lines, line);) {
+    const bool is_quoted = line.starts_with("    ");
+    shown.push_back(is_quoted ? report::printable(line)
+                              : report::wrapped(line, shown.empty() ? 2 : 4));
+  }
+  return joined(shown, "\n").substr(opening.size());
 }
 
 void print(std::string_view text) {

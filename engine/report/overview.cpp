@@ -64,8 +64,10 @@ std::string places_overview(const Report& report) {
     if (is_listed)
       places.add(place, stage.name + (stage.used_equivalent ? " (by its equivalent)" : ""));
     for (const Skipped& skipped : stage.skipped) {
-      if (!skipped.by_choice)
-        fallbacks.add(fmt::format("not on {}: {}", skipped.backend, skipped.reason), stage.name);
+      if (skipped.by_choice) continue;
+      // Further sentences are hints, which -v and `flowrun devices` give.
+      const std::string cause = skipped.reason.substr(0, skipped.reason.find(". Also"));
+      fallbacks.add(fmt::format("not on {}: {}", skipped.backend, cause), stage.name);
     }
   };
   for (const Stage& stage : report.stages) add(stage, true);

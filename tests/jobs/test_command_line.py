@@ -80,6 +80,36 @@ def test_a_sweep_tells_a_mistake_once_and_gives_each_point_the_same_digits(lab):
     assert lab.cli("job.yaml").failed(2, "3 invalid").stderr.count("'absent'") == 1
 
 
+def test_a_sweep_tells_errors_that_are_alike_once(lab):
+    job = "sweep: {k: [1, 2, 30], s: [aa, bb]}\ninputs: {x: $s.npy}\nmetrics: {m: sum(x + ones(k))}"
+    lab.write("job.yaml", job)
+    assert lab.cli("job.yaml").failed(2, "aa.npy", "-v tells each").stderr.count("No such") == 1
+    lab.save(aa=np.ones(5))
+    said = lab.cli("job.yaml").failed(2, "bb.npy").stderr
+    assert said.count("do not broadcast") == 1
+    assert lab.cli("job.yaml", "-v").failed(2).stderr.count("do not broadcast") == 2
+
+
+def test_a_machine_without_a_gpu_hears_nothing_of_too_little_work(lab):
+    lab.write("job.yaml", COUNT)
+    has_gpu = any(os.path.exists(f"/dev/{name}") for name in ("nvidiactl", "kfd", "dri", "dxg"))
+    for words in (["-v"], ["check"]):
+        assert ("little work" in lab.cli(*words, "job.yaml").succeeded().stdout) == has_gpu
+
+
+def test_a_terminal_gets_errors_within_100_columns(lab):
+    lab.write("job.yaml", "stages:\n  y: bincount([1, 9], 3)\n")
+    terminal, device = pty.openpty()
+    lab.cli("job.yaml", under=("sh", "-c", f'exec "$@" 2>{os.ttyname(device)}', "sh")).failed(1)
+    shown = b""
+    while b"3)]" not in shown:
+        shown += os.read(terminal, 4096)
+    os.close(terminal)
+    os.close(device)
+    lines = re.sub(r"\x1b\[\d*m", "", shown.decode()).splitlines()
+    assert len(lines) > 1 and max(map(len, lines)) <= 100 and b"clip" not in shown
+
+
 def test_show_runs_only_what_it_needs_and_writes_nothing(lab):
     job = lab.write(
         "job.yaml",
@@ -102,6 +132,13 @@ def test_show_runs_only_what_it_needs_and_writes_nothing(lab):
     lab.cli("job.yaml", "--show", "z").failed(2, "'z'")
     lab.cli("job.yaml", "--show", "y +").failed(2, "y +")
     assert list(lab.folder.iterdir()) == [job]
+
+
+def test_show_counts_nan_in_every_dtype_that_has_it(lab):
+    lab.write("job.yaml", "stages: {x: 'float16([3, nan, -1])'}")
+    lines = lab.cli("job.yaml", "--show=x", "--show=x * 1j").succeeded().stdout.splitlines()
+    assert lines[0] == "x: float16[3], least -1, greatest 3, 1 NaN"
+    assert lines[2] == "x * 1j: complex64[3], 1 NaN"
 
 
 def test_show_prints_the_first_rows_of_a_table(lab):

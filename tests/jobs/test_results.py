@@ -2,7 +2,6 @@
 
 import csv
 import getpass
-import json
 import shutil
 import socket
 import tarfile
@@ -178,10 +177,10 @@ def test_a_sweep_of_release_1_0_opens_and_resumes(lab):
     lab.cli("study.yaml", "--shard", "3/4").succeeded()
     assert rows_of(study / "summary.csv", *columns) == expected
 
-    stored = json.loads((study / "gain=007,clock=9:00/report.json").read_text())
     reports = lab.cli("study.yaml", "--resume", "--json").succeeded().reports
-    is_same_release = reports[3]["provenance"]["version"] == stored["provenance"]["version"]
-    assert [report["resumed"] for report in reports] == [is_same_release] * 3 + [True]
+    reasons = [report["rerun_reason"] for report in reports]
+    assert reasons == ["flowrun 1.0.0 made its results"] * 3 + [None]
+    assert rows_of(study / "summary.csv", *columns) == expected
     again = lab.cli("study.yaml", "--resume", "--json", "--set", "scale=1.1").succeeded()
     assert not any(report["resumed"] for report in again.reports)
     assert len(list(study.glob("*/*.csv"))) == len(list(study.glob("*/scaled_1.1.csv"))) == 4

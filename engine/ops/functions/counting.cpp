@@ -326,7 +326,9 @@ ir::ArrayId combine_by_key(const Call& call, flowrun_combine combine,
   const Term key =
       checked_index(keys.dtype == DType::boolean ? given.as(DType::int32) : given, {0, length - 1},
                     {fmt::format("a key is an index out of range for a length of {}", length),
-                     "raise 'length', or leave those keys out with a mask, as in keys[keys >= 0]"});
+                     fmt::format("raise 'length', or leave those keys out with a mask, as in "
+                                 "keys[(keys >= 0) & (keys < {})]",
+                                 length)});
   const ir::ValueId narrow_key = key.as(index_dtype(length)).id;
   const ir::ValueId value = values ? body.load(*values).as(dtype).id : ir::none;
   return emit(ir::Scatter{body.program(), combine, length, narrow_key, value}, type, context);
