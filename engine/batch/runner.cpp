@@ -343,6 +343,12 @@ Runner::Runner() : state_(std::make_unique<State>()) {}
 
 Runner::~Runner() = default;
 
+void Runner::trim() {
+  state_->session.trim();
+  for (run::Session& session : state_->inner_sessions) session.trim();
+  state_->shared_inputs.forget();
+}
+
 Outcome Runner::run(const Request& request, Board& board,
                     const std::function<void(const report::Report&)>& on_planned) {
   return JobRun(request, *state_, board, on_planned).outcome();

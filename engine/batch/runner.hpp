@@ -29,6 +29,9 @@ class Runner {
   Outcome run(const Request& request, Board& board,
               const std::function<void(const report::Report&)>& on_planned);
 
+  /// Frees the arrays that it keeps only to make the next request quicker.
+  void trim();
+
   struct State;
 
  private:

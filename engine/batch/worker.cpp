@@ -38,6 +38,7 @@ void handle_interruptions_with(void (*handler)(int)) {
 constexpr std::chrono::milliseconds tick{50};
 /// A driver that has failed may hang when its device is closed.
 constexpr std::chrono::milliseconds time_to_close{2000};
+constexpr std::chrono::milliseconds time_to_trim{2000};
 
 void serve(const Channel& channel, Board& board) {
   Runner runner;
@@ -55,6 +56,8 @@ void serve(const Channel& channel, Board& board) {
     if (!outcome.kept.empty()) channel.send(Message::Kind::kept, outcome.kept);
     std::fflush(nullptr);
     channel.send(Message::Kind::report, to_json(outcome.report));
+    // A notebook's worker may now wait for hours, and should not hold gigabytes meanwhile.
+    if (!request.options.keep_in.empty() && !channel.wait(time_to_trim)) runner.trim();
   }
 }
 

@@ -282,6 +282,11 @@ Session::Session(backend::Registry& registry) : state_(std::make_unique<State>(r
 
 Session::~Session() = default;
 
+void Session::trim() {
+  state_->sweep_cache = {};
+  for (Lane& lane : state_->lanes) lane.trim();
+}
+
 void Session::check(const ir::Graph& graph, const Options& options, Observer& observer,
                     report::Report& report) {
   Attempt attempt(graph, options, state_->registry, observer, state_->lanes);

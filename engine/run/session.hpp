@@ -44,6 +44,9 @@ class Session {
   void run(const ir::Graph& graph, std::span<Sink* const> sinks, const Options& options,
            Observer& observer, report::Report& report);
 
+  /// Frees the buffers that wait for reuse, and a sweep's kept arrays. Programs stay compiled.
+  void trim();
+
  private:
   struct State;
   std::unique_ptr<State> state_;

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +16,7 @@ import pandas as pd
 import pytest
 from harness import FLOWRUN, SOURCE, assert_matches
 from scipy import ndimage
+from waiting import children_of, process_fields, wait_until
 
 rng = np.random.default_rng(3)
 ENDLESS = {
@@ -31,18 +31,6 @@ def in_lab(lab, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", lab.env["XDG_CACHE_HOME"])
 
 
-def children_of(parent):
-    found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            state, own_parent = stat.read_text().rpartition(")")[2].split()[:2]
-        except (OSError, ValueError):
-            continue
-        if int(own_parent) == parent and state != "Z":
-            found.append(int(stat.parent.name))
-    return found
-
-
 def processes():
     """The supervisor and its worker."""
     supervisor = flowrun._worker._server.process.pid
@@ -50,14 +38,7 @@ def processes():
 
 
 def is_gone(process):
-    for _ in range(300):
-        try:
-            if Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] == "Z":
-                return True
-        except OSError:
-            return True
-        time.sleep(0.1)
-    return False
+    return wait_until(lambda: process_fields(process)[0] == "Z")
 
 
 def test_an_expression_gives_scipys_values_and_writes_nothing(lab):
@@ -272,6 +253,19 @@ def test_the_worker_stays_warm_and_is_replaced_when_killed(victim):
     with pytest.raises(flowrun.Error):
         flowrun.run(ENDLESS)
     assert flowrun.evaluate("4") == 4
+
+
+def test_a_worker_that_waits_gives_its_memory_back():
+    def resident_bytes():
+        pages = Path(f"/proc/{processes()[1]}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+    flowrun.close()
+    job = {"sweep": {"k": [1, 2]}, "stages": {"s": "cumsum(arange(25e6))"}}
+    job["metrics"] = {"m": "s[k]"}
+    assert [run.metrics["m"] for run in flowrun.run(job, backend="eigen")] == [1, 3]
+    wait_until(lambda: resident_bytes() < 60e6)  # the array has 200 MB
+    assert flowrun.run(job, backend="eigen")[1].metrics["m"] == 3
 
 
 def test_ctrl_c_stops_the_job():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from waiting import wait_until
+from waiting import children_of, process_fields, wait_until
 
 POKE = """
     params: {at: 0}
@@ -36,25 +36,13 @@ SPIN = """
 """
 
 
-def process_fields(pid):
-    """Those of /proc/PID/stat from the state on; a process that is gone counts as a zombie."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    except OSError:
-        return ["Z", "0"]
-
-
 def spinning_worker(process):
     """The child of that process, once it has computed for a twentieth of a second."""
 
-    def find():
-        for entry in Path("/proc").glob("[0-9]*"):
-            fields = process_fields(entry.name)
-            if int(fields[1]) == process.pid and int(fields[11]) >= os.sysconf("SC_CLK_TCK") / 20:
-                return int(entry.name)
-        return None
+    def has_computed(child):
+        return int(process_fields(child)[11]) >= os.sysconf("SC_CLK_TCK") / 20
 
-    return wait_until(find)
+    return wait_until(lambda: next(filter(has_computed, children_of(process.pid)), None))
 
 
 def test_a_crash_costs_one_point(lab):
