@@ -89,6 +89,7 @@ class BoxFilter : public Filter {
  protected:
   [[nodiscard]] Count tap_count() const { return static_cast<Count>(taps_.size()); }
   [[nodiscard]] Count box_size() const { return product_of(box_extents_); }
+  [[nodiscard]] Count row_length() const { return box_extents_[last_axis_]; }
 
  private:
   virtual void filter(const Runs& runs, FilterRoom& room) const = 0;
@@ -119,6 +120,8 @@ class WeightedFilter : public BoxFilter {
   Scratch weights_;
 };
 
+/// The extremes of 2, 4, 8... neighbours along the last axis are found for the whole tile, and two
+/// such spans cover any row of taps. So a disc costs as much as its outline, not as its area.
 class ExtremeFilter : public BoxFilter {
  public:
   ExtremeFilter(bool is_minimum, flowrun_dtype dtype, std::span<const Window> windows,
@@ -129,21 +132,54 @@ class ExtremeFilter : public BoxFilter {
         join_(loops().elementwise(
             {static_cast<flowrun_opcode>(is_minimum ? FLOWRUN_OP_MIN : FLOWRUN_OP_MAX), dtype,
              dtype},
-            Form::arrays)) {}
+            Form::arrays)) {
+    constexpr Count fewest_taps_for_spans = 24;
+    const Count longest = tap_count() < fewest_taps_for_spans ? 1 : row_length();
+    for (Count end = 0; end < box_size();) {
+      const Count start = end++;
+      if (box[start] == 0) continue;
+      while (end % longest != 0 && box[end] != 0) ++end;
+      const int level = std::bit_width(static_cast<std::uint64_t>(end - start)) - 1;
+      if (level >= std::ssize(spans_)) spans_.resize(level + 1);
+      spans_[level].push_back(start);
+      if (const Count last = end - (Count{1} << level); last != start)
+        spans_[level].push_back(last);
+    }
+  }
+
+  [[nodiscard]] Count cost() const override {
+    Count cost = 0;
+    for (const std::vector<Count>& starts : spans_) cost += 2 + std::ssize(starts);
+    return cost;
+  }
 
  private:
   void filter(const Runs& runs, FilterRoom& room) const override {
-    runs.each(room, [&](std::byte* out, const std::byte* in, Count count) {
-      fill_(out, &neutral_, {.columns = count, .stride = 0});
-      for (const Count offset : runs.offsets) {
-        join_(out, out, in + offset * runs.width, nullptr, count);
+    const std::byte* spans = runs.in;
+    Count size = runs.in_size;
+    for (std::size_t level = 0; level < spans_.size(); ++level) {
+      if (level > 0) {
+        const Count half = runs.step << (level - 1);
+        std::byte* longer = room.buffers[level % 2].reserve(runs.in_size * runs.width);
+        join_(longer, spans, spans + half * runs.width, nullptr, size -= half);
+        spans = longer;
       }
-    });
+      std::vector<Count> offsets;
+      for (const Count start : spans_[level]) offsets.push_back(runs.box.address(start));
+      runs.each(room, [&](std::byte* out, const std::byte* in, Count count) {
+        if (level == 0) fill_(out, &neutral_, {.columns = count, .stride = 0});
+        for (const Count offset : offsets) {
+          join_(out, out, spans + (in - runs.in) + offset * runs.width, nullptr, count);
+        }
+      });
+    }
   }
 
   flowrun_scalar neutral_;
   Fetch fill_;
   Elementwise join_;
+  /// For each power of two, the positions in the box at which spans of that length start.
+  std::vector<std::vector<Count>> spans_{1};
 };
 
 class NetworkRankFilter : public BoxFilter {
