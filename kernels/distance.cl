@@ -103,6 +103,87 @@ INLINE int2 NAME(bounds)(PARAMETERS, global const int* anchors, int own, Index g
                 gap < LENGTH - before ? anchors[(before + gap) / BRANCHES * INNER] : LENGTH - 1);
 }
 
+#if CPU
+#define Squares CONCAT(Square, 16)
+
+// The widest bounds of SIDE lines that lie side by side.
+INLINE int2 NAME(shared_bounds)(PARAMETERS, global const int* anchors, int own, Index gap) {
+  int low = INT_MAX, high = 0;
+  FOR(lane, SIDE) {
+    const int2 bounds = NAME(bounds)(ARGUMENTS, anchors + lane, own, gap);
+    low = min(low, bounds.x < 0 ? INT_MAX : min(bounds.x, bounds.y));
+    high = max(high, max(bounds.x, bounds.y));
+  }
+  return (int2)(min(low, high), high);
+}
+
+// As least_sum, for those lines.
+INLINE Squares NAME(least_sums)(PARAMETERS, global const Square* restrict lines, int own,
+                                int2 bounds, int16* found) {
+  const int low = bounds.x, high = bounds.y, middle = clamp(own, low, high);
+  Squares least = vload16(0, lines + middle * INNER) + square_of(middle - own, SPACING);
+  int16 best = middle;
+  for (int steps = 1; steps <= max(middle - low, high - middle) &&
+                      any(convert_int16(least > square_of(abs(middle - own) + steps, SPACING)));
+       steps += 3) {
+    UNROLLED(i, 6) {
+      const int place = clamp(middle + (i % 2 ? 1 : -1) * (steps + i / 2), low, high);
+      const Squares sum = vload16(0, lines + place * INNER) + square_of(place - own, SPACING);
+      best = convert_int16(sum < least) ? (int16)place : best;
+      least = LESSER(sum, least);
+    }
+  }
+  *found = convert_int16(least < NO_SQUARE) ? best : (int16)-1;
+  return LESSER(least, (Squares)NO_SQUARE);
+}
+
+// The results from one anchor to the next.
+INLINE void NAME(spread_side_by_side)(PARAMETERS, global const Square* restrict from,
+                                      global const int* restrict anchors, int first, Index start,
+                                      global Square* restrict to) {
+  const int2 bounds = NAME(shared_bounds)(ARGUMENTS, anchors, first, BRANCHES);
+  for (int own = first; own < first + LESSER(LENGTH - first, BRANCHES); ++own) {
+    int16 found;
+    const Squares least = NAME(least_sums)(ARGUMENTS, from + start, own, bounds, &found);
+#if IS_LAST
+    double16 roots = convert_double16(least);
+    if (any(least != 0)) roots = roots < NO_SQUARE ? sqrt(roots) : (double16)INFINITY;
+    vstore16(roots, 0, OUTPUT + start + own * INNER);
+#else
+    vstore16(least, 0, to + start + own * INNER);
+#endif
+  }
+}
+
+// An item takes one anchor of SIDE lines.
+KERNEL NAME(anchor)(PARAMETERS, global const Square* restrict from, global int* anchors,
+                    Index stride) {
+  EACH_ITEM(item) {
+    const Index count = CEIL_DIV(LENGTH, stride), groups = CEIL_DIV(INNER, SIDE);
+    const Index across = QUOTIENT(item, groups), outer = QUOTIENT(across, count);
+    const Index inner = (item - across * groups) * SIDE;
+    const int number = across - outer * count, own = number * stride;
+    const Index gap = stride > (LENGTH - 1) / BRANCHES ? LENGTH : stride * BRANCHES;
+    if (gap == LENGTH || number % BRANCHES != 0) {
+      global int* const own_anchors = anchors + outer * CEIL_DIV(LENGTH, BRANCHES) * INNER + inner;
+      global const Square* const lines = from + outer * LENGTH * INNER + inner;
+      if (inner + SIDE <= INNER) {
+        const int2 bounds = NAME(shared_bounds)(ARGUMENTS, own_anchors, own, gap);
+        int16 found;
+        NAME(least_sums)(ARGUMENTS, lines, own, bounds, &found);
+        vstore16(found, 0, own_anchors + own / BRANCHES * INNER);
+        continue;
+      }
+      FOR(lane, INNER - inner) {
+        const int2 bounds = NAME(bounds)(ARGUMENTS, own_anchors + lane, own, gap);
+        int found;
+        NAME(least_sum)(ARGUMENTS, lines + lane, own, bounds, &found);
+        own_anchors[own / BRANCHES * INNER + lane] = found;
+      }
+    }
+  }
+}
+#else
 KERNEL NAME(anchor)(PARAMETERS, global const Square* restrict from, global int* anchors,
                     Index stride) {
   EACH_ITEM(item) {
@@ -119,44 +200,6 @@ KERNEL NAME(anchor)(PARAMETERS, global const Square* restrict from, global int* 
        NAME(bounds)(ARGUMENTS, own_anchors, own, gap), &found);
       own_anchors[own / BRANCHES * INNER] = found;
     }
-  }
-}
-
-// The least sums from one anchor to the next, of SIDE lines side by side, all between the widest of
-// their bounds.
-#if CPU
-INLINE void NAME(spread_side_by_side)(PARAMETERS, global const Square* restrict from,
-                                      global const int* restrict anchors, int first, Index start,
-                                      global Square* restrict to) {
-  int low = INT_MAX, high = 0;
-  FOR(lane, SIDE) {
-    const int2 bounds = NAME(bounds)(ARGUMENTS, anchors + lane, first, BRANCHES);
-    if (bounds.x >= 0) low = min(low, min(bounds.x, bounds.y));
-    high = max(high, max(bounds.x, bounds.y));
-  }
-  low = min(low, high);
-  for (int own = first; own < first + LESSER(LENGTH - first, BRANCHES); ++own) {
-    const int middle = clamp(own, low, high);
-    CONCAT(Square, 16)
-    least = vload16(0, from + start + middle * INNER) + square_of(middle - own, SPACING);
-    for (int steps = 1; steps <= max(middle - low, high - middle) &&
-                        any(least > square_of(abs(middle - own) + steps, SPACING));
-         steps += 2) {
-      UNROLLED(i, 4) {
-        const int place = clamp(middle + (i % 2 ? 1 : -1) * (steps + i / 2), low, high);
-        const CONCAT(Square, 16) sum =
-            vload16(0, from + start + place * INNER) + square_of(place - own, SPACING);
-        least = LESSER(sum, least);
-      }
-    }
-    least = LESSER(least, (CONCAT(Square, 16))NO_SQUARE);
-#if IS_LAST
-    double16 roots = convert_double16(least);
-    if (any(least != 0)) roots = roots < NO_SQUARE ? sqrt(roots) : (double16)INFINITY;
-    vstore16(roots, 0, OUTPUT + start + own * INNER);
-#else
-    vstore16(least, 0, to + start + own * INNER);
-#endif
   }
 }
 #endif

@@ -16,59 +16,103 @@ INLINE int3 coordinates_of(PARAMETERS, Index position) {
 }
 
 // ---- cpu ----
-// A priority flood of each image, with a binary heap.
+// An item sorts one image's elements by height, and lets the water rise through that list. What
+// lies under the water waits in a second list, a step after another.
 
 typedef struct {
-  ulong level;
-  ulong order;  // the steps, and below them the position
-} Cost;
+  uint key, position;
+} Cell;
 
-INLINE bool is_less(Cost a, Cost b) {
-  return (a.level < b.level) | ((a.level == b.level) & (a.order < b.order));
-}
+// The states of an element. A submerged one lies below the water, which has not come yet. From
+// REACHED on, they also tell by which way it came.
+enum { DRY, SUBMERGED, WALL, MARKER, REACHED };
 
-INLINE void rise(global Cost* heap, Index hole, Cost cost) {
-  for (; hole > 0 && is_less(cost, heap[(hole - 1) / 2]); hole = (hole - 1) / 2) {
-    heap[hole] = heap[(hole - 1) / 2];
+#define DIGIT_BITS 11
+#define DIGITS (1 << DIGIT_BITS)
+
+// A stable radix sort by key. The two lists may change places.
+INLINE void sort_cells(global Cell** cells, global Cell** spare, Index count) {
+  uint varying = 0;
+  for (Index i = 0; i < count; ++i) varying |= (*cells)[i].key ^ (*cells)[0].key;
+  while (varying != 0) {
+    global Cell *const from = *cells, *const to = *spare;
+    const int shift = lowest_bit(varying);
+    uint starts[DIGITS], sum = 0;
+    FOR(digit, DIGITS) starts[digit] = 0;
+    for (Index i = 0; i < count; ++i) ++starts[(from[i].key >> shift) % DIGITS];
+    FOR(digit, DIGITS) sum += starts[digit], starts[digit] = sum - starts[digit];
+    for (Index i = 0; i < count; ++i) to[starts[(from[i].key >> shift) % DIGITS]++] = from[i];
+    *cells = to, *spare = from;
+    varying &= ~((DIGITS - 1u) << shift);
   }
-  heap[hole] = cost;
 }
 
-// `count` is what the heap holds afterwards.
-INLINE Cost take_least(global Cost* heap, Index count) {
-  const Cost least = heap[0];
-  Index hole = 0;
-  while (hole < count / 2) {
-    const Index child = 2 * hole + 1 + is_less(heap[2 * hole + 2], heap[2 * hole + 1]);
-    heap[hole] = heap[child];
-    hole = child;
+INLINE Index step_of(PARAMETERS, int way) {
+  return ((way / 9 - 1) * ROWS + way / 3 % 3 - 1) * COLUMNS + way % 3 - 1;
+}
+
+// Passes the labels of the cells from `start` to `end`, which have one cost, on to their
+// neighbours. Appends those that were submerged, and gives the new end.
+INLINE global Cell* flow(PARAMETERS, global Cell* start, global Cell* end, global uchar* states,
+                         global int* labels) {
+  for (global Cell* cell = start; cell != end; ++cell) {
+    const Index position = cell->position;
+    const int way = states[position] - REACHED;
+    if (way >= 0) labels[position] = labels[position - step_of(ARGUMENTS, way)];
+    // The key becomes the ways that stay within the image.
+    const int3 at = coordinates_of(ARGUMENTS, position);
+    cell->key = ~((at.x == 0) * 0111111111u | (at.x == COLUMNS - 1) * 0444444444u |
+                  (at.y == 0) * 07007007u | (at.y == ROWS - 1) * 0700700700u | (at.z == 0) * 0777u |
+                  (at.z == DEPTH - 1) * 0777000000u);
   }
-  rise(heap, hole, heap[count]);
-  return least;
+  global Cell* last = end;
+  // The earliest of an element's neighbours is the one whose step goes furthest.
+  UNROLLED(back, 27) {
+    const int way = 26 - back;
+    for (global Cell* cell = start; (NEIGHBOURS >> way & 1) && cell != end; ++cell) {
+      if ((cell->key >> way & 1) == 0) continue;
+      const Index other = cell->position + step_of(ARGUMENTS, way);
+      const uchar state = states[other];
+      states[other] = max(state, (uchar)((state < WALL) * (REACHED + way)));
+      if (state == SUBMERGED) last++->position = other;
+    }
+  }
+  return last;
 }
 
-KERNEL flood(PARAMETERS, global Cost* restrict heaps) {
+KERNEL flood(PARAMETERS, global Cell* restrict lists, global uchar* restrict all_states) {
   EACH_ITEM(image) {
     global const T* const heights = HEIGHTS + image * IMAGE_SIZE;
     global int* const labels = OUTPUT + image * IMAGE_SIZE;
-    global Cost* const heap = heaps + image * IMAGE_SIZE;
+    global uchar* const states = all_states + image * IMAGE_SIZE;
+    global Cell *cells = lists + image * IMAGE_SIZE, *waiting = cells + items * IMAGE_SIZE;
     Index count = 0;
     for (Index position = 0; position < IMAGE_SIZE; ++position) {
       labels[position] = MARKERS[image * IMAGE_SIZE + position];
-      const Cost cost = {heights[position], position};
-      if (labels[position] != 0) rise(heap, count++, cost);
+      states[position] = heights[position] == HIGHEST ? WALL : labels[position] != 0 ? MARKER : DRY;
+      cells[count].key = heights[position], cells[count].position = position;
+      count += heights[position] != HIGHEST;
     }
-    while (count > 0) {
-      const Cost least = take_least(heap, --count);
-      const Index position = (uint)least.order;
-      const int3 at = coordinates_of(ARGUMENTS, position);
-      EACH_NEIGHBOUR(other, at, position) {
-        const ulong height = heights[other];
-        if (labels[other] != 0 || height == HIGHEST) continue;
-        labels[other] = labels[position];
-        const ulong steps = height > least.level ? 0 : (least.order >> 32) + 1;
-        const Cost cost = {max(height, least.level), steps << 32 | other};
-        rise(heap, count++, cost);
+    sort_cells(&cells, &waiting, count);
+    if (sizeof(T) == 8) {
+      for (Index i = 0; i < count; ++i) cells[i].key = (ulong)heights[cells[i].position] >> 32;
+      sort_cells(&cells, &waiting, count);
+    }
+    for (Index next = 0; next < count;) {
+      global Cell *start = waiting, *end = waiting;
+      const Cell first = cells[next];
+      do {
+        const Index position = cells[next].position;
+        if (states[position] == DRY) {
+          states[position] = SUBMERGED;
+        } else {
+          end++->position = position;
+        }
+      } while (++next < count && cells[next].key == first.key &&
+               (sizeof(T) == 4 || heights[cells[next].position] == heights[first.position]));
+      while (start != end) {
+        global Cell* const last = flow(ARGUMENTS, start, end, states, labels);
+        start = end, end = last;
       }
     }
   }

@@ -137,9 +137,9 @@ struct Watershed : OnImages {
 
   [[nodiscard]] double work() const { return 300 * static_cast<double>(count()); }
 
-  /// A level, a number of steps and a position for each element.
+  /// For each element a cost and a source on a GPU, or else a state and two places in sorted lists.
   [[nodiscard]] std::int64_t scratch_bytes(const ScratchFor& /*backend*/) const {
-    return 16 * count();
+    return 17 * count();
   }
 
   void encode(Encoder& encoder) const {

@@ -1,5 +1,7 @@
 // label: a union-find over the runs of each row. Bands of rows are joined on their own, and then
 // across their seams. The least run of a set is its root, so roots come in the order of numbering.
+#include "primitives/label.hpp"
+
 #include <algorithm>
 #include <flowrun/images.hpp>
 #include <numeric>
@@ -273,6 +275,13 @@ class Label : public sdk::Routine {
 };
 
 }  // namespace
+
+void label_mask(const flowrun_images& images, flowrun_neighbours neighbours,
+                const std::uint8_t* mask, std::int32_t* labels, Workers& workers) {
+  const Count bands = 2 * workers.threads_for(label_cost_per_element * sdk::image_size(images));
+  Labeller({.neighbours = neighbours, .images = images}, FLOWRUN_BOOL, bands, workers)
+      .label({reinterpret_cast<const std::byte*>(mask), nullptr, labels});
+}
 
 RoutinePointer prepare_label(const flowrun_primitive& primitive, Workers& workers) {
   const auto& label = sdk::detail_of<flowrun_label>(primitive);

@@ -54,7 +54,7 @@ struct DistanceAxis {
     std::int64_t stride = 1;
     while (stride * branches < length) stride *= branches;
     for (; stride > 1; stride /= branches) {
-      call.run("anchor" + suffix, outer * ceil_div(length, stride) * inner,
+      call.run("anchor" + suffix, outer * ceil_div(length, stride) * ceil_div(inner, side),
                {from, anchors, stride});
     }
     call.run("spread" + suffix, outer * ceil_div(length, branches) * ceil_div(inner, side),
@@ -174,7 +174,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_watershe
   if (setting.target.is_cpu) {
     module.include("watershed.cl#cpu");
     return compile(setting, module, [=](Call& call) {
-      call.run("flood", images.count, {call.scratch(16 * elements)});
+      call.run("flood", images.count, {call.scratch(16 * elements), call.scratch(elements)});
     });
   }
   const std::int64_t group = setting.target.group;

@@ -3,6 +3,7 @@
 
 #include <flowrun/images.h>
 
+#include <span>
 #include <vector>
 
 namespace flowrun::sdk {
@@ -28,6 +29,11 @@ inline bool has_small_squares(const flowrun_distance& distance) {
 
 class Neighbourhood {
  public:
+  struct Step {
+    int64_t distance;
+    uint32_t towards;  // a bit for each side of the image
+  };
+
   Neighbourhood(const flowrun_images& images, flowrun_neighbours neighbours) : images_(images) {
     for (int bit = 0; bit < 27; ++bit) {
       if ((neighbours >> bit & 1U) == 0) continue;
@@ -39,26 +45,29 @@ class Neighbourhood {
     }
   }
 
+  // In the order of the elements that they lead to.
+  [[nodiscard]] std::span<const Step> steps() const { return steps_; }
+
+  // The sides of the image that an element touches. A step towards one of them would leave it.
+  [[nodiscard]] uint32_t sides_at(int64_t position) const {
+    const uint32_t line = static_cast<uint32_t>(position) / static_cast<uint32_t>(images_.columns);
+    const int64_t z = images_.depth == 1 ? 0 : line / static_cast<uint32_t>(images_.rows);
+    const int64_t y = line - z * images_.rows;
+    const int64_t x = position - line * images_.columns;
+    return sides(z == 0, z == images_.depth - 1) << 4U |
+           sides(y == 0, y == images_.rows - 1) << 2U | sides(x == 0, x == images_.columns - 1);
+  }
+
   // Calls `visit` with the position of each neighbour that lies within the image.
   template <class Visit>
   void for_each(int64_t position, const Visit& visit) const {
-    const uint32_t line = static_cast<uint32_t>(position) / static_cast<uint32_t>(images_.columns);
-    const int64_t z = line / static_cast<uint32_t>(images_.rows);
-    const int64_t y = line - z * images_.rows;
-    const int64_t x = position - line * images_.columns;
-    const uint32_t touched = sides(z == 0, z == images_.depth - 1) << 4U |
-                             sides(y == 0, y == images_.rows - 1) << 2U |
-                             sides(x == 0, x == images_.columns - 1);
+    const uint32_t touched = sides_at(position);
     for (const Step& step : steps_) {
       if ((step.towards & touched) == 0) visit(position + step.distance);
     }
   }
 
  private:
-  struct Step {
-    int64_t distance;
-    uint32_t towards;  // a bit for each side of the image
-  };
   static uint32_t sides(bool low, bool high) { return (low ? 1U : 0U) | (high ? 2U : 0U); }
 
   flowrun_images images_;
