@@ -1,11 +1,13 @@
 """Morphology, filters, resampling and segmentation, against SciPy and scikit-image."""
 
+import heapq
+
 import numpy as np
 import pytest
 import scipy.ndimage as nd
 import skimage
 from harness import assert_matches
-from oracle import assert_like_numpy, blobs, sample
+from oracle import assert_like_numpy, blobs, numpy_value, sample
 
 rng = np.random.default_rng(18)
 ARRAYS = {
@@ -33,7 +35,18 @@ MORPHOLOGY = """
     white_tophat(u, footprint=disk(3))
     white_tophat(m, 3)
     black_tophat(x, 4)
+    white_tophat(x, footprint=disk(9), mode='wrap')
+    grey_dilation(u, footprint=u[:5, :21] % 8, origin=(1, -3))
+    grey_erosion(v, footprint=u[:6, :8] % 9, axes=(0, 1))
+    binary_dilation(v > 2.5, ball(3))
+    binary_dilation(u < 900, iterations=0, mask=m, border_value=1)
+    binary_dilation(v > 2, ones((3, 1, 3)), 10**9, solid)
+    binary_dilation(u < 100, [[0, 1, 1]], 10**9)
+    binary_erosion(u > 900, iterations=-1, mask=m)
+    binary_closing(u < 100, [[1, 1, 1]], 0)
     disk(0)
+    disk(2.3)
+    ball(2.3)
     disk(2.5, float32)
     disk(3, strict_radius=False)
     ball(2)
@@ -48,6 +61,7 @@ FILTERS = """
     laplace(v, mode='constant', cval=1, axes=(2, 0))
     gaussian_laplace(x, (1, 2))
     gaussian_laplace(v, 0.8, mode='nearest', truncate=3, axes=(1, 2))
+    gaussian_laplace(x, 1, mode=('wrap', 'nearest'))
     gaussian_gradient_magnitude(x, 1.5)
     percentile_filter(u, 20, 5)
     percentile_filter(x, -30, footprint=disk(2))
@@ -112,6 +126,10 @@ RESAMPLING = """
     affine_transform(v, [[0.3, 0], [0, 0.7], [0.5, 0.1]], output_shape=(5, 6), order=1)
     map_coordinates(x[0], v[None] * 9 + 9, order=1, cval=nan)
     map_coordinates(x, (u % 23, x * 9))
+    map_coordinates(x, meshgrid(arange(3) / 2, arange(4)), order=1)
+    shift(u, 1, order=0, cval=2.5)
+    shift(int16(m), 1, order=0, cval=-mean(x))
+    zoom(u[:0], 2, order=1)
 """
 
 
@@ -132,6 +150,22 @@ def test_local_operations_stream(lab):
     outcome = lab.compute(stages, {"a": volume}, "--memory", "16M", backend="eigen")
     expected = nd.zoom(nd.shift(nd.white_tophat(volume, 3), (1.5, 0, 0), order=1), (0.7, 0.5, 0.5))
     assert_matches(outcome.array("y"), expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "zoom(a, 0.7, order=0)",
+        "shift(a, (-1700.5, 2))",
+        "shift(a, (1700.25, 0), order=1, mode='nearest')",
+        "shift(a, (9.5, 0), order=1, mode='mirror')",
+        "affine_transform(a, [[0.8, 0], [0, 1.5]], (-900.5, 3), (4500, 40), mode='grid-constant')",
+    ],
+)
+def test_stretching_streams(lab, expression):
+    arrays = {"a": rng.random((4000, 300), "f4")}
+    outcome = lab.compute({"y": expression}, arrays, "--memory", "3M", backend="eigen")
+    assert_matches(outcome.array("y"), numpy_value(expression, arrays), rtol=0, atol=1e-5)
 
 
 def test_otsu(lab, backend):
@@ -179,6 +213,10 @@ SEGMENTATION = """
     binary_fill_holes(u > 20000, [[0, 0, 0], [1, 1, 1], [0, 0, 0]])
     binary_fill_holes(v > -0.7)
     binary_fill_holes(v > -0.5, axes=(0, 2))
+    binary_fill_holes(v > -0.5, ones((1, 3, 3)))
+    binary_fill_holes(u > 5000, ones((5, 4)), origin=(1, 0))
+    binary_fill_holes(reshape(v, (7, 3, 3, 11)) > -1)
+    remove_small_objects(uint8(u // 500), max_size=7)
     remove_small_objects(u > 36000, max_size=4, connectivity=2)
     remove_small_objects(u // 500, max_size=7)
     remove_small_objects(solid)
@@ -187,11 +225,14 @@ SEGMENTATION = """
     clear_border(label(u > 36000), mask=m)
     distance_transform_edt(m)
     distance_transform_edt(u[0] % 9)
+    distance_transform_edt(u[:, :, None] % [9, 50, 7], (2, 0.5, 3))
     distance_transform_edt(v > -2, (2.5, 0.3, 1))
     distance_transform_edt(coil | (arange(301) > 3), 2)
     watershed(v, int16(u[:7, :9, None] * (v > 1.5) % 5))
     watershed(x, u % 200 * (u < 1500), 2, mask=m)
     watershed(x)
+    watershed(x * 0)
+    watershed(x, (int64(u) - 700) * 2**40 * (u < 1500), mask=m)
     watershed(v, connectivity=3, mask=solid)
 """
 
@@ -202,10 +243,95 @@ def test_segmentation(lab, backend):
     assert_like_numpy(lab, sample(SEGMENTATION, backend), arrays, backend)
 
 
-def test_an_object_of_min_size_stays(lab):
+def test_min_size_stays_and_max_size_goes(lab):
+    """As scikit-image documents them."""
     row = np.array([1, 0, 1, 1, 0, 1, 1, 1], bool)
-    kept = lab.compute({"y": "remove_small_objects(row, 2)"}, {"row": row}).array("y")
-    assert kept.tolist() == [0, 0, 1, 1, 0, 1, 1, 1]
+    calls = {"a": "2", "b": "min_size=2", "c": "max_size=2"}
+    stages = {name: f"remove_small_objects(row, {size})" for name, size in calls.items()}
+    outcome = lab.compute(stages, {"row": row})
+    assert outcome.array("a").tolist() == outcome.array("b").tolist() == [0, 0, 1, 1, 0, 1, 1, 1]
+    assert outcome.array("c").tolist() == [0, 0, 0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("dtype", "factor"), [("u4", 10**7), ("i8", 2**50), ("u8", 2**57)])
+def test_labels_far_apart_act_as_close_ones(lab, dtype, factor):
+    x, close = ARRAYS["x"], nd.label(ARRAYS["u"] > 36000)[0].astype(dtype)
+    assert 64 < close.max() < 128
+    stages = {
+        "large": "remove_small_objects(far, max_size=3)",
+        "inner": "clear_border(far)",
+        "basins": "watershed(x, far)",
+        "peaks": "peak_local_max(x, 2, labels=far)",
+    }
+    outcome = lab.compute(stages, {"x": x, "far": close * factor}, backend="eigen")
+    low = close.astype(int)
+    for name, labels in {
+        "large": skimage.morphology.remove_small_objects(low, max_size=3),
+        "inner": skimage.segmentation.clear_border(low),
+        "basins": skimage.segmentation.watershed(x, low),
+    }.items():
+        assert_matches(outcome.array(name), labels.astype(dtype) * factor, what=name)
+    assert_matches(outcome.array("peaks"), skimage.feature.peak_local_max(x, 2, labels=low))
+
+
+def test_a_negative_label_has_no_size(lab):
+    outcome = lab.compute({"y": "remove_small_objects(int32(u) - 900)"}, ARRAYS)
+    outcome.failed(1, "a label is negative")
+
+
+def test_footprints_may_be_read_or_computed(lab):
+    expressions = [
+        "binary_opening(m, u[:2, :3] >= median(u[:2, :3]))",
+        "label(m, ones((3, 3)) * max(gaussian_filter(x, 1)))",
+        "median_filter(x, footprint=binary_dilation(m[:4, :5]))",
+    ]
+    assert_like_numpy(lab, expressions, ARRAYS, "eigen")
+
+
+def test_a_seed_fills_a_long_spiral_at_once(lab):
+    """A pass for each of its 500,000 elements would take minutes."""
+    coil, seed = spiral(1001), np.zeros((1001, 1001), bool)
+    seed[0, 0] = True
+    stages = {"y": "binary_dilation(seed, iterations=0, mask=coil)"}
+    outcome = lab.compute(stages, {"coil": coil, "seed": seed}, backend="eigen")
+    assert_matches(outcome.array("y"), coil)
+    assert outcome.stage("y")["launches"] < 10
+
+
+def flooded(heights, markers, mask, connectivity):
+    """The watershed by its definition: the lowest level, the fewest steps, the first position."""
+    heights, labels, mask = (np.pad(array, 1) for array in (heights, markers * mask, mask))
+    around = np.argwhere(nd.generate_binary_structure(mask.ndim, connectivity)) - 1
+    steps = (around @ mask.strides).tolist()
+    height, label, is_open = (array.ravel().tolist() for array in (heights, labels, mask))
+    queue = sorted((height[at], 0, at) for at in np.flatnonzero(labels).tolist())
+    while queue:
+        level, distance, at = heapq.heappop(queue)
+        for other in (at + step for step in steps):
+            if is_open[other] and not label[other]:
+                label[other] = label[at]
+                cost = (height[other], 0) if height[other] > level else (level, distance + 1)
+                heapq.heappush(queue, (*cost, other))
+    return np.array(label, labels.dtype).reshape(mask.shape)[(slice(1, -1),) * mask.ndim]
+
+
+def test_random_watersheds_with_ties(lab, backend):
+    """The first mask has areas enough for several threads."""
+    arrays, stages, expected = {}, {}, {}
+    for seed in range(16 if backend == "eigen" else 2):
+        random = np.random.default_rng(seed)
+        shape = random.choice([1, 2, 3, 9, 30], random.integers(1, 4)) if seed > 1 else (300, 400)
+        levels = random.integers(0, random.choice([1, 3, 40, 10**6]), shape)
+        heights = (levels / 7).astype(["f4", "f8", "i4"][seed % 3])
+        mask = blobs(shape, 2, seed) | (seed % 2 == 1)
+        markers = (random.integers(-5, 50, shape) * (random.random(shape) < 0.03)).astype("i4")
+        connectivity = 1 + seed % len(shape)
+        arrays |= {f"h{seed}": heights, f"s{seed}": markers, f"m{seed}": mask}
+        stages[f"y{seed}"] = f"watershed(h{seed}, s{seed}, {connectivity}, mask=m{seed})"
+        expected[f"y{seed}"] = flooded(heights, markers, mask, connectivity)
+    outcome = lab.compute(stages, arrays, backend=backend)
+    for name, labels in expected.items():
+        assert_matches(outcome.array(name), labels, what=name)
 
 
 def test_random_masks_of_random_shapes(lab):
@@ -220,6 +346,7 @@ def test_random_masks_of_random_shapes(lab):
         expressions += [
             f"label(m{seed}, {structure})",
             f"clear_border(m{seed})",
+            f"binary_fill_holes(m{seed})",
             f"distance_transform_edt(m{seed})",
         ]
     assert_like_numpy(lab, expressions, arrays, "eigen")
@@ -272,6 +399,7 @@ def test_an_image_beyond_the_budget_is_refused_before_the_run(lab):
         ("binary_dilation(m, mask=m[0])", "needs the image's"),
         ("grey_opening(x, structure=ones((3, 3)))", "no argument 'structure'"),
         ("remove_small_objects(x, 3)", "bools or integers"),
+        ("remove_small_objects(m, u)", "one number"),
         ("distance_transform_edt(m, 0)", "'sampling'"),
         ("watershed(x, 5)", "'markers' has the shape []"),
         ("watershed(x, u, watershed_line=True)", "no argument 'watershed_line'"),

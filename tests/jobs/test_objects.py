@@ -104,6 +104,9 @@ PEAKS = """
     peak_local_max(x * 0)
     peak_local_max(x[5], 3)
     peak_local_max(steps, 3)
+    peak_local_max(steps, 5, footprint=ones((1, 1)), p_norm=2, exclude_border=0)
+    peak_local_max(int8(v), 3, footprint=ones((3, 3, 3)), p_norm=1)
+    peak_local_max(x, 17, labels=m, exclude_border=False)
     peak_local_max(v, 2)
     peak_local_max(distance_transform_edt(m), 5)
     peak_local_max(distance_transform_edt(m), footprint=ones((3, 3)), labels=m)
@@ -123,6 +126,14 @@ def test_peaks(lab, backend):
         "m": blobs((50, 61), 3),
     }
     assert_like_numpy(lab, sample(PEAKS, backend), arrays, backend)
+
+
+def test_peaks_of_a_wide_plateau(lab):
+    """Every element but the first is a candidate, and each depends on those before it."""
+    plain = np.ones((500, 703), "u1")
+    plain[0] = 0
+    outcome = lab.compute({"y": "peak_local_max(plain, 5)"}, {"plain": plain}, backend="eigen")
+    assert_matches(outcome.array("y"), np.mgrid[5:495:5, 5:698:5].reshape(2, -1).T)
 
 
 def test_a_plate_with_an_empty_well(lab, backend):

@@ -265,10 +265,8 @@ std::int64_t take_members(Filter& filter, const Call& call, std::string_view nam
   if (call.has(name)) {
     const View footprint = call.view(name);
     filter.take_box(footprint, name);
-    const auto flags = known_numbers(whole_array(footprint), call.context());
-    if (!flags)
-      throw invalid("'{}' must be known before the run: a literal, or made of them", name);
-    for (const Number& flag : *flags) stencil.box.push_back(is_true(flag) ? 1 : 0);
+    const std::vector<bool> flags = members_of(footprint, name, call.context());
+    stencil.box.assign(flags.begin(), flags.end());
     members = std::reduce(stencil.box.begin(), stencil.box.end());
     if (members == 0) throw invalid("'{}' is false everywhere", name);
     if (std::ranges::count(stencil.box, 0) == 0) stencil.box.clear();
@@ -376,7 +374,9 @@ Value sum_of_derivatives(const Call& call, std::int64_t order, std::string_view 
   for (std::size_t place = 0; place < count; ++place) {
     Shape orders(count);
     orders[place] = order;
-    const Value derivative = lower_gaussian(call.with({{"order", shape_value(orders)}}));
+    // As in SciPy, each derivative has its own axis's mode along all of them.
+    const Value derivative = lower_gaussian(
+        call.with({{"order", shape_value(orders)}, {"mode", call.per_axis("mode", count)[place]}}));
     const Value part = expand(term, {{"d", derivative}}, context);
     total = place == 0 ? part : expand("a + b", {{"a", total}, {"b", part}}, context);
   }
@@ -421,8 +421,8 @@ Family filter_family() {
            lower_gaussian},
           {signature("uniform_filter", "size=3"), "The mean of each window.", lower_uniform},
           ranking("median_filter", FLOWRUN_FILTER_RANK,
-                  "The middle element of each window, or the upper of two. `footprint` is a "
-                  "literal that marks the window's elements."),
+                  "The middle element of each window, or the upper of two. `footprint` "
+                  "marks the window's elements."),
           {signature("percentile_filter", "percentile, size=None, footprint=None"),
            "The element that `percentile` percent of each window lie below.",
            [](const Call& call) { return lower_ranking(call, FLOWRUN_FILTER_RANK); }},

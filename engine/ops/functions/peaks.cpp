@@ -2,10 +2,10 @@
 // their positions, which is short.
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 #include "ops/functions/images.hpp"
 #include "ops/functions/indexing.hpp"
-#include "ops/lowering/known.hpp"
 #include "ops/lowering/reduction.hpp"
 
 namespace flowrun::ops {
@@ -16,9 +16,8 @@ constexpr double most_peak_neighbours = 1 << 22;
 /// The steps along each axis to some of an element's neighbours.
 using Offsets = std::vector<Shape>;
 
-/// Those elements of a box around its middle, but for the middle, that `is_member` accepts.
-Offsets offsets_in(const Shape& box,
-                   const std::function<bool(std::int64_t, const Shape&)>& is_member) {
+/// From the middle of a box to its other members, or without `members` to all others.
+Offsets offsets_in(const Shape& box, const std::vector<bool>& members) {
   double count = 1;
   for (const std::int64_t side : box) count *= static_cast<double>(side);
   if (count > most_peak_neighbours) {
@@ -28,20 +27,75 @@ Offsets offsets_in(const Shape& box,
   for (std::int64_t place = 0; place < element_count(box); ++place) {
     Shape offset = unravel(place, box);
     for (std::size_t axis = 0; axis < box.size(); ++axis) offset[axis] -= box[axis] / 2;
-    if (offset != Shape(box.size()) && is_member(place, offset))
+    if (offset != Shape(box.size()) && (members.empty() || members[place]))
       offsets.push_back(std::move(offset));
   }
   return offsets;
 }
 
-double norm_of(const Shape& offset, double power) {
-  double total = 0;
-  for (const std::int64_t step : offset) {
-    const auto length = static_cast<double>(std::abs(step));
-    total = std::isinf(power) ? std::max(total, length) : total + std::pow(length, power);
-  }
-  return std::isinf(power) ? total : std::pow(total, 1 / power);
+/// The steps along the axis that has most.
+std::int64_t reach_of(const Shape& offset) {
+  return std::abs(std::ranges::max(offset, {}, [](std::int64_t step) { return std::abs(step); }));
 }
+
+/// Points that keep a distance, by the cells of a grid of that size.
+class SpacedPoints {
+ public:
+  SpacedPoints(const Shape& space, std::int64_t distance, double power)
+      : distance_(distance), power_(power) {
+    Shape cells;
+    for (const std::int64_t length : space) cells.push_back((length - 1) / distance + 1);
+    strides_ = dense_strides(cells);
+    for (std::size_t axis = 0; axis < cells.size(); ++axis) {
+      for (std::size_t k = 0, count = around_.size(); k < count && cells[axis] > 1; ++k) {
+        around_.insert(around_.end(), {around_[k] - strides_[axis], around_[k] + strides_[axis]});
+      }
+    }
+  }
+
+  /// False where it is too close to one that has been added.
+  bool add(const Shape& point) {
+    // On a plateau, most points are too close to the same one as the point before.
+    if (rival_ != nullptr && are_close(point, *rival_)) return false;
+    std::int64_t cell = 0;
+    for (std::size_t axis = 0; axis < point.size(); ++axis) {
+      cell += point[axis] / distance_ * strides_[axis];
+    }
+    for (const std::int64_t step : around_) {
+      for (auto [other, end] = points_.equal_range(cell + step); other != end; ++other) {
+        rival_ = &other->second;
+        if (are_close(point, *rival_)) return false;
+      }
+    }
+    rival_ = &points_.emplace(cell, point)->second;
+    return true;
+  }
+
+  void clear() {
+    points_ = Points();
+    rival_ = nullptr;
+  }
+
+ private:
+  using Points = std::unordered_multimap<std::int64_t, Shape>;
+
+  [[nodiscard]] bool are_close(const Shape& a, const Shape& b) const {
+    double sum = 0;
+    for (std::size_t axis = 0; axis < a.size(); ++axis) {
+      const std::int64_t steps = std::abs(a[axis] - b[axis]);
+      if (steps >= distance_) return false;
+      if (!std::isinf(power_)) sum += std::pow(static_cast<double>(steps), power_);
+    }
+    return std::isinf(power_) || sum < std::pow(static_cast<double>(distance_), power_);
+  }
+
+  std::int64_t distance_;
+  double power_;  ///< of the norm
+  Strides strides_;
+  Shape around_{0};  ///< the steps from a cell to itself and to its neighbours
+  Points points_;
+  const Shape* rival_ = nullptr;
+};
 
 /// A list of peaks is an array of their flat positions.
 class PeakFinder {
@@ -60,8 +114,8 @@ class PeakFinder {
       names_["share"] = call.operand("threshold_rel");
       names_["threshold"] = value("maximum(threshold, share * max(image))");
     }
-    Body body(context_, image_.shape);
-    names_["interior"] = body.result(~near_border(body, border_widths()));
+    names_["interior"] =
+        whole_array(inverted(border_mask(image_.shape, border_widths(), context_), context_));
     if (call.has("footprint")) names_["footprint"] = call.operand("footprint");
   }
 
@@ -124,9 +178,8 @@ class PeakFinder {
     return call_.count(name);
   }
 
-  /// Whether `test` holds for any neighbour of each peak. It gets both positions.
-  [[nodiscard]] View any_neighbour(const View& peaks, const Offsets& offsets,
-                                   const std::function<Term(Body&, Term, Term)>& test) const {
+  /// Whether any neighbour of each peak is higher, and in its object.
+  [[nodiscard]] View topped(const View& peaks, const Offsets& offsets) const {
     Reduction reduction(context_, {std::ssize(offsets), peaks.count()}, {0}, false);
     Body& body = reduction.body();
     const DType dtype = index_dtype(4 * Integer{image_.count()});
@@ -146,13 +199,12 @@ class PeakFinder {
       is_inside = is_inside & (moved >= 0) & (moved < image_.shape[axis]);
       other = other + step * image_.strides[axis];
     }
-    const Term holds = is_inside & test(body, own, select(is_inside, other, own));
-    return view_of(reduction.finish(reduction.accumulate(FLOWRUN_MAX, holds)), context_);
-  }
-
-  [[nodiscard]] Term in_one_object(Body& body, Term own, Term other) const {
+    other = select(is_inside, other, own);
+    const View heights = image_.flattened();
     const View labels = view_of(names_.at("labels"), context_).flattened();
-    return equal(body.look_up(labels, own), body.look_up(labels, other));
+    const Term tops = (body.look_up(heights, other) > body.look_up(heights, own)) &
+                      equal(body.look_up(labels, other), body.look_up(labels, own));
+    return view_of(reduction.finish(reduction.accumulate(FLOWRUN_MAX, tops)), context_);
   }
 
   View highest_first(const View& peaks) {
@@ -160,35 +212,24 @@ class PeakFinder {
                                             : "peaks[argsort(~ravel(image)[peaks])]");
   }
 
-  /// A peak stays unless an earlier one that stays is too close. Each pass of the loop settles at
-  /// least the first one that is wrong, and mostly all of them.
-  [[nodiscard]] View spaced(const View& peaks, bool per_object) const {
+  /// A peak stays unless an earlier one that stays is too close. So they are taken in turn, on the
+  /// host, which has picked them.
+  View spaced(const View& peaks, bool per_object) {
     const double power = to_double(call_.number("p_norm"));
     if (!(power >= 1)) throw invalid("'p_norm' must be 1 or more");
     if (min_distance_ <= 1 || peaks.count() < 2) return peaks;
-    const Offsets close =
-        offsets_in(box_within(min_distance_ - 1), [&](std::int64_t, const Shape& offset) {
-          return norm_of(offset, power) < static_cast<double>(min_distance_);
-        });
-    Body list(context_, peaks.shape);
-    const Term key = list.load(peaks);
-    const Term place = list.position();
-    const View places =
-        view_of(emit(ir::Scatter{list.program(), FLOWRUN_MIN, image_.count(), key.id, place.id},
-                     ArrayType{place.dtype(), {image_.count()}}, context_),
-                context_);
-    const View all = view_of(filled({DType::boolean, peaks.shape}, true, context_), context_);
-    return kept_where(
-        peaks, iterated(all, {}, context_, [&](const View& stays) {
-          const View is_crowded =
-              any_neighbour(peaks, close, [&](Body& body, Term own, Term other) {
-                const Term rival = body.look_up(places, other);
-                const Term is_earlier = rival < body.index(1, 0).as(rival.dtype());
-                const Term beats = is_earlier & body.look_up(stays, select(is_earlier, rival, 0));
-                return per_object ? beats & in_one_object(body, own, other) : beats;
-              });
-          return view_of(expand("~x", {{"x", whole_array(is_crowded)}}, context_), context_);
-        }));
+    // The object counts as one more axis, before the image's.
+    const View keys =
+        per_object ? of(peaks, "int64(ravel(labels)[peaks]) * size(image) + peaks") : peaks;
+    const HostArray found = context_.sizes->elements_of(keys.array, context_);
+    const HostArray stays(ArrayType{DType::boolean, peaks.shape});
+    SpacedPoints points(image_.shape, min_distance_, power);
+    std::int64_t object = 0;
+    for (std::int64_t place = 0; const std::int64_t key : found.elements<const std::int64_t>()) {
+      if (std::exchange(object, key / image_.count()) != key / image_.count()) points.clear();
+      stays.set(place++, points.add(unravel(key % image_.count(), image_.shape)));
+    }
+    return kept_where(peaks, view_of(add_literal(stays, context_), context_));
   }
 
   View highest_of(const View& candidates) {
@@ -209,42 +250,33 @@ class PeakFinder {
   }
 
   [[nodiscard]] Offsets window_offsets() const {
-    if (!call_.has("footprint")) {
-      return offsets_in(box_within(min_distance_), [](std::int64_t, const Shape&) { return true; });
-    }
+    if (!call_.has("footprint")) return offsets_in(box_within(min_distance_), {});
     const View footprint = call_.view("footprint");
-    const auto flags = known_numbers(whole_array(footprint), context_);
-    if (!flags || footprint.rank() != image_.rank()) {
-      throw invalid("'footprint' must be known before the run, and have the image's {} axes",
-                    image_.rank());
+    if (footprint.rank() != image_.rank()) {
+      throw invalid("'footprint' needs the image's {} axes, not {}", image_.rank(),
+                    footprint.rank());
     }
-    return offsets_in(footprint.shape,
-                      [&](std::int64_t place, const Shape&) { return is_true((*flags)[place]); });
+    return offsets_in(footprint.shape, members_of(footprint, "footprint", context_));
   }
 
-  /// Those that no element of their own object tops. The nearest neighbours rule out most.
+  /// Those that no element of their own object tops. Each ring of the window is wider than the one
+  /// before, and is searched for fewer of them.
   View tops_of_objects(View peaks) {
-    const Offsets window = window_offsets();
-    Offsets nearest = window;
-    std::erase_if(nearest, [](const Shape& offset) { return norm_of(offset, 1) > 1; });
-    for (const Offsets& offsets : {nearest, window}) {
-      names_["is_topped"] =
-          whole_array(any_neighbour(peaks, offsets, [&](Body& body, Term own, Term other) {
-            const View flat = image_.flattened();
-            return (body.look_up(flat, other) > body.look_up(flat, own)) &
-                   in_one_object(body, own, other);
-          }));
-      peaks = kept_where(peaks, of(peaks, "~is_topped"));
+    Offsets window = window_offsets();
+    for (std::int64_t reach = 1; !window.empty(); reach *= 4) {
+      const auto near = std::partition(window.begin(), window.end(), [&](const Shape& offset) {
+        return reach_of(offset) > reach;
+      });
+      const Offsets ring(near, window.end());
+      window.erase(near, window.end());
+      if (!ring.empty()) peaks = kept_where(peaks, inverted(topped(peaks, ring), context_));
     }
     // A flat object has no peaks, but for the elements that an opening takes from it.
-    names_["count"] =
-        integer_value(to_integer(value("int64(max(labels)) + 1"), "a label", context_));
     names_["cross"] = connectivity_structure(image_.rank(), 1, context_);
     names_["is_flat"] = value("group_min(image, labels, count) == group_max(image, labels, count)");
     names_["opened"] = value(
         "binary_dilation((labels > 0) & (minimum_filter(labels, footprint=cross, mode='constant') "
-        "== "
-        "maximum_filter(labels, footprint=cross)))");
+        "== maximum_filter(labels, footprint=cross)))");
     return kept_where(peaks, of(peaks, "~(is_flat[ravel(labels)[peaks]] & ravel(opened)[peaks])"));
   }
 
@@ -254,7 +286,9 @@ class PeakFinder {
       throw invalid("'labels' must be bools or integers of the image's shape {}, not {}",
                     to_text(image_.shape), to_text(ArrayType{labels.dtype, labels.shape}));
     }
-    names_["labels"] = whole_array(labels);
+    const TableLabels low = table_labels(labels, context_);
+    names_["labels"] = whole_array(low.labels);
+    names_["count"] = integer_value(low.highest + 1);
     names_["labels"] = value("where(interior & (labels > 0), int32(labels), 0)");
     View peaks = positions_where("(labels > 0) & (image > threshold)");
     if (has_window()) peaks = tops_of_objects(peaks);

@@ -14,9 +14,6 @@
 namespace flowrun::ops {
 namespace {
 
-/// Beyond this and the image's size, label values are too far apart to have a row each.
-constexpr std::int64_t most_unused_labels = 1 << 16;
-
 /// A quantity of each element of the image.
 using PerElement = std::function<Term(Body&)>;
 
@@ -65,7 +62,10 @@ class Regions {
         throw invalid("'spacing' must be above 0 and finite, not {}", spacing_.back());
       }
     }
-    find_labels();
+    const TableLabels low = table_labels(labels_, context_);
+    labels_ = low.labels;
+    length_ = low.highest;
+    values_ = low.given;
     counts_ = scatter(FLOWRUN_SUM, nullptr);
   }
 
@@ -83,24 +83,6 @@ class Regions {
   }
 
  private:
-  void find_labels() {
-    std::map<std::string, Value> names{{"x", whole_array(labels_)}};
-    const Number highest = labels_.count() == 0
-                               ? Integer{0}
-                               : to_number(expand("max(x)", names, context_), "a label", context_);
-    if (whole_of(highest) <= labels_.count() + most_unused_labels) {
-      length_ = static_cast<std::int64_t>(std::max<Integer>(whole_of(highest), 1));
-      values_ =
-          to_array(expand("arange(1, n + 1)", {{"n", integer_value(length_)}}, context_), context_);
-      return;
-    }
-    names["values"] = expand("unique(x[x > 0])", names, context_);
-    values_ = cast_array(names["values"], DType::int64, context_);
-    length_ = context_.type_of(values_).count();
-    labels_ =
-        view_of(expand("int32(searchsorted(values, x, side='right'))", names, context_), context_);
-  }
-
   /// The label's row, and below 0 for the background.
   Term row_of(Body& body) const {
     const Term label = body.load(labels_);
@@ -367,7 +349,7 @@ class Regions {
 
 void Regions::measure(std::string_view property, const std::string& name) {
   if (property == "label") {
-    add(name, [&](Body& row) { return row.load(values_); });
+    add(name, [&](Body& row) { return row.convert(row.load(values_), DType::int64); });
   } else if (property == "area") {
     add(name, [&](Body& row) { return area(row); });
   } else if (property == "equivalent_diameter_area") {
@@ -467,8 +449,8 @@ Family region_family() {
         "num_peaks_per_label=inf, p_norm=inf)",
         "The int64 indices of the elements that are above the thresholds and the greatest within "
         "`min_distance` or `footprint`: a row for each, the highest first. Of peaks that are "
-        "closer than "
-        "`min_distance`, the earlier stays. With `labels`, each object has its own, in the order "
+        "closer than `min_distance`, the earlier stays. With `labels`, each object has its own, in "
+        "the order "
         "of the labels.",
         lower_peak_local_max}}};
 }

@@ -1,270 +1,16 @@
-// The interpolation of scipy.ndimage, at orders 0, 1 and 3, as maps that gather.
-//
-// Coordinates are float64 and follow SciPy's arithmetic, since one rounding decides whether an
-// element at the edge is inside, and which way a half goes at order 0.
+// The resampling functions of scipy.ndimage: where each result lies in the input.
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 #include "ops/functions/families.hpp"
-#include "ops/functions/images.hpp"
+#include "ops/functions/spline.hpp"
 #include "ops/lowering/known.hpp"
 #include "ops/lowering/promotion.hpp"
 
 namespace flowrun::ops {
 namespace {
-
-enum class Extension : std::uint8_t {
-  constant,
-  grid_constant,
-  nearest,
-  reflect,
-  mirror,
-  wrap,
-  grid_wrap
-};
-
-Extension extension_named(const Call& call) {
-  const std::vector<std::string> names{"constant", "grid-constant", "nearest",   "reflect",
-                                       "mirror",   "wrap",          "grid-wrap", "grid-mirror"};
-  const std::string name = call.choice("mode", names);
-  if (name == "grid-mirror") return Extension::reflect;
-  return static_cast<Extension>(std::ranges::find(names, name) - names.begin());
-}
-
-/// The elements along one axis that go into a result, and their weights. Order 0 has no weights.
-struct Taps {
-  std::size_t axis = 0;
-  std::vector<Term> indices;
-  std::vector<Term> weights;
-};
-
-Term floor_of(Term real) { return apply(FLOWRUN_OP_FLOOR, real); }
-
-/// From 0 up to the period.
-Term phase_of(Term real, std::int64_t period) { return real - floor_of(real / period) * period; }
-
-/// The cubic B-spline at the four elements around a point that lies `t` past the second.
-std::vector<Term> cubic_weights(Term t) {
-  const Term u = t.like(1.0) - t;
-  const auto outer = [](Term x) { return x * x * x * (1.0 / 6); };
-  const auto inner = [](Term x) { return x * x * (x * 0.5 - 1) + 2.0 / 3; };
-  return {outer(u), inner(t), inner(u), outer(t)};
-}
-
-/// Values between the elements of an array, along some of its axes.
-class Spline {
- public:
-  Spline(const Call& call, const View& input, std::vector<std::size_t> axes)
-      : call_(call),
-        context_(call.context()),
-        order_(call.count("order")),
-        extension_(extension_named(call)),
-        dtype_(order_ == 0 ? input.dtype : float_for(input.dtype)),
-        lengths_(input.shape),
-        axes_(std::move(axes)),
-        coefficients_(input) {
-    if (order_ != 0 && order_ != 1 && order_ != 3) {
-      throw invalid("'order' must be 0, 1 or 3, not {}", order_);
-    }
-    if (input.rank() == 0 || input.count() == 0)
-      throw invalid("the input has no axes, or is empty");
-    const bool prefilters = order_ == 3 && call.flag("prefilter");
-    // As in SciPy, an array that goes on with one value is padded with it, far enough that the
-    // spline has settled there.
-    if (extension_ == Extension::grid_constant) margin_ = order_ == 3 ? 12 : 1;
-    if (extension_ == Extension::nearest && prefilters) margin_ = 12;
-    if (margin_ > 0) pad();
-    if (prefilters && !axes_.empty()) prefilter();
-  }
-
-  /// Whether an axis along which each result lies on its own element needs no spline.
-  static bool passes_through_elements(const Call& call) {
-    return call.count("order") < 3 || call.flag("prefilter");
-  }
-
-  [[nodiscard]] std::int64_t order() const { return order_; }
-  [[nodiscard]] std::int64_t margin() const { return margin_; }
-  [[nodiscard]] Extension extension() const { return extension_; }
-  [[nodiscard]] const View& coefficients() const { return coefficients_; }
-
-  /// Whether the coordinate gets a value of the spline rather than `cval`, in the mode 'constant'.
-  [[nodiscard]] Term is_inside(Term coordinate, std::size_t axis) const {
-    return (coordinate >= 0) & (coordinate <= lengths_[axis] - 1);
-  }
-
-  [[nodiscard]] Term inside_or_cval(Term inside, Term value) const {
-    return select(inside, value, inside.body->load(cval()));
-  }
-
-  [[nodiscard]] Taps taps_at(Term coordinate, std::size_t axis) const {
-    const std::int64_t length = coefficients_.shape[axis];
-    const Term near = brought_near(coordinate, lengths_[axis]);
-    const Term whole = floor_of(order_ == 0 ? near + 0.5 : near);
-    // Only a NaN is not within these bounds already.
-    const Term start =
-        clamped(whole.as(index_dtype(4 * Integer{length})) + margin_, {-2, length + 1});
-    Taps taps{axis};
-    for (std::int64_t tap = 0; tap <= order_; ++tap) {
-      taps.indices.push_back(folded(start + (tap - order_ / 2), length));
-    }
-    if (order_ == 0) return taps;
-    const Term t = (near - whole).as(dtype_);
-    taps.weights = order_ == 1 ? std::vector{t.like(1.0) - t, t} : cubic_weights(t);
-    return taps;
-  }
-
-  /// The weighted sum of the elements that the taps pick. `base` is at index 0 of their axes.
-  Term sum(Body& body, const View& whole, const View& base, std::span<const Taps> taps,
-           std::vector<Pick> picks = {}) const {
-    if (taps.empty()) return body.gather(base, picks).as(dtype_);
-    std::vector<Term> values;
-    picks.emplace_back();
-    for (const Term index : taps[0].indices) {
-      picks.back() = {index, whole.shape[taps[0].axis], whole.strides[taps[0].axis]};
-      values.push_back(sum(body, whole, base, taps.subspan(1), picks));
-    }
-    if (order_ == 0) return values[0];
-    Term total = values[0] * taps[0].weights[0];
-    for (std::size_t tap = 1; tap < values.size(); ++tap) {
-      total = total + values[tap] * taps[0].weights[tap];
-    }
-    // Rounding would take a flat 255 to 254.99998, which a cast makes 254.
-    return order_ == 1 ? select(equal(values[0], values[1]), values[0], total) : total;
-  }
-
-  /// At a coordinate for each of its axes. The array's other axes are the body's of that number.
-  Value sample(Body& body, const std::vector<Term>& coordinates) const {
-    if (axes_.size() > (order_ == 3 ? 4U : 8U) && order_ > 0) {
-      throw invalid("order {} cannot interpolate along {} axes at once", order_, axes_.size());
-    }
-    View base = coefficients_;
-    std::vector<Taps> taps;
-    std::optional<Term> inside;
-    for (std::size_t place = 0; place < axes_.size(); ++place) {
-      base = base.sliced(axes_[place], 0, 1);
-      taps.push_back(taps_at(coordinates[place], axes_[place]));
-      if (extension_ != Extension::constant) continue;
-      const Term own = is_inside(coordinates[place], axes_[place]);
-      inside = inside ? *inside & own : own;
-    }
-    while (base.rank() > body.extents().size()) base = base.without_axis(0);
-    const Term value = sum(body, coefficients_, base, taps);
-    return body.result(inside ? inside_or_cval(*inside, value) : value);
-  }
-
- private:
-  [[nodiscard]] ir::ArrayId cval() const {
-    const Value given = call_.operand("cval");
-    if (const auto* number = given.as<Number>(); number != nullptr && !fits(*number, dtype_)) {
-      throw invalid("'cval' is {}, which does not fit in {}; cast the input first",
-                    to_text(*number), name_of(dtype_));
-    }
-    return fit_array(given, {dtype_, {}}, context_);
-  }
-
-  void pad() {
-    List widths{std::vector(lengths_.size(), shape_value({0, 0}))};
-    for (const std::size_t axis : axes_) widths.items[axis] = shape_value({margin_, margin_});
-    std::map<std::string, Value> names{
-        {"x", {Array{cast_array(whole_array(coefficients_), dtype_, context_)}}},
-        {"widths", {std::move(widths)}}};
-    const bool repeats_edge = extension_ == Extension::nearest;
-    if (!repeats_edge) names["cval"] = {Array{cval()}};
-    const char* padded =
-        repeats_edge ? "pad(x, widths, 'edge')" : "pad(x, widths, constant_values=cval)";
-    coefficients_ = view_of(expand(padded, names, context_), context_);
-  }
-
-  /// How the coefficients go on beyond the ends.
-  [[nodiscard]] flowrun_border border() const {
-    if (extension_ == Extension::grid_wrap) return FLOWRUN_BORDER_WRAP;
-    if (extension_ == Extension::nearest) return FLOWRUN_BORDER_NEAREST;
-    return extension_ == Extension::reflect ? FLOWRUN_BORDER_REFLECT : FLOWRUN_BORDER_MIRROR;
-  }
-
-  /// Makes the spline pass through the elements. The response of SciPy's recursive filter falls
-  /// below the dtype's precision within a few dozen taps, and a window streams and runs in
-  /// parallel.
-  void prefilter() {
-    const std::int64_t radius = dtype_ == DType::float32 ? 12 : 27;
-    std::vector<double> weights;
-    for (std::int64_t offset = -radius; offset <= radius; ++offset) {
-      weights.push_back(std::pow(std::numbers::sqrt3 - 2, static_cast<double>(std::abs(offset))));
-    }
-    const double total = std::reduce(weights.begin(), weights.end());
-    for (double& weight : weights) weight /= total;
-    Body source(context_, coefficients_.shape);
-    Body result(context_, coefficients_.shape);
-    ir::Stencil stencil{.source_value = source.load(coefficients_).as(dtype_).id,
-                        .store = result.add({.opcode = FLOWRUN_OP_FILTERED, .dtype = dtype_}).id,
-                        .windows = std::vector<ir::Window>(coefficients_.rank())};
-    stencil.source = source.program();
-    stencil.result = result.program();
-    for (const std::size_t axis : axes_) {
-      stencil.windows[axis] = {2 * radius + 1, -radius, border(), weights};
-    }
-    const ArrayType type{dtype_, coefficients_.shape};
-    coefficients_ = view_of(emit(std::move(stencil), type, context_), context_);
-  }
-
-  /// A coordinate with the same value that lies within the array, or within an element or two of
-  /// it.
-  [[nodiscard]] Term brought_near(Term at, std::int64_t length) const {
-    if (length == 1 && margin_ == 0) return at.like(0.0);
-    switch (extension_) {
-      case Extension::constant: return least(greatest(at, 0), length - 1);
-      case Extension::nearest:
-        if (order_ == 3 && margin_ == 0) return least(greatest(at, -1), length);
-        [[fallthrough]];
-      case Extension::grid_constant: return least(greatest(at, -margin_), length - 1 + margin_);
-      case Extension::grid_wrap: return phase_of(at, length);
-      case Extension::wrap: {
-        const Term phase = phase_of(magnitude(at), length - 1);
-        return select(at < 0, at.like(Integer{length - 1}) - phase,
-                      select(at > length - 1, phase, at));
-      }
-      case Extension::mirror: {
-        const Term phase = phase_of(magnitude(at), 2 * length - 2);
-        const Term turns = select(at < 0, phase >= length - 1, phase >= length);
-        return select(turns, at.like(Integer{2 * length - 2}) - phase, phase);
-      }
-      case Extension::reflect: break;
-    }
-    const Term phase = phase_of(magnitude(at), 2 * length);
-    const Term back = at.like(Integer{2 * length}) - phase;
-    return select(at < 0, select(phase > length, back, phase - 1),
-                  select(phase >= length, back - 1, phase));
-  }
-
-  /// The coefficient that stands at an index a little beyond the ends.
-  [[nodiscard]] Term folded(Term index, std::int64_t length) const {
-    const flowrun_border kind = border();
-    const bool stays_inside =
-        order_ < 3 && (extension_ == Extension::constant || extension_ == Extension::grid_constant);
-    if (length == 1 || stays_inside || kind == FLOWRUN_BORDER_NEAREST) {
-      return clamped(index, {0, length - 1});
-    }
-    if (kind == FLOWRUN_BORDER_WRAP) return wrapped(index, length);
-    const std::int64_t shift = kind == FLOWRUN_BORDER_REFLECT ? 1 : 0;
-    const std::int64_t period = 2 * (length - 1 + shift);
-    const Term phase =
-        length > 8 ? greatest(index, index.like(Integer{-shift}) - index) : wrapped(index, period);
-    return index.body->assume(least(phase, index.like(Integer{period - shift}) - phase),
-                              {0, length - 1});
-  }
-
-  const Call& call_;
-  Context& context_;
-  std::int64_t order_;
-  Extension extension_;
-  DType dtype_;
-  Shape lengths_;  ///< without the margin
-  std::vector<std::size_t> axes_;
-  View coefficients_;
-  std::int64_t margin_ = 0;
-};
 
 // ---- Numbers that the run may compute, such as a drift that was measured
 
@@ -280,9 +26,10 @@ Value real_scalar(const Value& value, std::string_view name, Context& context) {
   return {Number{number}};
 }
 
-/// The items of a list, or along the first axis of an array. Nothing for a single number.
+/// The items of a list, several results, or the rows of an array. Nothing for a single number.
 std::vector<Value> rows_of(const Value& value, Context& context) {
   if (const auto* list = value.as<List>()) return list->items;
+  if (const auto* several = value.as<Record>()) return several->items;
   const View whole = view_of(operand_from(value, context), context);
   std::vector<Value> rows;
   for (std::int64_t row = 0; whole.rank() > 0 && row < std::min<std::int64_t>(whole.shape[0], 64);
@@ -398,8 +145,8 @@ class Stretcher {
   }
 
   /// Bounds that change no index along the first axis, but tell the planner which rows a slab of
-  /// the result needs, so that the input can stream.
-  void bound_rows(Body& body, std::vector<Term>& indices) const {
+  /// the result needs, so that the input can stream. False where there are none.
+  bool bound_rows(Body& body, std::vector<Term>& indices) const {
     constexpr int fraction_bits = 16;
     constexpr std::int64_t worth_streaming = 1 << 20;
     const Stretch& stretch = stretches_[0];
@@ -407,24 +154,28 @@ class Stretcher {
     if (element_count(lengths_) < worth_streaming || !stretch.before.is<Number>() ||
         !stretch.scale.is<Number>() || extension == Extension::wrap ||
         extension == Extension::grid_wrap) {
-      return;
+      return false;
     }
     const double scale = to_double(*stretch.scale.as<Number>());
     const double first = to_double(*stretch.before.as<Number>()) * scale + stretch.after;
     const auto count = static_cast<double>(stretch.length);
     const auto length = static_cast<double>(lengths_[0]);
     const double beyond = std::max({-first, first + (count - 1) * scale - length, 0.0});
-    const double slack = 2 * beyond + std::ldexp(count, -fraction_bits) + 6;
-    if (scale <= 0 || scale > length || slack > length / 4 || length > 0x1p30) return;
+    // Beyond the ends, only a reflection reaches further than the outermost rows.
+    const bool turns = extension == Extension::reflect || extension == Extension::mirror;
+    const double slack = (turns ? 2 * beyond : 0) + std::ldexp(count, -fraction_bits) + 6;
+    if (scale <= 0 || scale > length || slack > length / 4 || length + beyond > 0x1p30)
+      return false;
     const auto rate = static_cast<std::int64_t>(std::ldexp(scale, fraction_bits));
-    const Term middle =
-        (body.index(0, 0).as(DType::int64) * rate >> fraction_bits).as(indices[0].dtype()) +
-        (static_cast<std::int64_t>(first) + spline_.margin());
+    const std::int64_t last = spline_.coefficients().shape[0] - 1;
+    const Term unbounded = (body.index(0, 0).as(DType::int64) * rate >> fraction_bits) +
+                           (static_cast<std::int64_t>(first) + spline_.margin());
+    const Term middle = least(greatest(unbounded, 0), last).as(indices[0].dtype());
     const auto reach = static_cast<std::int64_t>(slack);
     for (Term& index : indices) {
-      index = body.assume(least(greatest(index, middle - reach), middle + reach),
-                          {0, spline_.coefficients().shape[0] - 1});
+      index = body.assume(least(greatest(index, middle - reach), middle + reach), {0, last});
     }
+    return true;
   }
 
   [[nodiscard]] View along(const View& image, const std::vector<std::size_t>& axes) const {
@@ -437,7 +188,14 @@ class Stretcher {
       base = base.sliced(axis, 0, 1);
       taps.push_back(
           {axis, from_table(body, axis, &Taps::indices), from_table(body, axis, &Taps::weights)});
-      if (axis == 0) bound_rows(body, taps.back().indices);
+    }
+    const auto rows = std::ranges::find(taps, 0U, &Taps::axis);
+    if (rows != taps.end() && bound_rows(body, rows->indices)) {
+      // The planner does not know what a table holds, so the other axes need bounds too.
+      for (Taps& other : taps) {
+        if (other.axis == 0) continue;
+        other.indices[0] = least(greatest(other.indices[0], 0), image.shape[other.axis] - 1);
+      }
     }
     return view_of(body.store(spline_.sum(body, image, base, taps)), context_);
   }
@@ -449,6 +207,13 @@ class Stretcher {
   Spline spline_;
 };
 
+Value stretched(const Call& call, const View& input, std::vector<Stretch> stretches) {
+  Shape shape;
+  for (const Stretch& stretch : stretches) shape.push_back(stretch.length);
+  if (element_count(shape) > 0) return Stretcher(call, input, std::move(stretches)).finish();
+  return {Array{filled({Spline::dtype_for(call, input.dtype), shape}, Integer{0}, call.context())}};
+}
+
 Value lower_shift(const Call& call) {
   Context& context = call.context();
   const View input = call.view("input");
@@ -456,7 +221,7 @@ Value lower_shift(const Call& call) {
   for (const Value& shift : reals_per_axis(call["shift"], "shift", input.rank(), context)) {
     stretches.push_back({input.shape[stretches.size()], expand("-s", {{"s", shift}}, context)});
   }
-  return Stretcher(call, input, std::move(stretches)).finish();
+  return stretched(call, input, std::move(stretches));
 }
 
 Value lower_zoom(const Call& call) {
@@ -478,7 +243,7 @@ Value lower_zoom(const Call& call) {
                          of_grid ? -0.5 : 0.0,
                          !of_grid});
   }
-  return Stretcher(call, input, std::move(stretches)).finish();
+  return stretched(call, input, std::move(stretches));
 }
 
 // ---- All axes at once
@@ -552,14 +317,31 @@ Value lower_affine_transform(const Call& call) {
       stretches.push_back({shape[stretches.size()],
                            expand("a / b", {{"a", offset}, {"b", scale}}, context), scale});
     }
-    return Stretcher(call, input, std::move(stretches)).finish();
+    return stretched(call, input, std::move(stretches));
   }
   std::vector<AffineRow> rows = affine_rows(call, input.rank(), shape.size());
-  const auto stays = [&](const AffineRow& row) {
+  const auto is_diagonal = [&](const AffineRow& row) {
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (!is_exactly(row.factors[axis], axis == row.axis ? 1 : 0)) return false;
+      if (axis != row.axis && !is_exactly(row.factors[axis], 0)) return false;
     }
-    return is_exactly(row.offset, 0) && shape[row.axis] == input.shape[row.axis];
+    return true;
+  };
+  const auto is_stretch = [&](const AffineRow& row) {
+    return is_diagonal(row) && row.offset.is<Number>();
+  };
+  if (shape.size() == input.rank() && std::ranges::all_of(rows, is_stretch)) {
+    std::vector<Stretch> stretches;
+    stretches.reserve(rows.size());
+    for (const AffineRow& row : rows) {
+      stretches.push_back({.length = shape[row.axis],
+                           .scale = row.factors[row.axis],
+                           .after = to_double(*row.offset.as<Number>())});
+    }
+    return stretched(call, input, std::move(stretches));
+  }
+  const auto stays = [&](const AffineRow& row) {
+    return is_diagonal(row) && is_exactly(row.factors[row.axis], 1) && is_exactly(row.offset, 0) &&
+           shape[row.axis] == input.shape[row.axis];
   };
   if (shape.size() == input.rank() && Spline::passes_through_elements(call)) {
     std::erase_if(rows, stays);
@@ -668,8 +450,7 @@ Family resampling_family() {
            lower_zoom},
           {signature("rotate(input, angle, axes=None, reshape=True"),
            "Turned about its middle by degrees, anticlockwise as an image is shown, in the plane "
-           "of "
-           "`axes`, by default the first two. With `reshape` the result holds all of the input.",
+           "of `axes`, by default the first two. With `reshape` the result holds all of the input.",
            lower_rotate},
       }};
 }

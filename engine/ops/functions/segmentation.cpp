@@ -1,11 +1,10 @@
 // From an image to its objects: thresholds, labels, distances and the watershed.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "ops/functions/families.hpp"
 #include "ops/functions/images.hpp"
-#include "ops/lowering/known.hpp"
+#include "ops/functions/indexing.hpp"
 
 namespace flowrun::ops {
 namespace {
@@ -72,124 +71,6 @@ Value lower_threshold_otsu(const Call& call) {
                                    : otsu_of_wide_integers(image, call.context());
 }
 
-// ---- The primitives on whole images
-
-/// An array as the primitives see it: some axes are those of an image, and the others count images.
-class ImageStack {
- public:
-  ImageStack(const Call& call, const Shape& shape)
-      : context_(call.context()),
-        shape_(shape),
-        axes_(call.axes("axes", shape.size())),
-        spans_items_(!call.has("axes") && shape.size() > 1) {
-    if (axes_.size() > 3) {
-      throw invalid(
-          "an image has at most 3 axes, not {}; treat the others one at a time, with 'axes' or "
-          "'each'",
-          axes_.size());
-    }
-    std::ranges::sort(axes_);
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (std::ranges::count(axes_, axis) > 0) continue;
-      order_.push_back(axis);
-      images_[0] *= shape[axis];
-    }
-    for (const std::size_t axis : axes_) {
-      order_.push_back(axis);
-      images_[1 + place_of(axis)] = shape[axis];
-    }
-    if (images_[1] * images_[2] * images_[3] > INT32_MAX) {
-      throw invalid("an image has at most {} elements, and this one has {}; cut it into parts",
-                    INT32_MAX, images_[1] * images_[2] * images_[3]);
-    }
-  }
-
-  [[nodiscard]] std::size_t rank() const { return axes_.size(); }
-
-  /// 0 for the image's planes, 1 for its rows and 2 for its columns.
-  [[nodiscard]] std::size_t place_of(std::size_t axis) const {
-    return 3 - static_cast<std::size_t>(axes_.end() - std::ranges::find(axes_, axis));
-  }
-
-  /// A width along each of the image's axes, and 0 along the others.
-  [[nodiscard]] Shape border_of(std::int64_t width) const {
-    Shape widths(shape_.size());
-    for (const std::size_t axis : axes_) widths[axis] = width;
-    return widths;
-  }
-
-  [[nodiscard]] flowrun_neighbours neighbours_in(const Value& structure,
-                                                 std::string_view name) const {
-    const Shape given = view_of(structure, context_).shape;
-    if (given.size() != rank() || std::ranges::count(given, 3) != std::ssize(given)) {
-      throw invalid("'{}' has the shape {}, but needs a length of 3 along each of {} axes", name,
-                    to_text(given), rank());
-    }
-    const auto flags = known_numbers(structure, context_);
-    if (!flags)
-      throw invalid("'{}' must be known before the run: a literal, or made of them", name);
-    flowrun_neighbours neighbours = 0;
-    const std::size_t middle = flags->size() / 2;
-    for (std::size_t place = 0; place < flags->size(); ++place) {
-      if (is_true((*flags)[place]) != is_true((*flags)[2 * middle - place])) {
-        throw invalid("'{}' must be symmetric about its middle", name);
-      }
-      if (place != middle && is_true((*flags)[place])) neighbours |= 1U << (13 - middle + place);
-    }
-    return neighbours;
-  }
-
-  [[nodiscard]] flowrun_neighbours neighbours_within(std::int64_t connectivity) const {
-    if (connectivity < 1) throw invalid("'connectivity' must be at least 1");
-    return neighbours_in(connectivity_structure(rank(), connectivity, context_), "connectivity");
-  }
-
-  /// Runs the primitive, whose shape and operands this fills in.
-  template <class Kind>
-  [[nodiscard]] View run(Kind kind, DType dtype, const std::vector<View>& operands) const {
-    if (element_count(shape_) == 0) {
-      return view_of(filled({dtype, shape_}, Integer{0}, context_), context_);
-    }
-    kind.shape = images_;
-    for (const View& operand : operands) {
-      kind.operands.push_back(materialize(operand.transposed(order_), context_));
-    }
-    const ArrayType type{dtype, operands[0].transposed(order_).shape};
-    const ir::ArrayId result = emit(std::move(kind), type, context_);
-    if (spans_items_) context_.known.filtered_without_axes.push_back(result);
-    std::vector<std::size_t> back(order_.size());
-    for (std::size_t place = 0; place < order_.size(); ++place) back[order_[place]] = place;
-    return view_of(materialize(view_of(result, context_).transposed(back), context_), context_);
-  }
-
-  /// The number of each element's object, or with a second operand how many of it are marked.
-  [[nodiscard]] View label(flowrun_neighbours neighbours, const std::vector<View>& operands) const {
-    return run(ir::Label{{}, neighbours}, DType::int32, operands);
-  }
-
- private:
-  Context& context_;
-  Shape shape_;
-  std::vector<std::size_t> axes_;
-  bool spans_items_;
-  std::vector<std::size_t> order_;  ///< the other axes, and then the image's
-  Shape images_{1, 1, 1, 1};
-};
-
-View labels_argument(const Call& call, std::string_view name) {
-  View labels = call.view(name);
-  if (is_float(labels.dtype)) {
-    throw invalid("'{}' must be bools or integers, not {}; compare it, as in x > 0", name,
-                  name_of(labels.dtype));
-  }
-  return labels;
-}
-
-View border_mask(const Shape& shape, const Shape& widths, Context& context) {
-  Body body(context, shape);
-  return view_of(body.store(near_border(body, widths)), context);
-}
-
 // ---- Labels
 
 Value lower_label(const Call& call) {
@@ -205,30 +86,30 @@ Value lower_label(const Call& call) {
   return whole_array(stack.label(neighbours, {mask}));
 }
 
-Value lower_binary_fill_holes(const Call& call) {
-  Context& context = call.context();
-  const View mask = nonzero_mask(call.view("input"), context);
-  const ImageStack stack(call, mask.shape);
-  const flowrun_neighbours neighbours =
-      stack.neighbours_in(structure_argument(call, stack.rank()), "structure");
-  // The outside comes in only along the axes that the structure reaches along.
-  constexpr std::array<flowrun_neighbours, 3> reach_back{0777, 07007007, 0111111111};
-  Shape widths = stack.border_of(1);
-  for (std::size_t axis = 0; axis < widths.size(); ++axis) {
-    if (widths[axis] > 0 && (neighbours & reach_back[stack.place_of(axis)]) == 0) widths[axis] = 0;
-  }
-  const View background = view_of(expand("~m", {{"m", whole_array(mask)}}, context), context);
-  const View outlets =
-      stack.label(neighbours, {background, border_mask(mask.shape, widths, context)});
-  return expand("outlets == 0", {{"outlets", whole_array(outlets)}}, context);
-}
-
 /// The labels, with `background` where `removed` is true.
 Value without_objects(const View& labels, const Value& removed, const Value& background,
                       Context& context) {
   Body body(context, labels.shape);
   const Term other = body.load(fit_array(background, {labels.dtype, {}}, context));
   return body.result(select(body.load(view_of(removed, context)), other, body.load(labels)));
+}
+
+/// How many elements have each element's label.
+Value sizes_by_label(const View& given, Context& context) {
+  Body body(context, given.shape);
+  const Term label = body.load(given);
+  View labels = view_of(
+      body.store(checked_index(label, {0, interval_of(given.dtype).high},
+                               {"a label is negative", "number the objects with label(x != 0)"})),
+      context);
+  Integer highest = interval_of(labels.dtype).high;
+  if (highest > labels.count()) {
+    const TableLabels low = table_labels(labels, context);
+    labels = low.labels;
+    highest = low.highest;
+  }
+  return expand("bincount(x, n)[x]",
+                {{"x", whole_array(labels)}, {"n", integer_value(highest + 1)}}, context);
 }
 
 Value lower_remove_small_objects(const Call& call) {
@@ -241,6 +122,7 @@ Value lower_remove_small_objects(const Call& call) {
   for (const char* name : {"min_size", "max_size"}) {
     if (call.has(name)) names["limit"] = call.operand(name);
   }
+  if (!type_of(names["limit"], context).shape.empty()) throw invalid("the size must be one number");
   if (labels.dtype == DType::boolean) {
     const ImageStack stack(call, labels.shape);
     const flowrun_neighbours neighbours = stack.neighbours_within(call.count("connectivity"));
@@ -248,7 +130,7 @@ Value lower_remove_small_objects(const Call& call) {
   } else if (call.has("axes")) {
     throw invalid("'axes' is for a mask; labels say themselves what belongs together");
   } else {
-    names["sizes"] = expand("bincount(ravel(x))[x]", names, context);
+    names["sizes"] = sizes_by_label(labels, context);
   }
   const char* is_small = call.has("min_size") ? "sizes < limit" : "sizes <= limit";
   return without_objects(labels, expand(is_small, names, context), integer_value(0), context);
@@ -260,8 +142,7 @@ Value lower_clear_border(const Call& call) {
   const ImageStack stack(call, labels.shape);
   View border;
   if (call.has("mask")) {
-    const View inside = mask_argument(call, "mask", labels.shape);
-    border = view_of(expand("~m", {{"m", whole_array(inside)}}, context), context);
+    border = inverted(mask_argument(call, "mask", labels.shape), context);
   } else {
     const Shape widths = stack.border_of(std::min(call.count("buffer_size"), max_elements) + 1);
     border = border_mask(labels.shape, widths, context);
@@ -285,7 +166,8 @@ Value lower_clear_border(const Call& call) {
 
 Value lower_distance_transform(const Call& call) {
   const View mask = nonzero_mask(call.view("input"), call.context());
-  const ImageStack stack(call, mask.shape);
+  ImageStack stack(call, mask.shape);
+  stack.lengthen_rows();
   ir::Distance distance;
   if (call.has("sampling")) {
     const std::vector<std::size_t> axes = call.axes("axes", mask.rank());
@@ -315,7 +197,7 @@ Term height_of(Term value) {
   return select(is_nan(value), bits.like(top), select(bits < sign, bits + sign, ~bits));
 }
 
-/// Each level area without a lower neighbour, numbered.
+/// Each level area without a lower neighbour, numbered. As in scikit-image, a flat image has none.
 View numbered_minima(const Call& call, const ImageStack& stack, const View& image,
                      const Value& structure, const std::optional<View>& mask) {
   Context& context = call.context();
@@ -327,9 +209,10 @@ View numbered_minima(const Call& call, const ImageStack& stack, const View& imag
                                      {"axes", call["axes"]},
                                      {"top", integer_value(interval_of(heights.dtype).high)},
                                      {"mask", mask ? whole_array(*mask) : Value{Number{true}}}};
-  const Value has_lower =
-      expand("minimum_filter(h, footprint=structure, mode='constant', cval=top, axes=axes) < h",
-             names, context);
+  const Value has_lower = expand(
+      "(minimum_filter(h, footprint=structure, mode='constant', cval=top, axes=axes) < h) | "
+      "(h == max(h, axes, keepdims=True, initial=0))",
+      names, context);
   names["outlets"] = whole_array(stack.label(neighbours, {heights, view_of(has_lower, context)}));
   return stack.label(neighbours,
                      {view_of(expand("(outlets == 0) & mask", names, context), context)});
@@ -354,14 +237,28 @@ Value lower_watershed(const Call& call) {
   Body body(context, image.shape);
   Term height = height_of(body.load(image));
   if (mask) height = select(body.load(*mask), height, interval_of(height.dtype()).high);
-  Body seeds(context, image.shape);
-  Term seed = seeds.convert(seeds.load(markers), DType::int32);
-  if (mask) seed = select(seeds.load(*mask), seed, 0);
-  const View basins =
-      stack.run(ir::Watershed{{}, stack.neighbours_in(structure, "connectivity")}, DType::int32,
-                {view_of(body.store(height), context), view_of(seeds.store(seed), context)});
-  Body after(context, image.shape);
-  return after.result(after.load(basins).as(markers.dtype));
+  const View heights = view_of(body.store(height), context);
+  const ir::Watershed watershed{{}, stack.neighbours_in(structure, "connectivity")};
+  const auto flooded = [&](const View& labels) {
+    Body seeds(context, image.shape);
+    Term seed = seeds.load(labels).as(DType::int32);
+    if (mask) seed = select(seeds.load(*mask), seed, 0);
+    return stack.run(watershed, DType::int32, {heights, view_of(seeds.store(seed), context)});
+  };
+  if (size_of(markers.dtype) <= 4 || image.count() == 0) {
+    Body after(context, image.shape);
+    return after.result(after.load(flooded(markers)).as(markers.dtype));
+  }
+  // A flood carries 32 bits, so it takes each marker's place in its image, counted from 1.
+  const View rows = stack.as_rows(markers);
+  Body places(context, rows.shape);
+  const Term place =
+      select(unequal(places.load(rows), 0), places.index(1, 0).as(DType::int32) + 1, 0);
+  const View sources = stack.as_rows(flooded(stack.from_rows(places.store(place))));
+  Body after(context, rows.shape);
+  const Term source = after.load(sources);
+  const Term label = after.gather(rows, 1, clamped(source - 1, {0, rows.shape[1] - 1}));
+  return whole_array(stack.from_rows(after.store(select(source > 0, label, 0))));
 }
 
 }  // namespace
@@ -380,13 +277,9 @@ Family segmentation_family() {
            lower_threshold_otsu},
           {"label(input, structure=None, *, connectivity=None, axes=None)",
            "The int32 number of each connected object of elements other than 0, from 1 in the "
-           "order "
-           "of their first elements, and 0 elsewhere. Only direct neighbours connect unless told. "
-           "Their count is the `max`.",
+           "order of their first elements, and 0 elsewhere. Only direct neighbours connect unless "
+           "told. Their count is the `max`.",
            lower_label, "labels"},
-          {"binary_fill_holes(input, structure=None, *, axes=None)",
-           "The mask with all background that the outside does not reach.",
-           lower_binary_fill_holes},
           {"remove_small_objects(ar, min_size=None, connectivity=1, *, max_size=None, axes=None)",
            "A mask or labels without the objects of fewer than `min_size` elements, or of up to "
            "`max_size`, which is 64 where neither is given.",
@@ -397,8 +290,7 @@ Family segmentation_family() {
            lower_clear_border},
           {"distance_transform_edt(input, sampling=None, *, axes=None)",
            "The exact float64 distance to the nearest 0, or inf in an image without one. "
-           "`sampling` "
-           "is the size of an element, along each axis or along all.",
+           "`sampling` is the size of an element, along each axis or along all.",
            lower_distance_transform},
           {"watershed(image, markers=None, connectivity=1, *, mask=None, axes=None)",
            "The labels of `markers`, by default the local minima, flooded through `mask` from low "
