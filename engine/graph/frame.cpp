@@ -9,6 +9,7 @@
 #include "graph/stages.hpp"
 #include "ops/functions/complex.hpp"
 #include "ops/generators.hpp"
+#include "ops/masked.hpp"
 
 namespace flowrun::graph {
 namespace {
@@ -126,6 +127,13 @@ void add_visible_types(const ops::Value& value, const ops::Context& context,
                        std::vector<ArrayType>& types) {
   if (const auto* record = value.as<ops::Record>()) {
     for (const ops::Value& item : record->items) add_visible_types(item, context, types);
+  } else if (const auto* masked = value.as<ops::Masked>()) {
+    const std::ptrdiff_t mask_rank = std::ssize(context.type_of(masked->mask).shape);
+    for (const ir::ArrayId array : ops::arrays_of(masked->whole())) {
+      Shape& shape = types.emplace_back(context.type_of(array)).shape;
+      shape.erase(shape.begin() + 1, shape.begin() + mask_rank);
+      shape.front() = open_size;
+    }
   } else if (value.is<ops::Complex>() || value.is<ops::Packed>()) {
     types.push_back(ops::visible_type(value, context));
   } else {
@@ -175,7 +183,8 @@ void Frame::set_results(ir::StageId id, std::vector<ir::ArrayId> arrays,
                         const std::vector<Result>& named) const {
   std::vector<ArrayType> types;
   for (const Result& result : named) add_visible_types(result.value, context(), types);
-  if (std::ranges::all_of(types, is_computed, &ArrayType::dtype)) {
+  if (std::ranges::all_of(types, is_computed, &ArrayType::dtype) &&
+      std::ranges::none_of(named, ops::holds_masked, &Result::value)) {
     types.clear();
     for (const ir::ArrayId array : arrays) types.push_back(type_of(array));
   }
@@ -219,6 +228,15 @@ ops::Context Frame::context(const Location& where) const {
 
 ops::Value Frame::value(const job::Formula& formula) const {
   return read(formula, [](ops::Value result, ops::Context&) { return result; });
+}
+
+ops::Value Frame::inner_value(const job::Formula& formula) const try {
+  const Reading reading(*this);
+  ops::Context here = context(formula.where);
+  if (!draft.cutter.is_in_body(here)) return ops::evaluate(*formula.tree, here);
+  return ops::guarded(ops::evaluate_masked(*formula.tree, here), here);
+} catch (const Error& error) {
+  throw error.at(formula.where);
 }
 
 ir::ArrayId Frame::array(const job::Formula& formula) const { return read(formula, ops::to_array); }

@@ -126,6 +126,8 @@ struct Frame {
     });
   }
   [[nodiscard]] ops::Value value(const job::Formula& formula) const;
+  /// For an inner stage: in a body that is lowered once, its selections stay Masked.
+  [[nodiscard]] ops::Value inner_value(const job::Formula& formula) const;
   [[nodiscard]] ir::ArrayId array(const job::Formula& formula) const;
   /// A type's name, or a text param that holds one.
   [[nodiscard]] DType dtype(const job::Text& name) const;

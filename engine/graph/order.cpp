@@ -193,14 +193,25 @@ std::vector<std::size_t> sorted_vertices(std::vector<Vertex> vertices) {
 
 }  // namespace
 
+std::vector<std::string> names_read(const job::Stage& stage) {
+  Reads reads;
+  reads.add(stage);
+  return reads.names();
+}
+
+std::vector<std::string> names_read(const job::Formula& formula) {
+  std::vector<std::string> names = job::free_names(*formula.tree);
+  std::ranges::transform(names, names.begin(), head_of);
+  return names;
+}
+
 void keep_only_needed(job::Job& job, std::span<const job::Formula> wanted) {
   std::unordered_map<std::string, Reads> unvisited;
   for (const job::Input& input : job.inputs) unvisited[input.name.text].add(input);
   for (const job::Stage& stage : job.stages) unvisited[stage.name.text].add(stage);
   std::vector<std::string> pending;
-  for (const job::Formula& formula : wanted) {
-    for (const std::string& name : job::free_names(*formula.tree)) pending.push_back(head_of(name));
-  }
+  for (const job::Formula& formula : wanted)
+    std::ranges::move(names_read(formula), std::back_inserter(pending));
   while (!pending.empty()) {
     const auto entry = unvisited.extract(pending.back());
     pending.pop_back();

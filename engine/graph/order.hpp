@@ -7,6 +7,10 @@
 
 namespace flowrun::graph {
 
+/// The undotted names that it reads from the scope around it.
+std::vector<std::string> names_read(const job::Stage& stage);
+std::vector<std::string> names_read(const job::Formula& formula);
+
 /// Takes out the checks and metrics, and the inputs and stages that the formulas do not depend on.
 void keep_only_needed(job::Job& job, std::span<const job::Formula> wanted);
 

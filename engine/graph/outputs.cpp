@@ -158,54 +158,12 @@ void require_valid_paths(std::span<const OutputPurpose> outputs) {
   throw faults_up_to(culprit)->at(culprit.where);
 }
 
-/// Appends to the block the sum of an array that it makes, or that a body in it makes in each turn.
-std::optional<ir::ArrayId> total_within(ir::Block& block, ir::ArrayId counts, Draft& draft) {
-  ir::Graph& graph = draft.blueprint.graph;
-  const auto append = [&](std::string_view formula, ir::ArrayId a, ir::ArrayId b, ir::Block& to,
-                          ir::StageId stage) {
-    ops::Context context{graph, to, draft.known, stage, ops::Overflow::wrap};
-    return ops::copy_array(
-        ops::to_array(
-            ops::expand(formula, {{"a", {ops::Array{a}}}, {"b", {ops::Array{b}}}}, context),
-            context),
-        context);
-  };
-  for (std::size_t place = 0; place < block.size(); ++place) {
-    ir::Node& node = block[place];
-    const ir::StageId stage = node.stage;
-    if (std::ranges::count(node.results, counts) > 0)
-      return append("sum(a)", counts, counts, block, stage);
-    ir::Block* body = ir::body_of(node);
-    const auto inner = body == nullptr ? std::nullopt : total_within(*body, counts, draft);
-    if (!inner) continue;
-    if (auto* each = std::get_if<ir::Each>(&node.operation)) {
-      each->yields.push_back(*inner);
-      const ir::ArrayId stack =
-          node.results.emplace_back(graph.add_array({DType::int64, {each->count}}));
-      return append("sum(a)", stack, stack, block, stage);
-    }
-    auto& states = std::get<ir::Loop>(node.operation).states;
-    const ir::ArrayId zero = graph.add_array({DType::int64});
-    const ir::ArrayId current = graph.add_array({DType::int64});
-    const ir::ArrayId last = graph.add_array({DType::int64});
-    node.results.insert(node.results.begin() + std::ssize(states), last);
-    states.push_back({zero, current, append("a + b", current, *inner, *body, stage)});
-    block.insert(block.begin() + static_cast<std::ptrdiff_t>(place),
-                 {ir::Literal{ops::literal_from(ops::integer_value(0))}, {zero}, stage});
-    return append("a", last, last, block, stage);
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 void lower_warnings(const Frame& frame) {
-  for (const auto& [counts, text] : frame.draft.known.warnings) {
-    const auto total = total_within(frame.block, counts, frame.draft);
-    if (!total) continue;
-    frame.draft.purposes.warnings.push_back({text, frame.graph().deliveries.size()});
-    frame.graph().deliveries.push_back({frame.block.back().stage, {*total}});
-  }
+  ops::Context context = frame.context();
+  for (auto& [text, delivery] : frame.draft.cutter.deliver_warnings(context))
+    frame.draft.purposes.warnings.push_back({std::move(text), delivery});
 }
 
 void lower_metrics(const Frame& frame) {

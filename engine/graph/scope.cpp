@@ -60,7 +60,8 @@ std::optional<ops::Value> select_result(const Binding& binding, const std::strin
     return ops::attribute_of(result.value,
                              rest.substr(std::min(result.name.size() + 1, rest.size())));
   }
-  if (results.size() == 1 && results[0].value.is<ops::Record>())
+  if (results.size() == 1 &&
+      (results[0].value.is<ops::Record>() || results[0].value.is<ops::Masked>()))
     return ops::attribute_of(results[0].value, rest);
   if (results[0].name.empty()) return std::nullopt;
   throw invalid(

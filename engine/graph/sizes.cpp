@@ -1,25 +1,19 @@
 #include "graph/sizes.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <boost/range/adaptor/reversed.hpp>
 #include <cmath>
-#include <cstring>
-#include <deque>
 #include <map>
-#include <numeric>
 
-#include "formats/io/parallel.hpp"
 #include "ir/guards.hpp"
 #include "ir/inlining.hpp"
+#include "ops/evaluate.hpp"
 #include "ops/lowering/body.hpp"
 
 namespace flowrun::graph {
 namespace {
 
 using ArraySet = std::unordered_set<ir::ArrayId>;
-
-constexpr std::int64_t always_held_bytes = 1 << 16;
 
 bool makes_any(const ir::Node& node, const ArraySet& arrays) {
   return std::ranges::any_of(node.results,
@@ -65,15 +59,45 @@ ir::Block ancestors(ArraySet needed, const ir::Block& outermost, const ir::Block
   return nodes;
 }
 
-/// Backends compile a program's integers in. Those that may stem from a size become params, so that
-/// ten thousand sizes do not make ten thousand programs.
+/// The `each` with only what one array of its body needs. Nothing where that is the same for all
+/// items, or is too much work to do twice.
+std::optional<ir::Each> part_that_makes(ir::ArrayId array, const ir::Each& each, ir::Types arrays) {
+  constexpr std::int64_t largest_array = 1 << 16;
+  if (each.count > ops::most_tried_turns) return std::nullopt;
+  ir::Each part{.count = each.count, .counter = each.counter, .yields = {array}};
+  ArraySet needed{array};
+  for (const ir::Node& node : boost::adaptors::reverse(each.body)) {
+    if (!makes_any(node, needed)) continue;
+    if (node.primitive() == nullptr && !is_literal(node)) return std::nullopt;
+    for (const ir::ArrayId operand : ir::operands_of(node)) needed.insert(operand);
+    if (arrays[node.results[0]].count() > largest_array) return std::nullopt;
+    part.body.push_back(node);
+  }
+  std::ranges::reverse(part.body);
+  for (const ir::Each::Item& item : each.items) {
+    if (!needed.contains(item.current)) continue;
+    if (arrays[item.current].count() > largest_array) return std::nullopt;
+    part.items.push_back(item);
+  }
+  if (part.items.empty() && std::ranges::all_of(part.body, is_invariant)) return std::nullopt;
+  return part;
+}
+
+/// Backends compile a program's integers and divisors in. Those that may stem from a size become
+/// params, so that ten thousand sizes do not make ten thousand programs.
 void unfix_integers(const ir::ProgramUse& use) {
   ir::ProgramBuilder builder(use.program->extents);
   ir::Copier copier(*use.program, builder);
+  std::unordered_set<ir::ValueId> divisors;
   for (const ir::Instruction& instruction : use.program->instructions) {
-    const bool is_index = instruction.dtype == DType::int32 || instruction.dtype == DType::int64;
+    if (instruction.opcode == FLOWRUN_OP_DIV) divisors.insert(instruction.b);
+  }
+  for (ir::ValueId id = 0; const ir::Instruction& instruction : use.program->instructions) {
+    const bool is_size = divisors.contains(id++) || instruction.dtype == DType::int32 ||
+                         instruction.dtype == DType::int64;
     const Number value = number_from(instruction.immediate, instruction.dtype);
-    if (instruction.opcode == FLOWRUN_OP_CONST && is_index && std::abs(to_double(value)) > 2) {
+    if (instruction.opcode == FLOWRUN_OP_CONST && is_size &&
+        (is_float(instruction.dtype) || std::abs(to_double(value)) > 2)) {
       copier.replace(builder.param(instruction.dtype, value));
     } else {
       copier.copy(instruction);
@@ -82,164 +106,44 @@ void unfix_integers(const ir::ProgramUse& use) {
   copier.finish(use);
 }
 
-/// Writes what `element` gives for each of the `count` true places.
-template <class Element, class Source>
-void compact(std::span<const std::uint8_t> mask, std::int64_t count, Element* into,
-             Source element) {
-  const Element* const end = into + count;
-  for (std::size_t place = 0; into != end; ++place) {
-    for (std::uint64_t word = 0; place % 8 == 0 && place + 8 < mask.size(); place += 8) {
-      std::memcpy(&word, &mask[place], sizeof word);
-      if (word != 0) break;
-    }
-    // No branch, since a mask of noise would be mispredicted half the time.
-    *into = element(place);
-    into += mask[place];
-  }
-}
-
-/// Keeps the parts of some arrays where a mask is true. The mask comes first in its delivery.
-class Selection final : public Sink {
- public:
-  /// A part has the type of one selected piece, or is nothing for the positions.
-  Selection(std::vector<std::optional<ArrayType>> parts, std::int64_t room)
-      : parts_(std::move(parts)) {
-    for (const auto& part : parts_) {
-      kept_.emplace_back(part ? part->dtype : DType::int64,
-                         std::max(room / std::ssize(parts_), always_held_bytes));
-    }
-  }
-
-  void take(std::int64_t /*first_row*/, std::span<const HostArray> rows) override {
-    constexpr std::int64_t piece_size = 1 << 18;
-    const auto mask = rows[0].elements<const std::uint8_t>();
-    const std::int64_t pieces = (std::ssize(mask) + piece_size - 1) / piece_size;
-    const auto piece_of = [&](std::int64_t piece) {
-      return mask.subspan(piece * piece_size,
-                          std::min(piece_size, std::ssize(mask) - piece * piece_size));
-    };
-    std::vector<std::int64_t> before(pieces + 1);
-    formats::for_each_piece(pieces, [&](std::int64_t piece) {
-      const auto own = piece_of(piece);
-      before[piece + 1] = std::accumulate(own.begin(), own.end(), std::uint32_t{0});
-    });
-    std::partial_sum(before.begin(), before.end(), before.begin());
-    auto source = rows.begin();
-    for (std::size_t i = 0; i < parts_.size(); ++i) {
-      const ArrayType type = parts_[i].value_or(ArrayType{DType::int64});
-      const std::byte* from = parts_[i] ? (++source)->data() : nullptr;
-      const HostArray chosen({type.dtype, {before.back() * type.count()}});
-      formats::for_each_piece(type.count() == 0 ? 0 : pieces, [&](std::int64_t piece) {
-        copy_chosen(piece_of(piece), piece * piece_size, before[piece + 1] - before[piece], from,
-                    type.bytes(), chosen.data() + before[piece] * type.bytes());
-      });
-      kept_[i].adopt(chosen);
-    }
-    count_ = count_.value_or(0) + before.back();
-    seen_ += std::ssize(mask);
-  }
-
-  [[nodiscard]] StoredArray finish(std::size_t part) const {
-    if (!count_) throw NotRun();
-    Shape shape = parts_[part] ? parts_[part]->shape : Shape();
-    shape.insert(shape.begin(), *count_);
-    return kept_[part].finish(shape);
-  }
-
- private:
-  void copy_chosen(std::span<const std::uint8_t> mask, std::int64_t first, std::int64_t count,
-                   const std::byte* from, std::int64_t bytes, std::byte* into) const {
-    if (from == nullptr) {
-      compact(mask, count, reinterpret_cast<std::int64_t*>(into),
-              [&](std::size_t place) { return seen_ + first + static_cast<std::int64_t>(place); });
-      return;
-    }
-    from += first * bytes;
-    const auto as = [&]<std::size_t Bytes>(std::array<std::byte, Bytes> /*element*/) {
-      const auto* elements = reinterpret_cast<const std::array<std::byte, Bytes>*>(from);
-      compact(mask, count, reinterpret_cast<std::array<std::byte, Bytes>*>(into),
-              [&](std::size_t place) { return elements[place]; });
-    };
-    switch (bytes) {
-      case 1: as(std::array<std::byte, 1>()); break;
-      case 2: as(std::array<std::byte, 2>()); break;
-      case 4: as(std::array<std::byte, 4>()); break;
-      case 8: as(std::array<std::byte, 8>()); break;
-      default:
-        for (std::int64_t place = 0; place < std::ssize(mask); ++place) {
-          if (mask[place] != 0) into = std::copy_n(from + place * bytes, bytes, into);
-        }
-    }
-  }
-
-  std::vector<std::optional<ArrayType>> parts_;
-  std::deque<GrowingArray> kept_;
-  std::optional<std::int64_t> count_;
-  std::int64_t seen_ = 0;
-};
-
-/// Numbers distinct elements through a hash table with open addressing.
-class Factorizer final : public Sink {
- public:
-  void take(std::int64_t /*first_row*/, std::span<const HostArray> rows) override {
-    const HostArray numbers({DType::int32, {rows[0].type().count()}});
-    std::int32_t* number = numbers.elements<std::int32_t>().data();
-    visit_dtype(rows[0].dtype(), [&](auto zero) {
-      for (const auto element : rows[0].elements<const decltype(zero)>())
-        *number++ = number_of(bits_of(element));
-    });
-    codes->adopt(numbers);
-  }
-
-  std::optional<GrowingArray> codes;  ///< of the array at hand
-  std::vector<std::int64_t> first_rows;
-
- private:
-  struct Slot {
-    std::uint64_t bits = 0;
-    std::int32_t number = -1;
+/// Appends to the block the sum of an array that it makes, or that a body in it makes in each turn.
+std::optional<ir::ArrayId> total_within(ir::Block& block, ir::ArrayId counts, ir::Graph& graph) {
+  ops::KnownArrays known;
+  const auto append = [&](std::string_view formula, ir::ArrayId a, ir::ArrayId b, ir::Block& to,
+                          ir::StageId stage) {
+    ops::Context context{graph, to, known, stage, ops::Overflow::wrap};
+    return ops::copy_array(
+        ops::to_array(
+            ops::expand(formula, {{"a", {ops::Array{a}}}, {"b", {ops::Array{b}}}}, context),
+            context),
+        context);
   };
-
-  template <class Element>
-  static std::uint64_t bits_of(Element element) {
-    if constexpr (std::is_floating_point_v<Element>) {
-      return std::isnan(element) ? UINT64_MAX
-                                 : std::bit_cast<std::uint64_t>(static_cast<double>(element) + 0.0);
-    } else {
-      return static_cast<std::uint64_t>(static_cast<std::int64_t>(element));
+  for (std::size_t place = 0; place < block.size(); ++place) {
+    ir::Node& node = block[place];
+    const ir::StageId stage = node.stage;
+    if (std::ranges::count(node.results, counts) > 0)
+      return append("sum(a)", counts, counts, block, stage);
+    ir::Block* body = ir::body_of(node);
+    const auto inner = body == nullptr ? std::nullopt : total_within(*body, counts, graph);
+    if (!inner) continue;
+    if (auto* each = std::get_if<ir::Each>(&node.operation)) {
+      each->yields.push_back(*inner);
+      const ir::ArrayId stack =
+          node.results.emplace_back(graph.add_array({DType::int64, {each->count}}));
+      return append("sum(a)", stack, stack, block, stage);
     }
+    auto& states = std::get<ir::Loop>(node.operation).states;
+    const ir::ArrayId zero = graph.add_array({DType::int64});
+    const ir::ArrayId current = graph.add_array({DType::int64});
+    const ir::ArrayId last = graph.add_array({DType::int64});
+    node.results.insert(node.results.begin() + std::ssize(states), last);
+    states.push_back({zero, current, append("a + b", current, *inner, *body, stage)});
+    block.insert(block.begin() + static_cast<std::ptrdiff_t>(place),
+                 {ir::Literal{ops::literal_from(ops::integer_value(0))}, {zero}, stage});
+    return append("a", last, last, block, stage);
   }
-
-  Slot& slot_for(std::uint64_t bits) {
-    // Round floats differ only in their high bits, so those are folded in first.
-    std::size_t place = (bits ^ (bits >> 32)) * 0x9e3779b97f4a7c15 >> shift_;
-    while (slots_[place].number >= 0 && slots_[place].bits != bits)
-      place = (place + 1) & (slots_.size() - 1);
-    return slots_[place];
-  }
-
-  std::int32_t number_of(std::uint64_t bits) {
-    const std::int64_t row = seen_++;
-    Slot& slot = slot_for(bits);
-    if (slot.number >= 0) return slot.number;
-    if (first_rows.size() == INT32_MAX)
-      throw cannot_run("a table has at most {} distinct keys", INT32_MAX);
-    const auto number = static_cast<std::int32_t>(first_rows.size());
-    slot = {bits, number};
-    first_rows.push_back(row);
-    if (2 * first_rows.size() > slots_.size()) {
-      --shift_;
-      for (const Slot& old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
-        if (old.number >= 0) slot_for(old.bits) = old;
-      }
-    }
-    return number;
-  }
-
-  int shift_ = 64 - 13;
-  std::vector<Slot> slots_ = std::vector<Slot>(1 << 13);
-  std::int64_t seen_ = 0;
-};
+  return std::nullopt;
+}
 
 /// Where all that is wanted is on the host already, no backend has to be asked.
 void deliver_literals(const ir::Graph& piece, std::span<Sink* const> sinks) {
@@ -259,20 +163,6 @@ ir::ArrayId add_stored(const StoredArray& stored, ops::Context& context) {
   const ir::ArrayId array = context.graph.add_array(stored.type());
   context.block.push_back(node_of(stored, array, context.stage));
   return array;
-}
-
-void ArrayKeeper::take(std::int64_t first_row, std::span<const HostArray> rows) {
-  is_given_ = true;
-  if (rows[0].type().count() == type_.count()) {
-    elements_.adopt(rows[0]);
-  } else {
-    elements_.take(first_row, rows);
-  }
-}
-
-StoredArray ArrayKeeper::finish() const {
-  if (!is_given_) throw NotRun();
-  return elements_.finish(type_.shape);
 }
 
 Cutter::Cutter(ir::Graph& graph, ops::KnownArrays& known, std::int64_t budget, RunPiece run_piece)
@@ -298,8 +188,38 @@ std::int64_t Cutter::room() const {
   return std::max(left, always_held_bytes);
 }
 
-std::int64_t Cutter::largest_record() const {
-  return std::min<std::int64_t>(budget_ / 8, 16 << 20);
+std::int64_t Cutter::largest_stack() const { return std::min<std::int64_t>(budget_ / 8, 16 << 20); }
+
+bool Cutter::is_in_body(const ops::Context& context) const {
+  return &context.block != &graph_.nodes;
+}
+
+bool Cutter::is_in_turn(const ops::Context& context) const {
+  return is_in_body(context) || turn_ != nullptr;
+}
+
+std::optional<ir::Varying> Cutter::number_by_item(ir::ArrayId array, ops::Context& context) {
+  if (stand_in || items_ == nullptr || &context.block != &items_->each_.body) return std::nullopt;
+  if (items_->numbers_.contains(array)) return items_->numbers_.at(array);
+  std::optional<ir::Each> part = part_that_makes(array, items_->each_, graph_.arrays);
+  if (!part) return std::nullopt;
+  const ir::Counter counter{part->counter, part->count};
+  const ArrayType type{context.type_of(array).dtype, {counter.count}};
+  const ir::ArrayId stack = graph_.add_array(type);
+  graph_.nodes.push_back({std::move(*part), {stack}, items_->stage_});
+  read_last({stack});
+  ArrayKeeper keeper(type, type.bytes());
+  ops::Context outer{graph_, graph_.nodes, known_, items_->stage_};
+  // The whole body runs later, and gives the warnings.
+  auto warnings = std::exchange(known_.warnings, {});
+  run({{{stack}, &keeper}}, outer);
+  known_.warnings = std::move(warnings);
+  const HostArray elements = keeper.finish().held;
+  std::vector<Number> table;
+  for (std::int64_t item = 0; item < counter.count; ++item) table.push_back(elements.at(item));
+  const bool is_steady = std::ranges::count(table, table[0]) == counter.count;
+  return items_->numbers_[array] = is_steady ? ir::Varying(table[0])
+                                             : ir::look_up(std::move(table), ir::Varying(counter));
 }
 
 HostArray Cutter::elements_of(ir::ArrayId array, ops::Context& context) {
@@ -338,6 +258,7 @@ std::vector<ir::ArrayId> Cutter::select(ir::ArrayId mask, const std::vector<ir::
   }
   std::vector<ir::ArrayId> chosen;
   if (stand_in) {
+    unwanted_.clear();
     for (const std::optional<ArrayType>& part : parts) {
       ArrayType type = part.value_or(ArrayType{DType::int64});
       type.shape.insert(type.shape.begin(), context.type_of(mask).count() == 0 ? 0 : *stand_in);
@@ -356,37 +277,67 @@ std::vector<ir::ArrayId> Cutter::select(ir::ArrayId mask, const std::vector<ir::
 ops::KeyNumbers Cutter::factorize(const std::vector<ir::ArrayId>& arrays, ops::Context& context) {
   ops::KeyNumbers factors;
   Factorizer factorizer;
+  bool has_rows = false;
   for (const ir::ArrayId array : arrays) {
     const ArrayType type{DType::int32, context.type_of(array).shape};
     if (stand_in) {
       factors.codes.push_back(placeholder(type, context));
-      const std::int64_t before = factors.counts.empty() ? 0 : factors.counts.back();
-      factors.counts.push_back(before + (type.count() == 0 ? 0 : *stand_in));
+      has_rows |= type.count() > 0;
       continue;
     }
     factorizer.codes.emplace(DType::int32, room());
     run({{{array}, &factorizer}}, context);
     if (factorizer.codes->size() != type.count()) throw NotRun();
     factors.codes.push_back(add_stored(factorizer.codes->finish(type.shape), context));
-    factors.counts.push_back(std::ssize(factorizer.first_rows));
-    if (type.count() > 0) known_.ranges[factors.codes.back()] = {0, factors.counts.back() - 1};
   }
-  const HostArray rows({DType::int64, {factors.counts.back()}});
-  std::ranges::copy(factorizer.first_rows, rows.elements<std::int64_t>().begin());
-  factors.first_rows = stand_in ? placeholder(rows.type(), context) : add_stored({rows}, context);
+  const DType dtype = context.type_of(arrays.front()).dtype;
+  factors.elements = stand_in ? placeholder({dtype, {has_rows ? *stand_in : 0}}, context)
+                              : add_stored({factorizer.elements(dtype)}, context);
+  const std::int64_t count = context.type_of(factors.elements).count();
+  for (const ir::ArrayId codes : factors.codes)
+    known_.ranges[codes] = {0, std::max<std::int64_t>(count - 1, 0)};
   return factors;
 }
 
 void Cutter::run(const std::vector<Request>& requests, ops::Context& context) {
   run_piece(requests, Piece::cut, context);
-  if (turn_ != nullptr) {
-    turn_->first_after_cut_ =
-        std::min(turn_->first_after_cut_, static_cast<ir::ArrayId>(graph_.arrays.size()));
-  }
 }
 
 void Cutter::run_around(const Request& request, ops::Context& context) {
   run_piece({request}, Piece::around, context);
+}
+
+std::vector<std::pair<std::string, std::size_t>> Cutter::deliver_warnings(ops::Context& context) {
+  for (const auto& [text, summed] : warnings_) {
+    context.stage = summed.stage;
+    known_.warnings.emplace_back(ops::to_array(ops::integer_value(summed.count), context), text);
+  }
+  std::vector<std::pair<std::string, std::size_t>> deliveries;
+  for (const auto& [counts, text] : known_.warnings) {
+    const auto total = total_within(graph_.nodes, counts, graph_);
+    if (!total) continue;
+    deliveries.emplace_back(text, graph_.deliveries.size());
+    graph_.deliveries.push_back({graph_.nodes.back().stage, {*total}});
+  }
+  return deliveries;
+}
+
+std::vector<std::string> Cutter::deliver_own_warnings(ir::Graph& piece, Piece kind) {
+  std::vector<std::string> texts;
+  std::erase_if(known_.warnings, [&](const auto& warning) {
+    const ArraySet counts{warning.first};
+    const auto makes_counts = [&](const ir::Node& node) { return makes_any(node, counts); };
+    const bool ends = kind == Piece::end_of_turn && warning.first >= turn_->first_array_;
+    if (!ends && std::ranges::any_of(piece.nodes, makes_counts)) return false;
+    const auto total = total_within(piece.nodes, warning.first, piece);
+    if (!total) return false;
+    ir::StageId stage = piece.nodes.back().stage;
+    piece.deliveries.push_back({stage, {*total}});
+    while (piece.stages[stage].parent != ir::none) stage = piece.stages[stage].parent;
+    warnings_[texts.emplace_back(warning.second)].stage = stage;
+    return true;
+  });
+  return texts;
 }
 
 void Cutter::drop_finished_results(ir::Graph& graph) const {
@@ -448,6 +399,15 @@ void Cutter::run_piece(const std::vector<Request>& requests, Piece kind, ops::Co
       if (node.stage == id && makes_any(node, own)) needed.insert(node.results[0]);
     }
   }
+  for (const auto& warning : known_.warnings) {
+    const ArraySet counts{warning.first};
+    const auto makes_counts = [&](const ir::Node& node) { return makes_any(node, counts); };
+    if (kind == Piece::end_of_turn && warning.first >= turn_->first_array_ &&
+        std::ranges::any_of(graph_.nodes, makes_counts)) {
+      needed.insert(warning.first);
+    }
+  }
+  const ArraySet unwanted = std::exchange(unwanted_, {});
   piece.nodes = ancestors(std::move(needed), graph_.nodes, context.block);
   if (std::ranges::all_of(piece.nodes, is_literal)) {
     deliver_literals(piece, sinks);
@@ -455,17 +415,21 @@ void Cutter::run_piece(const std::vector<Request>& requests, Piece kind, ops::Co
   }
 
   std::map<ir::ArrayId, ArrayKeeper> keepers;
+  ArraySet replaced;
   std::int64_t left = room();
   for (const ir::Node* node : nodes_to_keep(piece, kind)) {
+    std::vector<ir::ArrayId> wanted = node->results;
+    std::erase_if(wanted, [&](ir::ArrayId result) { return unwanted.contains(result); });
     std::int64_t bytes = 0;
-    for (const ir::ArrayId result : node->results) bytes += graph_.arrays[result].bytes();
+    for (const ir::ArrayId result : wanted) bytes += graph_.arrays[result].bytes();
     const bool fits = bytes <= std::max(left, always_held_bytes);
     // A kernel or a loop may have taken hours, and is worth a temporary file.
     const bool may_spill =
         node->primitive() == nullptr && !std::holds_alternative<ir::Read>(node->operation);
     if (!fits && (!may_spill || 2 * bytes > SpillFile::room())) continue;
     if (fits) left -= bytes;
-    for (const ir::ArrayId result : node->results) {
+    replaced.insert(node->results[0]);
+    for (const ir::ArrayId result : wanted) {
       const ArrayType& type = graph_.arrays[result];
       const std::int64_t held = fits ? type.bytes() : always_held_bytes;
       sinks.push_back(&keepers.try_emplace(result, type, held).first->second);
@@ -474,7 +438,11 @@ void Cutter::run_piece(const std::vector<Request>& requests, Piece kind, ops::Co
   }
   ArraySet made;
   for (const ir::Node& node : piece.nodes) made.insert(node.results.begin(), node.results.end());
-  const ir::ArrayId first_unfixed = turn_ == nullptr ? ir::none : turn_->first_after_cut_;
+  const std::vector<std::string> warned = deliver_own_warnings(piece, kind);
+  std::deque<ArrayKeeper> counts;
+  while (counts.size() < warned.size())
+    sinks.push_back(&counts.emplace_back(ArrayType{DType::int64}, always_held_bytes));
+  const ir::ArrayId first_unfixed = turn_ == nullptr ? ir::none : turn_->first_array_;
   ir::resolve_guards(piece);
   ir::for_each_node(piece.nodes, [&](ir::Node& node) {
     if (node.primitive() != nullptr && node.results[0] >= first_unfixed)
@@ -484,16 +452,22 @@ void Cutter::run_piece(const std::vector<Request>& requests, Piece kind, ops::Co
 
   std::map<ir::ArrayId, StoredArray> kept;
   for (const auto& [array, keeper] : keepers) kept.emplace(array, keeper.finish());
+  for (std::size_t i = 0; i < warned.size(); ++i)
+    warnings_[warned[i]].count += ir::whole_of(counts[i].finish().held.at(0));
   finished_.merge(made);
   for (ir::Block* block : {&graph_.nodes, &context.block}) {
-    for (std::size_t place = 0; place < block->size() && !kept.empty(); ++place) {
-      if (!kept.contains((*block)[place].results[0])) continue;
-      const ir::Node node = std::move((*block)[place]);
-      auto next = block->erase(block->begin() + static_cast<std::ptrdiff_t>(place));
+    ir::Block nodes;
+    for (ir::Node& node : *block) {
+      if (replaced.erase(node.results[0]) == 0) {
+        nodes.push_back(std::move(node));
+        continue;
+      }
       for (const ir::ArrayId result : node.results) {
-        next = block->insert(next, node_of(kept.extract(result).mapped(), result, node.stage)) + 1;
+        if (kept.contains(result)) nodes.push_back(node_of(kept.at(result), result, node.stage));
       }
     }
+    *block = std::move(nodes);
+    if (replaced.empty()) break;
   }
 }
 
@@ -502,7 +476,6 @@ Cutter::Turn::Turn(Cutter& cutter, std::size_t first_stage, std::int64_t count)
       outer_(std::exchange(cutter.turn_, this)),
       first_stage_(first_stage),
       first_array_(static_cast<ir::ArrayId>(cutter.graph_.arrays.size())),
-      first_after_cut_(ir::none),
       first_site_(cutter.graph_.sites.size()),
       first_counter_(cutter.graph_.counter_count),
       repetitions_(static_cast<double>(count) * (outer_ == nullptr ? 1 : outer_->repetitions_)),

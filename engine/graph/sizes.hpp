@@ -5,10 +5,11 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <unordered_set>
 
-#include "core/spill_file.hpp"
 #include "graph/blueprint.hpp"
+#include "graph/keepers.hpp"
 #include "ops/context.hpp"
 
 namespace flowrun::graph {
@@ -19,9 +20,6 @@ inline constexpr std::array<std::int64_t, 3> stand_ins{256, 1, 5040};
 /// Thrown for a size that may differ between the turns of a loop or an `each`. That one then runs
 /// turn by turn, each with a graph of its own.
 struct DependsOnTurn {};
-
-/// Thrown where no backend has run what a size needs, as happens in a cross-check's replica.
-struct NotRun {};
 
 /// Arrays that a piece hands over together; those with axes agree in the first.
 struct Request {
@@ -34,6 +32,9 @@ class Cutter final : public ops::SizeFinder {
   /// Without `run_piece`, nothing runs and every size is the stand-in.
   Cutter(ir::Graph& graph, ops::KnownArrays& known, std::int64_t budget, RunPiece run_piece);
 
+  [[nodiscard]] bool is_in_body(const ops::Context& context) const override;
+  [[nodiscard]] bool is_in_turn(const ops::Context& context) const override;
+  std::optional<ir::Varying> number_by_item(ir::ArrayId array, ops::Context& context) override;
   HostArray elements_of(ir::ArrayId array, ops::Context& context) override;
   Number number_of(const ir::Varying& number) override;
   std::vector<ir::ArrayId> select(ir::ArrayId mask, const std::vector<ir::ArrayId>& arrays,
@@ -51,16 +52,43 @@ class Cutter final : public ops::SizeFinder {
   void require_outermost(const ir::Block& block) const;
   /// The most that one more GrowingArray should hold in memory.
   [[nodiscard]] std::int64_t room() const;
-  /// The largest record that a loop stacks where it runs.
-  [[nodiscard]] std::int64_t largest_record() const;
+  /// The most that the values of all turns take in memory. More go to a temporary file.
+  [[nodiscard]] std::int64_t largest_stack() const;
 
   /// Runs what the requests need, and puts what was costly in the place of its nodes.
   void run(const std::vector<Request>& requests, ops::Context& context);
   /// The same where the sink lowers and runs further pieces.
   void run_around(const Request& request, ops::Context& context);
+  /// Tells that nothing after the next piece reads these results of an `each`, so it keeps none.
+  void read_last(const std::vector<ir::ArrayId>& stacks) {
+    unwanted_.insert(stacks.begin(), stacks.end());
+  }
+  /// Adds the deliveries of the counts that KnownArrays::warnings has, or that pieces have summed.
+  std::vector<std::pair<std::string, std::size_t>> deliver_warnings(ops::Context& context);
   /// Takes the arrays that have been computed out of their stages' results, so that they are
   /// computed again only for a reader.
   void drop_finished_results(ir::Graph& graph) const;
+
+  /// While it lives, number_by_item serves the body of this `each`, which will join `block`.
+  class Items {
+   public:
+    Items(Cutter& cutter, const ir::Each& each, ir::StageId stage, const ir::Block& block)
+        : cutter_(cutter), outer_(cutter.items_), each_(each), stage_(stage) {
+      if (&block == &cutter.graph_.nodes) cutter.items_ = this;
+    }
+    ~Items() { cutter_.items_ = outer_; }
+    Items(const Items&) = delete;
+    Items& operator=(const Items&) = delete;
+
+   private:
+    friend Cutter;
+
+    Cutter& cutter_;
+    Items* outer_;
+    const ir::Each& each_;
+    ir::StageId stage_;
+    std::unordered_map<ir::ArrayId, ir::Varying> numbers_;
+  };
 
   /// One of `count` turns of a loop or an `each`. Its nodes and arrays go with it; its stages stay
   /// until the next one begins.
@@ -81,7 +109,6 @@ class Cutter final : public ops::SizeFinder {
     Turn* outer_;
     std::size_t first_stage_;
     ir::ArrayId first_array_;
-    ir::ArrayId first_after_cut_;
     std::size_t first_site_;
     std::uint32_t first_counter_;
     double repetitions_;
@@ -90,8 +117,14 @@ class Cutter final : public ops::SizeFinder {
 
  private:
   enum class Piece : std::uint8_t { cut, around, end_of_turn };
+  struct WarningCount {
+    ir::StageId stage = ir::none;
+    Integer count = 0;
+  };
 
   void run_piece(const std::vector<Request>& requests, Piece kind, ops::Context& context);
+  /// Has the piece sum the counts of warnings that are gone with it.
+  std::vector<std::string> deliver_own_warnings(ir::Graph& piece, Piece kind);
   [[nodiscard]] std::vector<const ir::Node*> nodes_to_keep(const ir::Graph& piece,
                                                            Piece kind) const;
 
@@ -100,26 +133,13 @@ class Cutter final : public ops::SizeFinder {
   std::int64_t budget_;
   RunPiece run_piece_;
   Turn* turn_ = nullptr;
+  Items* items_ = nullptr;
   std::unordered_set<ir::ArrayId> finished_;
+  std::unordered_set<ir::ArrayId> unwanted_;
+  std::map<std::string, WarningCount> warnings_;  ///< by their texts
 };
 
 /// Appends the node that gives an array of the host.
 ir::ArrayId add_stored(const StoredArray& stored, ops::Context& context);
-
-/// Takes one array, whole or a slab at a time.
-class ArrayKeeper final : public Sink {
- public:
-  ArrayKeeper(ArrayType type, std::int64_t most_held_bytes)
-      : type_(std::move(type)), elements_(type_.dtype, most_held_bytes) {}
-
-  void take(std::int64_t first_row, std::span<const HostArray> rows) override;
-  /// Throws NotRun where it has been given nothing.
-  [[nodiscard]] StoredArray finish() const;
-
- private:
-  ArrayType type_;
-  GrowingArray elements_;
-  bool is_given_ = false;
-};
 
 }  // namespace flowrun::graph

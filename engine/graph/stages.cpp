@@ -10,6 +10,7 @@
 #include "ops/function.hpp"
 #include "ops/functions/complex.hpp"
 #include "ops/functions/tables.hpp"
+#include "ops/masked.hpp"
 
 namespace flowrun::graph {
 namespace {
@@ -19,35 +20,37 @@ bool stays_weak(const ops::Value& value) {
          (is_weak_list(value) && weight_of(value) <= ops::max_tuple_items);
 }
 
-Lowered lower_expression(const job::Formula& formula, const Frame& frame) {
+Lowered lower_expression(const job::Formula& formula, const Frame& frame) try {
   const std::size_t first_own = frame.graph().arrays.size();
-  return frame.read(formula, [&](const ops::Value& value, ops::Context& context) {
-    // A lone text is more likely a param that was meant to be computed, which to_array explains.
-    ops::Value arrays = value.is<std::string>()
-                            ? ops::Value{ops::Array{ops::to_array(value, context)}}
-                            : ops::as_arrays(value, context);
-    if (auto* array = std::get_if<ops::Array>(&arrays.content);
-        array != nullptr && array->id < first_own) {
-      array->id = ops::copy_array(array->id, context);
-    }
-    return Lowered{{{"", stays_weak(value) ? value : arrays}}, ops::arrays_of(arrays)};
-  });
+  const ops::Value value = frame.inner_value(formula);
+  if (ops::holds_masked(value)) return {{{"", value}}, ops::arrays_of(value)};
+  ops::Context context = frame.context();
+  // A lone text is more likely a param that was meant to be computed, which to_array explains.
+  ops::Value arrays = value.is<std::string>()
+                          ? ops::Value{ops::Array{ops::to_array(value, context)}}
+                          : ops::as_arrays(value, context);
+  if (auto* array = std::get_if<ops::Array>(&arrays.content);
+      array != nullptr && array->id < first_own) {
+    array->id = ops::copy_array(array->id, context);
+  }
+  return {{{"", stays_weak(value) ? value : arrays}}, ops::arrays_of(arrays)};
+} catch (const Error& error) {
+  throw error.at(formula.where);
 }
 
-ops::Value returned(const job::Formula& formula, const Frame& frame) {
-  return frame.read(formula, [](const ops::Value& value, ops::Context& context) {
-    return value.is<ops::List>() && !stays_weak(value) ? ops::as_arrays(value, context) : value;
-  });
+ops::Value returned(const job::Formula& formula, const Frame& frame) try {
+  const ops::Value value = frame.inner_value(formula);
+  ops::Context context = frame.context();
+  return value.is<ops::List>() && !stays_weak(value) ? ops::as_arrays(value, context) : value;
+} catch (const Error& error) {
+  throw error.at(formula.where);
 }
 
 Lowered lower_group(const job::Group& group, const Frame& frame) {
   Scope scope(&frame.scope);
   const Frame inner = frame.within(scope, frame.block);
   lower_inner_stages(group.stages, inner, scope);
-  Lowered lowered;
-  for (const job::Named& result : group.results)
-    lowered.add(result.name.text, returned(result.formula, inner));
-  return lowered;
+  return lower_returns(group, inner);
 }
 
 /// Whether a stage of a function has no key that only a stage of its own could obey.
@@ -61,7 +64,7 @@ bool is_plain(const job::Stage& stage) {
 /// loop gets a stage inside that one.
 std::vector<Result> inline_stage(const job::Stage& stage, const Frame& frame) {
   const auto* formula = std::get_if<job::Formula>(&stage.body);
-  if (formula != nullptr && is_plain(stage)) return {{"", frame.value(*formula)}};
+  if (formula != nullptr && is_plain(stage)) return {{"", frame.inner_value(*formula)}};
   return lower_stage(stage, frame).results;
 }
 
@@ -88,7 +91,7 @@ ops::Value inline_body(const job::Stage& body, const Frame& caller, Scope& scope
   std::vector<Result> results;
   results.reserve(group->results.size());
   for (const job::Named& result : group->results)
-    results.push_back({result.name.text, frame.value(result.formula)});
+    results.push_back({result.name.text, frame.inner_value(result.formula)});
   if (results.size() > 1 || results[0].name.empty()) return value_of(results, "");
   return {ops::Record{{results[0].name}, {results[0].value}}};
 }
@@ -163,6 +166,13 @@ void lower_inner_stages(const std::vector<job::Stage>& stages, const Frame& fram
   for (const std::size_t position : dependency_order({}, stages)) {
     scope[stages[position].name.text].results = lower_stage(stages[position], frame).results;
   }
+}
+
+Lowered lower_returns(const job::Group& group, const Frame& frame) {
+  Lowered lowered;
+  for (const job::Named& result : group.results)
+    lowered.add(result.name.text, returned(result.formula, frame));
+  return lowered;
 }
 
 Lowered lower_body(const job::Stage& stage, const Frame& frame) {

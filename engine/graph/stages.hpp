@@ -27,7 +27,10 @@ void lower_inner_stages(const std::vector<job::Stage>& stages, const Frame& fram
 /// What a stage does for one item, or without `each` at all.
 Lowered lower_body(const job::Stage& stage, const Frame& frame);
 
-// In graph/loops.cpp.
+/// What a group returns, once its stages are in the frame's scope.
+Lowered lower_returns(const job::Group& group, const Frame& frame);
+
+// In graph/each.cpp and graph/loops.cpp.
 Lowered lower_each(const job::Stage& stage, const Frame& frame);
 Lowered lower_loop(const job::Loop& loop, const job::Text& counter, const Frame& frame);
 

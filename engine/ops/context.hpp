@@ -41,10 +41,8 @@ struct KnownArrays {
 /// Numbers for the distinct elements of some arrays with one axis, in the order in which they
 /// occur.
 struct KeyNumbers {
-  std::vector<ir::ArrayId> codes;    ///< int32, for each array
-  std::vector<std::int64_t> counts;  ///< of the numbers in use, up to and with each array
-  ir::ArrayId first_rows =
-      ir::none;  ///< int64: where each first occurs, counting through all arrays
+  std::vector<ir::ArrayId> codes;   ///< int32, for each array
+  ir::ArrayId elements = ir::none;  ///< that the numbers stand for
 };
 
 /// Finds what only a run can tell, by running the nodes that it needs at once. Before the run it
@@ -53,6 +51,14 @@ class SizeFinder {
  public:
   virtual ~SizeFinder() = default;
 
+  /// Whether the context's nodes are those of a loop's or an `each`'s body, lowered once.
+  [[nodiscard]] virtual bool is_in_body(const Context& context) const = 0;
+  /// Whether they are part of any turn, also of one that is lowered by itself.
+  [[nodiscard]] virtual bool is_in_turn(const Context& context) const = 0;
+
+  /// In the body of an `each`, an array without axes as a function of `index`. The body so far runs
+  /// for all items. Nothing where that would cost too much, or the items have no part in it.
+  virtual std::optional<Varying> number_by_item(ir::ArrayId array, Context& context) = 0;
   virtual HostArray elements_of(ir::ArrayId array, Context& context) = 0;
   /// The loops around it then run pass by pass, each with an `index` that is a plain number.
   virtual Number number_of(const Varying& number) = 0;

@@ -203,7 +203,12 @@ Shape to_shape(const Value& value, std::string_view what, Context& context) {
 }
 
 Varying to_varying(const Value& value, std::string_view what, Context& context) {
-  return as_varying(value.is<Varying>() ? value : Value{to_number(value, what, context)});
+  if (value.is<Varying>()) return as_varying(value);
+  const auto* array = value.as<Array>();
+  if (array != nullptr && context.sizes != nullptr && context.type_of(array->id).shape.empty()) {
+    if (const auto number = context.sizes->number_by_item(array->id, context)) return *number;
+  }
+  return to_number(value, what, context);
 }
 
 }  // namespace flowrun::ops

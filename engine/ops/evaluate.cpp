@@ -14,6 +14,7 @@
 #include "ops/functions/operators.hpp"
 #include "ops/help.hpp"
 #include "ops/lowering/promotion.hpp"
+#include "ops/masked.hpp"
 
 namespace flowrun::ops {
 namespace {
@@ -93,12 +94,13 @@ Value evaluate_name(const std::string& name, Context& context) {
   throw invalid("unknown name '{}'{}", name, hint_for_name(name, context));
 }
 
-std::vector<Value> evaluate_operands(const Expression& expression, Context& context) {
+std::vector<Value> evaluate_operands(const Expression& expression, Context& context,
+                                     decltype(evaluate)* evaluate_one = evaluate) {
   std::vector<Value> values;
   values.reserve(expression.operands.size());
   std::size_t weight = 0;
   for (const Expression& operand : expression.operands) {
-    weight += weight_of(values.emplace_back(evaluate(operand, context)));
+    weight += weight_of(values.emplace_back(evaluate_one(operand, context)));
     if (weight > job::max_values) {
       throw invalid("the lists hold over {} items; make arrays of them first, as in float64(list)",
                     job::max_values);
@@ -124,10 +126,10 @@ void refuse_list_arithmetic(const Expression& expression, const std::vector<Valu
   }
 }
 
-Value evaluate_binary(const Expression& expression, Context& context) {
-  const std::vector<Value> values = evaluate_operands(expression, context);
-  refuse_list_arithmetic(expression, values);
-  return apply_operator(expression.text, values[0], values[1], context);
+Value evaluate_operator(const Expression& expression, Context& context) {
+  std::vector<Value> values = evaluate_operands(expression, context, evaluate_masked);
+  if (values.size() == 2) refuse_list_arithmetic(expression, values);
+  return operate_on_masked(expression.text, std::move(values), context);
 }
 
 /// As in Python, only single values can be chained.
@@ -161,7 +163,8 @@ void refuse_choice_of_result(const Expression& indexed, const std::vector<Index>
   }
 }
 
-std::vector<Index> evaluate_indices(const Expression& subscript, Context& context) {
+std::vector<Index> evaluate_indices(const Expression& subscript, Context& context,
+                                    decltype(evaluate)* evaluate_one = evaluate) {
   std::vector<Index> indices;
   for (const Expression& index : std::span(subscript.operands).subspan(1)) {
     if (index.kind == Syntax::ellipsis) {
@@ -172,17 +175,17 @@ std::vector<Index> evaluate_indices(const Expression& subscript, Context& contex
     } else if (index.kind == Syntax::tuple && subscript.operands.size() == 2) {
       for (Value& item : evaluate_operands(index, context)) indices.emplace_back(std::move(item));
     } else {
-      indices.emplace_back(evaluate(index, context));
+      indices.emplace_back(evaluate_one(index, context));
     }
   }
   return indices;
 }
 
 Value evaluate_subscript(const Expression& subscript, Context& context) {
-  const Value indexed = evaluate(subscript.operands[0], context);
-  const std::vector<Index> indices = evaluate_indices(subscript, context);
+  const Value indexed = evaluate_masked(subscript.operands[0], context);
+  std::vector<Index> indices = evaluate_indices(subscript, context, evaluate_masked);
   refuse_choice_of_result(subscript.operands[0], indices, context);
-  return unpacked(apply_indices(indexed, indices, context), context);
+  return unpacked(index_masked(indexed, std::move(indices), context), context);
 }
 
 /// The targets of assign() are places, so they are not evaluated as arguments are.
@@ -209,7 +212,10 @@ Value evaluate_assign(const Expression& call, Context& context) {
 
 Value evaluate_call(const Expression& call, Context& context) {
   if (const auto own = context.function ? context.function(call.text) : nullptr) {
-    return own->call(evaluate_operands(call, context), call.labels, context);
+    // A parameter may be read many times, and each would make its selection anew.
+    const bool is_in_body = context.sizes != nullptr && context.sizes->is_in_body(context);
+    return own->call(evaluate_operands(call, context, is_in_body ? evaluate_masked : evaluate),
+                     call.labels, context);
   }
   if (call.text == "assign") return evaluate_assign(call, context);
   const Function* function = find_function(call.text);
@@ -218,7 +224,8 @@ Value evaluate_call(const Expression& call, Context& context) {
     if (!hint.empty()) throw invalid("unknown function '{}'{}", call.text, hint);
     function = &function_named(call.text);
   }
-  return call_function(*function, evaluate_operands(call, context), call.labels, context);
+  return call_function(*function, evaluate_operands(call, context, evaluate_masked), call.labels,
+                       context);
 }
 
 }  // namespace
@@ -239,6 +246,10 @@ Value expand(std::string_view formula, const std::map<std::string, Value>& names
 bool is_builtin_name(std::string_view name) { return builtin_values().contains(name); }
 
 Value evaluate(const job::Expression& expression, Context& context) {
+  return selected(evaluate_masked(expression, context), context);
+}
+
+Value evaluate_masked(const job::Expression& expression, Context& context) {
   switch (expression.kind) {
     case Syntax::none: return {};
     case Syntax::number: return {Number{expression.number}};
@@ -249,12 +260,11 @@ Value evaluate(const job::Expression& expression, Context& context) {
     case Syntax::list:
       return {List{evaluate_operands(expression, context), expression.kind == Syntax::tuple}};
     case Syntax::unary:
-      return apply_operator(expression.text, evaluate(expression.operands[0], context), context);
-    case Syntax::binary: return evaluate_binary(expression, context);
+    case Syntax::binary: return evaluate_operator(expression, context);
     case Syntax::chain: return evaluate_chain(expression, context);
     case Syntax::call: return evaluate_call(expression, context);
     case Syntax::attribute: {
-      const Value owner = evaluate(expression.operands[0], context);
+      const Value owner = evaluate_masked(expression.operands[0], context);
       if (auto part = complex_attribute(owner, expression.text, context)) return std::move(*part);
       return unpacked(attribute_of(owner, expression.text), context);
     }

@@ -12,6 +12,8 @@
 namespace flowrun::ops {
 
 Value evaluate(const job::Expression& expression, Context& context);
+/// The same where the result may hold Masked values.
+Value evaluate_masked(const job::Expression& expression, Context& context);
 
 /// Evaluates a formula of built-in functions over these names, for a function that is made of
 /// others.
@@ -58,7 +60,8 @@ std::vector<std::int64_t> to_integers(const Value& value, std::string_view what,
 /// Such a list that is a valid shape.
 Shape to_shape(const Value& value, std::string_view what, Context& context);
 
-/// A number that is known before each launch: what to_number takes, or one that depends on `index`.
+/// A number that is known before each launch: what to_number takes, or one that depends on `index`
+/// or on the item of an `each`.
 Varying to_varying(const Value& value, std::string_view what, Context& context);
 
 }  // namespace flowrun::ops

@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "ops/functions/complex.hpp"
 #include "ops/functions/families.hpp"
 #include "ops/help.hpp"
 #include "ops/lowering/known.hpp"
+#include "ops/masked.hpp"
 
 namespace flowrun::ops {
 namespace {
@@ -168,7 +168,7 @@ Value call_function(const Function& function, std::vector<Value> arguments,
     const Call call(bind_arguments(parse_signature(function.signature), std::move(arguments),
                                    keywords, defaults),
                     context);
-    const Value result = lower_on_planes(function, call);
+    const Value result = lower_masked(function, call);
     return weak && !call.has("dtype") ? weakened(result, context) : result;
   } catch (const Error& error) {
     // What went wrong in a run that found a size, or in one of the job's functions, has its place.

@@ -102,7 +102,7 @@ struct Signature {
 Call::Arguments bind_arguments(const Signature& signature, std::vector<Value> values,
                                const std::vector<std::string>& keywords, Context& context);
 
-/// The last arguments are named by `keywords`.
+/// The last arguments are named by `keywords`. They and the result may be Masked.
 Value call_function(const Function& function, std::vector<Value> arguments,
                     const std::vector<std::string>& keywords, Context& context);
 

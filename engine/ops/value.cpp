@@ -30,12 +30,18 @@ void Record::set(const std::string& name, Value item) {
   items[place] = std::move(item);
 }
 
+const Value& Masked::whole() const { return parts.front(); }
+
 Value map_arrays(Value value, const std::function<ir::ArrayId(ir::ArrayId)>& replace) {
   if (auto* array = std::get_if<Array>(&value.content)) array->id = replace(array->id);
   if (auto* text = std::get_if<TextArray>(&value.content)) text->codes = replace(text->codes);
   if (auto* packed = std::get_if<Packed>(&value.content)) packed->array = replace(packed->array);
   if (auto* complex = std::get_if<Complex>(&value.content)) {
     for (Value& part : complex->parts) part = map_arrays(std::move(part), replace);
+  }
+  if (auto* masked = std::get_if<Masked>(&value.content)) {
+    masked->parts = {map_arrays(masked->whole(), replace)};
+    masked->mask = replace(masked->mask);
   }
   if (auto* record = std::get_if<Record>(&value.content)) {
     for (Value& item : record->items) item = map_arrays(std::move(item), replace);
@@ -55,6 +61,10 @@ std::vector<ir::ArrayId> arrays_of(const Value& value) {
 
 Value attribute_of(Value owner, std::string_view name) {
   while (!name.empty()) {
+    if (auto* masked = std::get_if<Masked>(&owner.content)) {
+      masked->parts = {attribute_of(masked->whole(), name)};
+      break;
+    }
     const auto* record = owner.as<Record>();
     // A header may have a dot of its own, as in "Sepal.Length".
     const bool is_whole = record != nullptr && record->find(name) != nullptr;
@@ -97,6 +107,27 @@ void require_64_bits(const Number& number) {
   }
 }
 
+std::optional<Interval> bounds_of(const Varying& number) {
+  Integer total = 1;
+  std::vector<std::int64_t> counters;
+  for (const ir::Counter& counter : number.counters()) {
+    if ((total *= std::max<std::int64_t>(counter.count, 1)) > most_tried_turns) return std::nullopt;
+    counters.resize(std::max<std::size_t>(counters.size(), counter.id + std::size_t{1}));
+  }
+  const Varying harmless = number.can_fail() ? ir::or_zero(number) : number;
+  const Integer first = whole_of(harmless.at(counters));
+  Interval bounds{first, first};
+  for (Integer turn = 1; turn < total; ++turn) {
+    for (const ir::Counter& counter : number.counters()) {
+      if (++counters[counter.id] < counter.count) break;
+      counters[counter.id] = 0;
+    }
+    const Integer value = whole_of(harmless.at(counters));
+    bounds = hull(bounds, {value, value});
+  }
+  return bounds;
+}
+
 Run steady_run(const Varying& start, const Varying& length, std::string_view what,
                Context& context) {
   const std::vector<Number> lengths = ir::sample_values(length);
@@ -110,9 +141,15 @@ Run steady_run(const Varying& start, const Varying& length, std::string_view wha
                     what, first),
         {now});
   };
-  for (const Number& other : lengths) {
-    if (whole_of(other) == first) continue;
-    if (context.sizes == nullptr) steady(other);
+  const auto differs = [&](const Number& other) { return whole_of(other) != first; };
+  const auto other = std::ranges::find_if(lengths, differs);
+  if (other != lengths.end() && context.sizes == nullptr) steady(*other);
+  const auto differs_between_samples = [&] {
+    const auto bounds = bounds_of(ir::choose(ir::succeeds(length), length, first));
+    return bounds && bounds->low != bounds->high;
+  };
+  if (context.sizes != nullptr && length.fixed() == nullptr &&
+      (other != lengths.end() || differs_between_samples())) {
     return {Integer{0}, static_cast<std::int64_t>(whole_of(context.sizes->number_of(length)))};
   }
   if (first > max_elements) throw invalid("{} is too large: it has {} elements", what, first);
@@ -150,6 +187,7 @@ std::string describe(const Value& value) {
     return record->is_table ? "a table" : "several results";
   if (const Callable* function = value.callable())
     return fmt::format("the function {}", function->name);
+  if (const auto* masked = value.as<Masked>()) return describe(masked->whole());
   if (value.is<Complex>()) return "complex numbers";
   if (const auto* packed = value.as<Packed>())
     return fmt::format("an array of {}", name_of(packed->dtype));

@@ -3,10 +3,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "core/interval.hpp"
 #include "ir/program.hpp"
 
 namespace flowrun::ops {
@@ -75,6 +77,16 @@ struct Packed {
   ir::ArrayId array = ir::none;
 };
 
+/// The rows of an array or a table where a mask is true, before they are picked out. Only
+/// ops/masked.hpp computes with it.
+struct Masked {
+  std::vector<Value> parts;  ///< just one, whose first axes are the mask's
+  ir::ArrayId mask = ir::none;
+  Varying length;  ///< optional: the mask is true for so many first rows
+
+  [[nodiscard]] const Value& whole() const;
+};
+
 struct List {
   std::vector<Value> items;
   bool is_tuple = false;  ///< `+` joins tuples, as in shape(x) + (3,)
@@ -84,7 +96,7 @@ struct List {
 /// Varying, which here always depends on `index`.
 struct Value {
   std::variant<None, Number, Varying, std::string, DType, List, Array, TextArray, Record, Complex,
-               Packed, std::shared_ptr<const Callable>>
+               Packed, Masked, std::shared_ptr<const Callable>>
       content;
 
   /// Null where it holds something else.
@@ -132,6 +144,11 @@ bool all_weak(std::span<const Value> values);
 
 /// Throws for an integer that neither int64 nor uint64 holds.
 void require_64_bits(const Number& number);
+
+/// The least and the greatest value of an integer in any turn, with 0 where it fails. Nothing where
+/// there are too many turns to try.
+std::optional<Interval> bounds_of(const Varying& number);
+inline constexpr std::int64_t most_tried_turns = 1 << 22;
 
 /// A length that may be written in terms of `index`. One that changes with it is a size that
 /// depends on values.

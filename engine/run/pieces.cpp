@@ -116,9 +116,11 @@ void Pieces::describe(const ir::Graph& graph) {
   report_.inputs.clear();
   report_.stages.clear();
   report_.derived.clear();
+  // A stage of an `each` may be lowered for all items, and again for each.
+  std::set<std::string_view> listed;
   for (const ir::Stage& stage : graph.stages) {
     const auto found = entries_.find(stage.name);
-    if (found == entries_.end()) continue;
+    if (found == entries_.end() || !listed.insert(stage.name).second) continue;
     auto& list = stage.role == ir::Role::stage   ? report_.stages
                  : stage.role == ir::Role::input ? report_.inputs
                                                  : report_.derived;

@@ -18,6 +18,8 @@ CELLS = pd.DataFrame(
         "dose": RNG.choice([0.5, -0.0, 0.0, 2.5, np.nan], ROWS),
         "area": np.where(RNG.random(ROWS) < 0.2, np.nan, RNG.random(ROWS)),
         "spots": RNG.integers(0, 9, ROWS),
+        "gap": RNG.choice([-7, 0, 3, 90], ROWS),
+        "id": RNG.integers(0, 3000, ROWS),
     }
 )
 CELLS.loc[CELLS.well == "é", "area"] = np.nan
@@ -65,7 +67,7 @@ def test_rows_and_columns(lab, backend):
         assert_table(done, f"y{k}", expected)
 
 
-@pytest.mark.parametrize("by", ["well", "dose", ("field", "well")])
+@pytest.mark.parametrize("by", ["well", "dose", ("field", "well"), ("well", "gap"), ("gap", "id", "spots")])
 def test_groupby(lab, backend, by):
     kinds = ["count", "size", "sum", "mean", "std", "var", "sem", "min", "max", "median", "first"]
     named = {f"{column}_{kind}": (column, kind) for column in ("area", "spots") for kind in kinds}
@@ -78,6 +80,21 @@ def test_groupby(lab, backend, by):
     assert_table(done, "none", expected[:0])
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "uint64", "float32"])
+def test_keys_at_the_ends_of_their_dtypes(lab, dtype):
+    limits = np.iinfo(dtype) if "int" in dtype else np.iinfo("u1")
+    keys = np.array([limits.max, limits.min, limits.max - 1, limits.max], dtype)
+    stages = {
+        "n": "groupby(table(k=k), 'k', n=('k', 'size')).n",
+        "top": "groupby(table(k=k[[0, 2]]), 'k').k",
+        "rows": "merge(table(k=k, row=arange(4)), table(k=k[:1])).row",
+    }
+    done = lab.compute(stages, {"k": keys}, backend="eigen")
+    assert done.array("n").tolist() == np.unique(keys, return_counts=True)[1].tolist()
+    assert done.array("top").tolist() == np.unique(keys[[0, 2]]).tolist()
+    assert done.array("rows").tolist() == np.flatnonzero(keys == keys[0]).tolist()
+
+
 def test_merge(lab, backend):
     cases = {
         "merge(t, m, on='well')": CELLS.merge(LAYOUT, on="well"),
@@ -85,6 +102,14 @@ def test_merge(lab, backend):
         "merge(m, t, on='well')": LAYOUT.merge(CELLS, on="well"),
         "merge(m, t, 'left', 'well')": LAYOUT.merge(CELLS, on="well", how="left"),
         "merge(t, m)": CELLS.merge(LAYOUT),
+        "merge(t, m, on='spots', how='left')": CELLS.merge(LAYOUT, on="spots", how="left"),
+        "merge(t, table(gap=[90, 3, 0, -7], n=arange(4)), 'left')": CELLS.merge(
+            pd.DataFrame({"gap": [90, 3, 0, -7], "n": range(4)}), "left"
+        ),
+        "merge(t, table(dose=[0.0, nan], field=0, n=[1, 2]))": CELLS.merge(
+            pd.DataFrame({"dose": [0.0, np.nan], "field": 0, "n": [1, 2]})
+        ),
+        "merge(t, m[:0], 'left', 'well')": CELLS.merge(LAYOUT[:0], "left", "well"),
         "merge(t, m[:0], on='well')": CELLS.merge(LAYOUT[:0], on="well"),
         "merge(m[:0], t, on='well')": LAYOUT[:0].merge(CELLS, on="well"),
     }

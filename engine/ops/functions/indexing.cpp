@@ -10,13 +10,14 @@
 #include "ops/functions/ranges.hpp"
 #include "ops/functions/tables.hpp"
 #include "ops/lowering/promotion.hpp"
+#include "ops/masked.hpp"
 
 namespace flowrun::ops {
 namespace {
 
 /// A weak whole number, which may vary.
 Varying whole_weak(const Value& value, std::string_view what, Context& context) {
-  const Varying number = is_weak(value) ? as_varying(value) : to_number(value, what, context);
+  const Varying number = is_weak(value) ? as_varying(value) : to_varying(value, what, context);
   Varying whole = ir::converted(number, NumberKind::integer);
   if (number.kind() != NumberKind::real) return whole;
   return ir::required(
@@ -51,14 +52,7 @@ ResolvedSlice resolve_slice(const Slice& slice, std::int64_t extent, Context& co
   const std::int64_t step =
       slice.step.is<None>() ? 1 : to_integer(slice.step, "a slice's step", context);
   if (step == 0) throw invalid("a slice's step cannot be 0");
-  const Interval limits = step > 0 ? Interval{0, extent} : Interval{-1, extent - 1};
-  const auto bound = [&](const Value& given, bool at_low_end) -> Varying {
-    if (given.is<None>()) return at_low_end ? limits.low : limits.high;
-    const Varying place = from_the_front(whole_weak(given, "a slice's bound", context), extent);
-    return ir::compute(FLOWRUN_OP_MIN, ir::compute(FLOWRUN_OP_MAX, place, limits.low), limits.high);
-  };
-  const Varying start = bound(slice.start, step > 0);
-  const Varying length = steps_between(start, bound(slice.stop, step < 0), step);
+  const auto [start, length] = slice_ends(slice, extent, step, context);
   Run run = steady_run(start, length, "the slice", context);
   if (length.fixed() == nullptr && run.start.fixed() != nullptr) {
     // A stand-in for a length that changes must still lie within the axis.
@@ -337,21 +331,6 @@ std::optional<Value> index_record(const Record& record, const std::vector<Index>
   throw invalid("there is no result {}; the {} results are {}", place, count, joined(record.names));
 }
 
-Value index_by_mask(const Value& indexed, ir::ArrayId mask, Context& context) {
-  std::vector<ir::ArrayId> arrays = arrays_of(indexed);
-  const Shape shape = context.type_of(mask).shape;
-  for (const ir::ArrayId array : arrays) require_mask_fits(shape, context.type_of(array).shape, 0);
-  if (indexed.is<Array>() && is_integer(context.type_of(arrays[0]).dtype)) {
-    // So the mask guards its array, as in (a - b)[a > b].
-    const View whole = view_of(indexed, context);
-    View kept = view_of(mask, context);
-    while (kept.rank() < whole.rank()) kept = kept.with_axis(kept.rank());
-    Body body(context, whole.shape);
-    arrays[0] = body.store(select(body.load(kept), body.load(whole), Integer{0}));
-  }
-  return with_arrays(indexed, select_where(mask, arrays, context));
-}
-
 // ---- assign
 
 /// As NumPy does, it drops first axes of one element from a value that has too many.
@@ -460,6 +439,28 @@ std::optional<ir::ArrayId> assign_in_place(const View& whole, const std::vector<
 
 }  // namespace
 
+std::pair<Varying, Varying> slice_ends(const Slice& slice, std::int64_t extent, std::int64_t step,
+                                       Context& context) {
+  const Interval limits = step > 0 ? Interval{0, extent} : Interval{-1, extent - 1};
+  const auto bound = [&](const Value& given, bool at_low_end) -> Varying {
+    if (given.is<None>()) return at_low_end ? limits.low : limits.high;
+    const Varying place = from_the_front(whole_weak(given, "a slice's bound", context), extent);
+    return ir::compute(FLOWRUN_OP_MIN, ir::compute(FLOWRUN_OP_MAX, place, limits.low), limits.high);
+  };
+  const Varying start = bound(slice.start, step > 0);
+  return {start, steps_between(start, bound(slice.stop, step < 0), step)};
+}
+
+bool is_mask_of(const Value& index, const Value& indexed, const Context& context) {
+  const Shape mask = mask_shape(index, context);
+  if (mask.empty()) return false;
+  if (indexed.table() != nullptr && mask.size() > 1)
+    throw invalid("a mask of a table's rows has one axis, not the shape {}", to_text(mask));
+  for (const ir::ArrayId array : arrays_of(indexed))
+    require_mask_fits(mask, context.type_of(array).shape, 0);
+  return true;
+}
+
 Term checked_index(Term index, const Interval& valid, const Complaint& complaint) {
   const Term inside = clamped(index, valid);
   if (inside.id == index.id) return index;
@@ -515,13 +516,9 @@ Value apply_indices(const Value& indexed, const std::vector<Index>& indices, Con
   }
   const Value arrays = as_arrays(indexed, context);
   const std::vector<Index> given = with_lists_as_arrays(indices, context);
-  if (given.size() == 1 && !mask_shape(given[0], context).empty()) {
-    if (arrays.table() != nullptr && mask_shape(given[0], context).size() > 1) {
-      throw invalid("a mask of a table's rows has one axis, not the shape {}",
-                    to_text(mask_shape(given[0], context)));
-    }
-    return index_by_mask(arrays, std::get<Value>(given[0]).as<Array>()->id, context);
-  }
+  const auto* single = given.size() == 1 ? std::get_if<Value>(given.data()) : nullptr;
+  if (single != nullptr && is_mask_of(*single, arrays, context))
+    return selected({Masked{{arrays}, single->as<Array>()->id}}, context);
   Value part = map_arrays(arrays, [&](ir::ArrayId array) {
     const View whole = view_of(array, context);
     return to_array(

@@ -21,6 +21,13 @@ using Index = std::variant<Value, Slice, Ellipsis>;
 
 Value apply_indices(const Value& indexed, const std::vector<Index>& indices, Context& context);
 
+/// The first position and the length of a slice.
+std::pair<Varying, Varying> slice_ends(const Slice& slice, std::int64_t extent, std::int64_t step,
+                                       Context& context);
+
+/// Throws an Error for a mask that does not fit the first axes.
+bool is_mask_of(const Value& index, const Value& indexed, const Context& context);
+
 /// The target with that part of it replaced. Of repeated positions the last wins.
 Value assign_at(const Value& target, const std::vector<Index>& indices, const Value& value,
                 Context& context);

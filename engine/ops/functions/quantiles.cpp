@@ -219,6 +219,9 @@ Family quantile_family() {
               {"nanpercentile(a, q, axis=None, *, method='linear', keepdims=False)",
                "`percentile` of the elements that are not NaN; NaN if all are.",
                [](const Call& call) { return lower_nanpercentile(call, 100); }},
+              {"nanquantile(a, q, axis=None, *, method='linear', keepdims=False)",
+               "`nanpercentile` for a `q` from 0 to 1.",
+               [](const Call& call) { return lower_nanpercentile(call, 1); }},
           }};
 }
 

@@ -41,7 +41,7 @@ Number effective_step(const Varying& start, const Number& step, DType dtype) {
 Value lower_arange(const Call& call) {
   Context& context = call.context();
   const auto weak = [&](std::string_view name) {
-    return call[name].is<Varying>() ? call[name] : Value{call.number(name)};
+    return weak_value(to_varying(call[name], fmt::format("'{}'", name), context));
   };
   const Number step = call.number("step");
   if (!is_true(step)) throw invalid("'step' cannot be 0");

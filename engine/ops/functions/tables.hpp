@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "ops/context.hpp"
+#include "ops/function.hpp"
 
 namespace flowrun::ops {
 
@@ -14,6 +14,13 @@ Value as_arrays(const Value& value, Context& context);
 Value make_table(const std::vector<std::string>& names, const std::vector<Value>& columns,
                  Context& context);
 std::int64_t row_count(const Record& table, const Context& context);
+
+/// Throws an Error for any other value.
+const Record& table_argument(const Call& call, std::string_view name);
+
+// In ops/functions/grouping.cpp.
+Value lower_groupby(const Call& call);
+Value lower_merge(const Call& call);
 
 /// `positions` are integers that choose among texts in any order, which may repeat.
 TextArray text_from(ir::ArrayId positions, const std::vector<std::string>& texts, Context& context);
