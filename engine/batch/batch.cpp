@@ -152,8 +152,7 @@ std::vector<TableFile> collected_inputs(const Entry& sweep, const SweepState& st
   std::vector<TableFile> files;
   for (const job::Text& output : sweep.job.collect) {
     const fs::path path = fs::absolute(sweep.folder / collected_name(output));
-    std::string name = path.stem();
-    std::ranges::replace_if(name, std::not_fn(job::is_name_letter), '_');
+    const std::string name = collected_input(output);
     const bool is_mentioned =
         sweep.job.summary->essence.find(name, sweep.job.essence.size()) != std::string::npos;
     if (is_mentioned && job::is_name(name)) files.push_back({name, path, texts});
@@ -220,12 +219,16 @@ class Execution {
       const bool is_reached = !interruption();
       failures_.clear();
       last_read_.reset();
+      last_good_.reset();
       table_as_input_.reset();
       for (; task != batch_.tasks.end() && task->entry == entry; ++task) take_task(*task);
       if (is_reached && batch_.entries[entry].is_sweep() && settings_.action == Action::run &&
           settings_.writes) {
         complain_of(error_from([&] { close_sweep(entry); }));
       }
+      if (is_reached && last_good_ && batch_.entries[entry].job.summary &&
+          settings_.action == Action::check)
+        check_summary(*last_good_);
     }
     if (trace_) complain_of(error_from([&] { trace_->close(); }));
     return worst_;
@@ -262,7 +265,9 @@ class Execution {
       table_as_input_ =
           error_from([&] { require_no_table(batch_.entries[task.entry], source.path); });
     }
-    if (!report.error) last_read_ = std::move(report.provenance);
+    if (report.error) return;
+    last_read_ = std::move(report.provenance);
+    last_good_ = task;
   }
 
   Outcome outcome_of(const Task& task) {
@@ -333,6 +338,22 @@ class Execution {
     listener_.summarized(entry, outcome.report);
   }
 
+  /// The worker learns the columns of the tables from one point.
+  void check_summary(const Task& point) {
+    const Entry& entry = batch_.entries[point.entry];
+    const SweepState state{.points = outline_of_points(entry.job)};
+    const GivenTables tables("points", state.points, collected_inputs(entry, state));
+    Request request = request_for(batch_, point);
+    request.is_summary = true;
+    request.folder = entry.folder;
+    request.point = request.sweep = "";
+    request.options.given = tables.text();
+    request.options.resume = false;
+    const Outcome outcome = worker_.run(request, [](const Progress&) {});
+    worst_ = std::max(worst_, outcome.report.status);
+    if (outcome.report.error) listener_.summarized(entry, outcome.report);
+  }
+
   void complain_of(const std::optional<Error>& error) {
     if (!error) return;
     worst_ = std::max(worst_, error->status());
@@ -347,6 +368,7 @@ class Execution {
   std::optional<TraceFile> trace_;
   Failures failures_;                            ///< of the current entry
   std::optional<report::Provenance> last_read_;  ///< likewise, of its last point that was ok
+  std::optional<Task> last_good_;                ///< that point
   std::optional<Error> table_as_input_;          ///< likewise; then its tables stay as they are
 };
 

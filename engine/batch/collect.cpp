@@ -9,6 +9,8 @@
 #include "formats/cells.hpp"
 #include "formats/text/numbers.hpp"
 #include "formats/text/records.hpp"
+#include "graph/purposes.hpp"
+#include "job/source_text.hpp"
 
 namespace flowrun::batch {
 namespace {
@@ -63,7 +65,65 @@ std::string cells_line(const std::vector<std::string>& texts, char separator) {
   return line;
 }
 
+/// One row of what a text table gives back for that dtype.
+HostArray cell_like(DType dtype) {
+  HostArray cell(
+      {is_integer(dtype) || dtype == DType::boolean ? DType::int64 : DType::float64, {1}});
+  cell.set(0, Integer{1});
+  return cell;
+}
+
+void add_columns(const formats::OutputPart& part, const std::string& stem,
+                 std::vector<graph::GivenColumn>& columns) {
+  const std::string& name = part.name.empty() ? stem : part.name;
+  const auto* type = std::get_if<ArrayType>(&part.content);
+  if (type == nullptr || part.words) {
+    columns.push_back({name, std::vector<std::string>{""}});
+  } else if (type->shape.size() < 2 || (part.name.empty() && type->shape[1] == 1)) {
+    columns.push_back({name, cell_like(type->dtype), part.is_date});
+  } else {
+    for (std::int64_t k = 0; k < type->shape[1]; ++k)
+      columns.push_back({fmt::format("{}_{}", name, k), cell_like(type->dtype)});
+  }
+}
+
 }  // namespace
+
+std::string collected_input(const job::Text& output) {
+  std::string name = std::filesystem::path(output.text).stem();
+  std::ranges::replace_if(name, std::not_fn(job::is_name_letter), '_');
+  return name;
+}
+
+bool add_outlines(const job::Job& job, const graph::Blueprint& point, graph::Options& summary) {
+  const std::vector<graph::MetricPurpose>& metrics = point.purposes->metrics;
+  if (metrics.size() != job.metrics.size()) return false;
+  std::vector<graph::GivenColumn>& points = summary.given.at("points");
+  // The metrics stand before the last column, which counts the warnings.
+  for (auto column = points.end() - 1 - std::ssize(metrics); const auto& metric : metrics) {
+    const ir::ArrayId array = point.graph.deliveries[metric.delivery].arrays[0];
+    (column++)->content = cell_like(point.graph.arrays[array].dtype);
+  }
+  for (const job::Text& output : job.collect) {
+    const auto found =
+        std::ranges::find(point.purposes->outputs, output.text, [](const auto& each) {
+          return std::filesystem::path(each.spec.path).lexically_normal().string();
+        });
+    if (found == point.purposes->outputs.end()) return false;
+    std::vector<graph::GivenColumn> columns;
+    for (const formats::OutputPart& part : found->spec.parts)
+      add_columns(part, std::filesystem::path(output.text).stem(), columns);
+    for (std::size_t k = job.params.size(); k-- > 0;) {
+      graph::GivenColumn param = points[k];
+      if (std::ranges::count(columns, param.name, &graph::GivenColumn::name) > 0)
+        param.name.insert(0, "params.");
+      columns.insert(columns.begin(), std::move(param));
+    }
+    summary.given.emplace(collected_input(output), std::move(columns));
+  }
+  summary.are_given_rows_open = true;
+  return true;
+}
 
 std::string collected_name(const job::Text& output) {
   return std::filesystem::path(output.text).filename();

@@ -5,12 +5,20 @@
 #include <string>
 #include <vector>
 
+#include "graph/blueprint.hpp"
 #include "job/job.hpp"
 
 namespace flowrun::batch {
 
 /// The name that an entry of `collect` has beside summary.csv.
 std::string collected_name(const job::Text& output);
+
+/// What the `summary` calls it.
+std::string collected_input(const job::Text& output);
+
+/// For checking a `summary`: gives the metrics of the table `points` their dtypes, and adds a row
+/// of each collected table, both as this point's blueprint has them. False where that lacks one.
+bool add_outlines(const job::Job& job, const graph::Blueprint& point, graph::Options& summary);
 
 struct PointTable {
   std::string path;

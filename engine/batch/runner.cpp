@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "batch/collect.hpp"
 #include "batch/provenance.hpp"
 #include "batch/shared_arrays.hpp"
 #include "batch/show.hpp"
@@ -95,6 +96,7 @@ class JobRun {
   Outcome outcome() && {
     attempt(report_, [&] {
       parse();
+      if (request_.is_summary && request_.action == Action::check) return check_summary();
       const graph::Blueprint blueprint = build();
       if (resume(blueprint)) return;
       if (request_.action == Action::check) check(blueprint);
@@ -159,24 +161,41 @@ class JobRun {
     };
   }
 
+  graph::Options building_options() {
+    return {.backends = options_.backends,
+            .device = options_.device,
+            .timeout = options_.timeout,
+            .cross_check = options_.cross_check,
+            .all_backends = [this] { return backend_names(); },
+            .kernel_headers =
+                [this](const auto& call, const auto& stage) {
+                  return kernel::headers_of(call, stage, state_.registry);
+                },
+            .kernel_fields =
+                [this](const auto& call, const auto& stage) {
+                  return kernel::written_fields(call, stage, state_.registry);
+                },
+            .open_inputs = state_.shared_inputs.open_for(request_.sweep),
+            .memory = options_.memory};
+  }
+
+  /// The request has the params of one point, whose outputs show what the summary will get.
+  void check_summary() {
+    building_ = building_options();
+    const graph::Blueprint point =
+        graph::build(state_.job, params_of(request_, state_.job), building_);
+    adapt_job(building_);
+    if (!add_outlines(state_.job, point, building_)) return;
+    job::Params params = params_of(request_, *job_);
+    std::erase_if(params, [](const job::Param& param) { return param.swept; });
+    state_.session.check(graph::build(*job_, params, building_).graph, run_options(), monitor_,
+                         report_);
+  }
+
   graph::Blueprint build() {
     const auto opened = std::chrono::system_clock::now();
     const auto start = run::Clock::now();
-    building_ = {.backends = options_.backends,
-                 .device = options_.device,
-                 .timeout = options_.timeout,
-                 .cross_check = options_.cross_check,
-                 .all_backends = [this] { return backend_names(); },
-                 .kernel_headers =
-                     [this](const auto& call, const auto& stage) {
-                       return kernel::headers_of(call, stage, state_.registry);
-                     },
-                 .kernel_fields =
-                     [this](const auto& call, const auto& stage) {
-                       return kernel::written_fields(call, stage, state_.registry);
-                     },
-                 .open_inputs = state_.shared_inputs.open_for(request_.sweep),
-                 .memory = options_.memory};
+    building_ = building_options();
     adapt_job(building_);
     graph::Blueprint blueprint = graph::build(*job_, params_of(request_, *job_), building_);
     if (!options_.given.empty() && !request_.is_summary)

@@ -473,6 +473,33 @@ void require_room_for_summary(const Entry& sweep, const report::Report& fresh) {
   look();
 }
 
+std::vector<graph::GivenColumn> outline_of_points(const job::Job& job) {
+  std::vector<std::vector<job::ParamValue>> values;
+  for (const job::Param& param : job.params) values.push_back({param.value});
+  for (const job::SweepAxis& axis : job.sweep) {
+    values[axis.param] = axis.values;
+    for (const job::SweepColumn& column : axis.columns) values[column.param] = column.values;
+  }
+  std::vector<graph::GivenColumn> table;
+  for (std::string& name : summary_columns(job)) {
+    bool is_text = table.size() == values.size();
+    std::vector<std::string> cells{name == "seconds" ? "0.5" : "0"};
+    if (table.size() < values.size()) cells.clear();
+    for (std::size_t k = 0; table.size() < values.size() && k < values[table.size()].size(); ++k) {
+      const auto* number = std::get_if<Number>(&values[table.size()][k].value);
+      is_text |= number == nullptr;
+      cells.push_back(number == nullptr ? "" : to_text(*number));
+    }
+    auto& content = table.emplace_back(typed_column(std::move(name), cells, is_text)).content;
+    if (const auto* array = std::get_if<HostArray>(&content)) {
+      content = array->slab({0, 0, 1});
+    } else {
+      content = std::vector<std::string>{""};
+    }
+  }
+  return table;
+}
+
 SweepState write_summary(const Entry& sweep, const report::Report& fresh, const Failures& failures,
                          bool overwrite) {
   // Under the lock, the last shard to write has also seen the most.

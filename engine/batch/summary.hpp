@@ -22,6 +22,9 @@ struct SweepState {
   std::vector<graph::GivenColumn> points;  ///< the good rows, where it is and has a `summary`
 };
 
+/// One row of the table `points`, with the dtypes that the params will have there.
+std::vector<graph::GivenColumn> outline_of_points(const job::Job& job);
+
 /// Rebuilds them from the reports of the sweep's points, whichever run left them. This run's
 /// `failures` come first, since the disk may have refused their reports. `fresh` has the sources of
 /// a point of this run, if there was one.

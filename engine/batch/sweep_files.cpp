@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "formats/glob.hpp"
 #include "formats/text/dialect.hpp"
+#include "formats/text/rows.hpp"
 #include "job/source_text.hpp"
 #include "results/listing.hpp"
 
@@ -168,6 +169,17 @@ void require_usable(const std::vector<SheetRow>& rows, const std::string& path) 
           row->cells.size(), header.line, header.cells.size()));
     }
     if (row->cells.front().empty()) throw fault("a row's first cell names its point; fill it in");
+    // A sample may be called "total", but then it has all of its cells.
+    const bool has_gap =
+        row->cells.size() < header.cells.size() || std::ranges::count(row->cells, "") > 0;
+    const formats::SummaryLabel label = formats::summary_label(row->cells.front());
+    if (has_gap &&
+        (label == formats::SummaryLabel::total || label == formats::SummaryLabel::statistic)) {
+      throw fault(
+          fmt::format("{} may be a summary of the other rows; put # in front of it, or fill in its "
+                      "cells to make it a point",
+                      formats::excerpt(row->cells.front())));
+    }
     if (const auto [first, is_new] = lines.emplace(row->cells.front(), row->line); !is_new) {
       throw fault(fmt::format(
           "{} also starts the row on line {}; the first cell names the point's folder, so put a "

@@ -193,10 +193,10 @@ class CommandLine {
         ->type_name("")
         ->required();
 
-    add_command(app_, "help", "List the functions, or describe one", [this] {
+    add_command(app_, "help", "List the functions and a job's keys, or describe one", [this] {
       print(help_text());
       return 0;
-    }).add_option("FUNCTION", name_, "A function's name");
+    }).add_option("NAME", name_, "A function, a key of a job file, or a command");
 
     add_command(app_, "schema", "Print a JSON Schema of job files, for editors", [] {
       print(job::schema_text());
@@ -206,12 +206,19 @@ class CommandLine {
 
   [[nodiscard]] std::string help_text() const {
     if (name_.empty())
-      return ops::function_overview() + "\nFor commands and flags: flowrun --help\n";
+      return fmt::format(
+          "{}\n{}\n'flowrun help NAME' describes a function or any key.\nFor commands and flags: "
+          "flowrun --help\n",
+          ops::function_overview(), job::key_overview());
     for (const auto& [command, action] : actions_) {
       if (command->get_parent() == &app_ && command->get_name() == name_)
         return command->help("flowrun");
     }
-    return ops::function_help(name_);
+    std::string key = job::key_help(name_);
+    if (key.empty()) return ops::function_help(name_);
+    return std::ranges::count(ops::function_names(), name_) > 0
+               ? ops::function_help(name_) + '\n' + key
+               : key;
   }
 
   void take_sbatch_arguments(std::vector<std::string>& words) {

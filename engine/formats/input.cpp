@@ -14,6 +14,7 @@
 #include "core/text.hpp"
 #include "formats/glob.hpp"
 #include "formats/io/parallel.hpp"
+#include "formats/joined_tables.hpp"
 #include "formats/registry.hpp"
 
 namespace flowrun::formats {
@@ -93,22 +94,6 @@ const KnownFormat& format_for(const std::string& path, const InputSpec& spec) {
   }
   require_keys_apply(*format, spec, path);
   return *format;
-}
-
-Input open_whole_table(const InputSpec& spec) {
-  if (spec.column)
-    throw invalid("`table: true` reads every column; leave `column` out, and write {}.NAME",
-                  spec.name);
-  if (is_glob(spec.folder, spec.path)) {
-    throw invalid(
-        "`table: true` reads one file; for several, write `sweep: {{sample: {{glob: {}}}}}` and "
-        "`collect` the results",
-        yaml_text(spec.path));
-  }
-  const std::string path = spec.folder / spec.path;
-  TableColumns table = format_for(path, spec).load().read_table(path, spec);
-  return {
-      .columns = std::move(table.columns), .warnings = std::move(table.warnings), .files = {path}};
 }
 
 std::unique_ptr<Reader> open_reader(const std::string& path, const InputSpec& spec) {
@@ -329,6 +314,27 @@ std::vector<std::string> stems_of(const std::vector<std::string>& names) {
   for (const std::string_view name : names) stems.push_back(name.substr(name.rfind('/') + 1));
   if (std::unordered_set(stems.begin(), stems.end()).size() < stems.size()) return names;
   return {stems.begin(), stems.end()};
+}
+
+Input open_whole_table(const InputSpec& spec) {
+  if (spec.column)
+    throw invalid("`table: true` reads every column; leave `column` out, and write {}.NAME",
+                  spec.name);
+  const auto read_table = [&](const std::string& path) {
+    return format_for(path, spec).load().read_table(path, spec);
+  };
+  if (is_glob(spec.folder, spec.path)) {
+    GlobMatches matches = expand_glob(spec);
+    Input input{.names = matches.names()};
+    input.stems = stems_of(input.names);
+    input.files = std::move(matches.paths);
+    join_tables(spec, read_table, input);
+    return input;
+  }
+  const std::string path = spec.folder / spec.path;
+  TableColumns table = read_table(path);
+  return {
+      .columns = std::move(table.columns), .warnings = std::move(table.warnings), .files = {path}};
 }
 
 }  // namespace

@@ -46,6 +46,8 @@ struct Options {
   OpenInputs* open_inputs = nullptr;
   /// By the name of the input whose values they are.
   std::unordered_map<std::string, std::vector<GivenColumn>> given;
+  /// The given tables only show their columns, for a check; any number of rows may come.
+  bool are_given_rows_open = false;
   /// Values for the caller. Each goes to a writer from `open_wanted`, which has a sink for each
   /// part. The spec's path is the formula's text.
   std::vector<job::Formula> wanted;

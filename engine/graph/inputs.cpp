@@ -10,6 +10,7 @@
 #include "ops/functions/complex.hpp"
 #include "ops/functions/tables.hpp"
 #include "ops/generators.hpp"
+#include "ops/masked.hpp"
 
 namespace flowrun::graph {
 namespace {
@@ -218,7 +219,10 @@ ops::Value lower_given_table(const std::vector<GivenColumn>& columns, const Fram
     std::iota(rows.elements<std::int32_t>().begin(), rows.elements<std::int32_t>().end(), 0);
     values.push_back({ops::text_from(add_given(rows, frame), *texts, context)});
   }
-  return ops::make_table(names, values, context);
+  ops::Value table = ops::make_table(names, values, context);
+  if (!frame.draft.options.are_given_rows_open) return table;
+  const ArrayType mask{DType::boolean, {ops::row_count(*table.table(), context)}};
+  return ops::pick_rows({{table}, frame.draft.cutter.placeholder(mask, context)}, context);
 }
 
 ops::Value lower_form(const job::Input& input, const Frame& frame, Binding& binding) {

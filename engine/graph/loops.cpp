@@ -67,6 +67,42 @@ ir::ArrayId stop_condition(const ops::Value& value, ops::Context& context) {
                                              : "compare it, as in 'change < 1e-6'");
 }
 
+/// The stack of a record with one more yield at its end.
+ops::Value appended(ops::Value stack, const ops::Value& yield, ops::Context& context) {
+  auto* record = std::get_if<ops::Record>(&stack.content);
+  if (record == nullptr || record->is_table) {
+    return ops::expand(
+        record == nullptr ? "concatenate((passes, last[None]))" : "concatenate((passes, last))",
+        {{"passes", stack}, {"last", yield}}, context);
+  }
+  for (std::size_t i = 0; i < record->items.size(); ++i)
+    record->items[i] = appended(record->items[i], yield.as<ops::Record>()->items[i], context);
+  return stack;
+}
+
+bool has_table(ops::Value value) {
+  bool found = false;
+  for_each_part(value, [&](const ops::Value& part) {
+    found |= part.table() != nullptr || part.is<ops::Masked>();
+  });
+  return found;
+}
+
+/// Whether the state's update is an assign() to the state itself, or names a stage that is.
+bool is_only_assigned(const job::Loop& loop, const std::string& state) {
+  using Kind = job::Expression::Kind;
+  const auto name_of_entry = [](const auto& entry) { return entry.name.text; };
+  const auto update = std::ranges::find(loop.updates, state, name_of_entry);
+  if (update == loop.updates.end()) return false;
+  const job::Expression* next = update->formula.tree.get();
+  const auto stage = std::ranges::find(loop.stages, next->text, name_of_entry);
+  if (next->kind == Kind::name && stage != loop.stages.end()) {
+    if (const auto* formula = std::get_if<job::Formula>(&stage->body)) next = formula->tree.get();
+  }
+  return next->kind == Kind::call && next->text == "assign" && !next->operands.empty() &&
+         next->operands[0].kind == Kind::subscript && next->operands[0].operands[0].text == state;
+}
+
 class LoopLowering {
  public:
   LoopLowering(const job::Loop& loop, const job::Text& counter, const Frame& frame)
@@ -185,6 +221,11 @@ class LoopLowering {
       frame_.draft.known.states.insert(
           current.emplace_back(graph.add_array(frame_.type_of(initial))));
     }
+    for (auto state = loop_.states.begin(); const ops::Value& value : states_over(current)) {
+      if (!is_only_assigned(loop_, (state++)->name.text)) continue;
+      for (const ir::ArrayId array : ops::arrays_of(value))
+        frame_.draft.known.assigned_states.insert(array);
+    }
     const Pass pass =
         lower_pass(current, ir::Varying(ir::Counter{node.counter, passes_}), node.body);
     node.until = pass.until;
@@ -194,6 +235,20 @@ class LoopLowering {
       results.push_back(graph.add_array(frame_.type_of(current[i])));
     }
     const std::vector<ir::ArrayId> states = results;
+    // The rows that `last` adds to a table have the number of passes as their index.
+    ops::Value passes_made = ops::weak_value(limit_ ? limit_ : Integer{passes_});
+    for (std::size_t i = 0; i < pass.records.size() && loop_.until; ++i) {
+      if (!loop_.records[i].keeps_last || !has_table(pass.records[i])) continue;
+      ops::Context outside = frame_.context();
+      const Frame inner = frame_.within(frame_.scope, node.body);
+      ops::Context inside = inner.context();
+      const ir::Varying index(ir::Counter{node.counter, passes_});
+      node.states.push_back({ops::to_array(ops::integer_value(0), outside),
+                             graph.add_array({DType::int64}),
+                             ops::to_array(ops::weak_value(index + Integer{1}), inside)});
+      passes_made = {ops::Array{results.emplace_back(graph.add_array({DType::int64}))}};
+      break;
+    }
 
     // A record of a known, small size is stacked where the loop runs. Any other goes to the host.
     const bool is_counted = passes_ == 0 || (!loop_.until && !limit_);
@@ -208,7 +263,8 @@ class LoopLowering {
           stacks[i].push_back(results.emplace_back(graph.add_array(stack_type(type, count))));
           continue;
         }
-        const auto sink = std::make_shared<RecordSink>(type.dtype, cutter_.largest_stack());
+        const auto sink =
+            std::make_shared<RecordSink>(type.dtype, is_counted ? 0 : cutter_.largest_stack() / 4);
         node.records.push_back({value, periods_[i], sink});
         on_host.emplace_back([&, i, type, sink, count,
                               place = stacks[i].size()](ops::Context& context) {
@@ -233,7 +289,7 @@ class LoopLowering {
     std::vector<ops::Value> records;
     for (std::size_t i = 0; i < stacks.size(); ++i)
       records.push_back(joined_yields(pass.records[i], stacks[i], frame_));
-    return results_of(states, std::move(records));
+    return results_of(states, std::move(records), passes_made);
   }
 
   Lowered pass_by_pass() {
@@ -280,12 +336,13 @@ class LoopLowering {
     std::vector<ops::Value> records;
     records.reserve(collectors.size());
     for (YieldCollector& collector : collectors) records.push_back(collector.finish(context));
-    return results_of(current_states(), std::move(records));
+    return results_of(current_states(), std::move(records), ops::integer_value(index));
   }
 
   /// With the value for the final states after those of the passes.
   ops::Value with_last(const ops::Value& stack, const job::Record& record,
-                       const std::vector<ir::ArrayId>& states) const {
+                       const std::vector<ir::ArrayId>& states,
+                       const ops::Value& passes_made) const {
     Scope scope(&frame_.scope);
     define_states(states, scope);
     constexpr std::string_view noun =
@@ -294,13 +351,15 @@ class LoopLowering {
     for (const job::Stage& stage : loop_.stages) scope.declare(stage.name, noun);
     return frame_.within(scope, frame_.block)
         .read(record.value, [&](const ops::Value& value, ops::Context& context) {
-          return ops::expand("concatenate((passes, last[None]))",
-                             {{"passes", stack}, {"last", value}}, context);
+          const ir::Varying index =
+              has_table(value) ? ops::to_varying(passes_made, "the passes", context) : Integer{0};
+          return appended(stack, yield_of(value, counter_.text, index, context), context);
         });
   }
 
   [[nodiscard]] Lowered results_of(const std::vector<ir::ArrayId>& states,
-                                   std::vector<ops::Value> records) const {
+                                   std::vector<ops::Value> records,
+                                   const ops::Value& passes_made) const {
     Lowered lowered;
     const std::vector<ops::Value> values = states_over(states);
     for (std::size_t i = 0; i < values.size(); ++i)
@@ -308,7 +367,8 @@ class LoopLowering {
     for (std::size_t i = 0; i < records.size(); ++i) {
       const job::Record& record = loop_.records[i];
       lowered.add(record.name.text,
-                  record.keeps_last ? with_last(records[i], record, states) : std::move(records[i]),
+                  record.keeps_last ? with_last(records[i], record, states, passes_made)
+                                    : std::move(records[i]),
                   true);
     }
     return lowered;

@@ -68,7 +68,7 @@ Keys file_keys() {
   return Keys{
              {"file", "text", "A file, or a glob whose files are stacked", needed},
              {"format", "text", "Overrides the file's extension"},
-             {"table", "flag", "true reads every column by its header, with text and dates"},
+             {"table", "flag", "true reads every column by its header, also of a glob's files"},
              {"time_format", "text", "How a table's dates are written, as for strptime"},
              {"text", "texts", "The columns of a table that stay text, whatever they hold"},
              {"column", "text", "A table's column, by name or by position from 0"},

@@ -41,6 +41,11 @@ const Forms& image_forms();
 const Forms& plot_forms();
 const Forms& summary_forms();
 
+/// The keys of a job, for a terminal.
+std::string key_overview();
+/// What each key of that name does, and the keys below it. Empty where there is none.
+std::string key_help(std::string_view name);
+
 /// Indented JSON that ends in a newline.
 std::string schema_text();
 

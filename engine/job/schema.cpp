@@ -1,7 +1,10 @@
-// The JSON schema of a job, for editors.
+// Describes the keys of a job: as a JSON schema for editors, and for `flowrun help`.
+#include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "core/dtype.hpp"
+#include "core/text.hpp"
 #include "job/entries.hpp"
 #include "job/keys.hpp"
 
@@ -91,7 +94,50 @@ Json definitions() {
   return all;
 }
 
+/// By the type of the key that holds them.
+const std::map<std::string_view, const Forms*>& forms_by_type() {
+  static const std::map<std::string_view, const Forms*> all{
+      {"job", &job_forms()},         {"sweep", &sweep_forms()},    {"inputs", &input_forms()},
+      {"stages", &stage_forms()},    {"records", &record_forms()}, {"arguments", &argument_forms()},
+      {"sampler", &sampler_forms()}, {"tuning", &tuning_forms()},  {"range", &range_forms()},
+      {"checks", &check_forms()},    {"outputs", &image_forms()},  {"plots", &plot_forms()},
+      {"summary", &summary_forms()}};
+  return all;
+}
+
+std::string key_lines(const Form& form) {
+  std::string text = fmt::format("The keys of {}\n", form.noun);
+  for (const Key& key : form.keys) text += fmt::format("  {:<12} {}\n", key.name, key.help);
+  return text;
+}
+
 }  // namespace
+
+std::string key_overview() { return key_lines(job_forms().forms.front()); }
+
+std::string key_help(std::string_view name) {
+  std::map<std::string_view, std::vector<std::string>> owners;  // by the help
+  std::vector<const Forms*> below;
+  for (const auto& entry : forms_by_type()) {
+    for (const Form& form : entry.second->forms) {
+      const auto key = std::ranges::find(form.keys, name, &Key::name);
+      if (key == form.keys.end()) continue;
+      owners[key->help].emplace_back(form.noun);
+      const auto inner = forms_by_type().find(key->type);
+      if (inner != forms_by_type().end() && std::ranges::count(below, inner->second) == 0)
+        below.push_back(inner->second);
+    }
+  }
+  std::vector<std::string> parts;
+  parts.reserve(owners.size());
+  for (const auto& [help, nouns] : owners)
+    parts.push_back(fmt::format("{}, a key of {}\n  {}\n", name, joined(nouns), help));
+  for (const Forms* forms : below) {
+    parts.push_back(fmt::format("Example of {}\n  {}\n", forms->noun, forms->example));
+    for (const Form& form : forms->forms) parts.push_back(key_lines(form));
+  }
+  return joined(parts, "\n");
+}
 
 std::string schema_text() {
   Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "flowrun job"}};

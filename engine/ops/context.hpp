@@ -25,6 +25,8 @@ struct KnownArrays {
   std::unordered_map<ir::ArrayId, formats::Axes> file_axes;  ///< of each file input
   /// The states of loops, and what has been assigned to them in place.
   std::unordered_set<ir::ArrayId> states;
+  /// The states whose update is an assign() to themselves.
+  std::unordered_set<ir::ArrayId> assigned_states;
   /// Filtered along the first of several axes only because the call has no `axes`.
   std::vector<ir::ArrayId> filtered_without_axes;
   /// What warn_of was given.

@@ -195,6 +195,7 @@ Value evaluate_assign(const Expression& call, Context& context) {
     throw invalid("assign() takes pairs of a target and its value, as in assign(u[0], 1.0)");
   }
   Value whole;
+  std::vector<Assignment> assignments;
   for (std::size_t place = 0; place < parts.size(); place += 2) {
     const Expression& target = parts[place];
     if (target.kind != Syntax::subscript || target.operands[0].kind != Syntax::name ||
@@ -204,10 +205,9 @@ Value evaluate_assign(const Expression& call, Context& context) {
           "assign(u[0, :], 1.0, u[-1, :], 0.0)");
     }
     if (place == 0) whole = evaluate(target.operands[0], context);
-    const std::vector<Index> indices = evaluate_indices(target, context);
-    whole = assign_at(whole, indices, evaluate(parts[place + 1], context), context);
+    assignments.push_back({evaluate_indices(target, context), evaluate(parts[place + 1], context)});
   }
-  return whole;
+  return assigned(whole, assignments, context);
 }
 
 Value evaluate_call(const Expression& call, Context& context) {

@@ -58,6 +58,20 @@ Value weakened(const Value& result, Context& context) {
 std::string hint_for_function(std::string_view name) {
   static const std::map<std::string_view, std::string_view> spellings{
 
+      {"vstack", "stack((a, b)) or concatenate((a, b))"},
+      {"hstack", "concatenate((a, b), axis=-1)"},
+      {"column_stack", "stack((a, b), axis=1)"},
+      {"append", "concatenate((a, b))"},
+      {"delete", "a mask, as in x[arange(len(x)) != i]"},
+      {"allclose", "all(isclose(a, b))"},
+      {"array_equal", "all(a == b)"},
+      {"logical_and", "a & b"},
+      {"logical_or", "a | b"},
+      {"logical_not", "~a"},
+      {"full_like", "full(shape(a), value)"},
+      {"logspace", "10 ** linspace(start, stop, num)"},
+      {"radians", "deg2rad(x)"},
+      {"degrees", "rad2deg(x)"},
       {"around", "round(x)"},
       {"pow", "a ** b"},
       {"power", "a ** b"},

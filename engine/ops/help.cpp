@@ -41,7 +41,7 @@ std::string function_overview() {
     text += fmt::format("{}\n{}", family.title,
                         filled_paragraph(joined(names, " "), "  ", terminal_columns));
   }
-  return text + "\n'flowrun help FUNCTION' describes one of them.\n";
+  return text;
 }
 
 std::string function_help(std::string_view name) {

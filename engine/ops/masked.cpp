@@ -98,18 +98,32 @@ std::optional<Value> padded(const Varying& length, Context& context,
   return Value{Masked{{rows(body.result(position))}, mask, length}};
 }
 
-std::optional<Value> padded_slice(const Value& indexed, const Slice& slice, Context& context) {
+/// For indices whose first slice has bounds that may change, and before it only plain numbers.
+std::optional<Value> padded_slice(const Value& indexed, std::vector<Index> indices,
+                                  Context& context) {
+  const auto is_number = [](const Index& index) {
+    return std::holds_alternative<Value>(index) && is_weak(std::get<Value>(index));
+  };
+  const auto is_slice = [](const Index& index) { return std::holds_alternative<Slice>(index); };
+  const auto first = std::ranges::find_if_not(indices, is_number);
   const Shape shape = context.type_of(arrays_of(indexed).front()).shape;
-  if (shape.empty() || !slice.step.is<None>()) return std::nullopt;
-  const auto [start, length] = slice_ends(slice, shape[0], 1, context);
-  return padded(length, context, [&, first = start](const Value& positions) {
-    const std::map<std::string, Value> names{{"x", indexed},
+  if (first == indices.end() || !is_slice(*first) || !std::get<Slice>(*first).step.is<None>() ||
+      indices.size() > shape.size() ||
+      std::ranges::count_if(indices, is_number) + std::ranges::count_if(indices, is_slice) !=
+          std::ssize(indices)) {
+    return std::nullopt;
+  }
+  const std::int64_t extent = shape[first - indices.begin()];
+  const std::pair<Varying, Varying> ends =
+      slice_ends(std::exchange(std::get<Slice>(*first), {}), extent, 1, context);
+  return padded(ends.second, context, [&](const Value& positions) {
+    const std::map<std::string, Value> names{{"x", apply_indices(indexed, indices, context)},
                                              {"i", positions},
-                                             {"start", weak_value(first)},
-                                             {"last", integer_value(shape[0] - 1)}};
+                                             {"start", weak_value(ends.first)},
+                                             {"last", integer_value(extent - 1)}};
     return expand(
-        first.fixed() != nullptr ? "x[start:start + len(i)]" : "x[clip(i + start, 0, last)]", names,
-        context);
+        ends.first.fixed() != nullptr ? "x[start:start + len(i)]" : "x[clip(i + start, 0, last)]",
+        names, context);
   });
 }
 
@@ -340,11 +354,9 @@ Value index_masked(const Value& indexed, std::vector<Index> indices, Context& co
       return {Masked{
           {apply_indices(indexed, {places->whole()}, context)}, places->mask, places->length}};
     }
-  } else if (indices.size() == 1 && has_rows && cuts_are_costly(context)) {
-    if (const auto* slice = std::get_if<Slice>(indices.data())) {
-      if (std::optional<Value> rows = padded_slice(indexed, *slice, context))
-        return std::move(*rows);
-    }
+  } else if (has_rows && cuts_are_costly(context)) {
+    if (std::optional<Value> rows = padded_slice(indexed, indices, context))
+      return std::move(*rows);
   }
   const Value plain = indexed.is<Record>() ? indexed : selected(indexed, context);
   for (Index& index : indices) {

@@ -205,7 +205,7 @@ std::string describe_non_number(const Value& value) {
     return fmt::format("{}; name one of {}", describe(value), joined_first(names, most_shown));
   }
   if (value.is<TextArray>())
-    return describe(value) + "; text takes ==, !=, isin, unique and argsort";
+    return describe(value) + "; text takes ==, !=, isin, where, unique and argsort";
   if (value.callable() != nullptr) return describe(value) + "; call it with (...)";
   if (!value.is<std::string>()) return describe(value);
   return describe(value) +

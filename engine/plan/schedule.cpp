@@ -12,6 +12,8 @@ namespace {
 /// Large enough to hide the cost of a launch or a transfer, and no larger.
 constexpr std::int64_t good_host_chunk = std::int64_t{32} << 20;
 constexpr std::int64_t good_device_chunk = std::int64_t{192} << 20;
+/// A temporary file has just been written, and is read from the page cache without a wait to hide.
+constexpr std::int64_t good_chunk_from_spill = std::int64_t{4} << 20;
 /// Up to this, a chunk grows to take a file's compressed blocks whole, so that each is decoded
 /// once.
 constexpr std::int64_t largest_chunk_for_blocks = std::int64_t{1} << 30;
@@ -37,12 +39,19 @@ Usage held_by_lanes(const Pass& pass, const Usage& chunk, std::size_t lanes, con
   return each * static_cast<std::int64_t>(lanes);
 }
 
-std::int64_t wanted_chunk_bytes(const Pass& pass, const Footprint& one, Estimator& estimator) {
+std::int64_t wanted_chunk_bytes(const Pass& pass, const Footprint& one, const Work& work,
+                                Estimator& estimator) {
   if (!one.crosswise.empty()) return max_elements;
   const std::int64_t two =
       estimator.footprint(pass.targets, std::min<std::int64_t>(2, pass.extent)).usage.max();
   const std::int64_t overhead = 2 * one.usage.max() - two;
-  return std::max(uses_device(one) ? good_device_chunk : good_host_chunk,
+  const bool reads_spill = std::ranges::any_of(one.producers, [&](std::size_t index) {
+    const auto* read = std::get_if<ir::Read>(&work.graph.nodes[index].operation);
+    return read != nullptr && dynamic_cast<const SpillFile*>(read->source.get()) != nullptr;
+  });
+  return std::max(uses_device(one) ? good_device_chunk
+                  : reads_spill    ? good_chunk_from_spill
+                                   : good_host_chunk,
                   chunk_per_overhead * overhead);
 }
 
@@ -71,7 +80,7 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Estimator&
   const std::int64_t block =
       std::clamp<std::int64_t>(std::llround(one.block_share * static_cast<double>(pass.extent)), 1,
                                std::max<std::int64_t>(pass.extent, 1));
-  const std::int64_t usual = wanted_chunk_bytes(pass, one, estimator);
+  const std::int64_t usual = wanted_chunk_bytes(pass, one, work, estimator);
   const std::int64_t for_block =
       block == 1 ? 0 : estimator.footprint(pass.targets, block).usage.max();
   const std::int64_t wanted =

@@ -44,6 +44,9 @@ def test_version_and_help(lab):
     assert "--dry-run" in lab.cli("submit", "--help").succeeded().stdout
     assert "--bandwidth" in lab.cli("help", "devices").succeeded().stdout
     assert "ddof" in lab.cli("help", "std").succeeded().stdout
+    assert "collect" in lab.cli("help").succeeded().stdout
+    for key, word in {"plots": "yerr", "record": "every", "table": "header"}.items():
+        assert word in lab.cli("help", key).succeeded().stdout
     assert "stages" in json.loads(lab.cli("schema").succeeded().stdout)["properties"]
 
 

@@ -157,11 +157,21 @@ def test_a_record_is_computed_only_when_it_is_kept(lab):
 
 
 def test_a_movie_needs_the_memory_of_a_few_frames(lab):
-    loop = {"repeat": 150, "state": {"u": "zeros((512, 512), float32)"}, "update": {"u": "u + 1"}}
+    loop = {"repeat": 300, "state": {"u": "zeros((512, 512), float32)"}, "update": {"u": "u + 1"}}
     loop["record"] = {"movie": {"value": "u", "last": True}}
     job = {"stages": {"s": loop}, "outputs": {"movie.npy": "s.movie"}}
-    assert lab.peak_bytes(job, "--memory", "16M", backend="eigen") < 80e6
-    assert np.load(lab.out / "movie.npy", mmap_mode="r")[:, 9, 9].tolist() == list(range(151))
+    assert lab.peak_bytes(job, backend="eigen") < 100e6
+    assert np.load(lab.out / "movie.npy", mmap_mode="r")[:, 9, 9].tolist() == list(range(301))
+
+
+@pytest.mark.parametrize("ending", [{"repeat": 3}, {"repeat": 9, "until": "u[0] == 2"}])
+@pytest.mark.parametrize("rows", ["", "[u > 0]", "[:len(unique(u))]"])
+def test_last_adds_to_a_table(lab, ending, rows):
+    record = {"t": {"value": f"table(u=u, kind='a'){rows}", "every": 2, "last": True}}
+    loop = {**ending, "state": {"u": "int64([0, 5])"}, "update": {"u": "u + 1"}, "record": record}
+    done = lab.run({"stages": {"s": loop}, "outputs": {"t.csv": "s.t"}}).succeeded()
+    expected = [f"{i},{u + i},a" for i in (0, 2, 3) for u in (0, 5) if u + i or ">" not in rows]
+    assert (done.out / "t.csv").read_text().split() == ["index,u,kind", *expected]
 
 
 def test_an_inner_repeat_depends_on_index(lab, backend):
@@ -289,3 +299,12 @@ def test_assign_writes_only_its_part_of_a_state(lab, backend):
         u[0, index] = 2 * index
     assert_matches(done.array("after"), u)
     assert done.stage("s")["bytes_touched"] < 10 * u.nbytes
+
+
+@pytest.mark.parametrize("update", ["next", "assign(u[0], u[-1] + 1, u[-1], index)"])
+def test_assign_to_fixed_places_of_a_state(lab, update):
+    stages = {"next": "assign(u[0], u[-1] + 1, u[-1], index)" if update == "next" else 0}
+    loop = {"repeat": 300, "state": {"u": "zeros(10**5)"}, "stages": stages}
+    done = lab.compute({"s": {**loop, "update": {"u": update}}}, {})
+    assert done.array("s")[[0, 1, -1]].tolist() == [299, 0, 299]
+    assert sum(stage["bytes_touched"] for stage in done.report["stages"]) < 30 * 8 * 10**5

@@ -45,6 +45,9 @@ CASES = {
     """,
     "values": """
         round(s, 2)
+        flatnonzero(k > 0)
+        nanquantile(holes, 0.3)
+        average(x, (2, 0), abs(transpose(x[:, 0])))
         round(x)
         round(k, -2)
         square(k // 9)

@@ -212,7 +212,7 @@ def test_selected_rows_of_all_items_are_joined_at_once(lab, backend):
     for name, values in {**expected, "pair": np.stack((x[kept], -x[kept]), axis=1)}.items():
         assert_matches(rows[name], values, what=name)
     assert set(rows["kind"]) == {"far"}
-    assert done.stage("all.far")["results"][0]["shape"] == [None]
+    assert done.stage("all.far")["results"][0]["shape"] == [-1]
     assert sum(stage["launches"] for stage in done.report["stages"]) < 35
 
 

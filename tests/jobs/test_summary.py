@@ -98,3 +98,24 @@ def test_it_groups_points_and_collected_tables_by_their_texts(lab):
         "2.5,2,25.0",
     ]
     assert summary_of(lab)["metrics"] == {"control": 15, "named": 1}
+
+
+def test_check_finds_the_faults_of_a_summary(lab):
+    def check(expression):
+        job = {
+            "sweep": {"k": [1, 2.5], "name": ["a", "b"]},
+            "stages": {"t": "table(v=arange(3) * k, roi=ones((3, 2)), kind=name)"},
+            "metrics": {"n": "len(t)"},
+            "outputs": {"my cells.csv": "t[t.v > 0]"},
+            "collect": ["my cells.csv"],
+            "summary": {"metrics": {"y": expression}},
+        }
+        return lab.cli("check", lab.write("job.yaml", job).name)
+
+    fine = "my_cells.roi_1[7] + arange(9)[points.n[3]] + sum(my_cells.k[my_cells.kind == 'b'])"
+    check(fine).succeeded()
+    assert not (lab.folder / "results").exists()
+    check("max(points.m)").failed(2, "job.yaml:", "no column 'm'")
+    check("max(my_cells.roi)").failed(2, "roi_0")
+    check("sum(points.k & 1)").failed(2, "integers")
+    check("sum(points.name)").failed(2, "text")

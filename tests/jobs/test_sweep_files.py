@@ -151,6 +151,7 @@ def test_a_sheet_as_people_save_it(lab, content, keys):
         ("name;dose;gain\nA1;1.5;2\nA2;2,5;2\n", ("samples.csv:3", "`decimal: '.'`")),
         ("name,dose,dose\nA1,1,2\n", ("samples.csv:1", "'dose'")),
         ('name,dose,gain\nA1,"1,2\n', ("samples.csv:2", "never closed")),
+        ("name,dose,gain\nA1,1,2\nTotal,1,\n", ("samples.csv:3", "summary")),
         ("name,dose,gain\n", ("job.yaml:2", "no rows")),
         ("1,2,3\n4,5,6\n", ("samples.csv:1", "name the columns")),
         ("name,dose,gain\nA1,,2\n", ("job.yaml:4",)),

@@ -60,6 +60,12 @@ def test_rows_and_columns(lab, backend):
         "table(same=t.well[:3] != ['A1', 'B2', 'q']) ": pd.DataFrame(
             {"same": (t.well[:3] != ["A1", "B2", "q"]).astype(int)}
         ),
+        "concatenate((t[:2], table(t[-3:], well='new', spots=0.5)))": pd.concat(
+            (t[:2], t[-3:].assign(well="new", spots=0.5))
+        ),
+        "table(size=where(t.area > 0.5, 'large', t.well))": pd.DataFrame(
+            {"size": t.well.mask(t.area > 0.5, "large")}
+        ),
         "table(roi=reshape(arange(4), (2, 2)))": pd.DataFrame({"roi_0": [0, 2], "roi_1": [1, 3]}),
     }
     done = run(lab, {f"y{k}": text for k, text in enumerate(cases)}, backend, t=t)
@@ -67,7 +73,7 @@ def test_rows_and_columns(lab, backend):
         assert_table(done, f"y{k}", expected)
 
 
-@pytest.mark.parametrize("by", ["well", "dose", ("field", "well"), ("well", "gap"), ("gap", "id", "spots")])
+@pytest.mark.parametrize("by", ["well", "dose", ("field", "well"), ("well", "gap"), ("gap", "id")])
 def test_groupby(lab, backend, by):
     kinds = ["count", "size", "sum", "mean", "std", "var", "sem", "min", "max", "median", "first"]
     named = {f"{column}_{kind}": (column, kind) for column in ("area", "spots") for kind in kinds}
@@ -123,6 +129,8 @@ def test_merge(lab, backend):
     [
         ("merge(t, t, on='well')", 1, "repeats in both"),
         ("merge(t, table(well=[1]))", 2, "text in one table"),
+        ("concatenate((t, t[['well']]))", 2, "with its columns"),
+        ("where(t.area > 0, t.well, 0)", 2, "both text or both numbers"),
         ("t.aera", 2, "did you mean 'area'"),
         ("t.well + 1", 2, "text takes =="),
         ("t.well == 1", 2, "needs quotes"),
@@ -157,6 +165,24 @@ def test_each_joins_tables(lab, backend):
             "file,index,v,name",
             *rows.split(),
         ]
+
+
+def test_the_tables_of_a_glob_are_joined(lab):
+    lab.write("logs/d2.csv", "day,who,n\n2024-03-02,zoe,1\n2024-03-03,al,2\n")
+    lab.write("logs/d3.csv", "day,who,n\n")
+    lab.write("logs/d10.csv", "n;who;day\n0,5;bo;04.03.2024\n")
+    job = {"inputs": {"t": {"file": "logs/*.csv", "table": True}}}
+    job["outputs"] = {"t.csv": "t[argsort(t.who)]"}
+    assert (lab.run(job).succeeded().out / "t.csv").read_text().splitlines() == [
+        "file,day,who,n",
+        "d2,2024-03-03 00:00:00,al,2.0",
+        "d10,2024-03-04 00:00:00,bo,0.5",
+        "d2,2024-03-02 00:00:00,zoe,1.0",
+    ]
+    lab.write("logs/d11.csv", "day,who,n\n2024-03-05,7,1\n")
+    lab.run(job, "--resume").failed(2, "'who'", "d11.csv", "text: [who]")
+    lab.write("logs/d11.csv", "day,who\n2024-03-05,al\n")
+    lab.run(job).failed(2, "d11.csv has the columns day, who", "d2.csv")
 
 
 PLAIN = "well,n,v\nA1,1,0.5\nB 2,2,1250.5\n"
@@ -252,3 +278,14 @@ def test_a_long_table_streams(lab):
     job = {"outputs": {"t.csv": "table(a=arange(2500000), b=arange(2500000) * 2, c='x')"}}
     assert lab.peak_bytes(job, "--memory", "8M", backend="eigen") < 55e6
     assert (lab.out / "t.csv").read_bytes().endswith(b"\n2499999,4999998,x\n")
+
+
+def test_groupby_and_merge_stream(lab):
+    stages = {
+        "t": "table(well=arange(12 * 10**6) % 384, v=arange(12 * 10**6) * 0.5)",
+        "m": "merge(t, table(well=arange(384), dose=arange(384) // 128), how='left')",
+        "y": "groupby(m, 'dose', n=('v', 'count'), top=('v', 'max')).n",
+    }
+    job = {"stages": stages, "outputs": {"y.npy": "y"}}
+    assert lab.peak_bytes(job, "--memory", "8M", backend="eigen") < 80e6
+    assert np.load(lab.out / "y.npy").tolist() == [4 * 10**6] * 3

@@ -6,6 +6,7 @@
 #include "ops/functions/complex.hpp"
 #include "ops/functions/families.hpp"
 #include "ops/functions/operators.hpp"
+#include "ops/functions/tables.hpp"
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/promotion.hpp"
 
@@ -144,6 +145,8 @@ Value lower_clip(const Call& call) {
 
 Value lower_where(const Call& call) {
   Context& context = call.context();
+  if (is_text_or_table(call["x"]) || is_text_or_table(call["y"]))
+    return choose_text(call["condition"], call["x"], call["y"], context);
   const std::vector operands{call.operand("condition"), call.operand("x"), call.operand("y")};
   if (all_weak(operands)) {
     return weak_value(
@@ -224,7 +227,7 @@ Family elementwise_family() {
            lower_clip},
           {"where(condition, x, y)",
            "`x` where the condition is true and `y` elsewhere. An overflow in the value that is "
-           "not chosen does not count.",
+           "not chosen does not count. Both may be text.",
            lower_where},
           classifying("isnan", "True at NaN.", FLOWRUN_OP_NE),
           classifying("isinf", "True at either infinity.", FLOWRUN_OP_EQ),

@@ -6,7 +6,6 @@
 
 #include "core/text.hpp"
 #include "ops/evaluate.hpp"
-#include "ops/functions/complex.hpp"
 #include "ops/functions/ranges.hpp"
 #include "ops/functions/tables.hpp"
 #include "ops/lowering/promotion.hpp"
@@ -28,38 +27,6 @@ Varying whole_weak(const Value& value, std::string_view what, Context& context) 
 
 Varying from_the_front(const Varying& place, std::int64_t extent) {
   return ir::choose(place < Integer{0}, place + Integer{extent}, place);
-}
-
-/// From 0 to extent - 1.
-Varying place_in(std::int64_t extent, const Value& index, Context& context) {
-  if (is_weak(index) && weak_kind(index) == NumberKind::boolean) {
-    throw invalid("a bool cannot be an index; write where(flag, 1, 0)");
-  }
-  const Varying place = whole_weak(index, "an index", context);
-  return ir::required(
-      from_the_front(place, extent), ir::within(place, -extent, extent - 1),
-      fmt::format("the index {{}} is out of range for an axis of length {}; indices count from 0",
-                  extent),
-      {place});
-}
-
-struct ResolvedSlice {
-  Run run;
-  std::int64_t step = 1;
-};
-
-ResolvedSlice resolve_slice(const Slice& slice, std::int64_t extent, Context& context) {
-  const std::int64_t step =
-      slice.step.is<None>() ? 1 : to_integer(slice.step, "a slice's step", context);
-  if (step == 0) throw invalid("a slice's step cannot be 0");
-  const auto [start, length] = slice_ends(slice, extent, step, context);
-  Run run = steady_run(start, length, "the slice", context);
-  if (length.fixed() == nullptr && run.start.fixed() != nullptr) {
-    // A stand-in for a length that changes must still lie within the axis.
-    run.start = Integer{step > 0 ? 0 : extent - 1};
-    run.length = std::min(run.length, (extent + std::abs(step) - 1) / std::abs(step));
-  }
-  return {run, step};
 }
 
 /// Lists and tuples stay what they are under a fixed index or slice.
@@ -84,11 +51,6 @@ std::optional<Value> index_list(const List& list, const Index& index, Context& c
   std::vector<Number> table;
   for (std::int64_t at = 0; at < length; ++at) table.push_back(elements.at(at));
   return weak_value(ir::look_up(std::move(table), place));
-}
-
-bool is_new_axis(const Index& index) {
-  const auto* value = std::get_if<Value>(&index);
-  return value != nullptr && value->is<None>();
 }
 
 /// Applies one index after another.
@@ -219,7 +181,89 @@ class Indexer {
   bool interrupted_ = false;                 ///< another kind of index has followed a pick
 };
 
-/// The shape of an index that is a mask, or no axes for any other.
+Indexer indexer_for(const View& whole, const std::vector<Index>& spelled, Context& context) {
+  Indexer indexer(whole, context);
+  for (const Index& index : spelled) {
+    if (const auto* slice = std::get_if<Slice>(&index)) {
+      indexer.slice(*slice);
+    } else if (is_new_axis(index)) {
+      indexer.add_axis();
+    } else if (const auto* value = std::get_if<Value>(&index)) {
+      indexer.pick(*value);
+    } else {
+      indexer.skip(std::get<Ellipsis>(index).axes);
+    }
+  }
+  return indexer;
+}
+
+/// A result by its name or position, or a table's columns by their names.
+std::optional<Value> index_record(const Record& record, const std::vector<Index>& indices,
+                                  Context& context) {
+  const auto* single = indices.size() == 1 ? std::get_if<Value>(indices.data()) : nullptr;
+  if (single != nullptr && single->is<std::string>()) return record.at(*single->as<std::string>());
+  const auto* list = single == nullptr ? nullptr : single->as<List>();
+  if (list != nullptr && !list->items.empty() &&
+      std::ranges::all_of(list->items, &Value::is<std::string>)) {
+    Record chosen{.is_table = record.is_table};
+    for (const Value& name : list->items)
+      chosen.set(*name.as<std::string>(), record.at(*name.as<std::string>()));
+    return Value{std::move(chosen)};
+  }
+  if (record.is_table) {
+    if (indices.size() == 1) return std::nullopt;
+    throw invalid(
+        "a table takes one index, for its rows; write t.area[rows] or t[rows].area for a column");
+  }
+  const std::int64_t count = std::ssize(record.items);
+  if (single == nullptr || !single->is<Number>()) {
+    throw invalid("one array can be indexed, and not {}", describe_non_number({record}));
+  }
+  const std::int64_t place = to_integer(*single, "the position of a result", context);
+  if (place >= -count && place < count) return record.items[(place + count) % count];
+  throw invalid("there is no result {}; the {} results are {}", place, count, joined(record.names));
+}
+
+}  // namespace
+
+Varying place_in(std::int64_t extent, const Value& index, Context& context) {
+  if (is_weak(index) && weak_kind(index) == NumberKind::boolean) {
+    throw invalid("a bool cannot be an index; write where(flag, 1, 0)");
+  }
+  const Varying place = whole_weak(index, "an index", context);
+  return ir::required(
+      from_the_front(place, extent), ir::within(place, -extent, extent - 1),
+      fmt::format("the index {{}} is out of range for an axis of length {}; indices count from 0",
+                  extent),
+      {place});
+}
+
+ResolvedSlice resolve_slice(const Slice& slice, std::int64_t extent, Context& context) {
+  const std::int64_t step =
+      slice.step.is<None>() ? 1 : to_integer(slice.step, "a slice's step", context);
+  if (step == 0) throw invalid("a slice's step cannot be 0");
+  const auto [start, length] = slice_ends(slice, extent, step, context);
+  Run run = steady_run(start, length, "the slice", context);
+  if (length.fixed() == nullptr && run.start.fixed() != nullptr) {
+    // A stand-in for a length that changes must still lie within the axis.
+    run.start = Integer{step > 0 ? 0 : extent - 1};
+    run.length = std::min(run.length, (extent + std::abs(step) - 1) / std::abs(step));
+  }
+  return {run, step};
+}
+
+bool is_new_axis(const Index& index) {
+  const auto* value = std::get_if<Value>(&index);
+  return value != nullptr && value->is<None>();
+}
+
+bool is_one_place(const Index& index, const Context& context) {
+  const auto* value = std::get_if<Value>(&index);
+  return value != nullptr &&
+         (is_weak(*value) || (value->is<Array>() && is_integer(type_of(*value, context).dtype) &&
+                              type_of(*value, context).shape.empty()));
+}
+
 Shape mask_shape(const Index& index, const Context& context) {
   const auto* array =
       std::holds_alternative<Value>(index) ? std::get<Value>(index).as<Array>() : nullptr;
@@ -237,8 +281,6 @@ void require_mask_fits(const Shape& mask, const Shape& whole, std::size_t axis) 
       to_text(mask), to_text(whole), axis == 0 ? "" : fmt::format(" at axis {}", axis));
 }
 
-/// With arrays for the lists, and with each mask as the coordinates of its true elements. There is
-/// then one index for each axis, apart from those that add one.
 std::vector<Index> spelled_out(std::vector<Index> indices, const Shape& whole, Context& context) {
   std::size_t consumed = 0;
   for (const Index& index : indices) {
@@ -273,23 +315,6 @@ std::vector<Index> spelled_out(std::vector<Index> indices, const Shape& whole, C
   return all;
 }
 
-Indexer indexer_for(const View& whole, const std::vector<Index>& spelled, Context& context) {
-  Indexer indexer(whole, context);
-  for (const Index& index : spelled) {
-    if (const auto* slice = std::get_if<Slice>(&index)) {
-      indexer.slice(*slice);
-    } else if (is_new_axis(index)) {
-      indexer.add_axis();
-    } else if (const auto* value = std::get_if<Value>(&index)) {
-      indexer.pick(*value);
-    } else {
-      indexer.skip(std::get<Ellipsis>(index).axes);
-    }
-  }
-  return indexer;
-}
-
-/// The results of nonzero() stand for an index each, as their tuple does in NumPy.
 std::vector<Index> with_lists_as_arrays(std::vector<Index> indices, Context& context) {
   const auto* only = indices.size() == 1 ? std::get_if<Value>(indices.data()) : nullptr;
   if (only != nullptr && only->is<Record>() && only->as<Record>()->names.front() == "axis0") {
@@ -304,140 +329,15 @@ std::vector<Index> with_lists_as_arrays(std::vector<Index> indices, Context& con
   return indices;
 }
 
-/// A result by its name or position, or a table's columns by their names.
-std::optional<Value> index_record(const Record& record, const std::vector<Index>& indices,
-                                  Context& context) {
-  const auto* single = indices.size() == 1 ? std::get_if<Value>(indices.data()) : nullptr;
-  if (single != nullptr && single->is<std::string>()) return record.at(*single->as<std::string>());
-  const auto* list = single == nullptr ? nullptr : single->as<List>();
-  if (list != nullptr && !list->items.empty() &&
-      std::ranges::all_of(list->items, &Value::is<std::string>)) {
-    Record chosen{.is_table = record.is_table};
-    for (const Value& name : list->items)
-      chosen.set(*name.as<std::string>(), record.at(*name.as<std::string>()));
-    return Value{std::move(chosen)};
-  }
-  if (record.is_table) {
-    if (indices.size() == 1) return std::nullopt;
-    throw invalid(
-        "a table takes one index, for its rows; write t.area[rows] or t[rows].area for a column");
-  }
-  const std::int64_t count = std::ssize(record.items);
-  if (single == nullptr || !single->is<Number>()) {
-    throw invalid("one array can be indexed, and not {}", describe_non_number({record}));
-  }
-  const std::int64_t place = to_integer(*single, "the position of a result", context);
-  if (place >= -count && place < count) return record.items[(place + count) % count];
-  throw invalid("there is no result {}; the {} results are {}", place, count, joined(record.names));
+Value positions_of(const View& whole, const std::vector<Index>& spelled, Context& context) {
+  return indexer_for(whole, spelled, context).positions();
 }
 
-// ---- assign
-
-/// As NumPy does, it drops first axes of one element from a value that has too many.
-View assigned_view(const Value& value, DType dtype, const Shape& shape, Context& context) {
-  View view = view_of(cast_array(value, dtype, context), context);
-  while (view.rank() > shape.size() && view.shape[0] == 1) view = view.without_axis(0);
-  return view.broadcast(shape);
-}
-
-bool is_one_place(const Index& index, const Context& context) {
-  const auto* value = std::get_if<Value>(&index);
-  return value != nullptr &&
-         (is_weak(*value) || (value->is<Array>() && is_integer(type_of(*value, context).dtype) &&
-                              type_of(*value, context).shape.empty()));
-}
-
-/// For slices and single indices, each element works out whether it is replaced, and by which.
-ir::ArrayId assign_to_box(const View& whole, const std::vector<Index>& spelled, const View& values,
-                          Context& context) {
-  Body body(context, whole.shape);
-  Term is_replaced = body.constant(DType::boolean, true);
-  std::vector<Pick> picks;
-  View source{.array = values.array,
-              .dtype = values.dtype,
-              .shape = whole.shape,
-              .strides = Strides(whole.rank()),
-              .offset = values.offset};
-  std::size_t axis = 0;
-  std::size_t value_axis = 0;
-  const auto take_whole_axes = [&](std::size_t count) {
-    for (; count > 0; --count) source.strides[axis++] = values.strides[value_axis++];
-  };
-  const auto place_of = [&](const Varying& place, DType dtype) {
-    return body.operand(weak_value(place), dtype);
-  };
-  for (const Index& index : spelled) {
-    if (is_new_axis(index)) {
-      ++value_axis;
-      continue;
-    }
-    if (const auto* ellipsis = std::get_if<Ellipsis>(&index)) {
-      take_whole_axes(ellipsis->axes);
-      continue;
-    }
-    const std::int64_t extent = whole.shape[axis];
-    const Term own = body.index(axis, extent);
-    if (const auto* single = std::get_if<Value>(&index)) {
-      const Term place =
-          is_weak(*single)
-              ? place_of(place_in(extent, *single, context), own.dtype())
-              : index_from_front(body.load(view_of(*single, context)), extent).as(own.dtype());
-      is_replaced = is_replaced & equal(own, place);
-      ++axis;
-      continue;
-    }
-    const auto [run, step] = resolve_slice(std::get<Slice>(index), extent, context);
-    if (run.length == extent && step == 1) {
-      take_whole_axes(1);
-      continue;
-    }
-    const Term start = place_of(run.start, own.dtype());
-    const Term distance = step > 0 ? own - start : start - own;
-    const std::int64_t pitch = run.length == 1 ? 1 : std::abs(step);
-    is_replaced = is_replaced & (distance >= 0) & (distance <= (run.length - 1) * pitch);
-    if (pitch > 1) is_replaced = is_replaced & equal(distance % pitch, 0);
-    if (values.strides[value_axis] != 0 && run.length > 1) {
-      const Term steps = pitch == 1 ? distance : apply(FLOWRUN_OP_FLOORDIV, distance, pitch);
-      picks.push_back(
-          {clamped(steps, {0, run.length - 1}), run.length, values.strides[value_axis]});
-    }
-    ++axis;
-    ++value_axis;
-  }
-  take_whole_axes(whole.rank() - axis);
-  return body.store(select(is_replaced, body.gather(source, picks), body.load(whole)));
-}
-
-/// Whether the index names other places from pass to pass, or may.
-bool can_move(const Index& index) {
-  const auto moves = [](const Value& value) { return !value.is<Number>() && !value.is<None>(); };
-  if (const auto* slice = std::get_if<Slice>(&index))
-    return moves(slice->start) || moves(slice->stop);
-  return std::holds_alternative<Value>(index) && moves(std::get<Value>(index));
-}
-
-/// Nothing where a pass over the whole array costs less than the copies would, or for fixed places
-/// such as a grid's border, whose map fuses with the rest of the pass.
-std::optional<ir::ArrayId> assign_in_place(const View& whole, const std::vector<Index>& spelled,
-                                           const View& values, Context& context) {
-  constexpr std::int64_t smallest_array = 1 << 14;
-  constexpr std::int64_t elements_per_copy = 1 << 10;
-  if (!context.known.states.contains(whole.array) || whole.count() < smallest_array ||
-      std::ranges::none_of(spelled, can_move))
-    return std::nullopt;
+Runs runs_of(const View& whole, const std::vector<Index>& spelled, Context& context) {
   Indexer indexer = indexer_for(whole, spelled, context);
-  const std::int64_t run = element_count(indexer.take_runs());
-  if (4 * values.count() + values.count() / run * elements_per_copy > whole.count())
-    return std::nullopt;
-  const ir::Assign node{whole.array, to_array(indexer.positions(), context),
-                        materialize(values, context)};
-  const ir::ArrayId result = context.graph.add_array(context.type_of(whole.array));
-  context.block.push_back({node, {result}, context.stage});
-  context.known.states.insert(result);
-  return result;
+  const std::int64_t length = element_count(indexer.take_runs());
+  return {to_array(indexer.positions(), context), length};
 }
-
-}  // namespace
 
 std::pair<Varying, Varying> slice_ends(const Slice& slice, std::int64_t extent, std::int64_t step,
                                        Context& context) {
@@ -528,52 +428,6 @@ Value apply_indices(const Value& indexed, const std::vector<Index>& indices, Con
   if (part.table() != nullptr && is_one_place(given[0], context))
     std::get<Record>(part.content).is_table = false;
   return part;
-}
-
-Value assign_at(const Value& target, const std::vector<Index>& indices, const Value& value,
-                Context& context) {
-  if (target.is<Complex>()) {
-    const auto plane = [&](std::string_view part) {
-      return assign_at(expand(part, {{"z", target}}, context), indices,
-                       expand(part, {{"z", value}}, context), context);
-    };
-    const Value re = plane("real(z)");
-    return make_complex(re, plane("imag(z)"), context);
-  }
-  const View whole = view_of(target, context);
-  const std::vector<Index> given = with_lists_as_arrays(indices, context);
-  const Shape mask = given.size() == 1 ? mask_shape(given[0], context) : Shape();
-  const Value operand = value.is<List>() ? Value{Array{cast_array(value, whole.dtype, context)}}
-                                         : operand_from(value, context);
-  if (!mask.empty() && type_of(operand, context).shape.size() + mask.size() <= whole.rank()) {
-    require_mask_fits(mask, whole.shape, 0);
-    View chosen = view_of(std::get<Value>(given[0]), context);
-    while (chosen.rank() < whole.rank()) chosen = chosen.with_axis(chosen.rank());
-    Body body(context, whole.shape);
-    const View values = assigned_view(operand, whole.dtype, whole.shape, context);
-    return body.result(select(body.load(chosen), body.load(values), body.load(whole)));
-  }
-
-  const std::vector<Index> spelled = spelled_out(given, whole.shape, context);
-  const Value positions = indexer_for(whole, spelled, context).positions();
-  const View values =
-      assigned_view(operand, whole.dtype, type_of(positions, context).shape, context);
-  if (values.count() == 0) return target;
-  if (const auto result = assign_in_place(whole, spelled, values, context)) return {Array{*result}};
-  if (std::ranges::all_of(spelled, [&](const Index& index) {
-        return !std::holds_alternative<Value>(index) || is_new_axis(index) ||
-               is_one_place(index, context);
-      })) {
-    return {Array{assign_to_box(whole, spelled, values, context)}};
-  }
-  const Value last =
-      expand("reshape(group_max(arange(size(at)), reshape(at, -1), size(u)), shape(u))",
-             {{"at", positions}, {"u", {Array{whole.array}}}}, context);
-  return expand("where(last >= 0, reshape(values, -1)[clip(last, 0, size(values) - 1)], u)",
-                {{"last", last},
-                 {"values", {Array{materialize(values, context)}}},
-                 {"u", {Array{whole.array}}}},
-                context);
 }
 
 }  // namespace flowrun::ops

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ops/functions/families.hpp"
+#include "ops/functions/tables.hpp"
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/promotion.hpp"
 
@@ -69,6 +70,14 @@ Value concatenate_items(const Call& call) {
 Value lower_concatenate(const Call& call) {
   const auto items = listed_arrays(call);
   if (!items) return concatenate_items(call);
+  const auto is_date = [](const Value& item) {
+    return item.is<Array>() && item.as<Array>()->is_date;
+  };
+  const bool is_along_rows = call["axis"].is<Number>() && !is_true(call.number("axis"));
+  if (is_along_rows &&
+      (std::ranges::any_of(*items, is_text_or_table) || std::ranges::all_of(*items, is_date))) {
+    return concatenate_columns(*items, call.context());
+  }
   std::vector<View> pieces;
   for (const Value& item : *items) {
     const View piece = view_of(item, call.context());
@@ -132,7 +141,8 @@ Family joining_family() {
       "result has their common type unless `dtype` says otherwise.",
       {
           {"concatenate(arrays, axis=0, *, dtype=None)",
-           "The arrays one after another along an axis that they have; flat where it is None.",
+           "The arrays one after another along an axis that they have; flat where it is None. "
+           "Tables with the same columns are put end to end.",
            lower_concatenate},
           {"stack(arrays, axis=0, *, dtype=None)",
            "Arrays of one shape, side by side along a new axis.", lower_stack},

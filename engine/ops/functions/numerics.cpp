@@ -76,12 +76,19 @@ Value lower_average(const Call& call) {
   View weights = call.view("weights");
   const DType dtype = promote(mean_dtype(values.dtype), weights.dtype);
   if (weights.shape != values.shape) {
-    if (weights.rank() != 1 || !call.has("axis") ||
-        weights.count() != values.shape[call.axis(values.rank())]) {
+    const std::vector<std::size_t> axes = call.axes("axis", values.rank());
+    View spread{.array = weights.array,
+                .dtype = weights.dtype,
+                .shape = values.shape,
+                .strides = Strides(values.rank())};
+    Shape along;
+    for (const std::size_t axis : axes) along.push_back(values.shape[axis]);
+    if (!call.has("axis") || weights.shape != along) {
       throw invalid("'weights' is {}, and needs the shape {}, or the length of 'axis'",
                     to_text(weights.shape), to_text(values.shape));
     }
-    weights = laid_along(weights, call.axis(values.rank()), values.rank()).broadcast(values.shape);
+    for (std::size_t i = 0; i < axes.size(); ++i) spread.strides[axes[i]] = weights.strides[i];
+    weights = spread;
   }
   const Value real{Array{cast_array(value_of(weights, context), dtype, context)}};
   const View total =

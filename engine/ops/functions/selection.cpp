@@ -167,12 +167,14 @@ Family selection_family() {
            "For each axis, the int64 indices of the elements that are not 0: `nonzero(a)[0]` for "
            "the first.",
            lower_nonzero},
+          {"flatnonzero(a)", "Their positions in the flat array.",
+           [](const Call& call) { return call.expand("nonzero(ravel(a))[0]"); }},
           {"argwhere(a)", "The same indices, with a row for each element.", lower_argwhere},
           {"unique(ar, return_index=False, return_inverse=False, return_counts=False)",
            "The distinct elements in order, also of text. With any flag there are several results: "
            "`values`, and those of `indices`, `inverse_indices` and `counts` that were asked for.",
            lower_unique},
-          {"isin(element, test_elements, *, invert=False)",
+          {"isin(element, test_elements, assume_unique=False, invert=False)",
            "Whether each element is among the others; also for text.", lower_isin},
           {"repeat(a, repeats, axis=None)",
            "Each element so many times in a row; `repeats` may have a count for each.",

@@ -167,6 +167,54 @@ TextArray Vocabulary::text_of(ir::ArrayId codes, Context& context) const {
   return words_.empty() ? TextArray{codes, first_} : text_from(codes, words_, context);
 }
 
+bool is_text_or_table(const Value& value) {
+  return value.is<std::string>() || value.is<TextArray>() || value.table() != nullptr;
+}
+
+Value concatenate_columns(const std::vector<Value>& pieces, Context& context) {
+  if (const Record* first = pieces[0].table()) {
+    Record all = *first;
+    for (std::size_t i = 0; i < all.names.size(); ++i) {
+      std::vector<Value> columns;
+      for (const Value& piece : pieces) {
+        if (piece.table() == nullptr || piece.table()->names.size() != all.names.size())
+          throw invalid("a table is joined only to tables with its columns, {}", joined(all.names));
+        columns.push_back(piece.table()->at(all.names[i]));
+      }
+      all.items[i] = concatenate_columns(columns, context);
+    }
+    return {std::move(all)};
+  }
+  Vocabulary vocabulary;
+  List arrays{.is_tuple = true};
+  const bool is_text = as_arrays(pieces[0], context).is<TextArray>();
+  bool are_dates = true;
+  for (const Value& given : pieces) {
+    const Value piece = as_arrays(given, context);
+    if (piece.is<TextArray>() != is_text) throw invalid("text cannot be joined to numbers");
+    are_dates &= piece.is<Array>() && piece.as<Array>()->is_date;
+    arrays.items.push_back(
+        is_text ? Value{Array{vocabulary.codes_of(*piece.as<TextArray>(), context)}} : piece);
+    if (auto* array = std::get_if<Array>(&arrays.items.back().content)) array->is_date = false;
+  }
+  Value all = expand("concatenate(arrays)", {{"arrays", {arrays}}}, context);
+  if (is_text) return {vocabulary.text_of(to_array(all, context), context)};
+  return are_dates ? Value{Array{to_array(all, context), true}} : all;
+}
+
+Value choose_text(const Value& condition, const Value& yes, const Value& no, Context& context) {
+  Vocabulary vocabulary;
+  std::map<std::string, Value> names{{"condition", condition}};
+  for (const auto& [name, given] : {std::pair("yes", yes), std::pair("no", no)}) {
+    const Value text = as_arrays(given, context);
+    if (!text.is<TextArray>())
+      throw invalid("'x' and 'y' are both text or both numbers, and one is {}", describe(given));
+    names[name] = {Array{vocabulary.codes_of(*text.as<TextArray>(), context)}};
+  }
+  const Value codes = expand("where(condition, yes, no)", names, context);
+  return {vocabulary.text_of(to_array(codes, context), context)};
+}
+
 Value compare_texts(std::string_view symbol, const Value& left, const Value& right,
                     Context& context) {
   const TextArray& text = *(left.is<TextArray>() ? left : right).as<TextArray>();

@@ -38,6 +38,15 @@ class Vocabulary {
   std::unordered_map<std::string, std::int32_t> codes_;
 };
 
+/// Whether it is a text, a TextArray or a table.
+bool is_text_or_table(const Value& value);
+
+/// Puts tables with the same columns end to end, or columns of text or of dates.
+Value concatenate_columns(const std::vector<Value>& pieces, Context& context);
+
+/// where(condition, yes, no) for texts.
+Value choose_text(const Value& condition, const Value& yes, const Value& no, Context& context);
+
 /// `==` or `!=`, where at least one side is a TextArray.
 Value compare_texts(std::string_view symbol, const Value& left, const Value& right,
                     Context& context);

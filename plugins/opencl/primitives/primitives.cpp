@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <flowrun/status.hpp>
+#include <mutex>
+#include <set>
+#include <unordered_map>
 #include <utility>
 
 namespace flowrun::opencl {
@@ -309,6 +312,31 @@ std::int64_t largest_usable_group(Context& context, const Target& target) {
   }
 }
 
+/// Asks for the same primitive again, with open sizes.
+struct TooManySizes {};
+
+/// Whether several programs have been built that differ from this one only in their numbers, as
+/// happens where each item of a job has its own size.
+bool has_many_like_it(std::string text) {
+  constexpr std::size_t most_alike = 3;
+  static std::mutex mutex;
+  static std::unordered_map<std::size_t, std::set<std::size_t>> families;
+  const std::size_t own = std::hash<std::string>()(text);
+  std::erase_if(text, [](char letter) { return letter >= '0' && letter <= '9'; });
+  const std::lock_guard lock(mutex);
+  std::set<std::size_t>& family = families[std::hash<std::string>()(text)];
+  if (family.size() < most_alike) family.insert(own);
+  return !family.contains(own);
+}
+
+/// Those whose CPU skeletons read every size where the module's arguments are in scope.
+bool takes_open_sizes(const flowrun_primitive& primitive) {
+  static const std::set<std::string_view> names{
+      "map",  "reduce", "scan",    "scatter", "batched_scatter",
+      "sort", "matmul", "product", "stencil", "rowwise"};
+  return names.contains(primitive.name);
+}
+
 Setting setting_for(Context& context, const flowrun_primitive& primitive) {
   Target target = target_for(context.traits());
   target.group = largest_usable_group(context, target);
@@ -327,11 +355,15 @@ void require_builtin_support(Context& context, const flowrun_primitive& primitiv
 
 std::unique_ptr<Prepared> prepare_builtin(Context& context, const flowrun_primitive& primitive) {
   Setting setting = setting_for(context, primitive);
+  if (setting.target.is_cpu && takes_open_sizes(primitive))
+    setting.target.sizes = Target::Sizes::may_open;
   for (;;) {
     try {
       return with_detail(primitive, [&](const auto& detail) { return prepare(setting, detail); });
     } catch (const GroupTooLarge& error) {
       setting.target.group = error.limit;
+    } catch (const TooManySizes&) {
+      setting.target.sizes = Target::Sizes::open;
     }
   }
 }
@@ -349,6 +381,9 @@ std::unique_ptr<Prepared> compile(const Setting& setting, const Module& module, 
     *setting.listing += module.text();
     return nullptr;
   }
+  if (module.target().sizes == Target::Sizes::may_open && module.has_literal_sizes() &&
+      has_many_like_it(module.text()))
+    throw TooManySizes();
   setting.context.expect_arrays(module.magnitude());
   return std::make_unique<Compiled>(setting.context, module, std::move(steps));
 }

@@ -28,14 +28,18 @@ std::vector<Run> runs_of(const Extents& extents, const Axes& axes, const Strides
   return runs;
 }
 
-std::string terms_of(const std::string& coordinate, const std::vector<Run>& runs) {
+/// Without a module, every size is a literal.
+std::string terms_of(const std::string& coordinate, const std::vector<Run>& runs, Module* module) {
+  const auto size = [&](std::int64_t value) {
+    return module == nullptr ? std::to_string(value) : module->size(value);
+  };
   std::string terms;
   std::int64_t inner = 1;
   for (const Run& run : runs) {
     std::string index =
-        inner == 1 ? coordinate : fmt::format("QUOTIENT({}, {})", coordinate, inner);
-    if (&run != &runs.back()) index = fmt::format("REMAINDER({}, {})", index, run.extent);
-    if (run.stride != 0) terms += fmt::format(" + {} * {}", index, run.stride);
+        inner == 1 ? coordinate : fmt::format("QUOTIENT({}, {})", coordinate, size(inner));
+    if (&run != &runs.back()) index = fmt::format("REMAINDER({}, {})", index, size(run.extent));
+    if (run.stride != 0) terms += fmt::format(" + {} * {}", index, size(run.stride));
     inner *= run.extent;
   }
   return terms;
@@ -66,12 +70,19 @@ std::int64_t Layout::extent(const Axes& axes) const {
   return product;
 }
 
-std::string Layout::address_function(const std::string& name, const Strides& strides) const {
-  return fmt::format(
-      "INLINE Index {}(Index outer, Index row, Index column) {{ return 0{}{}{}; }}\n", name,
-      terms_of("outer", runs_of(extents, outer, strides)),
-      terms_of("row", runs_of(extents, row, strides)),
-      terms_of("column", runs_of(extents, column, strides)));
+std::string Layout::address_function(const std::string& name, const Strides& strides,
+                                     Module* module) const {
+  // A macro sees the arguments of the function that uses it.
+  const bool is_macro = module != nullptr && module->target().sizes == Target::Sizes::open;
+  std::string terms;
+  for (const auto& [coordinate, axes] :
+       {std::pair("outer", &outer), std::pair("row", &row), std::pair("column", &column)}) {
+    terms += terms_of(is_macro ? fmt::format("(Index)({})", coordinate) : coordinate,
+                      runs_of(extents, *axes, strides), module);
+  }
+  if (is_macro) return fmt::format("#define {}(outer, row, column) ((Index)0{})\n", name, terms);
+  return fmt::format("INLINE Index {}(Index outer, Index row, Index column) {{ return 0{}; }}\n",
+                     name, terms);
 }
 
 std::optional<std::int64_t> Layout::lane_step(const Strides& strides) const {

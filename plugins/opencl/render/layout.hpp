@@ -8,6 +8,8 @@
 
 namespace flowrun::opencl {
 
+class Module;
+
 using Axes = std::vector<std::size_t>;  ///< ascending
 using Extents = std::vector<std::int64_t>;
 using Strides = std::vector<std::int64_t>;
@@ -29,7 +31,8 @@ struct Layout {
   [[nodiscard]] std::int64_t columns() const { return extent(column); }
 
   /// Defines `name(outer, row, column)`. It divides only where the strides have a gap.
-  [[nodiscard]] std::string address_function(const std::string& name, const Strides& strides) const;
+  [[nodiscard]] std::string address_function(const std::string& name, const Strides& strides,
+                                             Module* module = nullptr) const;
   /// From one lane's address to the next, where that is always the same.
   [[nodiscard]] std::optional<std::int64_t> lane_step(const Strides& strides) const;
   /// Whether lanes are consecutive elements that start at a multiple of `multiple`.

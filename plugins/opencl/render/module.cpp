@@ -238,7 +238,19 @@ void Module::define_extent(const std::string& name, std::int64_t value, bool var
   const auto bits = static_cast<std::uint64_t>(value);
   define({{name, varies && value != 1
                      ? take({Argument::Kind::index, "given_" + name, FLOWRUN_INT64, bits})
-                     : fmt::format("((Index){})", value)}});
+                     : fmt::format("((Index){})", size(value))}});
+}
+
+std::string Module::size(std::int64_t value) {
+  // A few channels or coordinates are the same in like jobs, and worth unrolling.
+  constexpr std::int64_t most_fixed = 4;
+  const bool is_long = std::abs(value) > most_fixed;
+  if (is_long && target_.sizes == Target::Sizes::open) {
+    return take({Argument::Kind::index, fmt::format("size_{}", arguments_.size()), FLOWRUN_INT64,
+                 static_cast<std::uint64_t>(value)});
+  }
+  has_literal_sizes_ |= is_long;
+  return std::to_string(value);
 }
 
 void Module::cover(std::int64_t magnitude) { magnitude_ = std::max(magnitude_, magnitude); }

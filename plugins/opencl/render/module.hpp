@@ -23,6 +23,8 @@ struct Target {
   bool can_wait = false;   ///< a started group keeps running, so a later one may wait for it
   std::int64_t group = 1;  ///< a power of two
   std::int64_t local_bytes = 0;
+  /// Inner extents and strides are literals, which compile to faster code, unless they are `open`.
+  enum class Sizes : std::uint8_t { literal, may_open, open } sizes = Sizes::literal;
 
   /// How many work-items keep the device busy, with some to spare for balance.
   [[nodiscard]] std::int64_t busy_items() const {
@@ -107,6 +109,10 @@ class Module {
 
   /// Defines `name` as an Index: an argument where it `varies` between like jobs, else a literal.
   void define_extent(const std::string& name, std::int64_t value, bool varies);
+  /// An extent or a stride: an argument where sizes are open, and else a literal.
+  std::string size(std::int64_t value);
+  /// Whether open sizes would give another text.
+  [[nodiscard]] bool has_literal_sizes() const { return has_literal_sizes_; }
   /// Makes Index hold that magnitude, with room for the padding of tiles.
   void cover(std::int64_t magnitude);
   /// Lets kernels report poisons below `poisons` at positions below `positions`.
@@ -125,6 +131,7 @@ class Module {
   std::set<std::string> required_;
   std::uint32_t poisons_ = 0;
   std::int64_t magnitude_ = 0;
+  bool has_literal_sizes_ = false;
 };
 
 }  // namespace flowrun::opencl

@@ -52,7 +52,7 @@ Leaves::Leaves(Module& module, const sdk::Program& program, const Layout& layout
     const flowrun_access& access = program.accesses[number];
     module.cover(reach_of(program, access));
     module.add(layout.address_function(fmt::format("{}address_{}", prefix_, number),
-                                       strides_of(program, access)));
+                                       strides_of(program, access), &module));
   }
   for (const flowrun_instruction& instruction : program.instructions) {
     const auto value = static_cast<std::uint32_t>(values_.size());
@@ -110,8 +110,9 @@ std::string Leaves::accessed(std::uint32_t value) {
   const std::string start =
       fmt::format("{}address_{}(at.outer, at.row, at.column", prefix_, instruction.immediate);
   const std::optional<std::int64_t> step = layout_.lane_step(strides);
-  const std::string address = step ? fmt::format("{}) + (Index){} * {}", start, lane, *step)
-                                   : fmt::format("{} + {})", start, lane);
+  const std::string address =
+      step ? fmt::format("{}) + (Index){} * {}", start, lane, module_.size(*step))
+           : fmt::format("{} + {})", start, lane);
   std::string element = address;
   std::string whole_pack;
   if (instruction.opcode == FLOWRUN_OP_INDEX) {
@@ -310,7 +311,8 @@ bool has_first_axis(const Axes& axes) { return !axes.empty() && axes.front() == 
 void render_space(Module& module, const Layout& layout, std::string prefix, std::uint32_t poisons) {
   const std::int64_t size = layout.outers() * layout.rows() * layout.columns();
   module.cover(size);
-  module.add(layout.address_function(prefix + "position_of", dense_strides(layout.extents)));
+  module.add(
+      layout.address_function(prefix + "position_of", dense_strides(layout.extents), &module));
   std::ranges::transform(prefix, prefix.begin(), [](unsigned char c) { return std::toupper(c); });
   module.define_extent(prefix + "OUTERS", layout.outers(), has_first_axis(layout.outer));
   module.define_extent(prefix + "ROWS", layout.rows(), has_first_axis(layout.row));
