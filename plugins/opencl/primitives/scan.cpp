@@ -125,7 +125,10 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_scan& sc
   const bool is_split = plan.parts > 1 && !looks_back;
   const std::int64_t carriers = plan.parts > 256 && plan.lines < 1024 ? target.group : 1;
 
-  Module module(target, setting.slots);
+  // scan.cl#columns computes positions where the module's arguments are out of scope.
+  Target own = target;
+  if (!is_along_rows) own.sizes = Target::Sizes::literal;
+  Module module(own, setting.slots);
   render_packs(module, program, plan.layout, plan.packs,
                {.sinks = {{scan.value}}, .adds_traps = is_checked});
   add_combiner(module, scan.combine, dtype, "");
