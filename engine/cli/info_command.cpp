@@ -157,11 +157,13 @@ class FileInfo {
       last_error_ = error;
       const formats::Refusal refusal = formats::split_refusal(error.what());
       found.fault = refusal.cause.substr(refusal.cause.starts_with("input 'x': ") ? 11 : 0);
-      // Any column of text could be read as missing values, one word after another.
+      // Any column of text could be read as missing values, one word after another. A whole table
+      // tells its columns of text apart, so there one word is worth a try.
       const auto drops_a_word = [](const auto& line) {
         return line.first.find(", missing: [") != std::string::npos;
       };
-      if (std::ranges::any_of(refusal.lines, drops_a_word)) {
+      if (std::ranges::any_of(refusal.lines, drops_a_word) &&
+          !found.line.ends_with("table: true}")) {
         found.fault.resize(std::min(found.fault.size(), found.fault.rfind("; ")));
       } else if (!refusal.lines.empty()) {
         if (std::ranges::count(doubts_, found.fault) == 0) doubts_.push_back(found.fault);

@@ -153,6 +153,13 @@ def test_show_prints_the_first_rows_of_a_table(lab):
     assert "2024-01-12" in lines[3]
 
 
+def test_info_takes_no_row_with_a_stray_word_for_the_header(lab):
+    lab.write("t.csv", "well;level\nA1;1\nA2;2\nA3;ERR\nA4;4\nA5;5\nA6;6\n")
+    shown = lab.cli("info", "t.csv").succeeded().stdout
+    assert "columns: well, level" in shown and "column: ERR" not in shown
+    assert re.search(r"x: {.*missing: \[ERR\].*6 rows, well as text, level as float64", shown)
+
+
 def test_check_shows_the_plan_and_writes_nothing(lab):
     job = lab.write("job.yaml", COUNT)
     plan = lab.cli("check", "job.yaml").succeeded().stdout

@@ -304,6 +304,7 @@ class LayoutFinder {
   void find_first_table() {
     std::size_t chosen = 0;
     std::size_t most_rows = 0;
+    bool is_under_header = false;
     for (std::size_t at = next_with_numbers(0); at < lines_.size();) {
       const std::size_t end = take_block(at);
       const auto plain_rows = std::ranges::count_if(
@@ -312,8 +313,13 @@ class LayoutFinder {
       const bool is_table =
           plain_rows > 1 ||
           (has_header && (plain_rows > 0 || (spec_.column && (block_.size() > 1 || width_ > 2))));
-      if (is_table || block_.size() >= most_rows) chosen = at;
+      // Among labelled rows under a header, one with a stray word starts no other table.
+      const bool goes_on = is_under_header && has_header && lines_[at - 2].has_numbers() &&
+                           lines_[at - 2].cells.size() == width_ &&
+                           lines_[at - 1].follows(lines_[at - 2]);
+      if (is_table || (block_.size() >= most_rows && !goes_on)) chosen = at;
       if (is_table) break;
+      is_under_header = has_header;
       most_rows = std::max(most_rows, block_.size());
       at = next_with_numbers(end);
     }
