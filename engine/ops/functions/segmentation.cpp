@@ -5,6 +5,7 @@
 #include "ops/functions/families.hpp"
 #include "ops/functions/images.hpp"
 #include "ops/functions/indexing.hpp"
+#include "ops/lowering/promotion.hpp"
 
 namespace flowrun::ops {
 namespace {
