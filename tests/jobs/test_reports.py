@@ -51,6 +51,18 @@ def test_previews_of_tables_datasets_and_hot_pixels(lab):
         assert part in page
 
 
+def test_previews_of_complex_arrays_and_of_tables_with_text_and_dates(lab):
+    table = 'table(well=["a", "b,c", "d"], day=datetime(arange(3) * 86400.0), n=[4, 9, 2])'
+    outputs = {"z.npy": "z", "z.h5": {"one": "z[0, 1]"}, "t.csv": "t", "t.xlsx": "t"}
+    outputs["none.csv"] = "t[:0]"
+    stages = {"z": "reshape(arange(4.0), (2, 2)) * (3 + 4j)", "t": table}
+    lab.run({"stages": stages, "outputs": outputs}).succeeded()
+    page = page_of(lab)
+    for part in ("black 0, white 15", '"value">5.0<', "t.csv, n", "t.xlsx, n", "1970"):
+        assert part in page
+    assert page.count("No preview") == 1 and "`skip`" not in page
+
+
 def test_the_page_tells_of_a_failure_and_of_changed_files(lab):
     lab.run(SHOWCASE, arrays={"x": RAMP}).succeeded()
     lab.run(SHOWCASE, arrays={"x": RAMP * 4}).failed(1)

@@ -14,6 +14,7 @@
 #include "formats/checksum.hpp"
 #include "formats/input.hpp"
 #include "formats/registry.hpp"
+#include "report/failure.hpp"
 #include "report/plot/svg.hpp"
 
 namespace flowrun::report::html {
@@ -156,6 +157,15 @@ HostArray sample_of(const ArraySource& source, std::string& caption) {
   return array;
 }
 
+HostArray magnitudes_of(const HostArray& complex) {
+  const std::int64_t count = complex.type().count();
+  const HostArray parts({part_dtype(complex.dtype()), {2 * count}}, complex.block());
+  HostArray magnitudes({DType::float64, complex.shape()});
+  for (std::int64_t k = 0; k < count; ++k)
+    magnitudes.set(k, std::hypot(to_double(parts.at(2 * k)), to_double(parts.at(2 * k + 1))));
+  return magnitudes;
+}
+
 struct Preview {
   Markup content;
   std::string caption;
@@ -166,6 +176,10 @@ Preview array_preview(const formats::InputSpec& spec, std::string caption) {
   caption += ": " + to_text(source->type());
   if (source->type().count() == 0) throw invalid("it is empty");
   HostArray array = sample_of(*source, caption);
+  if (is_complex(array.dtype())) {
+    array = magnitudes_of(array);
+    caption += ", its abs";
+  }
   if (array.type().count() == 1) {
     return {markup(R"(<p class="value">{}</p>)", to_text(array.at(0))), caption};
   }
@@ -186,48 +200,35 @@ formats::InputSpec spec_for(const fs::path& file) {
   return spec;
 }
 
-struct Column {
-  std::string name;
-  HostArray values;
-};
-
-/// Those with numbers. None where the table has no names for its columns.
-std::vector<Column> named_columns(const fs::path& file) {
-  std::string header;
-  std::getline(std::ifstream(file), header);
-  std::istringstream names(header);
-  const char separator = header.find('\t') == std::string::npos ? ',' : '\t';
-  std::vector<Column> columns;
-  formats::InputSpec spec = spec_for(file);
-  spec.dtype = DType::float64;
-  std::size_t count = 0;
-  for (std::string name; std::getline(names, name, separator) && count++ < plot::colour_count;) {
-    if (name.find_first_not_of("0123456789+-.e") == name.npos) return {};
-    spec.column = name;
-    try {
-      columns.push_back({name, sample_of(*open_input(spec).source, name)});
-    } catch (const Error&) {
-      continue;  // a column of text
-    }
-  }
-  return columns;
-}
-
-/// A plot for each column, against the first where that rises, as a time or a position does.
+/// A plot for each column of numbers, against the first where that rises, as a time or a position
+/// does. Nothing where the file has no names for its columns.
 std::vector<Preview> table_previews(const fs::path& file, const std::string& caption) {
-  const std::vector<Column> columns = named_columns(file);
-  if (columns.empty()) return {};
-  const auto first = columns.front().values.elements<double>();
-  const bool has_axis = columns.size() > 1 && first.size() > 2 &&
-                        std::ranges::adjacent_find(first, std::not_fn(std::less())) == first.end();
+  formats::InputSpec spec = spec_for(file);
+  spec.table = true;
+  std::vector<formats::TableColumn> columns;
+  if (error_from([&] { columns = open_input(spec).columns; })) return {};
+  std::erase_if(columns, [](const auto& column) { return column.words != nullptr; });
+  if (columns.empty()) throw invalid("it has no numbers");
+  if (columns.front().source->type().count() == 0) throw invalid("it has no rows");
+  std::string unused;
+  const HostArray first = sample_of(*columns.front().source, unused);
+  bool has_axis = columns.size() > 1 && first.type().count() > 2 &&
+                  first.type() == columns.front().source->type();
+  for (std::int64_t row = 1; has_axis && row < first.type().count(); ++row)
+    has_axis = to_double(first.at(row - 1)) < to_double(first.at(row));
+  const plot::Axis x =
+      has_axis ? plot::Axis{.label = columns.front().name, .is_time = columns.front().is_date}
+               : plot::Axis{.label = "row", .is_whole = true};
   std::vector<Preview> shown;
-  for (const Column& column : std::span(columns).subspan(has_axis ? 1 : 0)) {
-    const plot::Plot line{
-        .x = {.label = has_axis ? columns.front().name : "row", .is_whole = !has_axis},
-        .series = {column_series("", column.values, 0,
-                                 has_axis ? &columns.front().values : nullptr)},
-        .width = small_plot_width};
-    shown.push_back({to_svg(line), fmt::format("{}, {}", caption, column.name)});
+  for (const formats::TableColumn& column : std::span(columns).subspan(has_axis ? 1 : 0)) {
+    if (shown.size() == plot::colour_count) break;
+    std::string title = fmt::format("{}, {}", caption, column.name);
+    const HostArray values = sample_of(*column.source, title);
+    const plot::Plot line{.x = x,
+                          .y = {.is_time = column.is_date},
+                          .series = {column_series("", values, 0, has_axis ? &first : nullptr)},
+                          .width = small_plot_width};
+    shown.push_back({to_svg(line), title});
   }
   return shown;
 }
@@ -270,7 +271,8 @@ std::vector<Preview> file_previews(const File& output, const fs::path& folder) {
   if (is_plot(output)) return {{stored_plot(file), output.path}};
   const std::string type = lowercase(file.extension().string());
   if (type == ".raw" || type == ".bin") throw invalid("a raw file does not say what it holds");
-  const bool is_table = type == ".csv" || type == ".tsv" || type == ".txt" || type == ".dat";
+  const formats::KnownFormat* format = formats::find_format(file, std::nullopt);
+  const bool is_table = format != nullptr && format->mapping == formats::Mapping::columns;
   if (is_table && bytes > most_preview_bytes) throw invalid("it is too large");
   std::vector<Preview> parts = (is_table ? table_previews : dataset_previews)(file, output.path);
   if (parts.empty()) parts.push_back(array_preview(spec_for(file), output.path));
@@ -287,8 +289,10 @@ Markup figures_of(const std::vector<const File*>& outputs, const fs::path& folde
       for (const Preview& part : file_previews(*output, folder))
         figures += figure(part.content, part.caption);
     } catch (const Error& error) {
-      const std::string cause =
-          boost::erase_all_copy(std::string(error.what()), (folder / "").string());
+      // What follows the cause is advice for a job that would read the file.
+      const std::string_view message = error.what();
+      const std::string cause = boost::erase_all_copy(
+          std::string(message.substr(0, message.find("; "))), (folder / "").string());
       notes.push_back(fmt::format("No preview of {}: {}", output->path, cause));
     }
   }
