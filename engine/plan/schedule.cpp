@@ -14,6 +14,8 @@ constexpr std::int64_t good_host_chunk = std::int64_t{32} << 20;
 constexpr std::int64_t good_device_chunk = std::int64_t{192} << 20;
 /// A temporary file has just been written, and is read from the page cache without a wait to hide.
 constexpr std::int64_t good_chunk_from_spill = std::int64_t{4} << 20;
+/// Items that are launched one by one gain nothing from a long chunk.
+constexpr std::int64_t good_chunk_of_items = std::int64_t{4} << 20;
 /// Up to this, a chunk grows to take a file's compressed blocks whole, so that each is decoded
 /// once.
 constexpr std::int64_t largest_chunk_for_blocks = std::int64_t{1} << 30;
@@ -27,6 +29,10 @@ constexpr std::int64_t chunks_per_shared_device = 8;
 constexpr std::int64_t aligned_rows = 16;
 
 bool uses_device(const Footprint& footprint) { return footprint.usage.sum() > footprint.usage[0]; }
+
+bool runs_items_on_host(const Footprint& footprint) {
+  return footprint.item_bytes > 0 && !uses_device(footprint);
+}
 
 /// Each lane has its own copy of the whole operands on a device.
 Usage held_by_lanes(const Pass& pass, const Usage& chunk, std::size_t lanes, const Work& work) {
@@ -45,6 +51,10 @@ std::int64_t wanted_chunk_bytes(const Pass& pass, const Footprint& one, const Wo
   const std::int64_t two =
       estimator.footprint(pass.targets, std::min<std::int64_t>(2, pass.extent)).usage.max();
   const std::int64_t overhead = 2 * one.usage.max() - two;
+  if (runs_items_on_host(one)) {
+    return one.item_bytes +
+           std::max(good_chunk_of_items, chunk_per_overhead * (overhead - one.item_bytes));
+  }
   const bool reads_spill = std::ranges::any_of(one.producers, [&](std::size_t index) {
     const auto* read = std::get_if<ir::Read>(&work.graph.nodes[index].operation);
     return read != nullptr && dynamic_cast<const SpillFile*>(read->source.get()) != nullptr;
@@ -94,6 +104,12 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Estimator&
   const auto roomy_lanes = static_cast<std::size_t>(std::max<std::int64_t>(room / wanted, 2));
   std::size_t lanes = std::min({roomy_lanes, std::size_t{usable_cores()} + 1, most_lanes});
   if (uses_device(one)) lanes = std::min(lanes, most_device_lanes);
+  if (runs_items_on_host(one) && one.item_bytes > good_host_chunk) {
+    // A large item keeps all cores busy, and each further lane would hold another.
+    const std::int64_t affordable = good_host_chunk * std::int64_t{most_lanes} / one.usage.max();
+    lanes = std::min(lanes,
+                     std::max<std::size_t>(std::min<std::size_t>(affordable, usable_cores()), 2));
+  }
   // Each chunk of a crosswise pass visits every file, so it gets all the room.
   if (!one.crosswise.empty()) lanes = 1;
   lanes = one.producers.empty() ? devices : (lanes + devices - 1) / devices * devices;

@@ -404,6 +404,10 @@ Footprint Estimator::footprint(std::span<const Target> targets, std::int64_t cou
     worst.block_share = std::max(worst.block_share, chunk.block_share);
     for (const ir::Node& node : chunk.nodes) {
       worst.stages.insert(node.stage);
+      if (std::holds_alternative<ir::Each>(node.operation)) {
+        worst.item_bytes =
+            std::max(worst.item_bytes, work_.memories.event_of(node, arrays_).extra[0]);
+      }
       for (const ir::ArrayId operand : ir::operands_of(node)) {
         if (operand < whole_arrays) worst.operands.insert(operand);
       }

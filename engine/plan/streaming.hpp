@@ -28,6 +28,8 @@ struct Footprint {
   std::set<ir::ArrayId> operands;
   std::set<ir::StageId> stages;
   double block_share = 0;
+  /// What one item of an `each` takes on the host while it runs, however many the chunk has.
+  std::int64_t item_bytes = 0;
 };
 
 /// Works out footprints without running anything.

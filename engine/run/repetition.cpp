@@ -261,7 +261,7 @@ void Executor::run_each(Task& task, const ir::Each& each) {
   for (const ir::Each::Item& item : each.items) on_device(item.whole, id);
   std::vector<backend::DeviceArray> stacks;
   for (const ir::ArrayId result : task.node.results)
-    stacks.push_back(context.allocate(arrays_[result]));
+    stacks.push_back(each.count == 1 ? backend::DeviceArray() : context.allocate(arrays_[result]));
 
   const std::int64_t first = task.slab ? task.slab->start : 0;
   for (std::int64_t row = 0; row < each.count; ++row) {
@@ -272,7 +272,12 @@ void Executor::run_each(Task& task, const ir::Each& each) {
     run_turn(task, {each.counter, first + row, false, each.count}, each.count);
     for (std::size_t i = 0; i < stacks.size(); ++i) {
       const backend::DeviceArray& yield = on_device(each.yields[i], id);
-      context.copy({yield.type, stacks[i].buffer, row * yield.type.count()}, yield);
+      if (each.count == 1) {
+        // A chunk of large items has one, whose result is the stack already.
+        stacks[i] = {arrays_[task.node.results[i]], yield.buffer, yield.offset};
+      } else {
+        context.copy({yield.type, stacks[i].buffer, row * yield.type.count()}, yield);
+      }
     }
     if (row == 0 && run_kernel_batches(task, each, stacks)) break;
   }

@@ -136,6 +136,33 @@ def test_peaks_of_a_wide_plateau(lab):
     assert_matches(outcome.array("y"), np.mgrid[5:495:5, 5:698:5].reshape(2, -1).T)
 
 
+@pytest.mark.parametrize(("factor", "are_together"), [(1, True), (10**6, False)])
+def test_small_items_are_measured_together(lab, factor, are_together):
+    """Unless their labels lie so far apart that each needs numbers of its own."""
+    items = np.stack([nd.label(blobs((20, 24), 1, seed))[0] * (seed != 3) for seed in range(40)])
+    stage = {"each": {"x": "items"}, "expr": "regionprops_table(x, x, ('area', 'intensity_max'))"}
+    job = {"inputs": {"items": "items.npy"}, "stages": {"t": stage}, "outputs": {"t.npz": "t"}}
+    outcome = lab.run(job, backend="eigen", arrays={"items": items * factor}).succeeded()
+    table = np.load(outcome.out / "t.npz")
+    expected = [
+        (index, (item == label).sum(), label * factor)
+        for index, item in enumerate(items)
+        for label in range(1, item.max() + 1)
+    ]
+    assert list(zip(table["index"], table["area"], table["intensity_max"], strict=True)) == expected
+    assert (outcome.stage("t")["launches"] < len(items)) == are_together
+
+
+def test_a_chunk_has_one_large_item(lab):
+    """What an item takes while it runs is no reason to hold more of them."""
+    np.save(lab.folder / "plate.npy", np.ones((20, 2048, 2048), "u1"))
+    stage = {"each": {"x": "plate"}, "expr": "label(binary_fill_holes(x))"}
+    job = {"inputs": {"plate": "plate.npy"}, "stages": {"y": stage}, "metrics": {"n": "sum(y)"}}
+    outcome = lab.run(job, backend="eigen")
+    assert outcome.metrics["n"] == 20 * 2048**2
+    assert [each["chunk"] for each in outcome.report["memory"]["passes"]] == [1]
+
+
 def test_a_plate_with_an_empty_well(lab, backend):
     (lab.folder / "plate").mkdir()
     expected = []

@@ -6,6 +6,19 @@
 #include "ops/lowering/known.hpp"
 
 namespace flowrun::ops {
+namespace {
+
+/// The small items of an `each` take the highest of them all, and so stay together.
+Integer highest_label(const View& labels, Context& context) {
+  const Value highest = expand("max(x)", {{"x", whole_array(labels)}}, context);
+  const Varying by_item = to_varying(highest, "a label", context);
+  if (const Number* fixed = by_item.fixed()) return whole_of(*fixed);
+  const std::optional<Interval> bounds = bounds_of(by_item);
+  if (bounds && bounds->high <= labels.count()) return bounds->high;
+  return whole_of(to_number(highest, "a label", context));
+}
+
+}  // namespace
 
 // ---- Masks and footprints
 
@@ -90,10 +103,7 @@ View labels_argument(const Call& call, std::string_view name) {
 TableLabels table_labels(const View& labels, Context& context) {
   constexpr std::int64_t most_unused_labels = 1 << 16;
   std::map<std::string, Value> names{{"x", whole_array(labels)}};
-  const Integer top =
-      labels.count() == 0
-          ? 0
-          : whole_of(to_number(expand("max(x)", names, context), "a label", context));
+  const Integer top = labels.count() == 0 ? 0 : highest_label(labels, context);
   if (top <= labels.count() + most_unused_labels) {
     const auto highest = static_cast<std::int64_t>(std::max<Integer>(top, 1));
     names["n"] = integer_value(highest);

@@ -49,7 +49,7 @@ View labels_argument(const Call& call, std::string_view name);
 /// Labels that are low enough to index a table, in the order of the given ones.
 struct TableLabels {
   View labels;           ///< at most `highest`; the background is 0 or below
-  std::int64_t highest;  ///< at least 1
+  std::int64_t highest;  ///< at least 1; no element need have it
   ir::ArrayId given;     ///< what each label from 1 on stands for
 };
 

@@ -8,7 +8,6 @@
 #include "core/text.hpp"
 #include "ops/functions/families.hpp"
 #include "ops/functions/images.hpp"
-#include "ops/functions/indexing.hpp"
 #include "ops/functions/tables.hpp"
 
 namespace flowrun::ops {
@@ -77,9 +76,9 @@ class Regions {
   [[nodiscard]] Value table() const {
     const ir::ArrayId present = column([&](Body& row) { return row.load(counts_) > 0; });
     std::vector<Value> rows;
-    for (const ir::ArrayId kept : select_where(present, columns_, context_))
-      rows.push_back({Array{kept}});
-    return make_table(names_, rows, context_);
+    rows.reserve(columns_.size());
+    for (const ir::ArrayId all : columns_) rows.push_back({Array{all}});
+    return {Masked{{make_table(names_, rows, context_)}, present}};
   }
 
  private:
