@@ -132,6 +132,11 @@ Output read_output(const Entry& entry) {
                             ? count_of({"axes", "spacing", "unit", "like"}) > 0 ||
                                   count_of({"data"}) == std::ssize(entry.value->entries)
                             : extension == ".tif" || extension == ".tiff" || extension == ".btf";
+  if ((extension == ".png" || extension == ".npy") && count_of({"data"}) > 0 &&
+      count_of({"axes", "spacing", "unit", "like"}) > 0) {
+    throw invalid("a {} file holds no axes or pixel size; use .tif or .zarr", extension)
+        .at(entry.key->where());
+  }
   if (is_image && entry.value->is_mapping()) {
     const Fields fields(entry, image_forms());
     return {output.path,         {read_part("", fields["data"])},

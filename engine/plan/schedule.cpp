@@ -22,6 +22,7 @@ constexpr std::int64_t largest_chunk_for_blocks = std::int64_t{1} << 30;
 /// A halo or a partial result should be a small part of each chunk.
 constexpr std::int64_t chunk_per_overhead = 8;
 constexpr std::size_t most_lanes = 8;
+constexpr std::size_t most_lanes_on_own_cores = 16;
 /// One each to read, move, compute and write. Every further one would pin more memory.
 constexpr std::size_t most_device_lanes = 4;
 constexpr std::int64_t least_uses_of_pinned = 4;
@@ -75,6 +76,16 @@ std::int64_t tidy_chunk(std::int64_t most, std::int64_t extent) {
   return aligned;
 }
 
+/// A timeout counts the time in which any lane is at the stage, so it needs them to take turns.
+bool can_split_cores(const Pass& pass, const Work& work) {
+  return std::ranges::all_of(pass.stages, [&](ir::StageId stage) {
+    const auto devices = work.placements[stage].devices();
+    return !work.graph.stages[stage].timeout && devices.size() <= 1 &&
+           (devices.empty() ||
+            (devices[0].info.mode == FLOWRUN_MODE_NATIVE && work.memories.of_stage(stage) == 0));
+  });
+}
+
 /// Chooses how long the chunks are and how many are under way at once, and returns what all lanes
 /// hold together. That is within `available` unless even one index in one lane is not.
 Usage size_pass(Pass& pass, const Usage& available, const Work& work, Estimator& estimator) {
@@ -102,7 +113,9 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Estimator&
                                 ? std::min(available.min(), usual * std::int64_t{most_lanes})
                                 : available.min();
   const auto roomy_lanes = static_cast<std::size_t>(std::max<std::int64_t>(room / wanted, 2));
-  std::size_t lanes = std::min({roomy_lanes, std::size_t{usable_cores()} + 1, most_lanes});
+  const bool can_split = can_split_cores(pass, work);
+  std::size_t lanes = std::min({roomy_lanes, std::size_t{usable_cores()} + 1,
+                                can_split ? most_lanes_on_own_cores : most_lanes});
   if (uses_device(one)) lanes = std::min(lanes, most_device_lanes);
   if (runs_items_on_host(one) && one.item_bytes > good_host_chunk) {
     // A large item keeps all cores busy, and each further lane would hold another.
@@ -132,6 +145,8 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Estimator&
 
   pass.chunk = chunk;
   pass.lanes = std::min(lanes, static_cast<std::size_t>((pass.extent + chunk - 1) / chunk));
+  // Of few lanes, one that waits for its file would leave many cores idle.
+  pass.splits_cores = can_split && pass.lanes >= std::min<std::size_t>(usable_cores(), most_lanes);
   const Usage usage = estimator.footprint(pass.targets, chunk).usage;
   pass.lane_usage = held_by_lanes(pass, usage, 1, work);
   Usage held = held_by_lanes(pass, usage, pass.lanes, work);

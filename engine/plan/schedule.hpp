@@ -17,6 +17,8 @@ struct Pass {
   std::int64_t chunk = 1;
   /// Chunks under way at once, so that reading, computing and writing overlap.
   std::size_t lanes = 1;
+  /// Each lane computes on its own share of the host's cores, where otherwise they take turns.
+  bool splits_cores = false;
   Usage lane_usage;
   std::int64_t host_room = 0;       ///< for its chunks, with those that wait to be used again
   ir::StageId pins_for = ir::none;  ///< a stage whose device takes the chunks from pinned memory

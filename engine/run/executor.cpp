@@ -105,10 +105,14 @@ void Executor::read_before(const ir::Node& reading, const ir::Node& launching) {
   run_node(reading, {});
 }
 
-std::vector<std::vector<HostArray>> Executor::run_chunk(const plan::Chunk& chunk) {
+std::vector<std::vector<HostArray>> Executor::run_chunk(const plan::Chunk& chunk,
+                                                        std::int64_t sharers) {
   arrays_.insert(arrays_.end(), chunk.arrays.begin(), chunk.arrays.end());
   values_.resize(arrays_.size());
   in_chunk_ = true;
+  takes_turns_ = sharers == 1;
+  std::vector<double> seconds_before(stats_.size());
+  std::ranges::transform(stats_, seconds_before.begin(), &StageStats::run_seconds);
   const auto last_uses = plan::last_uses(chunk.nodes, chunk.all_products());
   for (std::size_t index = 0; index < chunk.nodes.size(); ++index) {
     run_to_end(chunk.nodes[index], chunk.origins[index], last_uses[index]);
@@ -119,12 +123,16 @@ std::vector<std::vector<HostArray>> Executor::run_chunk(const plan::Chunk& chunk
     std::vector<HostArray>& fetched = products.emplace_back();
     for (const ir::ArrayId array : arrays) fetched.push_back(fetch(array));
   }
+  for (std::size_t id = 0; sharers > 1 && id < stats_.size(); ++id) {
+    double& seconds = stats_[id].run_seconds;
+    seconds = seconds_before[id] + (seconds - seconds_before[id]) / static_cast<double>(sharers);
+  }
   end_chunk();
   return products;
 }
 
 void Executor::end_chunk() {
-  in_chunk_ = false;
+  in_chunk_ = takes_turns_ = false;
   arrays_.resize(setting_.plan.graph.arrays.size());
   values_.resize(arrays_.size());
 }
@@ -151,7 +159,7 @@ void Executor::run_to_end(const ir::Node& node, const std::optional<Slab>& origi
       for (const ir::ArrayId operand : ir::operands_of(node)) on_device(operand, node.stage);
     }
     std::unique_lock<std::mutex> turn;
-    if (in_chunk_) turn = device_turns_.take(context_of(node.stage));
+    if (takes_turns_) turn = device_turns_.take(context_of(node.stage));
     const StageAtWork at_work(setting_.observer, stage(node.stage));
     while (!try_to_finish(task)) {
     }

@@ -137,8 +137,9 @@ class Executor {
   }
   /// Runs a read, while another thread gets the memory for the results of the launch after it.
   void read_before(const ir::Node& reading, const ir::Node& launching);
-  /// Runs a chunk, and returns each target's products.
-  std::vector<std::vector<HostArray>> run_chunk(const plan::Chunk& chunk);
+  /// Runs a chunk, and returns each target's products. Where several `sharers` compute on the
+  /// device at once, it takes no turns, and a launch counts with that part of its time.
+  std::vector<std::vector<HostArray>> run_chunk(const plan::Chunk& chunk, std::int64_t sharers);
 
   /// Forgets a chunk that has failed, so that another can run.
   void abandon_chunk();
@@ -210,6 +211,7 @@ class Executor {
   std::map<ir::ArrayId, kernel::FencedArrays> fenced_;
   backend::Context* pinning_ = nullptr;
   bool in_chunk_ = false;
+  bool takes_turns_ = false;
   RunStats stats_;
 };
 

@@ -5,6 +5,8 @@
 #include <thread>
 
 #include "core/host_memory.hpp"
+#include "core/machine.hpp"
+#include "formats/io/parallel.hpp"
 
 namespace flowrun::run {
 namespace {
@@ -18,7 +20,8 @@ class ChunkQueue {
         chunker_(chunker),
         setting_(setting),
         chunks_((pass.extent + pass.chunk - 1) / pass.chunk),
-        unclaimed_(static_cast<std::int64_t>(lanes)) {
+        lanes_(static_cast<std::int64_t>(lanes)),
+        unclaimed_(lanes_) {
     for (const Outlet& outlet : outlets) targets_.push_back(outlet.target);
     for (const ir::StageId stage : pass.stages) {
       if (name_.empty() || setting.plan.graph.stages[stage].role == ir::Role::stage)
@@ -61,15 +64,26 @@ class ChunkQueue {
   void run_one(Executor& executor, std::int64_t number) {
     const std::int64_t start = number * pass_.chunk;
     const std::int64_t count = std::min(pass_.chunk, pass_.extent - start);
-    const auto products = executor.run_chunk(chunker_.chunk(targets_, start, count));
-    executor.count_rows(pass_.stages, count);
+    std::vector<std::vector<HostArray>> products;
     const auto hand_over = [&](bool ordered) {
       for (std::size_t i = 0; i < outlets_.size(); ++i) {
         if (outlets_[i].take && outlets_[i].is_ordered == ordered)
           outlets_[i].take(start, count, products[i]);
       }
     };
-    hand_over(false);
+    const auto compute = [&](std::int64_t sharers) {
+      products = executor.run_chunk(chunker_.chunk(targets_, start, count), sharers);
+      executor.count_rows(pass_.stages, count);
+      hand_over(false);
+    };
+    // A lane on its own cores never waits for another's threads. The last chunks take all cores in
+    // turn, so that none is idle at the end, and so does whatever must go in order.
+    if (pass_.splits_cores && lanes_ > 1 && number < chunks_ - lanes_) {
+      const auto threads = static_cast<unsigned>((usable_cores() + lanes_ - 1) / lanes_);
+      formats::run_on_threads(threads, [&] { compute(lanes_); });
+    } else {
+      compute(1);
+    }
     if (std::ranges::none_of(outlets_, &Outlet::is_ordered)) return;
 
     std::unique_lock lock(mutex_);
@@ -97,6 +111,7 @@ class ChunkQueue {
   std::vector<plan::Target> targets_;
   std::string name_;
   std::int64_t chunks_;
+  std::int64_t lanes_;
 
   std::mutex mutex_;
   std::condition_variable turn_changed_;

@@ -1,4 +1,5 @@
-// Threads come from oneTBB, so that contexts which launch at once share one set of them.
+// Threads come from oneTBB, so that contexts which launch at once share one set of them. A
+// launch stays in its caller's arena, by which the engine shares the cores out among its lanes.
 #include "workers.hpp"
 
 #include <oneapi/tbb/global_control.h>
@@ -14,17 +15,17 @@
 namespace flowrun::eigen {
 
 struct Workers::Pool {
-  explicit Pool(int threads)
-      : limit(tbb::global_control::max_allowed_parallelism, threads), arena(threads) {}
+  explicit Pool(int threads) : limit(tbb::global_control::max_allowed_parallelism, threads) {}
 
   template <class Share>
   void run(Count copies, const Share& work) {
+    copies = std::min<Count>(copies, tbb::this_task_arena::max_concurrency());
 #ifdef __SANITIZE_THREAD__  // which cannot see how the distribution's oneTBB orders its threads
     std::vector<std::jthread> helpers(copies - 1);
     for (std::jthread& helper : helpers) helper = std::jthread(work);
     work();
 #else
-    arena.execute([&] {
+    tbb::this_task_arena::isolate([&] {
       tbb::task_group group;
       for (Count helper = 1; helper < copies; ++helper) group.run(work);
       group.run_and_wait(work);
@@ -33,7 +34,6 @@ struct Workers::Pool {
   }
 
   tbb::global_control limit;
-  tbb::task_arena arena;
 };
 
 Workers::Workers(Count threads) : threads_(std::max<Count>(threads, 1)) {}

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from array_files import time_array_files
 from output import Output
 from processes import WORKLOADS_BY_BACKEND, ProcessTable
 from programs import time_programs
@@ -21,7 +22,7 @@ def parse_options() -> argparse.Namespace:
     known = list(
         dict.fromkeys([*FAMILIES, *(n for ns in WORKLOADS_BY_BACKEND.values() for n in ns)])
     )
-    known += ["programs", "python", "tables"]
+    known += ["array-files", "programs", "python", "tables"]
     built = Path(__file__).resolve().parents[2] / "build/bin/flowrun"
     parser = argparse.ArgumentParser(prog="python3 tests/bench", description=__doc__)
     add = parser.add_argument
@@ -52,6 +53,8 @@ def main() -> int:
             ProcessTable(backend, flowrun, options, output).run()
             if "programs" in options.workloads:
                 time_programs(backend, flowrun, options, output)
+        if "array-files" in options.workloads:
+            time_array_files(flowrun, options, output)
         if "tables" in options.workloads:
             time_tables(flowrun, options, output)
     if "python" in options.workloads:

@@ -27,6 +27,11 @@ def save_book(lab, name="t.xlsx", edit=None, **sheets):
     book.save(lab.folder / name)
 
 
+def as_csv(lab):
+    lab.run({"inputs": {"t": {"file": "t.xlsx", "table": True}}, "outputs": {"t.csv": "t"}})
+    return (lab.folder / "out/t.csv").read_text()
+
+
 def replace_parts(file, changes):
     """Rewrites an archive with {name: function of the old text}."""
     with zipfile.ZipFile(file) as archive:
@@ -101,6 +106,15 @@ def test_merged_cells(lab):
     columns = {"dose": [5.0, 5, 10], "green": [2.0, 4, 6]}
     assert_reads(lab, [({"file": "t.xlsx", "column": k}, v) for k, v in columns.items()])
     read(lab, {"file": "t.xlsx", "column": "signal"}).failed(2, "t.xlsx:1", "2 columns called")
+    assert as_csv(lab) == "dose,signal_red,signal_green\n5,1,2\n5,3,4\n10,5,6\n"
+    save_book(lab, edit=lambda book: book["s"].merge_cells("B1:C1"), s=[rows[0], rows[2]])
+    read(lab, {"file": "t.xlsx", "table": True}).failed(2, "t.xlsx:1", "merged cell")
+
+
+def test_texts_that_look_like_comments_or_escapes(lab):
+    rows = [["# of well", "v"], ["# 1", 1], ["_x00B5_m_x005F_x0041_ _x1_ _x", 2]]
+    save_book(lab, s=[["# a note"], *rows])
+    assert as_csv(lab) == '"# of well",v\n"# 1",1\nµm_x0041_ _x1_ _x,2\n'
 
 
 @pytest.mark.parametrize("epoch", [datetime.datetime(1899, 12, 30), datetime.datetime(1904, 1, 1)])
@@ -108,7 +122,8 @@ def test_a_date_is_never_read_as_its_serial_number(lab, epoch):
     cells = [datetime.datetime(2024, 3, 30, 12, 5, 9), datetime.time(1, 2), datetime.timedelta(2)]
     save_book(lab, edit=lambda book: setattr(book, "epoch", epoch), s=[list("abcd"), [*cells, 1]])
     for column, shown in zip("abc", ["2024-03-30 12:05:09", "01:02:00", "48:00:00"], strict=True):
-        read(lab, {"file": "t.xlsx", "column": column}).failed(2, "t.xlsx:2", shown, "is a date")
+        outcome = read(lab, {"file": "t.xlsx", "column": column})
+        outcome.failed(2, "t.xlsx:2", shown, "is a date", "table: true")
 
 
 def test_cells_as_other_programs_store_them(lab):

@@ -164,12 +164,12 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_run(lab, name, v
 
 @pytest.mark.parametrize("flags", [(), ("--memory", "24M")], ids=str)
 def test_a_large_file_in_memory_is_filled_by_several_threads(lab, flags):
-    """That begins with slabs of 4 MiB. `--resume` takes the checksums again, from the files."""
-    lab.write("job.yaml", {"outputs": {"a.npy": "arange(9000001, dtype=int32)"}})
+    """That begins with slabs of 4 MiB, past 40 MiB. `--resume` takes the checksums again."""
+    lab.write("job.yaml", {"outputs": {"a.npy": "arange(15000001, dtype=int32)"}})
     with tempfile.TemporaryDirectory(dir="/dev/shm") as out:
         arguments = ("job.yaml", "--out", out, "--backend", "eigen", *flags)
         lab.cli(*arguments).succeeded()
-        assert np.array_equal(np.load(f"{out}/a.npy"), np.arange(9000001, dtype="i4"))
+        assert np.array_equal(np.load(f"{out}/a.npy"), np.arange(15000001, dtype="i4"))
         written = os.stat(f"{out}/a.npy")
         lab.cli(*arguments, "--resume").succeeded()
         assert os.stat(f"{out}/a.npy").st_mtime_ns == written.st_mtime_ns

@@ -1,5 +1,6 @@
 """Reading HDF5 and netCDF files, against h5py and the filters' own plugins."""
 
+import itertools
 import subprocess
 import sys
 
@@ -78,6 +79,24 @@ def test_hdf5_in_every_storage_and_dtype(lab):
         ({"file": "links.h5", "dataset": "/linked"}, cases[10][1]),
     ]
     assert_reads(lab, cases)
+
+
+@pytest.mark.parametrize("layout", [{}, {"libver": "v110"}, {"userblock_size": 512}])
+def test_large_chunks_are_read_outside_the_library(lab, layout):
+    array = noise((5, 70, 300), "float32")
+    limits = [None, (None, 70, 300), (5, None, 300), (9, 200, 600)]
+    options = [{}, {"compression": "gzip", "shuffle": True}, {"fletcher32": True}, {"dtype": ">f4"}]
+    settings = itertools.product([(1, 70, 300), (2, 32, 256), (5, 70, 300)], limits, options)
+    cases = []
+    with h5py.File(lab.folder / "x.h5", "w", **layout) as file:
+        for k, (chunks, limit, more) in enumerate(settings):
+            file.create_dataset(str(k), data=array, chunks=chunks, maxshape=limit, **more)
+            cases.append(({"file": "x.h5", "dataset": str(k)}, array))
+        gaps = file.create_dataset("gaps", array.shape, "f4", chunks=(1, 70, 300), fillvalue=7)
+        gaps[3] = gaps[1] = array[0]
+        cases.append(({"file": "x.h5", "dataset": "gaps", "decode": False}, gaps[:]))
+    assert_reads(lab, cases)
+    assert_streams(lab, *cases[16])
 
 
 def test_hdf5_faults_are_explained(lab):
@@ -287,6 +306,13 @@ def test_netcdf_has_its_one_variable_beside_the_coordinates(lab):
         file.create_dataset("level", (4,), "f4", chunks=(2,), fillvalue=9.96921e36)[:2] = 5
         file["level"].dims[0].attach_scale(file["time"])
     assert_matches(read(lab, "x.nc").array("x"), np.float32([5, 5, np.nan, np.nan]))
+    with h5py.File(lab.folder / "x.nc", "w") as file:
+        for name in "xy":
+            mark = "This is a netCDF dimension but not a netCDF variable.         2"
+            file.create_dataset(name, (2,), "f4").make_scale(mark)
+        file["_nc4_non_coord_x"] = ramp(2, 2)
+    assert_reads(lab, [({"file": "x.nc", "dataset": "x"}, ramp(2, 2))])
+    read(lab, {"file": "x.nc", "dataset": "y"}).failed(2, "'y' is a dimension")
     lab.write("x.nc", b"CDF\1" + bytes(28))
     read(lab, "x.nc").failed(2, "classic", "nccopy")
 

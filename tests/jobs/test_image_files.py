@@ -89,6 +89,11 @@ def test_tiff_in_every_layout_and_dtype(lab):
         {"compression": "lzma"},
     ]
     cases = []
+    for k, dtype in enumerate(["int8", "uint16", "int32"] * 2):
+        array = noise((2, 20, 37), dtype, k)
+        options = {"byteorder": "<>"[k % 2], "rowsperstrip": 7, "predictor": True}
+        tifffile.imwrite(lab.folder / f"steps{k}.tif", array, compression="zlib", **options)
+        cases.append((f"steps{k}.tif", array))
     for k, dtype in enumerate(DTYPES * len(layouts)):
         array = noise((3, 20, 37) if k % 4 else (20, 37), dtype, k)
         options = layouts[k % len(layouts)] if dtype != "bool" else {}

@@ -139,3 +139,12 @@ def test_info_gives_the_lines_that_read_each_file(lab):
     outcome = lab.cli("info", "--json", "gone.tif", "f1.npy").failed(2, "gone.tif")
     gone, found = map(json.loads, outcome.stdout.splitlines())
     assert "No such file" in gone["error"] and found["inputs"][0]["shape"] == [2]
+
+
+def test_a_pixel_size_keeps_its_digits_and_needs_a_format_that_holds_it(lab):
+    scale = {"resolution": ((40, 13), (20, 13)), "metadata": {"unit": "um"}}
+    tifffile.imwrite(lab.folder / "x.tif", ramp(6, 8), imagej=True, **scale)
+    outcome = lab.run({"inputs": {"x": "x.tif"}, "outputs": {"step.npy": "spacing(x)"}})
+    assert outcome.array("step").tolist() == [0.65, 0.325]
+    job = {"inputs": {"x": "x.tif"}, "outputs": {"y.png": {"data": "x", "like": "x"}}}
+    lab.run(job).failed(2, "no axes or pixel size", ".tif")

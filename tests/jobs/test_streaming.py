@@ -170,3 +170,18 @@ def test_devices_share_the_chunks(lab):
     outcome = lab.compute({"y": "x + 1"}, {"x": STACK}, *flags, backend="opencl-cpu", env=env)
     assert_matches(outcome.array("y"), STACK + 1)
     assert len(outcome.stage("y")["devices"]) == 2
+
+
+def test_lanes_on_their_own_cores_keep_order_and_find_the_first_overflow(lab):
+    frames = np.random.default_rng(2).integers(0, 1000, (60, 256, 512), np.int32)
+    stages = {"y": "x * 1000 + 1", "total": "sum(y, axis=0)", "peaks": "max(y, axis=(1, 2))"}
+    job = {"inputs": {"x": "x.npy"}, "stages": stages}
+    job["outputs"] = {"y.npz": "y", "y.npy": "y", "total.npy": "total", "peaks.csv": "peaks"}
+    outcome = lab.run(job, "--memory", "16M", arrays={"x": frames}, backend="eigen")
+    expected = frames * 1000 + 1
+    assert_matches(outcome.array("y"), expected)
+    assert_matches(np.load(lab.folder / "out/y.npz")["arr_0"], expected)
+    assert_matches(outcome.array("total"), expected.sum(0))
+    assert_matches(np.loadtxt(lab.folder / "out/peaks.csv", np.int32), expected.max((1, 2)))
+    frames[21, 3, 4] = frames[22, 0, 0] = 2**30
+    lab.run(job, "--memory", "16M", arrays={"x": frames}, backend="eigen").failed(1, "21, 3, 4")

@@ -59,9 +59,50 @@ def test_every_layout_and_codec(lab):
         {"serializer": shards(chunk_shape=(2, 3, 2), codecs=[inner]), "chunks": (4, 6, 6)},
         {"serializer": shards(chunk_shape=(2, 2, 2)), "filters": [TURN]},
     ]
+    # Chunks of whole planes are unpacked straight to their place.
+    layouts += [
+        {"chunks": (2, 10, 13), **layout}
+        for layout in layouts
+        if "shards" not in layout and not isinstance(layout.get("serializer"), shards)
+    ]
+    layouts.append({"chunks": (1, 10, 13), "shards": (4, 10, 13)})
     for k, layout in enumerate(layouts):
         store(lab, f"{k}.zarr", **layout)
     assert_reads(lab, [(f"{k}.zarr", VOLUME) for k in range(len(layouts))])
+
+
+def test_nested_chunks_are_found_where_the_metadata_does_not_tell_of_them(lab):
+    store(lab, "old.zarr", zarr_format=2, chunk_key_encoding={"name": "v2", "separator": "/"})
+    store(lab, "flat.zarr", zarr_format=2)
+    for name in ("old.zarr", "flat.zarr"):
+        metadata = json.loads((lab.folder / name / ".zarray").read_text())
+        del metadata["dimension_separator"]
+        lab.write(f"{name}/.zarray", json.dumps(metadata))
+    assert_reads(lab, [("old.zarr", VOLUME), ("flat.zarr", VOLUME)])
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_complex_numbers_and_float16_both_ways(lab, version):
+    cases = []
+    for dtype, fill in {"f2": -np.inf, "c8": complex(1.5, -2), "c16": 1j}.items():
+        layout = {"order": "F"} if version == 2 else {"serializer": codecs.BytesCodec(endian="big")}
+        layout |= {"shape": (5, 6), "chunks": (2, 4), "zarr_format": version, "fill_value": fill}
+        array = zarr.create_array(lab.folder / f"{dtype}.zarr", dtype=dtype, **layout)
+        array[:3] = ramp(3, 6) * (0.25 if dtype == "f2" else 0.25 - 1j)
+        cases.append((f"{dtype}.zarr", array[:].astype(dtype)))
+    lab.run({"inputs": {n[:-5]: n for n, _ in cases}, "outputs": {n: n[:-5] for n, _ in cases}})
+    for name, expected in cases:
+        written = zarr.open_array(lab.folder / "out" / name)[:]
+        np.testing.assert_array_equal(written, expected, strict=True)
+
+
+def test_xarrays_fill_value_of_zero_is_missing_only_among_packed_numbers(lab):
+    names = {"_ARRAY_DIMENSIONS": ["x"]}
+    for name, more in {"packed": {"add_offset": 280.0}, "image": {}}.items():
+        layout = {"zarr_format": 2, "fill_value": 0, "attributes": names | more}
+        store(lab, f"{name}.zarr", np.int16([0, 3]), **layout)
+    packed = {"file": "packed.zarr", "decode": True}
+    assert_reads(lab, [(packed, [np.nan, 283]), ("image.zarr", np.int16([0, 3]))])
 
 
 @pytest.mark.parametrize("version", [2, 3])

@@ -156,6 +156,10 @@ Packing packing_of(const Dataset& dataset, DType stored) {
   return {attribute, stored, dataset.title()};
 }
 
+bool only_marks_dimension(const Dataset& dataset) {
+  return dataset.text_attribute("NAME").starts_with("This is a netCDF dimension but not");
+}
+
 /// Without the datasets by which netCDF only marks a dimension, and also without the coordinates
 /// along one unless they are asked for.
 std::vector<std::string> netcdf_variables(const Hdf5File& file, bool with_coordinates) {
@@ -163,8 +167,7 @@ std::vector<std::string> netcdf_variables(const Hdf5File& file, bool with_coordi
   std::erase_if(names, [&](const std::string& name) {
     const Dataset dataset(file.path(), name);
     return dataset.text_attribute("CLASS") == "DIMENSION_SCALE" &&
-           (!with_coordinates ||
-            dataset.text_attribute("NAME").starts_with("This is a netCDF dimension but not"));
+           (!with_coordinates || only_marks_dimension(dataset));
   });
   return names;
 }
@@ -183,6 +186,18 @@ std::string only_dataset(const Hdf5File& file, const InputSpec& spec, bool is_ne
                   names.size());
 }
 
+/// A variable that is named like a dimension, and is not its coordinate, is stored under another
+/// name.
+Dataset netcdf_variable(Dataset named) {
+  if (!only_marks_dimension(named)) return named;
+  const std::filesystem::path name = (std::filesystem::path("/") / named.name()).lexically_normal();
+  const std::string stored = name.parent_path() / ("_nc4_non_coord_" + name.filename().string());
+  const std::vector<std::string> variables = netcdf_variables(named, true);
+  if (std::ranges::count(variables, stored) > 0) return {named.path(), stored};
+  throw invalid("'{}' is a dimension of {}, and has no values; its variables are {}", named.name(),
+                named.path(), joined_first(variables, 40));
+}
+
 Hdf5File open_hdf5_file(const std::string& path) {
   if (InFile(path).text(0, 3) == "CDF") {
     throw unreadable(path,
@@ -196,7 +211,8 @@ ReaderPtr open_dataset(const std::string& path, InputSpec spec, bool is_netcdf) 
   const auto lock = lock_hdf5();
   Hdf5File file = open_hdf5_file(path);
   std::string name = spec.dataset ? *spec.dataset : only_dataset(file, spec, is_netcdf);
-  Dataset dataset(std::move(file), std::move(name));
+  Dataset named(std::move(file), std::move(name));
+  Dataset dataset = is_netcdf ? netcdf_variable(std::move(named)) : std::move(named);
   ElementChoice choice = choose_element(dataset, spec);
   Packing packing = packing_of(dataset, choice.dtype);
   const std::int64_t bytes = element_count(choice.shape) * size_of(choice.dtype);

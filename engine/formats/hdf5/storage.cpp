@@ -224,7 +224,8 @@ class ContiguousStorage final : public OwnStorage {
   std::int64_t offset_ = 0;
 };
 
-/// Chunks with filters of our own are fetched under the lock, and unpacked on all cores outside it.
+/// Chunks are looked up under the lock. They are unpacked on all cores outside it, and large ones
+/// are read there too.
 class ChunkedStorage final : public OwnStorage {
  public:
   ChunkedStorage(const Dataset& dataset, hid_t properties, StorageFinder& finder)
@@ -248,6 +249,10 @@ class ChunkedStorage final : public OwnStorage {
         H5Dget_storage_size(dataset.id()) != written * static_cast<hsize_t>(chunk_bytes())) {
       throw dataset.corrupt("its chunks have the wrong size");
     }
+    if (has_quick_addresses(dataset, space.get(), needed)) holder_ = dataset.holder();
+    is_left_to_library_ = std::cmp_less(codecs_.size(), H5Pget_nfilters(properties)) ||
+                          !has_fixed_size_ ||
+                          (codecs_.empty() && (holder_.empty() || needs_conversion_));
     // A writer in SWMR mode may have stored a chunk before the shape that takes it in.
     if (std::cmp_greater(written, needed) && !dataset.is_unfinished()) {
       finder.warn(dataset.title() + " has chunks beyond its shape; the file may be damaged");
@@ -257,7 +262,7 @@ class ChunkedStorage final : public OwnStorage {
   void read(const Box& box, std::byte* into) const override {
     const Dataset dataset = reopen();
     const Box touched = blocks_touched(box, chunk_);
-    if (codecs_.empty()) {
+    if (is_left_to_library_) {
       const auto lock = lock_hdf5();
       library_room = room_for(chunk_bytes() * (has_fixed_size_ ? 1 : 2));
       // The library leaves unwritten parts alone where it was told never to fill.
@@ -266,11 +271,18 @@ class ChunkedStorage final : public OwnStorage {
         stored_size(dataset, block_at(touched, chunk_, number));
       return read_by_library(dataset, box, into);
     }
+    const auto file = holder_.empty() ? std::nullopt : std::optional<InFile>(holder_);
     const auto read_chunk = [&](std::int64_t number) {
       const Box chunk = block_at(touched, chunk_, number);
-      const std::optional<Bytes> elements = unpacked(dataset, chunk);
-      elements ? copy_overlap(elements->data(), chunk, into, box, element_->bytes)
-               : fill(chunk, into, box);
+      const std::int64_t size = stored_size(dataset, chunk);
+      if (size == 0) return fill(chunk, into, box);
+      if (codecs_.empty())
+        return read_plain(*file, locate(dataset, chunk).offset, chunk, into, box);
+      std::byte* place =
+          needs_conversion_ ? nullptr : stretch_of(chunk, into, box, element_->bytes);
+      const Bytes elements = unpacked(dataset, chunk, fetched(dataset, file, chunk, size), place);
+      if (elements.data() != place)
+        copy_overlap(elements.data(), chunk, into, box, element_->bytes);
     };
     for_each_piece(touched.elements(), read_chunk, box.elements() * element_->bytes);
   }
@@ -286,6 +298,33 @@ class ChunkedStorage final : public OwnStorage {
   }
 
  private:
+  struct Address {
+    std::int64_t offset = 0;
+    std::uint32_t skipped_filters = 0;
+  };
+  struct PackedChunk {
+    Bytes bytes;
+    std::uint32_t skipped_filters = 0;
+  };
+
+  /// The library finds a chunk's address by going through all chunks, which must cost less than
+  /// reading it. Older releases count it wrongly behind a user block, and where an axis other than
+  /// the first may grow.
+  [[nodiscard]] bool has_quick_addresses(const Dataset& dataset, hid_t space,
+                                         std::int64_t chunks) const {
+    constexpr std::int64_t bytes_read_per_chunk_passed = 1024;
+    std::array<hsize_t, H5S_MAX_RANK> limits{};
+    dataset.checked(H5Sget_simple_extent_dims(space, nullptr, limits.data()));
+    const Hdf5Id file(dataset.checked(H5Iget_file_id(dataset.id())));
+    const Hdf5Id creation(dataset.checked(H5Fget_create_plist(file.get())));
+    hsize_t user_block = 0;
+    dataset.checked(H5Pget_userblock(creation.get(), &user_block));
+    return user_block == 0 && !dataset.is_unfinished() &&
+           std::equal(shape.begin() + 1, shape.end(), limits.begin() + 1,
+                      std::cmp_equal<std::int64_t, hsize_t>) &&
+           chunks <= chunk_bytes() / bytes_read_per_chunk_passed;
+  }
+
   [[nodiscard]] std::int64_t chunk_bytes() const { return element_count(chunk_) * stored_bytes_; }
 
   void read_chunk_shape(const Dataset& dataset, hid_t properties) {
@@ -299,7 +338,6 @@ class ChunkedStorage final : public OwnStorage {
       throw dataset.corrupt("its chunks are beyond HDF5's limit of 4 GiB");
   }
 
-  /// Leaves `codecs_` empty unless it can do the work of all filters.
   void read_filters(const Dataset& dataset, hid_t properties) {
     [[maybe_unused]] static const bool once =
         (lend_filters_to_library<bzip2_filter, lzf_filter, blosc_filter, lz4_filter,
@@ -323,7 +361,6 @@ class ChunkedStorage final : public OwnStorage {
             name_, title.data(), filter);
       }
     }
-    if (codecs_.size() < count || !has_fixed_size_) codecs_.clear();
   }
 
   /// 0 where the chunk was never written. Throws where the index has lost it.
@@ -339,29 +376,66 @@ class ChunkedStorage final : public OwnStorage {
     return 0;
   }
 
-  /// A chunk's elements as they are wanted; nothing where it was never written.
-  [[nodiscard]] std::optional<Bytes> unpacked(const Dataset& dataset, const Box& chunk) const {
-    auto lock = lock_hdf5();
-    const std::int64_t size = stored_size(dataset, chunk);
-    if (size == 0) return std::nullopt;
-    std::optional<Bytes> bytes(size);
-    std::uint32_t skipped_filters = 0;
-    dataset.checked(H5Dread_chunk(dataset.id(), H5P_DEFAULT, hdf5_sizes(chunk.start).data(),
-                                  &skipped_filters, bytes->data()));
-    lock.unlock();
+  static Address locate(const Dataset& dataset, const Box& chunk) {
+    const auto lock = lock_hdf5();
+    Address found;
+    haddr_t address = HADDR_UNDEF;
+    hsize_t bytes = 0;
+    dataset.checked(H5Dget_chunk_info_by_coord(dataset.id(), hdf5_sizes(chunk.start).data(),
+                                               &found.skipped_filters, &address, &bytes));
+    if (address >= haddr_t{1} << 62U)
+      throw dataset.corrupt(fmt::format("the chunk at {} is lost", to_text(chunk.start)));
+    found.offset = static_cast<std::int64_t>(address);
+    return found;
+  }
 
+  /// Only the part that `box` wants of a chunk without filters, as bytes along one more axis.
+  void read_plain(const InFile& file, std::int64_t offset, const Box& chunk, std::byte* into,
+                  const Box& box) const {
+    const Box part = chunk.overlap(box);
+    DenseLayout layout{{}, chunk_, offset};
+    Box within = part;
+    for (std::size_t axis = 0; axis < chunk_.size(); ++axis)
+      within.start[axis] -= chunk.start[axis];
+    layout.shape.push_back(element_->bytes);
+    within.start.push_back(0);
+    within.count.push_back(element_->bytes);
+    std::byte* place = stretch_of(part, into, box, element_->bytes);
+    const Bytes elements = Bytes::at(place, within.elements());
+    read_dense(file, layout, within, elements.data());
+    if (place == nullptr) copy_overlap(elements.data(), part, into, box, element_->bytes);
+  }
+
+  static PackedChunk fetched(const Dataset& dataset, const std::optional<InFile>& file,
+                             const Box& chunk, std::int64_t size) {
+    PackedChunk packed{Bytes(size)};
+    if (file) {
+      const Address address = locate(dataset, chunk);
+      file->read(address.offset, size, packed.bytes.data());
+      return {packed.bytes, address.skipped_filters};
+    }
+    const auto lock = lock_hdf5();
+    dataset.checked(H5Dread_chunk(dataset.id(), H5P_DEFAULT, hdf5_sizes(chunk.start).data(),
+                                  &packed.skipped_filters, packed.bytes.data()));
+    return packed;
+  }
+
+  /// A chunk's elements as they are wanted, which may be at `place`.
+  [[nodiscard]] Bytes unpacked(const Dataset& dataset, const Box& chunk, PackedChunk packed,
+                               std::byte* place) const {
+    std::optional<Bytes> bytes = std::move(packed.bytes);
     const bool is_plain = has_plain_edges_ && chunk.overlap({Shape(shape.size()), shape}) != chunk;
     for (std::size_t index = codecs_.size(); !is_plain && bytes && index-- > 0;) {
-      if ((skipped_filters >> index & 1U) == 0)
-        bytes =
-            unpack(codecs_[index], *bytes, index == 0 ? chunk_bytes() : room_for(chunk_bytes()));
+      if ((packed.skipped_filters >> index & 1U) != 0) continue;
+      bytes = index == 0 ? unpack(codecs_[0], *bytes, chunk_bytes(), place)
+                         : unpack(codecs_[index], *bytes, room_for(chunk_bytes()));
     }
     if (!bytes || bytes->size != chunk_bytes()) {
       throw dataset.corrupt(fmt::format(
           "the chunk at {} cannot be unpacked: it {}", to_text(chunk.start),
           bytes ? "has the wrong size" : "is damaged, fails its checksum or is too large"));
     }
-    return needs_conversion_ ? converted_chunk(dataset, *bytes) : bytes;
+    return needs_conversion_ ? converted_chunk(dataset, *bytes) : *bytes;
   }
 
   [[nodiscard]] Bytes converted_chunk(const Dataset& dataset, const Bytes& stored) const {
@@ -378,6 +452,8 @@ class ChunkedStorage final : public OwnStorage {
 
   Shape chunk_;
   std::vector<Codec> codecs_;  ///< in the order of packing
+  std::string holder_;         ///< the file, where chunks are read from it directly
+  bool is_left_to_library_ = false;
   bool has_plain_edges_ = false;
   bool are_all_written_ = false;
 };

@@ -82,6 +82,23 @@ Box block_at(const Box& touched, const Shape& block, std::int64_t number) {
   return box;
 }
 
+bool is_dense(const Shape& count, const Strides& strides) {
+  std::int64_t length = 1;
+  for (std::size_t axis = count.size(); axis-- > 0; length *= count[axis]) {
+    if (count[axis] > 1 && strides[axis] != length) return false;
+  }
+  return true;
+}
+
+std::byte* stretch_of(const Box& part, std::byte* to, const Box& to_box,
+                      std::int64_t element_bytes) {
+  const Strides strides = dense_strides(to_box.count);
+  if (part.overlap(to_box) != part || !is_dense(part.count, strides)) return nullptr;
+  for (std::size_t axis = 0; axis < strides.size(); ++axis)
+    to += (part.start[axis] - to_box.start[axis]) * strides[axis] * element_bytes;
+  return to;
+}
+
 void copy_strided(const std::byte* from, const Strides& from_strides, std::byte* to,
                   const Strides& to_strides, const Shape& count, std::int64_t element_bytes) {
   // The trailing axes that are evenly spaced on both sides make one line.

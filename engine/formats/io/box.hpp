@@ -30,6 +30,14 @@ Box blocks_touched(const Box& box, const Shape& block);
 /// The box of one of the blocks `touched`, counting them in row-major order.
 Box block_at(const Box& touched, const Shape& block, std::int64_t number);
 
+/// Whether the elements of an array with these strides lie in row-major order, without gaps.
+bool is_dense(const Shape& count, const Strides& strides);
+
+/// The place of `part` in `to`, which holds `to_box`, where all of it lies there in one stretch.
+/// Null otherwise.
+std::byte* stretch_of(const Box& part, std::byte* to, const Box& to_box,
+                      std::int64_t element_bytes);
+
 /// Copies an array of the shape `count`. Both strides count elements.
 void copy_strided(const std::byte* from, const Strides& from_strides, std::byte* to,
                   const Strides& to_strides, const Shape& count, std::int64_t element_bytes);

@@ -264,11 +264,12 @@ std::int64_t unpack_into(const Codec& codec, Stream stream, std::byte* into, std
 
 }  // namespace
 
-std::optional<Bytes> unpack(const Codec& codec, const Bytes& packed, std::int64_t room) {
+std::optional<Bytes> unpack(const Codec& codec, const Bytes& packed, std::int64_t room,
+                            std::byte* place) {
   if (packed.size == 0) return std::nullopt;
   if (codec.kind == Kind::fletcher32 || codec.kind == Kind::crc32c)
     return without_checksum(codec.kind, packed);
-  Bytes bytes(room);
+  Bytes bytes = Bytes::at(place, room);
   bytes.size = unpack_into(codec, packed.view(), bytes.data(), room);
   return bytes.size > 0 ? std::optional(std::move(bytes)) : std::nullopt;
 }

@@ -26,6 +26,12 @@ struct Bytes {
       : block(static_cast<std::byte*>(::operator new(static_cast<std::size_t>(count))),
               [](std::byte* bytes) { ::operator delete(bytes); }),
         size(count) {}
+  /// At `place`, which stays its owner's, unless that is null.
+  static Bytes at(std::byte* place, std::int64_t count) {
+    return place == nullptr ? Bytes(count) : Bytes(HostBlock(HostBlock(), place), count);
+  }
+  Bytes(HostBlock held, std::int64_t count) : block(std::move(held)), size(count) {}
+
   [[nodiscard]] std::byte* data() const { return block.get(); }
   [[nodiscard]] std::string_view view() const {
     return {reinterpret_cast<const char*>(data()), static_cast<std::size_t>(size)};
@@ -58,8 +64,9 @@ struct Codec {
 };
 
 /// Undoes one codec. Nothing where the bytes are damaged, fail their checksum, or hold more than
-/// `room`.
-std::optional<Bytes> unpack(const Codec& codec, const Bytes& packed, std::int64_t room);
+/// `room`. Given a `place` with that room, it puts them there, unless it only drops a checksum.
+std::optional<Bytes> unpack(const Codec& codec, const Bytes& packed, std::int64_t room,
+                            std::byte* place = nullptr);
 
 /// The room that is enough for every step of unpacking a chunk of that size, since an inner
 /// compression may have lengthened it.

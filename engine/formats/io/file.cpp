@@ -280,9 +280,11 @@ void OutFile::put(std::int64_t offset, std::string_view bytes) const {
 void OutFile::write_at(std::int64_t offset, const void* data, std::int64_t bytes) const {
   constexpr std::int64_t fits_the_cache = 512 << 10;
   constexpr std::int64_t large_write = 1 << 20;
+  // Smaller files tend to come in numbers, and a thread for each shares no lock with the others.
+  constexpr std::int64_t large_file = 40 << 20;
   const FilePieces pieces{
       offset, {static_cast<const char*>(data), static_cast<std::size_t>(bytes)}, fits_the_cache};
-  if (bytes >= 2 * huge_page_bytes && is_in_memory(descriptor()))
+  if (bytes >= 2 * huge_page_bytes && offset + bytes >= large_file && is_in_memory(descriptor()))
     return put_on_all_cores(offset, pieces.bytes);
   for (std::int64_t number = 0; number < pieces.count(); ++number) {
     const auto [start, piece] = pieces[number];
@@ -296,7 +298,8 @@ void OutFile::write_at(std::int64_t offset, const void* data, std::int64_t bytes
 // The kernel lets one thread at a time write to a file. That is quick enough for a disk but not for
 // memory, so the other threads go through a mapping meanwhile.
 void OutFile::put_on_all_cores(std::int64_t offset, std::string_view bytes) const {
-  const FilePieces runs{offset, bytes, 2 * huge_page_bytes};
+  // Each request for huge pages interrupts every core, so a run has several of them.
+  const FilePieces runs{offset, bytes, 8 * huge_page_bytes};
   // Unlike ftruncate, this cannot cut off what another thread has written beyond.
   put(offset + std::ssize(bytes) - 1, bytes.substr(bytes.size() - 1));
   const MappedPart mapped(descriptor(), offset, std::ssize(bytes));

@@ -70,6 +70,10 @@ void for_each_piece(std::int64_t count, const std::function<void(std::int64_t)>&
   if (failure) std::rethrow_exception(failure);
 }
 
+void run_on_threads(unsigned count, const std::function<void()>& work) {
+  threads().run_within(count, work);
+}
+
 void stop_threads() {
   // A format's module has a copy of this file, and may be the one that loaded them.
   if (dlopen(module_path("threads").c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr) threads().stop();

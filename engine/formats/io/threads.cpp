@@ -3,6 +3,7 @@
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 
+#include <algorithm>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -19,6 +20,8 @@ tbb::global_control* limit = nullptr;
 void run_copies(std::int64_t copies, const std::function<void()>& work, unsigned most_threads) {
   if (const std::lock_guard lock(limit_guard); limit == nullptr)
     limit = new tbb::global_control(tbb::global_control::max_allowed_parallelism, most_threads);
+  copies = std::min<std::int64_t>(copies, tbb::this_task_arena::max_concurrency());
+  if (copies == 1) return work();
 #ifdef __SANITIZE_THREAD__  // which cannot see how the distribution's oneTBB orders its threads
   std::vector<std::jthread> helpers(static_cast<std::size_t>(copies - 1));
   for (std::jthread& helper : helpers) helper = std::jthread(work);
@@ -33,6 +36,10 @@ void run_copies(std::int64_t copies, const std::function<void()>& work, unsigned
 #endif
 }
 
+void run_within(unsigned threads, const std::function<void()>& work) {
+  tbb::task_arena(static_cast<int>(threads)).execute(work);
+}
+
 void stop() {
   const std::lock_guard lock(limit_guard);
   tbb::task_scheduler_handle scheduler(tbb::attach{});
@@ -41,6 +48,7 @@ void stop() {
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] const Threads flowrun_threads{run_copies, stop};
+extern "C"
+    [[gnu::visibility("default")]] const Threads flowrun_threads{run_copies, run_within, stop};
 
 }  // namespace flowrun::formats

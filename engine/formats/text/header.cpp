@@ -86,7 +86,11 @@ class HeaderFinder {
                                     readings_hint(spec_, {{fmt::format("skip: {}", top->line - 1),
                                                            "if this line is the header"}})));
     }
-    take(top->cells, top->line, layout);
+    if (const std::vector<std::string> names = names_of_two_lines(top); !names.empty()) {
+      take({names.begin(), names.end()}, (top++)->line, layout);
+    } else {
+      take(top->cells, top->line, layout);
+    }
     layout.rows_offset = sample_.offset + top->end;
     layout.rows_line = top->next_line;
   }
@@ -105,6 +109,28 @@ class HeaderFinder {
   /// "#" alone may head a column of numbers.
   static bool is_note(const TableLine& line) {
     return line.starts_with_hash && (line.cells[0] != "#" || line.text.starts_with("# "));
+  }
+
+  /// A name that stands above several columns, as a merged cell does, goes with the names in the
+  /// line below: Signal_mean, Signal_sd. Nothing for a header of one line.
+  [[nodiscard]] std::vector<std::string> names_of_two_lines(
+      std::vector<TableLine>::const_iterator top) const {
+    const auto is_repeated = [](std::string_view one, std::string_view next) {
+      return !one.empty() && one == next;
+    };
+    if (lines_.end() - top < 3 || top[1].follows_gap || has_number(top[1]) || !has_number(top[2]) ||
+        top[1].cells.size() != top->cells.size() ||
+        std::ranges::adjacent_find(top->cells, is_repeated) == top->cells.end())
+      return {};
+    std::vector<std::string> names;
+    for (std::size_t column = 0; column < top->cells.size(); ++column) {
+      const std::string_view above = top->cells[column];
+      const std::string_view below = top[1].cells[column];
+      const bool needs_both = !above.empty() && !below.empty() && above != below;
+      names.push_back(needs_both ? fmt::format("{}_{}", above, below)
+                                 : std::string(above.empty() ? below : above));
+    }
+    return names;
   }
 
   /// The header may be a comment, as numpy.savetxt writes it, or among the skipped lines, above
@@ -135,10 +161,12 @@ class HeaderFinder {
       const std::string& name = layout.names.emplace_back(
           cell.empty() ? fmt::format("column_{}", place) : unescaped(cell));
       if (places.emplace(name, place).second) continue;
-      throw table_fault(path_, line,
-                        fmt::format("the columns {} and {} are both called {}; rename one, or read "
-                                    "them apart with `column`",
-                                    places[name], place, excerpt(name)));
+      throw table_fault(
+          path_, line,
+          fmt::format("the columns {} and {} are both called {}{}; rename one, or read "
+                      "them apart with `column`",
+                      places[name], place, excerpt(name),
+                      places[name] + 1 == place ? ", as under a merged cell" : ""));
     }
   }
 

@@ -227,6 +227,7 @@ class TableCheck {
     if (number_in(cell))
       return refusal(at, what + " has another decimal mark than `decimal` says", {});
     if (at.row == 0) readings.push_back(starting_below(at.line, "the rows start below this line"));
+    if (is_date) return refusal(at, cause + "; `table: true` reads dates and text", readings);
     if (const auto advice = respelling_advice(cell))
       return refusal(at, cause + "; " + *advice, readings);
     std::vector<std::string> words = spec_.missing.value_or(std::vector<std::string>());

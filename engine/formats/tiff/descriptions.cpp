@@ -43,8 +43,8 @@ class ImageJSettings {
   std::string_view text_;
 };
 
-void read_imagej_steps(const ImageJSettings& settings, std::pair<double, double> pixels_per_unit,
-                       Series& series) {
+void read_imagej_steps(const ImageJSettings& settings,
+                       std::pair<long double, long double> pixels_per_unit, Series& series) {
   if (const double interval = parsed<double>(settings.text("finterval")).value_or(0);
       is_step(interval))
     series.steps['T'] = {interval, settings.text("tunit", "s")};
@@ -201,7 +201,7 @@ class OmeParser {
 }  // namespace
 
 std::optional<Series> imagej_series(std::string_view text,
-                                    std::pair<double, double> pixels_per_unit,
+                                    std::pair<long double, long double> pixels_per_unit,
                                     const std::string& path) {
   if (!text.starts_with("ImageJ=") && !text.starts_with("SCIFIO=")) return std::nullopt;
   const ImageJSettings settings(text);

@@ -48,7 +48,7 @@ struct PageLayout {
 
 /// Nothing where the text is not ImageJ's. `pixels_per_unit` is from the tags, for X and Y.
 std::optional<Series> imagej_series(std::string_view text,
-                                    std::pair<double, double> pixels_per_unit,
+                                    std::pair<long double, long double> pixels_per_unit,
                                     const std::string& path);
 
 /// Nothing where ImageJ's function is none that flowrun knows.

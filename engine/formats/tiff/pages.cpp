@@ -49,7 +49,10 @@ void undo_predictor(int predictor, bool big_endian, std::byte* rows, const Shape
                     std::int64_t sample_bytes) {
   const std::int64_t count = shape[1] * shape[2];
   const auto add_up = [&]<class Word>(Word* words, std::int64_t length) {
-    for (std::int64_t k = shape[2]; k < length; ++k) words[k] += words[k - shape[2]];
+    for (std::int64_t sample = 0, step = shape[2]; sample < step; ++sample) {
+      Word sum = 0;
+      for (std::int64_t k = sample; k < length; k += step) words[k] = sum += words[k];
+    }
   };
   std::vector<std::uint8_t> planes;
   for (std::byte* row = rows; row < rows + shape[0] * count * sample_bytes;
@@ -62,8 +65,8 @@ void undo_predictor(int predictor, bool big_endian, std::byte* rows, const Shape
       if (sample_bytes == 8) add_up(reinterpret_cast<std::uint64_t*>(row), count);
       continue;
     }
-    // The differences are of bytes, in planes from the highest byte to the lowest. libtiff has
-    // taken them for numbers.
+    // The differences are of bytes, in planes from the highest byte to the lowest. They have been
+    // swapped as if they were numbers.
     for (std::int64_t k = 0; big_endian && k < count; ++k)
       std::reverse(bytes + k * sample_bytes, bytes + (k + 1) * sample_bytes);
     planes.assign(bytes, bytes + count * sample_bytes);
@@ -179,10 +182,10 @@ TiffPages::Entry TiffPages::entry(std::uint16_t tag) const {
   return {};
 }
 
-double TiffPages::number(std::uint16_t tag) const {
+long double TiffPages::number(std::uint16_t tag) const {
   const Entry found = entry(tag);
   const auto integer_at = [&](std::int64_t offset, std::int64_t bytes) {
-    return static_cast<double>(integer_in(file_.text(found.place + offset, bytes)));
+    return static_cast<long double>(integer_in(file_.text(found.place + offset, bytes)));
   };
   if (found.count == 0) return 0;
   if (found.type == TIFF_RATIONAL) return integer_at(0, 4) / integer_at(4, 4);
@@ -277,15 +280,19 @@ HostArray TiffPages::empty_value(DType dtype) const {
   return value;
 }
 
-/// libtiff undoes a predictor only within the compressions that usually have one.
-int TiffPages::ignored_predictor() const {
+/// libtiff undoes a predictor only within the compressions that usually have one, and is not asked
+/// to inflate.
+int TiffPages::pending_predictor() const {
   const auto compression = field<std::uint16_t>(TIFFTAG_COMPRESSION);
-  if (compression != COMPRESSION_NONE && compression != COMPRESSION_PACKBITS) return 0;
-  const double predictor = number(TIFFTAG_PREDICTOR);
+  if (compression != COMPRESSION_NONE && compression != COMPRESSION_PACKBITS &&
+      !is_deflate(compression))
+    return 0;
+  const auto predictor = number(TIFFTAG_PREDICTOR);
   // Zeiss's software, and perhaps other, leaves the tag on uncompressed pixels that have none.
   const bool is_stale = compression == COMPRESSION_NONE && (is_from_zeiss_ || wants_stored_);
   if (!(predictor > PREDICTOR_NONE) || is_stale) return 0;
-  if (predictor > PREDICTOR_FLOATINGPOINT || field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE) % 8 != 0)
+  const int bits = field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
+  if (predictor > PREDICTOR_FLOATINGPOINT || bits % 8 != 0 || bits > 64)
     throw unreadable(file_.path(), "flowrun cannot undo its predictor, number {}", predictor);
   return static_cast<int>(predictor);
 }
@@ -326,7 +333,7 @@ std::optional<std::int64_t> TiffPages::locate_pixels() {
   bool is_array = compression == COMPRESSION_NONE && !is_tiled && block[2] == page[2] &&
                   field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE) % 8 == 0 &&
                   field<std::uint16_t>(TIFFTAG_FILLORDER) == FILLORDER_MSB2LSB &&
-                  ignored_predictor() == 0;
+                  pending_predictor() == 0;
 
   const std::uint32_t blocks = is_tiled ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
   const std::uint64_t first = TIFFGetStrileOffset(tiff, 0);
@@ -353,7 +360,7 @@ std::optional<std::int64_t> TiffPages::locate_pixels() {
 }
 
 void TiffPages::read(const Box& box, const Encoding& encoding, std::byte* into) {
-  const int predictor = ignored_predictor();
+  const int predictor = pending_predictor();
   TIFF* tiff = tiff_.get();
   const bool is_tiled = TIFFIsTiled(tiff) != 0;
   const int bits = field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
@@ -378,20 +385,31 @@ void TiffPages::read(const Box& box, const Encoding& encoding, std::byte* into) 
                    size_of(encoding.dtype));
       continue;
     }
-    decode_block(index, block.count[0] * row_bytes, stored.get());
+    // A last strip may be stored at full length, so only whole blocks go straight to their place.
+    std::byte* const place = bits % 8 == 0 && block.count == size
+                                 ? stretch_of(block, into, wanted, size_of(encoding.dtype))
+                                 : nullptr;
+    std::byte* const decoded = place != nullptr ? place : stored.get();
+    const std::int64_t bytes = block.count[0] * row_bytes;
+    if (is_deflate(field<std::uint16_t>(TIFFTAG_COMPRESSION))) {
+      inflate_block(index, bytes, decoded, size[0] * row_bytes);
+      if (bits % 8 == 0) decode(encoding, decoded, block.elements());
+    } else {
+      decode_block(index, bytes, decoded);
+    }
     if (predictor != 0)
-      undo_predictor(predictor, encoding.big_endian, stored.get(), block.count, bits / 8);
+      undo_predictor(predictor, encoding.big_endian, decoded, block.count, bits / 8);
     if (bits % 8 != 0) {
       (bits < 8 ? unpack_bits<std::uint8_t>
-                : unpack_bits<std::uint16_t>)(stored.get(), row_bytes, bits,
+                : unpack_bits<std::uint16_t>)(decoded, row_bytes, bits,
                                               samples.slab({0, 0, block.count[0]}));
     }
-    // libtiff has swapped the bytes already.
-    decode({.dtype = encoding.dtype}, samples.data(), block.elements());
-    copy_overlap(samples.data(), block, into, wanted, size_of(encoding.dtype));
+    if (place == nullptr)
+      copy_overlap(samples.data(), block, into, wanted, size_of(encoding.dtype));
   }
 }
 
+/// libtiff also swaps the bytes.
 void TiffPages::decode_block(std::uint32_t block, std::int64_t bytes, std::byte* into) {
   TIFF* tiff = tiff_.get();
   complaint_.clear();
@@ -400,31 +418,19 @@ void TiffPages::decode_block(std::uint32_t block, std::int64_t bytes, std::byte*
   if (const std::string complaint = std::exchange(complaint_, {});
       decoded != bytes || !complaint.empty())
     throw corrupt(complaint);
-  if (is_deflate(field<std::uint16_t>(TIFFTAG_COMPRESSION))) {
-    require_sound_deflate(block, {into, static_cast<std::size_t>(bytes)});
-  }
 }
 
-/// libtiff stops once it has enough bytes, so damage that lengthens a stream escapes its checksum.
-void TiffPages::require_sound_deflate(std::uint32_t block, std::span<const std::byte> decoded) {
+/// libtiff would stop once it has enough bytes, so that damage which lengthens a stream would
+/// escape its checksum.
+void TiffPages::inflate_block(std::uint32_t block, std::int64_t bytes, std::byte* into,
+                              std::int64_t room) {
   TIFF* tiff = tiff_.get();
-  const auto offset = static_cast<std::int64_t>(TIFFGetStrileOffset(tiff, block));
-  const auto bytes = static_cast<std::int64_t>(TIFFGetStrileByteCount(tiff, block));
-  std::uint32_t checksum = 0;
-  read_dense(file_, {{DType::uint32, true}, {}, offset + bytes - 4}, {},
-             reinterpret_cast<std::byte*>(&checksum));
-  if (checksum == libdeflate_adler32(1, decoded.data(), decoded.size())) return;
-
-  // A predictor, swapped bytes or padding also hide the match, so the stream itself has to tell.
-  std::string stream = file_.text(offset, bytes);
-  if (field<std::uint16_t>(TIFFTAG_FILLORDER) == FILLORDER_LSB2MSB) {
+  std::string stream = file_.text(static_cast<std::int64_t>(TIFFGetStrileOffset(tiff, block)),
+                                  static_cast<std::int64_t>(TIFFGetStrileByteCount(tiff, block)));
+  if (field<std::uint16_t>(TIFFTAG_FILLORDER) == FILLORDER_LSB2MSB)
     TIFFReverseBits(reinterpret_cast<std::uint8_t*>(stream.data()), std::ssize(stream));
-  }
-  const Shape size = block_shape();
-  const std::int64_t room = size[0] * stored_row_bytes(size);
-  if (inflate_into(stream, allocate_host(room).get(), room) < std::ssize(decoded)) {
-    throw corrupt("its compressed data fails its checksum");
-  }
+  if (inflate_into(stream, into, room) < bytes)
+    throw corrupt("its compressed data is damaged, or fails its checksum");
 }
 
 Error TiffPages::corrupt(std::string_view cause) {

@@ -40,8 +40,9 @@ class TiffPages {
     std::int64_t place = 0;  ///< of its values in the file
   };
   [[nodiscard]] Entry entry(std::uint16_t tag) const;
-  /// The first value of a tag of integers or fractions; 0 where it has none.
-  [[nodiscard]] double number(std::uint16_t tag) const;
+  /// The first value of a tag of integers or fractions; 0 where it has none. The reciprocal of a
+  /// fraction this wide rounds to the nearest double, so that 40/13 pixels give a step of 0.325.
+  [[nodiscard]] long double number(std::uint16_t tag) const;
 
   /// Marked as a thumbnail, a level of a pyramid or a transparency mask.
   [[nodiscard]] bool is_auxiliary() const;
@@ -73,11 +74,11 @@ class TiffPages {
   [[nodiscard]] std::string_view directory() const;
   [[nodiscard]] std::int64_t stored_row_bytes(const Shape& block) const;
   [[nodiscard]] bool is_empty_block(std::uint32_t block) const;
-  [[nodiscard]] int ignored_predictor() const;
+  [[nodiscard]] int pending_predictor() const;
   [[nodiscard]] HostArray empty_value(DType dtype) const;
   void require_readable_layout();
   void decode_block(std::uint32_t block, std::int64_t bytes, std::byte* into);
-  void require_sound_deflate(std::uint32_t block, std::span<const std::byte> decoded);
+  void inflate_block(std::uint32_t block, std::int64_t bytes, std::byte* into, std::int64_t room);
   [[nodiscard]] Error corrupt(std::string_view cause = {});
 
   InFile file_;

@@ -29,12 +29,12 @@ void make_plain_stack(Series& series, std::int64_t planes) {
 
 /// By the tags alone. Programs write 72 or 96 pixels to the inch where they know of no size.
 decltype(Series::steps) resolution_steps(const TiffPages& cursor,
-                                         std::pair<double, double> pixels) {
+                                         std::pair<long double, long double> pixels) {
   constexpr int millimetre = 4;  // these two are not in the standard
   constexpr int micrometre = 5;
-  const double code = cursor.entry(TIFFTAG_RESOLUTIONUNIT).count > 0
-                          ? cursor.number(TIFFTAG_RESOLUTIONUNIT)
-                          : RESUNIT_INCH;
+  const auto code = cursor.entry(TIFFTAG_RESOLUTIONUNIT).count > 0
+                        ? cursor.number(TIFFTAG_RESOLUTIONUNIT)
+                        : RESUNIT_INCH;
   const auto [x, y] = pixels;
   const bool is_default =
       code == RESUNIT_INCH && x == y && (x == 1 || std::round(x) == 72 || std::round(x) == 96);

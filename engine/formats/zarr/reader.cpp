@@ -191,11 +191,14 @@ std::optional<long double> base64_number(std::string_view text) {
 
 Packing packing_of(const ZarrNode& array, DType stored) {
   const auto attribute = [&](const char* name) {
-    // In version 2, xarray has the fill value stand for `_FillValue`.
+    // In version 2, xarray has the fill value stand for `_FillValue`. Writers of images name their
+    // dimensions for xarray too, and their 0 is a value like any other.
+    const bool is_packed =
+        array.attributes.contains("scale_factor") || array.attributes.contains("add_offset");
     const bool is_fill = std::string_view(name) == "_FillValue" && array.version == 2 &&
                          array.attributes.contains("_ARRAY_DIMENSIONS") &&
                          !array.attributes.contains(name) &&
-                         member(array.metadata, "fill_value") != 0;
+                         (is_packed || member(array.metadata, "fill_value") != 0);
     const nlohmann::json& value =
         is_fill ? member(array.metadata, "fill_value") : member(array.attributes, name);
     Packing::Attribute found{value.is_null() ? 0 : sizeof(double)};

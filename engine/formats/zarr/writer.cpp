@@ -144,10 +144,9 @@ class ChunkWriter {
     std::int64_t count = 0;
   };
 
-  [[nodiscard]] Shape as_stored(const Shape& list) const {
-    Shape stored;
-    for (const std::size_t axis : order_) stored.push_back(list[axis]);
-    return stored;
+  [[nodiscard]] Shape as_stored(const Shape& list) const { return permuted(list, order_); }
+  [[nodiscard]] Box as_stored(const Box& box) const {
+    return {as_stored(box.start), as_stored(box.count)};
   }
 
   [[nodiscard]] std::string axis_name(std::size_t axis) const {
@@ -192,13 +191,14 @@ class ChunkWriter {
     const Strides strides = dense_strides(given.count);
     const auto write_chunk = [&](std::int64_t number) {
       const Box chunk = block_at(touched, chunk_, number);
-      const Bytes elements(chunk.elements() * size);
-      if (chunk.overlap(band) != chunk) std::fill_n(elements.data(), elements.size, std::byte{});
-      const auto stored = [&](const Box& box) {
-        return Box{as_stored(box.start), as_stored(box.count)};
-      };
-      copy_overlap(rows.data(), stored(given), as_stored(strides), elements.data(), stored(chunk),
-                   size);
+      std::byte* place =
+          std::ranges::is_sorted(order_) ? stretch_of(chunk, rows.data(), given, size) : nullptr;
+      const Bytes elements = Bytes::at(place, chunk.elements() * size);
+      if (place == nullptr) {
+        if (chunk.overlap(band) != chunk) std::fill_n(elements.data(), elements.size, std::byte{});
+        copy_overlap(rows.data(), as_stored(given), as_stored(strides), elements.data(),
+                     as_stored(chunk), size);
+      }
       std::string key = key_ / "c";
       for (const std::size_t axis : order_)
         key += fmt::format("/{}", chunk.start[axis] / chunk_[axis]);

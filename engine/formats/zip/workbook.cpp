@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
+#include <boost/locale/encoding_utf.hpp>
 #include <charconv>
 #include <chrono>
 #include <cmath>
@@ -181,11 +182,18 @@ struct RichText {
   void close(std::string_view name, std::string_view run) {
     if (name == "rPh") in_guide = false;
     if (name != "t" || in_guide) return;
-    const bool has_escapes = run.find("_x00") != run.npos;
-    text += has_escapes
-                ? boost::replace_all_copy(boost::replace_all_copy(std::string(run), "_x000D_", ""),
-                                          "_x005F_", "_")
-                : std::string(run);
+    // What XML cannot hold is written as _x001B_. A line ends with _x000D_ and then its line feed.
+    for (std::size_t at = 0; (at = run.find("_x")) != run.npos;) {
+      std::uint16_t code = 0;
+      const bool is_escape =
+          at + 6 < run.size() && run[at + 6] == '_' &&
+          std::from_chars(&run[at + 2], &run[at + 6], code, 16).ptr == &run[at + 6];
+      text += run.substr(0, is_escape ? at : at + 2);
+      if (is_escape && code != '\r')
+        text += boost::locale::conv::utf_to_utf<char>(std::u32string(1, code));
+      run.remove_prefix(at + (is_escape ? 7 : 2));
+    }
+    text += run;
   }
 };
 

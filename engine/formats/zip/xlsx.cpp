@@ -167,9 +167,11 @@ class SheetExport {
       std::fill_n(cells_.begin() + range.first.column, count, value);
     }
     line_.clear();
-    for (const std::string_view cell :
-         std::span(cells_).subspan(static_cast<std::size_t>(first_column_)))
-      (line_ += cell) += '\t';
+    const auto cells = std::span(cells_).subspan(static_cast<std::size_t>(first_column_));
+    for (const std::string_view cell : cells) (line_ += cell) += '\t';
+    // Beside other cells, "# of cells" is a name or a label, and starts no comment.
+    if (line_.starts_with("# ") && line_.find_first_not_of('\t', cells[0].size()) != line_.npos)
+      line_.insert(cells[0].size(), 1, '"').insert(0, 1, '"');
     line_.back() = '\n';
     take_room(std::ssize(line_) + first_column_);
     return line_;
