@@ -1,10 +1,10 @@
 #include "graph/kernels.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "core/text.hpp"
+#include "graph/kernel_arguments.hpp"
 #include "graph/path_template.hpp"
 #include "graph/tuning_space.hpp"
 #include "graph/validations.hpp"
@@ -13,8 +13,6 @@
 
 namespace flowrun::graph {
 namespace {
-
-using ArgumentKind = ir::KernelArgument::Kind;
 
 void note_file(const std::filesystem::path& path, const Frame& frame) {
   auto& files = frame.draft.blueprint.kernel_files;
@@ -52,152 +50,6 @@ ir::KernelDefine define_of(const job::Text& name, const ops::Value& value, const
   return {name.text, std::move(numbers)};
 } catch (const Error& error) {
   throw error.at(name.where);
-}
-
-/// One number, or a list of them.
-std::vector<ir::Varying> varyings_of(const ops::Value& value, std::string_view what,
-                                     ops::Context& context) {
-  const auto* list = value.as<ops::List>();
-  std::vector<ir::Varying> numbers;
-  for (const ops::Value& item : list != nullptr ? list->items : std::vector{value}) {
-    numbers.push_back(ops::to_varying(item, what, context));
-  }
-  return numbers;
-}
-
-/// `local_size` is evaluated as one more counter, whose value comes with the choice of the group.
-ir::Varying local_elements(const job::Formula& formula, const Frame& frame) {
-  constexpr std::int64_t largest_group = 1 << 20;
-  const ir::Counter group{frame.graph().counter_count, largest_group + 1};
-  Scope scope(&frame.scope);
-  scope.define({std::string(local_size_name)}, "the group's size", {ir::Varying(group)});
-  const auto convert = [&](const ops::Value& value, ops::Context& context) {
-    const ir::Varying count = ops::to_varying(value, "'local'", context);
-    if (std::ranges::count(count.counters(), group) != std::ssize(count.counters())) {
-      throw invalid("'local' cannot depend on the index of a loop or an 'each'");
-    }
-    const ir::Varying whole = ir::converted(count, ir::NumberKind::integer);
-    return ir::required(
-        whole, ir::within(count, 1, max_elements) & ir::compute(FLOWRUN_OP_EQ, whole, count),
-        "'local' is a positive number of elements, not {}", {count});
-  };
-  return frame.within(scope, frame.block).read(formula, convert);
-}
-
-/// Adds the numbers of nested lists of equal lengths, and returns their shape. Nothing for any
-/// other value.
-std::optional<Shape> flatten(const ops::Value& value, std::vector<ir::Varying>& numbers,
-                             ops::Context& context) {
-  if (ops::is_weak(value)) {
-    numbers.push_back(varyings_of(value, "a field", context).front());
-    return Shape();
-  }
-  const auto* list = value.as<ops::List>();
-  if (list == nullptr) return {};
-  std::optional<Shape> shape;
-  for (const ops::Value& item : list->items) {
-    const std::optional<Shape> inner = flatten(item, numbers, context);
-    if (!inner || (shape && shape != inner)) return {};
-    shape = inner;
-  }
-  Shape whole = shape.value_or(Shape());
-  whole.insert(whole.begin(), std::ssize(list->items));
-  return whole;
-}
-
-/// What one entry of `args` comes to.
-struct ArgumentBinding {
-  std::vector<ir::KernelArgument> arguments;
-  std::vector<Result> seen;    ///< by the kernel's equivalent, under the argument's name
-  std::optional<DType> dtype;  ///< where it is complex or float16, and the argument is packed
-};
-
-/// A complex number becomes a list of its parts, and a complex array is packed.
-ops::Value as_kernels_take(const ops::Value& given, ops::Context& context) {
-  if (!ops::needs_planes(given) || given.is<ops::Packed>()) return given;
-  ops::Value numeric = ops::numeric_from(given, context);
-  const auto* complex = numeric.as<ops::Complex>();
-  if (complex == nullptr) return numeric;
-  if (ops::is_weak(complex->parts[0])) return {ops::List{complex->parts}};
-  return {ops::packed(numeric, context)};
-}
-
-void add_input(ir::KernelArgument argument, const job::Formula& formula, const Frame& frame,
-               ArgumentBinding& binding) {
-  const std::string what = fmt::format("the argument '{}'", argument.name);
-  ops::Value seen = frame.read(formula, [&](const ops::Value& given, ops::Context& context) {
-    ops::Value value = as_kernels_take(given, context);
-    if (const auto* packed = value.as<ops::Packed>()) {
-      argument.array = packed->array;
-      argument.type = context.type_of(argument.array);
-      binding.dtype = packed->dtype;
-      argument.is_complex = is_complex(packed->dtype);
-      return value;
-    }
-    const bool is_plain = argument.field.empty() && argument.kind != ArgumentKind::inout &&
-                          (ops::is_weak(value) || is_weak_list(value));
-    const auto shape =
-        argument.field.empty() ? std::nullopt : flatten(value, argument.numbers, context);
-    if (is_plain || shape) {
-      argument.kind = ArgumentKind::numbers;
-      argument.is_list = !ops::is_weak(value);
-      if (shape) argument.type.shape = *shape;
-      if (is_plain) argument.numbers = varyings_of(value, what, context);
-      return given;
-    }
-    argument.numbers.clear();
-    argument.array = ops::to_array(value, context);
-    argument.type = context.type_of(argument.array);
-    return ops::Value{ops::Array{argument.array}};
-  });
-  binding.seen.push_back({argument.field, std::move(seen)});
-  binding.arguments.push_back(std::move(argument));
-}
-
-/// A struct that the kernel writes ends with one `out`, which stands for all of its fields.
-ArgumentBinding bind_argument(const job::Argument& given, const Frame& frame) {
-  using Kind = job::Argument::Kind;
-  ArgumentBinding binding;
-  ir::KernelArgument argument{.name = given.name.text, .where = given.name.where};
-  for (const job::Named& field : given.fields) {
-    add_input({.name = argument.name, .field = field.name.text, .where = field.name.where},
-              field.formula, frame, binding);
-  }
-  if (given.kind == Kind::null) {
-    argument.kind = ArgumentKind::null;
-  } else if (given.kind == Kind::sampler) {
-    argument.kind = ArgumentKind::sampler;
-    argument.sampler = {sizeof argument.sampler, given.sampler.is_linear,
-                        static_cast<std::uint32_t>(given.sampler.address),
-                        given.sampler.is_normalized};
-  } else if (!given.formula) {
-    if (given.kind == Kind::value) return binding;
-    argument.kind = ArgumentKind::out;
-  } else if (given.kind == Kind::local) {
-    argument.kind = ArgumentKind::local;
-    argument.local = local_elements(*given.formula, frame);
-  } else if (given.kind == Kind::out) {
-    argument.kind = ArgumentKind::out;
-    if (!given.is_struct()) argument.type.dtype = frame.dtype(given.dtype);
-    argument.type.shape = frame.read(*given.formula, "'shape'", ops::to_shape);
-    if (given.fill) argument.fill = frame.read(*given.fill, "'fill'", ops::to_varying);
-    if (!is_computed(argument.type.dtype)) {
-      binding.dtype = argument.type.dtype;
-      argument.is_complex = is_complex(argument.type.dtype);
-      argument.type = ops::packed_type(argument.type);
-      if (argument.fill) {
-        const ir::Varying fill = argument.fill;
-        argument.fill = ir::required(fill, ir::within(fill, 0, 0),
-                                     "'fill' is 0 for a complex or float16 result, not {}", {fill});
-      }
-    }
-  } else {
-    if (given.kind == Kind::inout) argument.kind = ArgumentKind::inout;
-    add_input(std::move(argument), *given.formula, frame, binding);
-    return binding;
-  }
-  binding.arguments.push_back(std::move(argument));
-  return binding;
 }
 
 void require_rank(std::size_t rank, std::string_view key, const ir::KernelRange& range) {
@@ -422,24 +274,29 @@ class KernelLowering {
                    ArgumentBinding& binding) {
     std::vector<ir::KernelArgument>& arguments = binding.arguments;
     const ir::KernelArgument whole = arguments.back();
-    const std::vector<ir::KernelField> fields =
-        given.is_struct() ? fields_of(candidate, arguments)
-                          : std::vector<ir::KernelField>{{"", whole.type}};
-    const bool is_packed = binding.dtype && !given.is_struct();
+    const bool is_struct = given.dtype.text == "struct" || !arguments.front().field.empty();
+    std::vector<ir::KernelField> fields{{"", whole.type, whole.packed}};
+    if (is_struct) fields = fields_of(candidate, arguments);
     Shape shape = whole.type.shape;
-    if (is_packed && is_complex(*binding.dtype)) shape.pop_back();
-    if (lowered_.arrays.empty() && !given.is_struct() && shape.size() <= 2) {
+    if (whole.packed && is_complex(*whole.packed)) shape.pop_back();
+    if (lowered_.arrays.empty() && !is_struct && shape.size() <= 2) {
       default_global_ = shape.empty() ? Shape{1} : Shape(shape.rbegin(), shape.rend());
     }
-    arguments.pop_back();
+    ops::Value result;
     for (const ir::KernelField& field : fields) {
-      lowered_.add(whole.name + (field.name.empty() ? "" : "." + field.name),
-                   frame_.graph().add_array(field.type));
-      if (is_packed)
-        lowered_.results.back().value = ops::packed_value(*binding.dtype, lowered_.arrays.back());
-      arguments.push_back(whole);
-      arguments.back().field = field.name;
-      arguments.back().type = field.type;
+      const ir::ArrayId array = frame_.graph().add_array(field.type);
+      set_field(
+          result, field.name,
+          field.packed ? ops::packed_value(*field.packed, array) : ops::Value{ops::Array{array}});
+    }
+    lowered_.add(whole.name, result);
+    arguments.pop_back();
+    for (const Result& part : fields_in(result)) {
+      const ir::KernelField& field = *std::ranges::find(fields, part.name, &ir::KernelField::name);
+      ir::KernelArgument& argument = arguments.emplace_back(whole);
+      argument.field = field.name;
+      argument.type = field.type;
+      argument.packed = field.packed;
     }
   }
 
@@ -448,23 +305,27 @@ class KernelLowering {
     const Scope tuned = space_.scope_at(*candidate.point);
     Scope arguments(&tuned);
     for (std::size_t at = 0; at < kernel_.arguments.size(); ++at) {
-      const std::vector<Result>& seen = bindings_[candidate.bindings[at]].seen;
-      arguments
-          .declare(kernel_.arguments[at].name,
-                   seen.empty() ? "an argument that the kernel writes, or that has no value"
-                                : "an argument")
-          .results = seen;
+      const job::Text& name = kernel_.arguments[at].name;
+      const ops::Value& seen = bindings_[candidate.bindings[at]].seen;
+      if (seen.is<ops::None>()) {
+        arguments.declare(name, "an argument that the kernel writes, or that has no value");
+      } else {
+        arguments.define(name, "an argument", seen);
+      }
     }
     ir::Block block;
-    std::vector<std::string> missing;
-    for (const Result& result : lowered_.results) missing.push_back(result.name);
+    std::vector<Result> wanted;
+    for (const Result& result : lowered_.results)
+      std::ranges::copy(fields_in(result.value, result.name), std::back_inserter(wanted));
+    std::vector<std::string> missing(wanted.size());
+    std::ranges::transform(wanted, missing.begin(), &Result::name);
     for (const job::Named& entry : kernel_.equivalent) {
       if (std::erase(missing, entry.name.text) == 0) {
         throw invalid("'equivalent' names '{}', which is not among the results left: {}",
                       entry.name.text, joined(missing))
             .at(entry.name.where);
       }
-      const auto result = std::ranges::find(lowered_.results, entry.name.text, &Result::name);
+      const auto result = std::ranges::find(wanted, entry.name.text, &Result::name);
       make_result(entry, result->value, frame_.within(arguments, block));
     }
     if (missing.empty()) return block;

@@ -34,10 +34,32 @@ ir::ArrayId next_state(const ops::Value& value, const std::string& name, const A
       name, to_text(type), to_text(next), name_of(type.dtype), name_of(next.dtype));
 }
 
-/// The same for a state that may be complex, with an array for each part.
+/// Arrays, or a record of them such as a kernel's structs.
+ops::Value first_state(ops::Value value, ops::Context& context) {
+  auto* record = std::get_if<ops::Record>(&value.content);
+  if (record == nullptr) return ops::as_arrays(ops::numeric_from(value, context), context);
+  for (ops::Value& item : record->items) item = first_state(std::move(item), context);
+  return value;
+}
+
+/// As next_state, for a state that may be complex or a record, with an array for each part.
 std::vector<ir::ArrayId> next_arrays(const ops::Value& value, const std::string& name,
                                      const ops::Value& current, bool began_weak,
                                      ops::Context& context) {
+  if (const auto* record = current.as<ops::Record>()) {
+    const auto* given = value.as<ops::Record>();
+    if (given == nullptr || !std::ranges::is_permutation(given->names, record->names)) {
+      throw invalid("the state '{}' has the parts {}, and its update needs the same", name,
+                    joined(record->names));
+    }
+    std::vector<ir::ArrayId> arrays;
+    for (const std::string& part : record->names) {
+      std::ranges::copy(
+          next_arrays(given->at(part), name + '.' + part, record->at(part), false, context),
+          std::back_inserter(arrays));
+    }
+    return arrays;
+  }
   const ArrayType type = ops::visible_type(current, context);
   const ops::Value update = ops::needs_planes(value) ? ops::numeric_from(value, context) : value;
   if (!current.is<ops::Complex>() && !update.is<ops::Complex>())
@@ -114,7 +136,7 @@ class LoopLowering {
       forms_.items.push_back(
           frame.read(state.formula, [&](const ops::Value& value, ops::Context& context) {
             began_weak_.push_back(ops::is_weak(ops::real_of(value)));
-            return ops::as_arrays(ops::numeric_from(value, context), context);
+            return first_state(value, context);
           }));
     }
     initial_ = ops::arrays_of({forms_});

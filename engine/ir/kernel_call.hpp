@@ -31,10 +31,11 @@ struct KernelArgument {
   Kind kind = Kind::array;
   std::vector<Varying> numbers;
   bool is_list = false;
-  ArrayId array = none;     ///< array, inout
-  ArrayType type;           ///< array, out, inout; the shape also for a field's numbers
-  Varying fill;             ///< out; optional
-  bool is_complex = false;  ///< the last axis of `type` is the two parts
+  ArrayId array = none;  ///< array, inout
+  ArrayType type;        ///< array, out, inout; the shape also for a field's numbers
+  Varying fill;          ///< out; optional
+  std::optional<DType>
+      packed;  ///< float16 or a complex dtype, of which `type` is the bits or parts
   flowrun_sampler sampler{};
   Varying local;  ///< local: the elements; its one counter is the number of work-items in a group
 
@@ -107,6 +108,7 @@ struct KernelCall {
 struct KernelField {
   std::string name;
   ArrayType type;
+  std::optional<DType> packed;  ///< as for a KernelArgument
 };
 
 }  // namespace flowrun::ir

@@ -121,7 +121,6 @@ struct Argument {
   Sampler sampler;
 
   [[nodiscard]] bool is_result() const { return kind == Kind::out || kind == Kind::inout; }
-  [[nodiscard]] bool is_struct() const { return !fields.empty() || dtype.text == "struct"; }
 };
 
 struct Tolerances {

@@ -89,18 +89,28 @@ Sampler read_sampler(const Entry& entry) {
   return sampler;
 }
 
+/// By field, or as an expression for a table or another kernel's structs.
+Argument struct_argument(const Text& name, Argument::Kind kind, const Entry& entry) {
+  const YamlNode& value = *entry.value;
+  if (value.is_mapping() || value.is_list() || value.is_nothing()) {
+    return {.name = name, .kind = kind, .fields = read_struct(entry)};
+  }
+  return {name, kind, formula_of(entry)};
+}
+
 Argument read_argument(const Entry& entry) {
   using Kind = Argument::Kind;
   const Text name = key_of(entry);
   if (entry.value->is_null) return {name, Kind::null};
   if (!entry.value->is_mapping()) return {name, Kind::value, formula_of(entry)};
   const Fields fields(entry, argument_forms());
-  if (fields.has("struct")) return {.name = name, .fields = read_struct(fields["struct"])};
+  if (fields.has("struct")) return struct_argument(name, Kind::value, fields["struct"]);
   if (fields.has("sampler")) {
     return {.name = name, .kind = Kind::sampler, .sampler = read_sampler(fields["sampler"])};
   }
   if (fields.has("inout") && fields["inout"].value->find("struct") != nullptr) {
-    return {.name = name, .kind = Kind::inout, .fields = read_struct(fields["inout"])};
+    const Fields inner(fields["inout"], argument_forms());
+    return struct_argument(name, Kind::inout, inner["struct"]);
   }
   if (fields.has("inout")) return {name, Kind::inout, formula_of(fields["inout"])};
   if (fields.has("local")) return {name, Kind::local, formula_of(fields["local"])};

@@ -76,8 +76,8 @@ Json definitions() {
   all["defines"] = mapping_of(any_of({expression, of_types({"null"})}));
   all["arguments"] = entries_of(argument_forms(), "expression");
   all["arguments"]["additionalProperties"]["anyOf"].push_back(of_types({"null"}));
-  all["fields"] = mapping_of(any_of({expression, reference_to("struct")}));
-  all["struct"] = any_of({reference_to("fields"), list_of(reference_to("struct"))});
+  all["fields"] = mapping_of(reference_to("struct"));
+  all["struct"] = any_of({expression, reference_to("fields"), list_of(reference_to("struct"))});
   all["start"] = any_of({expression, reference_to("fields")});
   all["sampler"] = schema_of(sampler_forms().forms.front());
   all["filter"] = {{"enum", filter_names}};

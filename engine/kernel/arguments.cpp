@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <utility>
 
 #include "backend/plugin.hpp"
 #include "core/text.hpp"
@@ -24,11 +26,25 @@ std::string declaration_of(const flowrun_parameter& parameter) {
                      qualifier, parameter.type_name, is_pointer ? "*" : "", parameter.name);
 }
 
-const Number& checked(const Number& number, const Argument& argument) {
-  const DType dtype = dtype_of(argument.parameter);
+const Number& checked(const Number& number, DType dtype, const Argument& argument) {
   if (converts_faithfully(number, dtype)) return number;
   throw argument.mismatch(fmt::format("and {} does not fit {}; change the value or the type",
                                       to_text(number), name_of(dtype)));
+}
+
+/// One number serves all lanes.
+template <class Source>
+std::vector<std::byte> value_bytes(const Argument& argument, std::int64_t count,
+                                   const Source& number_at) {
+  const DType dtype = argument.dtype();
+  const std::int64_t lanes = argument.parameter.lanes;
+  std::vector<std::byte> value(argument.item_bytes());
+  for (std::int64_t at = 0; at < (lanes == 0 ? count : lanes); ++at) {
+    const flowrun_scalar bits =
+        cast_to(checked(number_at(count == 1 ? 0 : at), dtype, argument), dtype);
+    std::memcpy(&value[at * size_of(dtype)], &bits, size_of(dtype));
+  }
+  return value;
 }
 
 void check_value(const Argument& argument) {
@@ -53,11 +69,13 @@ void check_value(const Argument& argument) {
 }
 
 void check_dtype(const Argument& argument) {
-  const DType wanted = dtype_of(argument.parameter);
-  const DType given = argument.array_type().dtype;
+  if (argument.is(Kind::numbers)) return;
+  const DType wanted = argument.dtype();
+  const DType given = given_dtype(argument.stated);
   // A mask may be read as bytes. Written, it could come to hold more than 0 and 1.
   const bool is_mask = given == DType::boolean && size_of(wanted) == 1 && !argument.is_result();
-  if (given == wanted || is_mask) return;
+  const bool is_bits = argument.is_half && given == DType::uint16;
+  if (given == wanted || is_mask || is_bits) return;
   const std::string remedy =
       argument.is(Kind::out)          ? fmt::format("write `out: {}`", name_of(wanted))
       : argument.parameter.lanes == 0 ? "give a struct as {struct: {FIELD: ...}}, or as its bytes"
@@ -70,7 +88,8 @@ void check_whole_items(const Argument& argument) {
   const flowrun_parameter& parameter = argument.parameter;
   const ArrayType type = argument.array_type();
   const bool has_rows_of_three = type.shape.size() > 1 && type.shape.back() == 3;
-  if (parameter.lanes == 3 && (has_rows_of_three || type.count() % parameter.width != 0)) {
+  if (parameter.lanes == 3 && parameter.width == 4 &&
+      (has_rows_of_three || type.count() % parameter.width != 0)) {
     throw argument.mismatch(
         fmt::format("and a 3-vector occupies four elements, but the array is {}; give it "
                     "a last axis of 4, or use a scalar pointer with vload3 and vstore3",
@@ -84,13 +103,40 @@ void check_whole_items(const Argument& argument) {
   }
 }
 
-void check_array(const Argument& argument) {
+/// A `void*` takes an array of any dtype. A pointer to rows, or to structs that are one dtype
+/// without padding, takes an array of that dtype as well as their bytes.
+void give_dtype(Argument& argument, std::size_t position, const CompiledKernel& kernel) {
+  flowrun_parameter& parameter = argument.parameter;
+  DType dtype = given_dtype(argument.stated);
+  if (argument.is(Kind::numbers) || dtype == DType::uint8 || dtype == DType::boolean) return;
+  std::int64_t count = 1;
+  if (parameter.lanes == 0 && kernel.usage() != nullptr) {
+    const std::vector<Field> fields = fields_of(kernel.layout_of(position));
+    if (fields.empty()) return;
+    dtype = fields.front().type.dtype;
+    count = 0;
+    for (const Field& field : fields) {
+      if (field.type.dtype != dtype) return;
+      count += field.type.count();
+    }
+    if (count * size_of(dtype) != parameter.width) return;
+  } else if (std::string_view(parameter.type_name) != "void") {
+    return;
+  }
+  argument.is_untyped = true;
+  argument.is_half = dtype == DType::float16;
+  parameter.dtype = static_cast<flowrun_dtype>(argument.is_half ? DType::uint16 : dtype);
+  parameter.lanes = parameter.width = static_cast<std::uint32_t>(count);
+}
+
+void check_array(Argument& argument, std::size_t position, const CompiledKernel& kernel) {
   if (argument.is(Kind::local)) {
     throw argument.mismatch("which is no local pointer; declare it `local`, or give it an array");
   }
   if (argument.is(Kind::numbers) && !argument.stated.is_list) {
     throw argument.mismatch("a pointer, but is given one number; give it an array or a list");
   }
+  give_dtype(argument, position, kernel);
   check_dtype(argument);
   check_whole_items(argument);
 }
@@ -115,9 +161,11 @@ void match_image(Argument& argument, bool is_read) {
     throw argument.mismatch(
         "which the kernel can only write; give it as {out: DTYPE, shape: [...]}");
   }
+  argument.is_half = given_dtype(argument.stated) == DType::float16;
   flowrun_image& image =
       argument.image.emplace(flowrun_image{.size = sizeof image,
                                            .dtype = static_cast<flowrun_dtype>(type.dtype),
+                                           .is_half = argument.is_half,
                                            .channels = static_cast<std::uint32_t>(channels),
                                            .sizes = {1, 1, 1}});
   std::reverse_copy(type.shape.begin(), type.shape.begin() + static_cast<std::ptrdiff_t>(rank),
@@ -160,7 +208,7 @@ void check_argument(Argument& argument, std::size_t position, const CompiledKern
   } else if (kind == FLOWRUN_PARAMETER_VALUE) {
     check_value(argument);
   } else if (kind == FLOWRUN_PARAMETER_ARRAY) {
-    check_array(argument);
+    check_array(argument, position, kernel);
   } else if (!argument.is(Kind::local)) {
     throw argument.mismatch("so give its size in elements, as in {local: local_size}");
   }
@@ -225,6 +273,8 @@ void require_every_dimension(const Shape& global, const Argument& result,
 
 }  // namespace
 
+DType Argument::dtype() const { return is_half ? DType::float16 : dtype_of(parameter); }
+
 bool Argument::is_array() const {
   return (parameter.kind == FLOWRUN_PARAMETER_ARRAY || parameter.kind == FLOWRUN_PARAMETER_IMAGE) &&
          !is(Kind::null);
@@ -243,7 +293,7 @@ std::int64_t Argument::item_bytes() const { return parameter.width * size_of(dty
 
 Shape Argument::item_shape() const {
   Shape shape = array_type().shape;
-  if (!fields.empty() || stated.is_complex) shape.pop_back();
+  if (!fields.empty() || (stated.packed && is_complex(*stated.packed))) shape.pop_back();
   if (image) shape.resize(image_rank);
   return shape;
 }
@@ -262,7 +312,9 @@ std::vector<ir::KernelField> Argument::written_fields() const {
   for (const Field& field : fields) {
     Shape shape = item_shape();
     shape.insert(shape.end(), field.type.shape.begin(), field.type.shape.end());
-    written.push_back({field.name, {field.type.dtype, shape}});
+    ir::KernelField& one =
+        written.emplace_back(ir::KernelField{field.name, {field.type.dtype, shape}});
+    if (one.type.dtype == DType::float16) one.packed = std::exchange(one.type.dtype, DType::uint16);
   }
   return written;
 }
@@ -274,26 +326,26 @@ Error Argument::mismatch(const std::string& rest) const {
 }
 
 HostArray Argument::numbers_at(ir::Counters counters) const {
-  HostArray elements(array_type());
+  HostArray elements({dtype(), array_type().shape});
   for (std::int64_t at = 0; at < std::ssize(stated.numbers); ++at) {
-    elements.set(at, checked(stated.numbers[at].at(counters), *this));
+    elements.set(at, checked(stated.numbers[at].at(counters), dtype(), *this));
   }
   return elements;
 }
 
 std::vector<std::byte> Argument::value_from(const HostArray& elements) const {
-  const DType dtype = dtype_of(parameter);
-  const std::int64_t count = elements.type().count();
-  std::vector<std::byte> value(item_bytes());
-  for (std::int64_t at = 0; at < (parameter.lanes == 0 ? count : parameter.lanes); ++at) {
-    const flowrun_scalar bits = cast_to(checked(elements.at(count == 1 ? 0 : at), *this), dtype);
-    std::memcpy(&value[at * size_of(dtype)], &bits, size_of(dtype));
-  }
-  return value;
+  return value_bytes(*this, elements.type().count(),
+                     [&](std::int64_t at) { return elements.at(at); });
+}
+
+std::vector<std::byte> Argument::value_at(ir::Counters counters) const {
+  return value_bytes(*this, std::ssize(stated.numbers),
+                     [&](std::int64_t at) { return stated.numbers[at].at(counters); });
 }
 
 flowrun_scalar Argument::fill_at(ir::Counters counters) const {
-  return cast_to(checked(stated.fill.at(counters), *this), stated.type.dtype);
+  const DType given = given_dtype(stated);
+  return cast_to(checked(stated.fill.at(counters), given, *this), given);
 }
 
 std::int64_t Argument::local_bytes(std::int64_t group_size) const {
@@ -301,6 +353,14 @@ std::int64_t Argument::local_bytes(std::int64_t group_size) const {
   const std::int64_t items = stated.local_elements(group_size);
   if (items < 0) throw mismatch(fmt::format("and cannot have {} elements", items));
   return std::min(items, max_elements / item_bytes()) * item_bytes();
+}
+
+DType given_dtype(const ir::KernelArgument& stated) {
+  return stated.packed == DType::float16 ? DType::float16 : stated.type.dtype;
+}
+
+HostArray as_given(const HostArray& elements, const ir::KernelArgument& stated) {
+  return {{given_dtype(stated), elements.shape()}, elements.block(), elements.offset()};
 }
 
 bool converts_faithfully(const Number& number, DType dtype) {
@@ -335,8 +395,10 @@ Argument match_argument(const ir::KernelCall& call, const std::string& name,
     const bool is_held =
         parameter->kind == FLOWRUN_PARAMETER_VALUE || parameter->kind == FLOWRUN_PARAMETER_ARRAY;
     if (!is_held || parameter->lanes != 0) throw argument.mismatch("which takes no struct");
-    argument = match_struct(parts, kernel.fields_of(position));
+    argument = match_struct(parts, fields_of(kernel.layout_of(position)));
   }
+  const flowrun_usage* usage = kernel.usage();
+  argument.is_half = usage != nullptr && (usage->arrays[position] & FLOWRUN_USE_HALF) != 0;
   check_argument(argument, position, kernel);
   return argument;
 }

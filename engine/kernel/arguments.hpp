@@ -8,7 +8,7 @@ namespace flowrun::kernel {
 /// One field of a struct argument, as the device lays it out and as the job gives it.
 struct Field {
   std::string name;
-  ArrayType type;                          ///< within one struct
+  ArrayType type;                          ///< within one struct; float16 for a `half`
   std::span<const std::uint32_t> offsets;  ///< of each element, in bytes
   std::optional<ir::KernelArgument> input;
   std::size_t operand = 0;  ///< of an input that is an array
@@ -24,8 +24,13 @@ struct Argument {
   std::vector<Field> fields;
   std::optional<flowrun_image> image;
   std::size_t image_rank = 0;
+  bool is_half = false;  ///< the parameter's uint16 elements are the bits of float16
+  /// The backend knows its array as bytes, and `parameter` has been given the array's own dtype.
+  bool is_untyped = false;
 
   [[nodiscard]] bool is(ir::KernelArgument::Kind kind) const { return stated.kind == kind; }
+  /// That of the numbers which the kernel sees.
+  [[nodiscard]] DType dtype() const;
   /// Whether a launch binds an array to it.
   [[nodiscard]] bool is_array() const;
   [[nodiscard]] bool is_result() const;
@@ -48,9 +53,16 @@ struct Argument {
   [[nodiscard]] HostArray numbers_at(ir::Counters counters) const;
   /// The bytes of a value parameter, from its elements in any dtype. Throws likewise.
   [[nodiscard]] std::vector<std::byte> value_from(const HostArray& elements) const;
+  /// The same from the stated numbers.
+  [[nodiscard]] std::vector<std::byte> value_at(ir::Counters counters) const;
   [[nodiscard]] flowrun_scalar fill_at(ir::Counters counters) const;
   [[nodiscard]] std::int64_t local_bytes(std::int64_t group_size) const;
 };
+
+/// The dtype of a stated array's numbers: float16 where the array holds their bits.
+DType given_dtype(const ir::KernelArgument& stated);
+/// Elements of a stated array, with that dtype.
+HostArray as_given(const HostArray& elements, const ir::KernelArgument& stated);
 
 /// Unlike a cast, it drops no fraction, and makes no finite number infinite.
 bool converts_faithfully(const Number& number, DType dtype);

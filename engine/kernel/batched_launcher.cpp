@@ -106,7 +106,8 @@ backend::DeviceArray BatchedLauncher::table_of(const Argument& argument, const I
     const ArrayType& type = argument.stated.type;
     const HostArray elements =
         is_computed ? argument.numbers_at(counters)
-                    : HostArray(type, stack.block(), stack.offset() + item * type.count());
+                    : as_given({type, stack.block(), stack.offset() + item * type.count()},
+                               argument.stated);
     std::memcpy(table.data() + item * bytes,
                 argument.is_array() ? elements.data() : argument.value_from(elements).data(),
                 bytes);

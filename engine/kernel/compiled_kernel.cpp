@@ -173,7 +173,7 @@ void CompiledKernel::require_details(std::string_view what) const {
   throw backend::Refusal(fmt::format("{} takes no {}", context_.plugin().name(), what));
 }
 
-std::span<const flowrun_field> CompiledKernel::fields_of(std::size_t parameter) const {
+std::span<const flowrun_field> CompiledKernel::layout_of(std::size_t parameter) const {
   require_details("structs by field name");
   const backend::Reply reply;
   const flowrun_layout* layout = nullptr;
@@ -213,13 +213,14 @@ backend::Prepared CompiledKernel::prepare_for_items(const flowrun_range& range,
 void launch_source(backend::Context& context, const backend::Prepared& prepared,
                    const flowrun_range& range, std::span<const BoundArgument> given,
                    flowrun_launch launch, const flowrun_finding_list* findings) {
-  std::vector<flowrun_binding> bindings;
-  std::vector<flowrun_argument> arguments;
+  PerParameter<flowrun_binding> bindings;
+  PerParameter<flowrun_argument> arguments;
   for (const BoundArgument& one : given) {
     const bool is_array = one.array.buffer != nullptr;
     const std::int64_t bytes =
         is_array ? one.array.type.bytes() : std::ssize(one.value) + one.local_bytes;
     bindings.push_back(is_array ? one.array.binding() : flowrun_binding{});
+    if (one.is_untyped) bindings.back().offset *= size_of(one.array.type.dtype);
     arguments.push_back(
         {one.value.empty() ? nullptr : one.value.data(), static_cast<std::uint64_t>(bytes)});
   }

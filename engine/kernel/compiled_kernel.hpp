@@ -3,10 +3,16 @@
 
 #include <flowrun/source.h>
 
+#include <boost/container/small_vector.hpp>
+
 #include "kernel/range_policy.hpp"
 #include "kernel/source.hpp"
 
 namespace flowrun::kernel {
+
+/// Allocating for each launch would contend with a CPU driver's threads for the heap.
+template <class Entry>
+using PerParameter = boost::container::small_vector<Entry, 16>;
 
 /// What one launch gives one parameter: an array, a value's bytes, or an amount of local memory.
 /// An image has both an array and a value, and a null pointer nothing.
@@ -14,6 +20,7 @@ struct BoundArgument {
   backend::DeviceArray array;
   std::vector<std::byte> value;
   std::int64_t local_bytes = 0;
+  bool is_untyped = false;  ///< the backend counts the array in bytes
 };
 
 /// A launch's time has to go somewhere that lasts until the context's next `finish`.
@@ -77,7 +84,7 @@ class CompiledKernel {
 
   /// Throws backend::Refusal where the backend takes no null pointers or structs by name.
   void require_details(std::string_view what) const;
-  [[nodiscard]] std::span<const flowrun_field> fields_of(std::size_t parameter) const;
+  [[nodiscard]] std::span<const flowrun_field> layout_of(std::size_t parameter) const;
   /// Throws unless the kernel and the device can take this flowrun_image or flowrun_sampler.
   void accept(std::size_t parameter, const void* value) const;
 

@@ -226,7 +226,7 @@ void GuardedLauncher::rewind(bool waits) {
   for (Launcher::Port& port : launcher_.ports()) {
     port.uncounted.clear();
     port.preset.clear();
-    port.totals = {};
+    port.totals = port.image = {};
     if (port.fenced) port.fenced->clear();
   }
 }

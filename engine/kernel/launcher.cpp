@@ -125,6 +125,17 @@ std::vector<std::byte> bytes_of(const Value& value) {
   return {bytes.begin(), bytes.end()};
 }
 
+/// Spares a loop the copy of an image that it only reads.
+void note_if_unchanged(Launcher::Port& port, BoundArgument& given) {
+  if (!port.argument.image || port.argument.parameter.only_read == 0) return;
+  flowrun_image image{};
+  std::memcpy(&image, given.value.data(), sizeof image);
+  image.is_unchanged =
+      given.array.buffer == port.image.buffer && given.array.offset == port.image.offset;
+  given.value = bytes_of(image);
+  port.image = given.array;
+}
+
 }  // namespace
 
 Launcher::Launcher(const ir::KernelRange& range, const CompiledKernel& kernel,
@@ -185,20 +196,28 @@ Operands Launcher::bind(std::vector<backend::DeviceArray> arrays, ir::Counters c
   for (Port& port : ports_) {
     const Argument& argument = port.argument;
     BoundArgument& given = operands.given.emplace_back();
-    if (argument.image) given.value = bytes_of(*argument.image);
+    if (argument.image) {
+      flowrun_image image = *argument.image;
+      image.seconds = timers.copies;
+      given.value = bytes_of(image);
+    }
     if (argument.is(Stated::sampler)) given.value = bytes_of(argument.stated.sampler);
     if (!argument.is(Stated::numbers) && !argument.is(Stated::array) && !argument.is(Stated::inout))
       continue;
     const bool is_struct = !argument.fields.empty();
-    if (is_struct && !argument.item_shape().empty()) {
+    if (!is_struct && !argument.is(Stated::numbers)) unpack_if_deferred(arrays[argument.operand]);
+    if (argument.is(Stated::numbers) && !argument.is_array()) {
+      given.value = argument.value_at(counters);
+    } else if (is_struct && !argument.item_shape().empty()) {
       given.array = packer_.pack_many(argument, arrays, counters, timers.copies);
     } else if (argument.is_array() && !is_struct && !argument.is(Stated::numbers)) {
       given.array = std::move(arrays[argument.operand]);
     } else {
-      const HostArray elements = is_struct ? packer_.pack_one(argument, arrays, counters)
-                                 : argument.is(Stated::numbers)
-                                     ? argument.numbers_at(counters)
-                                     : context_.to_host(arrays[argument.operand]);
+      const HostArray elements =
+          is_struct ? packer_.pack_one(argument, arrays, counters)
+          : argument.is(Stated::numbers)
+              ? argument.numbers_at(counters)
+              : as_given(context_.to_host(arrays[argument.operand]), argument.stated);
       if (argument.is_array()) {
         given.array = uploaded(port, elements);
       } else {
@@ -274,7 +293,7 @@ BoundArgument Launcher::give(Port& port, const Launch& launch, const Operands& o
                              Preset preset, const Timers& timers, bool in_place) {
   const Argument& argument = port.argument;
   const BoundArgument& bound = operands.given[&port - ports_.data()];
-  BoundArgument given{.value = bound.value};
+  BoundArgument given{.value = bound.value, .is_untyped = argument.is_untyped};
   if (argument.is(Stated::out)) {
     given.array = give_out(port, operands, preset);
   } else if (port.fenced) {
@@ -288,16 +307,21 @@ BoundArgument Launcher::give(Port& port, const Launch& launch, const Operands& o
 std::vector<backend::DeviceArray> Launcher::run(const Launch& launch, const Operands& operands,
                                                 Preset preset, const Timers& timers,
                                                 bool in_place) {
-  std::vector<BoundArgument> given(ports_.size());
-  std::vector<backend::DeviceArray> results(ports_.size());
+  PerParameter<BoundArgument> given(ports_.size());
   for (std::size_t at = 0; at < ports_.size(); ++at) {
     given[at] = give(ports_[at], launch, operands, preset, timers, in_place);
-    if (ports_[at].argument.is_result()) results[at] = given[at].array;
   }
-  if (element_count(launch.global) == 0) return results;
-  Findings findings(arguments_);
-  kernel_.launch(range_of(launch, operands.counters), given, findings.list(), timers.kernel);
-  findings.require_none();
+  if (element_count(launch.global) > 0) {
+    for (std::size_t at = 0; at < ports_.size(); ++at) note_if_unchanged(ports_[at], given[at]);
+    Findings findings(arguments_);
+    kernel_.launch(range_of(launch, operands.counters), {given.data(), given.size()},
+                   findings.list(), timers.kernel);
+    findings.require_none();
+  }
+  std::vector<backend::DeviceArray> results(ports_.size());
+  for (std::size_t at = 0; at < ports_.size(); ++at) {
+    if (ports_[at].argument.is_result()) results[at] = std::move(given[at].array);
+  }
   return results;
 }
 

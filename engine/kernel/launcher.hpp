@@ -32,6 +32,8 @@ class Launcher {
 
     /// The numbers that it was given last, so that a loop uploads them once.
     std::pair<HostArray, backend::DeviceArray> upload;
+    /// The image that it read last. While this holds it, its pixels cannot change.
+    backend::DeviceArray image;
   };
 
   /// All four must outlive it.
@@ -55,6 +57,9 @@ class Launcher {
   /// run.
   std::vector<backend::DeviceArray> run(const Launch& launch, const Operands& operands,
                                         Preset preset, const Timers& timers, bool in_place = false);
+
+  /// Completes the results that are still held; see unpack_if_deferred.
+  void unpack_results() { packer_.settle(); }
 
   /// Throws for any write out of bounds since the last call.
   void inspect_fences();

@@ -82,16 +82,20 @@ class PreparedKernel {
   /// Differs wherever the compiled code may.
   [[nodiscard]] virtual std::string identity() const = 0;
 
-  /// Whether `tune` must come before the first `run`.
-  [[nodiscard]] virtual bool needs_tuning() const { return false; }
+  /// Whether `tune` must come before the next `run`, to choose a candidate or to check the choice.
+  [[nodiscard]] virtual bool needs_tuning(ir::Counters /*counters*/,
+                                          std::int64_t /*planned*/) const {
+    return false;
+  }
+  /// Throws Rerun where earlier launches ran a candidate that turns out to be wrong.
   virtual void tune(const TuningRequest& /*request*/) {}
   /// Null for a stage without the key `tune`.
   [[nodiscard]] virtual std::shared_ptr<const report::Tuning> tuning() const { return nullptr; }
 
   /// `arrays` are those of the `array` and `inout` arguments, in order, at any offset; they stay
   /// unchanged, unless the caller has given up its last hold on one. Returns the `out` and `inout`
-  /// arguments, in order. It may return before the device is done. Throws an Error for a fault that
-  /// it finds, or Rerun. The stage has at least `planned` launches.
+  /// arguments, in order; see unpack_if_deferred. It may return before the device is done. Throws
+  /// an Error for a fault that it finds, or Rerun. The stage has at least `planned` launches.
   virtual std::vector<backend::DeviceArray> run(std::vector<backend::DeviceArray> arrays,
                                                 ir::Counters counters, std::int64_t planned,
                                                 const Timers& timers) = 0;

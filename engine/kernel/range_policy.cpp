@@ -1,4 +1,4 @@
-#include "range_policy.hpp"
+#include "kernel/range_policy.hpp"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,6 @@
 #include <tuple>
 
 #include "core/text.hpp"
-#include "kernel/range_policy.hpp"
 
 namespace flowrun::kernel {
 namespace {

@@ -1,4 +1,4 @@
-#include "source.hpp"
+#include "kernel/source.hpp"
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
@@ -12,7 +12,6 @@
 
 #include "core/encoding.hpp"
 #include "core/text.hpp"
-#include "kernel/source.hpp"
 
 namespace flowrun::kernel {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/text.hpp"
 
@@ -26,6 +27,22 @@ bool overlap(const Field& one, const Field& other) {
         std::ranges::lower_bound(one.offsets, start - size + 1, std::less<std::int64_t>());
     return after != one.offsets.end() && *after < start + size_of(other.type.dtype);
   });
+}
+
+/// Whether the field is or lies in a member of a union, of which another member is given.
+bool is_displaced(const Argument& argument, const Field& field) {
+  const std::string path = field.name + '.';
+  for (auto dot = path.find('.'); dot != path.npos; dot = path.find('.', dot + 1)) {
+    const auto is_inside = [&](const Field& one) {
+      return (one.name + '.').starts_with(std::string_view(path).substr(0, dot + 1));
+    };
+    for (const Field& given : argument.fields) {
+      if (!given.input || is_inside(given)) continue;
+      const auto is_hit = [&](const Field& one) { return is_inside(one) && overlap(one, given); };
+      if (std::ranges::any_of(argument.fields, is_hit)) return true;
+    }
+  }
+  return false;
 }
 
 Field& field_named(Argument& argument, const ir::KernelArgument& part) {
@@ -56,9 +73,10 @@ Shape leading_axes(const Argument& argument, const Field& field, const ir::Kerne
 
 /// Integers are converted, and checked. Converting floats would lose digits or cost a download.
 void require_dtype(const Argument& argument, const Field& field, const ir::KernelArgument& input) {
-  const DType given = input.type.dtype;
+  const DType given = given_dtype(input);
   if (input.kind != PartKind::array || given == field.type.dtype) return;
-  if (!is_float(given) && !is_float(field.type.dtype)) return;
+  const auto is_whole = [](DType dtype) { return is_integer(dtype) || dtype == DType::boolean; };
+  if (is_whole(given) && is_whole(field.type.dtype)) return;
   throw field_fault(argument, field,
                     fmt::format("but the array is {}; convert it with {}(...)", name_of(given),
                                 name_of(field.type.dtype)));
@@ -93,15 +111,15 @@ Shape items_of(const Argument& argument) {
 void require_complete(const Argument& argument) {
   std::vector<std::string> missing;
   for (const Field& field : argument.fields) {
-    const auto sharer = std::ranges::find_if(argument.fields, [&](const Field& other) {
-      return &other != &field && other.input && overlap(field, other);
-    });
-    if (sharer == argument.fields.end()) {
-      if (!field.input) missing.push_back("'" + field.name + "'");
-    } else if (field.input) {
+    if (!field.input) {
+      if (!is_displaced(argument, field)) missing.push_back("'" + field.name + "'");
+      continue;
+    }
+    for (const Field& other : argument.fields) {
+      if (&other == &field || !other.input || !overlap(field, other)) continue;
       throw field_fault(
           argument, field,
-          fmt::format("and shares its bytes with '{}'; give one member of a union", sharer->name));
+          fmt::format("and shares its bytes with '{}'; give one member of a union", other.name));
     }
   }
   if (missing.empty()) return;
@@ -137,22 +155,102 @@ HostArray on_host(const Argument& argument, const Field& field, const ir::Kernel
                   std::span<const backend::DeviceArray> arrays, ir::Counters counters,
                   backend::Context& context) {
   if (input.kind == PartKind::numbers) return numbers_of(argument, field, input, counters);
-  const HostArray given = context.to_host(arrays[field.operand]);
+  unpack_if_deferred(arrays[field.operand]);
+  const HostArray given = as_given(context.to_host(arrays[field.operand]), input);
   return converted(argument, field, input.type.shape,
                    [&](std::int64_t at) { return given.at(at); });
 }
 
+enum class Direction : std::uint8_t { into_structs, out_of_structs };
+
+// One launch for each run of the field's elements that has no gap.
+void move_field(Copier& copier, const Argument& argument, const Field& field,
+                const backend::DeviceArray& structs, const backend::DeviceArray& dense,
+                Direction direction, double* seconds) {
+  if (structs.type.count() == 0) return;
+  const std::int64_t size = size_of(field.type.dtype);
+  const bool is_shared = dense.type.shape == field.type.shape;
+  for (std::int64_t first = 0, end = 1; first < field.type.count(); first = end++) {
+    while (end < field.type.count() && field.offsets[end] == field.offsets[end - 1] + size) ++end;
+    Rows to{structs, field.offsets[first], argument.parameter.width};
+    Rows from{dense, first * size, is_shared ? 0 : field.type.bytes()};
+    if (direction == Direction::out_of_structs) std::swap(to, from);
+    copier.copy_rows(to, from, element_count(argument.item_shape()), (end - first) * size, seconds);
+  }
+}
+
 }  // namespace
 
-Argument match_struct(std::span<const Argument> parts, std::span<const flowrun_field> layout) {
+/// A field's result, and the structs that it still lies in.
+struct StructPacker::Deferred {
+  const Argument& argument;
+  const Field& field;
+  Copier& copier;
+  backend::DeviceArray dense;
+  backend::DeviceArray structs;  ///< until the kernel settles
+  double* seconds;
+  bool is_unpacked = false;
+
+  void unpack() {
+    if (std::exchange(is_unpacked, true)) return;
+    move_field(copier, argument, field, structs, dense, Direction::out_of_structs, seconds);
+  }
+};
+
+namespace {
+
+/// The deleter of a field's result, by which it is known again.
+struct FieldLease {
+  std::shared_ptr<StructPacker::Deferred> deferred;
+  void operator()(backend::Buffer* /*unused*/) { deferred.reset(); }
+};
+
+/// The structs that hold exactly the argument's fields already, in its layout; else null.
+const backend::DeviceArray* packed_already(const Argument& argument,
+                                           std::span<const backend::DeviceArray> arrays) {
+  const backend::DeviceArray* structs = nullptr;
+  for (const Field& field : argument.fields) {
+    if (!field.input || field.input->kind != PartKind::array) return nullptr;
+    const backend::DeviceArray& given = arrays[field.operand];
+    const FieldLease* lease = std::get_deleter<FieldLease>(given.buffer);
+    if (lease == nullptr) return nullptr;
+    const StructPacker::Deferred& origin = *lease->deferred;
+    if (!origin.structs.buffer || origin.structs.type != argument.stated.type ||
+        (structs != nullptr && structs->buffer != origin.structs.buffer) ||
+        given.type != origin.dense.type || field.type != origin.field.type ||
+        !std::ranges::equal(field.offsets, origin.field.offsets)) {
+      return nullptr;
+    }
+    structs = &origin.structs;
+  }
+  return structs;
+}
+
+}  // namespace
+
+void unpack_if_deferred(const backend::DeviceArray& array) {
+  if (const FieldLease* lease = std::get_deleter<FieldLease>(array.buffer))
+    lease->deferred->unpack();
+}
+
+std::vector<Field> fields_of(std::span<const flowrun_field> layout) {
+  std::vector<Field> fields;
+  for (const flowrun_field& field : layout) {
+    const ArrayType type{field.is_half != 0 ? DType::float16 : static_cast<DType>(field.dtype),
+                         {field.shape, field.shape + field.rank}};
+    fields.push_back({field.name, type, {field.offsets, static_cast<std::size_t>(type.count())}});
+  }
+  return fields;
+}
+
+Argument match_struct(std::span<const Argument> parts, std::vector<Field> fields) {
   Argument argument{
       .parameter = parts.front().parameter,
       .stated = {.name = parts.front().stated.name, .where = parts.front().stated.where},
-      .result = parts.front().result};
-  for (const flowrun_field& field : layout) {
-    const ArrayType type{static_cast<DType>(field.dtype), {field.shape, field.shape + field.rank}};
-    argument.fields.push_back(
-        {field.name, type, {field.offsets, static_cast<std::size_t>(type.count())}});
+      .result = parts.front().result,
+      .fields = std::move(fields)};
+  if (argument.fields.empty() || argument.fields.front().name.empty()) {
+    throw argument.mismatch("which has no fields; give it an array");
   }
   for (const Argument& part : parts) {
     if (part.is_result()) continue;
@@ -245,15 +343,17 @@ HostArray StructPacker::pack_one(const Argument& argument,
 backend::DeviceArray StructPacker::pack_many(const Argument& argument,
                                              std::span<const backend::DeviceArray> arrays,
                                              ir::Counters counters, double* seconds) {
+  if (const backend::DeviceArray* packed = packed_already(argument, arrays)) return *packed;
   backend::DeviceArray structs = context_.allocate(argument.stated.type);
   context_.fill(structs, 0);
   for (const Field& field : argument.fields) {
     if (!field.input) continue;
     const ir::KernelArgument& input = *field.input;
-    const bool is_ready = input.kind == PartKind::array && input.type.dtype == field.type.dtype &&
+    const bool is_ready = input.kind == PartKind::array && given_dtype(input) == field.type.dtype &&
                           input.type.shape.size() >= field.type.shape.size();
+    if (is_ready) unpack_if_deferred(arrays[field.operand]);
     move_field(
-        argument, field, structs,
+        copier_, argument, field, structs,
         is_ready ? arrays[field.operand]
                  : context_.from_host(on_host(argument, field, input, arrays, counters, context_)),
         Direction::into_structs, seconds);
@@ -263,30 +363,27 @@ backend::DeviceArray StructPacker::pack_many(const Argument& argument,
 
 void StructPacker::unpack(const Argument& argument, const backend::DeviceArray& structs,
                           std::span<backend::DeviceArray> results, double* seconds) {
+  std::erase_if(deferred_, [](const auto& one) { return one.expired(); });
   const std::vector<ir::KernelField> written = argument.written_fields();
   for (std::size_t at = 0; at < written.size(); ++at) {
     const Field& field = argument.fields[at];
-    results[field.result] = context_.allocate(written[at].type);
-    move_field(argument, field, structs, results[field.result], Direction::out_of_structs, seconds);
+    const backend::DeviceArray dense = context_.allocate(written[at].type);
+    const auto deferred =
+        std::make_shared<Deferred>(Deferred{argument, field, copier_, dense, structs, seconds});
+    deferred_.push_back(deferred);
+    results[field.result] = {dense.type, {dense.buffer.get(), FieldLease{deferred}}};
   }
 }
 
-// One launch for each run of the field's elements that has no gap.
-void StructPacker::move_field(const Argument& argument, const Field& field,
-                              const backend::DeviceArray& structs,
-                              const backend::DeviceArray& dense, Direction direction,
-                              double* seconds) {
-  if (structs.type.count() == 0) return;
-  const std::int64_t size = size_of(field.type.dtype);
-  const bool is_shared = dense.type.shape == field.type.shape;
-  for (std::int64_t first = 0, end = 1; first < field.type.count(); first = end++) {
-    while (end < field.type.count() && field.offsets[end] == field.offsets[end - 1] + size) ++end;
-    Rows to{structs, field.offsets[first], argument.parameter.width};
-    Rows from{dense, first * size, is_shared ? 0 : field.type.bytes()};
-    if (direction == Direction::out_of_structs) std::swap(to, from);
-    copier_.copy_rows(to, from, element_count(argument.item_shape()), (end - first) * size,
-                      seconds);
+void StructPacker::settle() {
+  if (deferred_.empty()) return;
+  for (const std::weak_ptr<Deferred>& one : std::exchange(deferred_, {})) {
+    if (const std::shared_ptr<Deferred> held = one.lock()) {
+      held->unpack();
+      held->structs = {};
+    }
   }
+  context_.finish();
 }
 
 }  // namespace flowrun::kernel

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <utility>
 
+#include "kernel/arguments.hpp"
 #include "kernel/range_policy.hpp"
 #include "kernel/source.hpp"
 
@@ -111,7 +112,7 @@ class Channel {
 
   void pass(ir::KernelArgument& argument) {
     (*this)(argument.name, argument.field, argument.where, argument.kind, argument.numbers,
-            argument.is_list, argument.type, argument.fill, argument.sampler);
+            argument.is_list, argument.type, argument.packed, argument.fill, argument.sampler);
     if (argument.kind != ir::KernelArgument::Kind::local) return;
     // It goes as a table by the group's size, which only the other end will know.
     std::vector<Number> elements;
@@ -148,6 +149,12 @@ class Channel {
   ir::Counters counters_;
   double seconds_;
 };
+
+HostArray widened(const HostArray& halves) {
+  HostArray floats({DType::float32, halves.shape()});
+  for (std::int64_t at = 0; at < floats.type().count(); ++at) floats.set(at, halves.at(at));
+  return floats;
+}
 
 /// The child's side. Before each launch it sends `true`, and before its result `false`.
 class TrialServer {
@@ -218,8 +225,13 @@ class TrialServer {
         continue;
       const HostArray actual = context_.to_host(results[at]);
       if (at == expected_.size()) expected_.push_back(actual);
-      const std::array pair{actual, expected_[at++]};
-      const auto check = checks::compare({pair[0].type(), pair[1].type(), tolerances_});
+      std::array pair{actual, expected_[at++]};
+      checks::Tolerances tolerances = tolerances_;
+      if (argument.packed == DType::float16) {
+        for (HostArray& side : pair) side = widened(as_given(side, argument));
+        tolerances.rtol = tolerances.rtol.value_or(0x1p-9);  // two steps of float16
+      }
+      const auto check = checks::compare({pair[0].type(), pair[1].type(), tolerances});
       Sink& sink = *check->sinks().front();
       for (bool again = true; again; again = sink.end_pass()) sink.take(0, pair);
       if (const auto verdict = check->verdict(); verdict && verdict->mismatches > 0) {

@@ -1,120 +1,23 @@
-// A kernel stage with `tune`: finds the fastest candidate whose results are right, and then runs
-// it.
-
-#include <unistd.h>
+// A kernel stage with `tune`: finds the fastest candidate whose results are right, and runs it.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <fstream>
-#include <iomanip>
+#include <cstring>
 #include <map>
 #include <random>
+#include <utility>
 
-#include "core/machine.hpp"
 #include "core/text.hpp"
 #include "kernel/compiled_kernel.hpp"
 #include "kernel/search.hpp"
 #include "kernel/source.hpp"
 #include "kernel/trial_process.hpp"
+#include "kernel/tuning_cache.hpp"
 #include "report/text.hpp"
 
 namespace flowrun::kernel {
 namespace {
-
-struct Trial {
-  std::size_t candidate = 0;
-  TrialResult result;
-
-  [[nodiscard]] bool is_right() const { return result.status == Status::ok; }
-};
-
-/// The finished trials of one tuning, in a file of the user's cache that is replaced after each.
-class TrialLog {
- public:
-  explicit TrialLog(std::string_view key) : file_(cache_folder("tuning")) {
-    if (file_) *file_ /= fmt::format("{:016x}.trials", hash_of(key));
-  }
-
-  /// Reads what this or another run has found. A file that is damaged counts as none.
-  void load(std::size_t candidates) {
-    std::ifstream file(file_.value_or(""));
-    std::size_t count = 0;
-    bool was_finished = false;
-    if (!(file >> was_finished >> count) || count > candidates) return;
-    std::vector<Trial> kept(count);
-    for (auto& [candidate, result] : kept) {
-      unsigned status = 0;
-      file >> candidate >> status >> result.seconds >> result.hangs >> result.identity >>
-          std::quoted(result.message);
-      result.status = static_cast<Status>(status);
-      if (!file || candidate >= candidates || status > 3) return;
-    }
-    trials = std::move(kept);
-    is_finished = was_finished;
-  }
-
-  void save() const {
-    if (!file_) return;
-    const std::string draft = fmt::format("{}.{}", file_->string(), gettid());
-    std::ofstream file(draft);
-    file << is_finished << ' ' << trials.size() << '\n';
-    for (const auto& [candidate, result] : trials) {
-      file << fmt::format("{} {} {} {:d} {} ", candidate, static_cast<int>(result.status),
-                          result.seconds, result.hangs, result.identity)
-           << std::quoted(result.message) << '\n';
-    }
-    file.close();
-    std::error_code ignored;  // it would only be tuned again
-    std::filesystem::rename(draft, *file_, ignored);
-  }
-
-  void forget() {
-    trials.clear();
-    is_finished = false;
-    save();
-  }
-
-  /// Null where none is right.
-  [[nodiscard]] const Trial* best() const {
-    const Trial* best = nullptr;
-    for (const Trial& trial : trials) {
-      if (trial.is_right() && (best == nullptr || trial.result.seconds < best->result.seconds))
-        best = &trial;
-    }
-    return best;
-  }
-
-  std::vector<Trial> trials;
-  bool is_finished = false;
-
- private:
-  std::optional<std::filesystem::path> file_;
-};
-
-/// All that a choice depends on, short of the compiler's settings and the arrays' values.
-std::string tuning_key(const ir::KernelCall& call, const backend::DeviceInfo& device) {
-  const ir::KernelTuning& tuning = *call.tuning;
-  const WholeSource whole = resolve_includes(call);
-  std::string key = joined({std::string(version()), device.name, device.driver, call.entry,
-                            whole.options, whole.text, tuning.formulas},
-                           "\n");
-  key += fmt::format("{} {} {}", tuning.trials.value_or(0), tuning.rtol.value_or(-1),
-                     tuning.atol.value_or(-1));
-  for (const ir::KernelArgument& argument : call.arguments) {
-    key += fmt::format("\n{}.{} {} {}", argument.name, argument.field,
-                       static_cast<int>(argument.kind), to_text(argument.type));
-  }
-  for (const ir::KernelCandidate& candidate : tuning.candidates) {
-    const ir::KernelRange& range = candidate.range;
-    key += fmt::format("\n{} {} {}", static_cast<int>(range.policy), to_text(range.global),
-                       to_text(range.local));
-    for (const auto* defines : {&candidate.values, &candidate.defines}) {
-      for (const ir::KernelDefine& define : *defines)
-        key += ' ' + define.name + '=' + literal_of(define);
-    }
-  }
-  return key;
-}
 
 std::vector<report::Param> values_of(const ir::KernelCandidate& candidate) {
   std::vector<report::Param> values;
@@ -152,6 +55,35 @@ std::vector<Coordinates> coordinates_of(std::span<const ir::KernelCandidate> can
   return points;
 }
 
+/// Zeros, or any one value all over, let most wrong kernels pass.
+bool can_tell_wrong_results(std::span<const HostArray> arrays) {
+  bool has_many = false;
+  for (const HostArray& array : arrays) {
+    if (array.type().count() < 2) continue;
+    has_many = true;
+    const std::int64_t size = size_of(array.dtype());
+    if (std::memcmp(array.data(), array.data() + size, array.type().bytes() - size) != 0)
+      return true;
+  }
+  return !has_many;
+}
+
+/// Sizes and strides decide whether a candidate is right, as shapes do.
+std::uint64_t hash_of_integers(const ir::KernelCall& call, ir::Counters counters) {
+  std::string text;
+  const auto add = [&](std::span<const ir::Varying> numbers) {
+    for (const ir::Varying& number : numbers) {
+      if (number.kind() != ir::NumberKind::real) text += to_text(number.at(counters)) + ' ';
+    }
+  };
+  for (const ir::KernelArgument& argument : call.arguments) add(argument.numbers);
+  add(call.range.offset);
+  return hash_of(text);
+}
+
+/// A candidate that is right on one launch may be wrong on another. So a choice is checked again
+/// where its integers are new, or no arrays have put it to the test yet. A run that tunes or checks
+/// at its first launch also checks some later ones.
 class TunedKernel final : public PreparedKernel {
  public:
   TunedKernel(std::shared_ptr<const ir::KernelCall> call, backend::Context& context,
@@ -160,19 +92,21 @@ class TunedKernel final : public PreparedKernel {
         tuning_(*call_->tuning),
         context_(context),
         options_(options),
-        log_(tuning_key(*call_, context.device())) {
+        log_(*call_, context.device()) {
     if (!recall()) take(first_that_compiles());
-    describe(true);
+    is_remembered_ = log_.is_finished;
+    describe();
   }
 
   [[nodiscard]] Launch launch() const override { return kernel_->launch(); }
   [[nodiscard]] const backend::DeviceInfo& device() const override { return kernel_->device(); }
   [[nodiscard]] std::string identity() const override { return kernel_->identity(); }
-  [[nodiscard]] bool needs_tuning() const override { return !log_.is_finished; }
+
   [[nodiscard]] std::shared_ptr<const report::Tuning> tuning() const override { return report_; }
 
   [[nodiscard]] std::vector<std::string> warnings() const override {
     std::vector<std::string> all = kernel_->warnings();
+    if (!doubt_.empty()) all.push_back(doubt_);
     std::vector<std::string> names;
     std::string first;
     for (const Trial& trial : log_.trials) {
@@ -188,17 +122,40 @@ class TunedKernel final : public PreparedKernel {
     return all;
   }
 
+  [[nodiscard]] bool needs_tuning(ir::Counters counters, std::int64_t planned) const override {
+    if (!log_.is_finished) return true;
+    if (has_settled_) return false;
+    if (launches_ == 0) return !log_.was_checked_with(hash_of_integers(*call_, counters));
+    constexpr std::uint64_t most_ranges = 32;
+    const bool has_new_range = !call_->range.varying_global.empty() && launches_ < most_ranges;
+    const bool is_power_of_four =
+        std::has_single_bit(launches_) && std::countr_zero(launches_) % 2 == 0;
+    return checks_later_ &&
+           (has_new_range || is_power_of_four || std::cmp_equal(launches_ + 1, planned));
+  }
+
   void tune(const TuningRequest& request) override try {
-    if (recall() && log_.is_finished) return describe(false);  // by another lane, meanwhile
+    // Another lane may have tuned meanwhile.
+    if (!log_.is_finished && recall() && log_.is_finished) return describe();
+    if (launches_ == 0) integers_ = hash_of_integers(*call_, request.counters);
+    checks_later_ = true;
+    was_tested_ |= can_tell_wrong_results(request.arrays);
+    reference_.reset();
     TrialProcess process(context_, request.counters);
     process.set_arrays(request.arrays, request.expected, {tuning_.rtol, tuning_.atol});
-    try_candidates(process, request);
-    describe(false);
+    if (!log_.is_finished) {
+      try_candidates(process, request);
+    } else if (keeps_choice(process, request)) {
+      return;
+    }
+    is_remembered_ = false;
+    describe();
     if (log_.best() == nullptr) throw_none_right();
     take(log_.best()->candidate);
-    log_.is_finished = true;
-    log_.save();
-    describe(false);
+    log_.finish();
+    describe();
+    was_tested_ = can_tell_wrong_results(request.arrays);
+    if (launches_ > 0) throw Rerun(false);
   } catch (const Error& error) {
     throw error.at(call_->where);
   }
@@ -206,10 +163,12 @@ class TunedKernel final : public PreparedKernel {
   std::vector<backend::DeviceArray> run(std::vector<backend::DeviceArray> arrays,
                                         ir::Counters counters, std::int64_t planned,
                                         const Timers& timers) override {
+    ++launches_;
     return kernel_->run(chosen_of(std::move(arrays)), counters, planned, timers);
   }
 
   std::int64_t prepare_batches(const Batching& batching) override {
+    if (checks_later_ && !was_tested_) throw backend::Refusal("`tune` has yet to check its choice");
     Batching own = batching;
     own.differs = chosen_of(batching.differs);
     return kernel_->prepare_batches(own);
@@ -220,8 +179,16 @@ class TunedKernel final : public PreparedKernel {
                               timers);
   }
 
-  void settle() override { kernel_->settle(); }
-  void rewind(const Rerun& rerun) override { kernel_->rewind(rerun); }
+  void settle() override {
+    kernel_->settle();
+    if (std::exchange(checks_later_, false) && was_tested_) log_.note_check(integers_);
+    has_settled_ = true;
+  }
+
+  void rewind(const Rerun& rerun) override {
+    kernel_->rewind(rerun);
+    launches_ = 0;
+  }
 
  private:
   /// From an entry for each of the stage's arrays, those of the chosen candidate's.
@@ -329,16 +296,42 @@ class TunedKernel final : public PreparedKernel {
     const Trial* best = log_.best();
     TrialResult result = process.run(call_of(number), hang_limit(request),
                                      best != nullptr ? best->result.seconds : HUGE_VAL);
+    if (result.status == Status::ok && !reference_) reference_ = number;
     if (!result.differs || !request.expected.empty()) return result;
-    const auto first = std::ranges::find_if(log_.trials, &Trial::is_right);
     throw wrong(
         "the candidates of `tune` disagree, and without an `equivalent` none can be trusted: with "
-        "{} "
-        "(actual) and {} (expected), {}\nadd an `equivalent`, or `rtol` under `tune` if that is "
+        "{} (actual) and {} (expected), {}\nadd an `equivalent`, or `rtol` under `tune` if that is "
         "rounding",
         name_of_candidate(number),
-        first != log_.trials.end() ? name_of_candidate(first->candidate) : "its own first launch",
-        result.message);
+        reference_ ? name_of_candidate(*reference_) : "its own first launch", result.message);
+  }
+
+  /// Runs the choice on this launch. While it fails, the next fastest takes its place.
+  bool keeps_choice(TrialProcess& process, const TuningRequest& request) {
+    const std::vector<Trial> before = log_.trials;
+    const std::size_t chosen = log_.best()->candidate;
+    if (request.expected.empty()) {
+      const auto other = std::ranges::find_if(before, [&](const Trial& trial) {
+        return trial.is_right() && trial.candidate != chosen;
+      });
+      if (other == before.end()) return true;
+      run_trial(process, other->candidate, request);
+    }
+    while (const Trial* best = log_.best()) {
+      TrialResult result = run_trial(process, best->candidate, request);
+      if (result.status == Status::ok) return best->candidate == chosen;
+      log_.trials[best - log_.trials.data()].result = std::move(result);
+    }
+    if (launches_ == 0) return false;
+    // That is no fault of the choice. A residual, say, ends as nothing but rounding errors.
+    const std::string& why =
+        std::ranges::find(log_.trials, chosen, &Trial::candidate)->result.message;
+    doubt_ = fmt::format("{}:{}: no candidate of `tune` is right at launch {}; with {}: {}",
+                         call_->where.file, call_->where.line, launches_, name_of_candidate(chosen),
+                         why.substr(0, why.find('\n')));
+    log_.trials = before;
+    checks_later_ = false;
+    return true;
   }
 
   void try_candidates(TrialProcess& process, const TuningRequest& request) {
@@ -396,10 +389,11 @@ class TunedKernel final : public PreparedKernel {
                             count, name_of_candidate(worst.candidate), worst.result.message));
   }
 
-  void describe(bool is_remembered) {
+  void describe() {
     report::Tuning tuning{.candidates = std::ssize(tuning_.candidates),
-                          .remembered = is_remembered && log_.is_finished};
-    if (log_.is_finished) tuning.chosen = values_of(tuning_.candidates[log_.best()->candidate]);
+                          .remembered = is_remembered_};
+    if (log_.is_finished && log_.best() != nullptr)
+      tuning.chosen = values_of(tuning_.candidates[log_.best()->candidate]);
     for (const Trial& trial : log_.trials) {
       tuning.trials.push_back(
           {values_of(tuning_.candidates[trial.candidate]), trial.result.status,
@@ -418,6 +412,14 @@ class TunedKernel final : public PreparedKernel {
       kernel_;                         ///< the chosen candidate, or before that any that compiles
   std::vector<std::size_t> operands_;  ///< of that candidate
   std::shared_ptr<const report::Tuning> report_;
+  std::optional<std::size_t> reference_;  ///< whose results count as right, without an equivalent
+  bool is_remembered_ = false;
+  std::uint64_t launches_ = 0;  ///< since the start, or the last `rewind`
+  std::uint64_t integers_ = 0;  ///< a hash of those at the first launch
+  bool checks_later_ = false;
+  bool was_tested_ = false;  ///< on arrays that can tell wrong results
+  bool has_settled_ = false;
+  std::string doubt_;  ///< a warning
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "backend/memory.hpp"
 #include "core/text.hpp"
+#include "kernel/structs.hpp"
 
 namespace flowrun::run {
 namespace {
@@ -261,16 +262,16 @@ void Executor::launch_kernel(Task& task, const ir::Kernel& kernel) {
   const ir::StageId id = task.node.stage;
   std::vector<backend::DeviceArray> arguments;
   for (const ir::KernelArgument& argument : kernel.call->arguments) {
-    if (argument.array != ir::none) arguments.push_back(on_device(argument.array, id));
+    if (argument.array != ir::none) arguments.push_back(on_device_as_is(argument.array, id));
   }
   kernel::PreparedKernel*& prepared = unsettled_[id];
   if (prepared == nullptr) {
     prepared = &device_of(id).kernel(kernel, setting_.kernel_options);
   }
-  if (prepared->needs_tuning()) tune(task.node, *prepared);
-  release(task.released);  // an `inout` that nothing else holds is written in place
   std::int64_t planned = 1;
   for (const Repetition& around : repetitions_) planned = std::max(planned, around.planned);
+  if (prepared->needs_tuning(counters_, planned)) tune(task.node, *prepared);
+  release(task.released);  // an `inout` that nothing else holds is written in place
   const Stopwatch watch(setting_.observer, Activity::kernel, stage(id).name);
   if (task.turns == 0) stats_[id].note(*prepared);
   std::vector<backend::DeviceArray> results;
@@ -384,6 +385,12 @@ Lane::Device& Executor::device_of(ir::StageId stage) {
 }
 
 const backend::DeviceArray& Executor::on_device(ir::ArrayId array, ir::StageId stage) {
+  const backend::DeviceArray& elements = on_device_as_is(array, stage);
+  kernel::unpack_if_deferred(elements);
+  return elements;
+}
+
+const backend::DeviceArray& Executor::on_device_as_is(ir::ArrayId array, ir::StageId stage) {
   backend::Context& context = context_of(stage);
   Value& value = values_[array];
   for (const auto& [holder, copy] : value.copies) {
@@ -407,8 +414,9 @@ HostArray Executor::fetch(ir::ArrayId array) {
   backend::Context& context = *value.copies.at(0).first;
   const StageAtWork at_work(setting_.observer, stage(value.maker));
   as_stage(stage(value.maker), [&] {
-    wait();
     const backend::DeviceArray& elements = value.copies[0].second;
+    kernel::unpack_if_deferred(elements);
+    wait();
     if (context.device().shares_host_memory) {
       value.host = context.to_host(elements);
       return;

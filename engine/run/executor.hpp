@@ -109,6 +109,8 @@ struct Task {
   /// Results that a kernel takes as `inout`. They get fences at once, which spares it a copy.
   std::vector<ir::ArrayId> fenced;
   std::int64_t turns = 0;
+  std::int64_t turns_per_wait = 128;
+  Clock::time_point waited;  ///< when it last waited between turns
   std::int64_t every = 1;    ///< in a loop, only passes whose index is a multiple need it
   bool is_last_use = false;  ///< of an ir::Assign's whole array
 };
@@ -191,6 +193,8 @@ class Executor {
   Lane::Device& device_of(ir::StageId stage);
   backend::Context& context_of(ir::StageId stage) { return device_of(stage).context; }
   const backend::DeviceArray& on_device(ir::ArrayId array, ir::StageId stage);
+  /// For a kernel: a struct's field may still lie among its structs.
+  const backend::DeviceArray& on_device_as_is(ir::ArrayId array, ir::StageId stage);
   backend::DeviceArray allocate_result(const Task& task, ir::ArrayId result);
   void store(ir::ArrayId array, backend::DeviceArray elements, ir::StageId stage);
   [[nodiscard]] const ir::Stage& stage(ir::StageId id) const {

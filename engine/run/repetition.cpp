@@ -115,8 +115,6 @@ Task::Task(const ir::Node& to_run, const std::optional<Slab>& origin, const ir::
 }
 
 void Executor::run_turn(Task& task, const Repetition& turn, std::int64_t total) {
-  // Often enough to stop soon after a trap, and seldom enough to keep the device's queue full.
-  constexpr std::int64_t turns_between_waits = 128;
   if (repetitions_.empty() && !in_chunk_) {
     const auto* loop = std::get_if<ir::Loop>(&task.node.operation);
     const std::int64_t stated = loop != nullptr ? loop->stated_passes.value_or(total) : total;
@@ -129,7 +127,12 @@ void Executor::run_turn(Task& task, const Repetition& turn, std::int64_t total) 
     release(inner.released);
   }
   repetitions_.pop_back();
-  if (++task.turns % turns_between_waits == 0) wait();
+  if (++task.turns % task.turns_per_wait != 0) return;
+  // Often enough to stop soon after a trap, and seldom enough to keep the device's queue full.
+  wait();
+  const Clock::time_point before = std::exchange(task.waited, Clock::now());
+  if (task.waited - before < std::chrono::milliseconds(20) && task.turns_per_wait < 2048)
+    task.turns_per_wait *= 2;
 }
 
 void Executor::release_body(const Task& task) {

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from array_files import time_array_files
+from launches import time_launches
 from output import Output
 from processes import WORKLOADS_BY_BACKEND, ProcessTable
 from programs import time_programs
@@ -22,7 +23,7 @@ def parse_options() -> argparse.Namespace:
     known = list(
         dict.fromkeys([*FAMILIES, *(n for ns in WORKLOADS_BY_BACKEND.values() for n in ns)])
     )
-    known += ["array-files", "programs", "python", "tables"]
+    known += ["array-files", "launches", "programs", "python", "tables"]
     built = Path(__file__).resolve().parents[2] / "build/bin/flowrun"
     parser = argparse.ArgumentParser(prog="python3 tests/bench", description=__doc__)
     add = parser.add_argument
@@ -51,6 +52,8 @@ def main() -> int:
         for backend in options.backend.split(","):
             StageTable(backend, flowrun, options, output).run()
             ProcessTable(backend, flowrun, options, output).run()
+            if "launches" in options.workloads and backend.startswith("opencl"):
+                time_launches(backend, flowrun, options, output)
             if "programs" in options.workloads:
                 time_programs(backend, flowrun, options, output)
         if "array-files" in options.workloads:

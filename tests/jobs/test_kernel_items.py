@@ -61,11 +61,16 @@ def test_groups_and_loops_run_in_batches_too(lab, backend):
     rows = np.random.default_rng(3).integers(0, 99, (ITEMS, 64), "i4")
     args = {"x": "row", "y": out("int32", 4), "part": {"local": "local_size"}}
     keys = {"each": {"row": "rows"}, "range": {"global": [64], "local": [16]}}
-    declaring = GROUP_SUM.replace(", local int* part) {", ") { local int part[16];")
+    declaring = GROUP_SUM.replace(", local int* part) {", ", const int more) { local int part[16];")
+    declaring = declaring.replace("sum = 0", "sum = more") + "// k(x) {"
+    hidden = "#define HEAD(name) name(global const int* x, global int* y, int more)\n"
+    hidden += "kernel void HEAD(k) {" + declaring.split(") {", 1)[1]
+    own = {"x": "row", "y": out("int32", 4), "more": "index"}
     add = "kernel void k(global int* y, int by) { y[get_global_id(0)] += by; }"
     stages = {
         "sums": kernel(GROUP_SUM, args, **keys),
-        "declared": kernel(declaring, {"x": "row", "y": out("int32", 4)}, **keys),
+        "declared": kernel(declaring, own, **keys),
+        "hidden": kernel(hidden, own, **keys),
         "passes": {
             "each": {"row": "rows"},
             "counter": "item",
@@ -76,8 +81,11 @@ def test_groups_and_loops_run_in_batches_too(lab, backend):
         },
     }
     done = lab.compute(stages, {"rows": rows}, backend=backend)
-    for name in ("sums", "declared"):
-        assert_matches(done.array(name), rows.reshape(ITEMS, 4, 16).sum(2, dtype="i4"))
+    sums = rows.reshape(ITEMS, 4, 16).sum(2, dtype="i4")
+    assert_matches(done.array("sums"), sums)
+    for name in ("declared", "hidden"):
+        assert_matches(done.array(name), sums + np.arange(ITEMS, dtype="i4")[:, None])
+    assert done.stage("declared")["launches"] < 10 and "macros" in done.stage("hidden")["batching"]
     expected = rows
     for index in range(5):
         expected = 2 * (expected + np.arange(ITEMS, dtype="i4")[:, None] * index)

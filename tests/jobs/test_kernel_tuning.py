@@ -119,3 +119,65 @@ def test_tuning_under_each_is_outside_the_timeout_and_checks_the_items_own_equiv
     done = run_stage(lab, stage, backend=backend, env=fresh_cache(lab))
     assert_matches(done.array("y"), 2 * np.arange(600 * 256, dtype="f4").reshape(600, 256))
     assert [trial["status"] for trial in trials_of(done)] == ["wrong", "ok", "error"]
+
+
+# The lazy candidate is by far the faster, and right only for zeros or where `n` is 0.
+LAZY = """
+kernel void k(global const float* x, global float* y, int lazy, int n) {
+  const int i = get_global_id(0);
+  float value = x[i];
+  for (int step = 0; step < (lazy ? 0 : 30000); ++step) value = min(value, value * value + 1);
+  y[i] = lazy && n > 0 ? value : 2 * value;
+}"""
+
+
+def lazy_or_not(x, n=1, **keys):
+    args = {"x": x, "y": out("float32", 256), "lazy": "lazy", "n": n}
+    return kernel(LAZY, args, tune={"values": {"lazy": [0, 1]}}, **keys)
+
+
+def passes_from_zeros(**keys):
+    state = {"u": "zeros(256, dtype=float32)"}
+    stages = {"next": lazy_or_not("u", **keys)}
+    return {"repeat": 4, "state": state, "stages": stages, "update": {"u": "next + (index > 0)"}}
+
+
+@on_opencl
+def test_a_choice_made_on_zeros_is_checked_on_later_passes_and_items(lab, backend):
+    rows = np.arange(600, dtype="f4")[:, None] * np.arange(256, dtype="f4")
+    stages = {
+        "passes": passes_from_zeros(equivalent={"y": "2 * x"}),
+        "items": lazy_or_not("row", equivalent={"y": "x + x"}, each={"row": "rows[:20]"}),
+    }
+    done = lab.compute(stages, {"rows": rows}, backend=backend, env=fresh_cache(lab))
+    assert_matches(done.array("passes"), np.full(256, 7, "f4"))
+    assert_matches(done.array("items"), 2 * rows[:20])
+    assert ["lazy=1" in warning for warning in done.report["warnings"]] == [True, True]
+    cases = [(passes_from_zeros(), "wrong", "disagree")]
+    expect_errors(lab, cases, "--backend", backend, env=fresh_cache(lab))
+
+
+@on_opencl
+def test_a_remembered_choice_is_checked_where_an_integer_is_new(lab, backend):
+    for n, lazy, is_remembered in ((0, 1, False), (0, 1, True), (5, 0, False), (6, 0, True)):
+        stage = lazy_or_not("float32(arange(256))", n, equivalent={"y": "2 * x"})
+        done = run_stage(lab, stage, backend=backend, env=fresh_cache(lab))
+        assert_matches(done.array("y"), 2 * np.arange(256, dtype="f4"))
+        tuning = done.stage("mine")["tuning"]
+        assert (tuning["chosen"], tuning["remembered"]) == ({"lazy": lazy}, is_remembered)
+
+
+@on_opencl
+def test_complex_and_float16_results_are_compared_as_numbers(lab, backend):
+    source = """
+    kernel void k(global float2* y, global half* third, float error) {
+      const int i = get_global_id(0);
+      y[i] = (float2)(0, i);
+      vstore_half_rtp((i + 1) / 3.0f + error, i, third);
+    }"""
+    args = {"y": out("complex64", 8), "third": out("float16", 8), "error": "error"}
+    equivalent = {"y": "arange(8) * 1j", "third": "arange(1, 9) / 3"}
+    stage = kernel(source, args, equivalent=equivalent, tune={"values": {"error": [0.1, 0]}})
+    done = run_stage(lab, stage, backend=backend, env=fresh_cache(lab))
+    assert_matches(done.array("y"), (np.arange(8) * 1j).astype("c8"))
+    assert [trial["status"] for trial in trials_of(done)] == ["wrong", "ok"]

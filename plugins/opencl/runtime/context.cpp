@@ -96,7 +96,7 @@ void flowrun_context::enqueue(cl_kernel kernel, const cl::Range& range, double* 
               "launch a kernel");
     return cl::OwnedEvent(event);
   };
-  run_timed(launch, seconds);
+  run_timed(std::cref(launch), seconds);
 }
 
 void flowrun_context::clear(cl_mem memory, std::uint64_t bytes, std::uint32_t word,

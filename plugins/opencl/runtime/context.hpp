@@ -90,6 +90,9 @@ struct flowrun_context {
   void enqueue(cl_kernel kernel, const flowrun::opencl::Range& range, double* seconds);
   /// Likewise for setting each word of the first `bytes`.
   void clear(cl_mem memory, std::uint64_t bytes, std::uint32_t word, double* seconds);
+  /// Likewise for any one command.
+  void run_timed(const std::function<flowrun::opencl::OwnedEvent()>& enqueue_command,
+                 double* seconds);
   /// Waits for the whole queue.
   void wait();
   /// Waits, and reports the first trap since the last call.
@@ -120,8 +123,6 @@ struct flowrun_context {
     flowrun::opencl::OwnedEvent event;
     double* seconds;
   };
-  void run_timed(const std::function<flowrun::opencl::OwnedEvent()>& enqueue_command,
-                 double* seconds);
   flowrun_buffer claim(std::uint64_t bytes, void* host);
   void collect_times(std::size_t count);
   [[nodiscard]] bool is_staged(std::uint64_t bytes, const void* host = nullptr) const;

@@ -365,7 +365,8 @@ std::set<Token> Analysis::built_ins_given(const Token& name) const {
   for (std::size_t next = 0; next < uses.size(); ++next) {
     const std::pair<Token, Token> use = uses[next];
     const auto follow = [&](const Cursor& token) {
-      const auto call = token[0] == use.second ? call_around(token) : std::nullopt;
+      const bool is_member = token[-1] == "." || token[-1] == "->";
+      const auto call = token[0] == use.second && !is_member ? call_around(token) : std::nullopt;
       if (!call) return false;
       if (std::ranges::count(reached_, call->first, &Declaration::function) == 0) {
         built_ins.insert(call->first);

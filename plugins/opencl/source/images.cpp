@@ -1,8 +1,10 @@
 #include "source/images.hpp"
 
+#include <CL/cl_half.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <flowrun/dtype.hpp>
 #include <flowrun/status.hpp>
@@ -15,11 +17,14 @@ struct ChannelType {
   std::string_view ending;  ///< of the functions that may read and write it
   cl_channel_type type;
   flowrun_scalar one;  ///< the alpha of a pixel that has none
+
+  [[nodiscard]] bool is_half() const { return type == CL_HALF_FLOAT; }
 };
 
 /// The first for a dtype serves a kernel that only asks for the image's size.
-constexpr std::array<ChannelType, 11> channel_types{{
+constexpr std::array<ChannelType, 12> channel_types{{
     {FLOWRUN_FLOAT32, "f", CL_FLOAT, 0x3F800000},
+    {FLOWRUN_UINT16, "f", CL_HALF_FLOAT, 0x3C00},
     {FLOWRUN_UINT8, "ui", CL_UNSIGNED_INT8, 1},
     {FLOWRUN_UINT16, "ui", CL_UNSIGNED_INT16, 1},
     {FLOWRUN_UINT32, "ui", CL_UNSIGNED_INT32, 1},
@@ -32,26 +37,32 @@ constexpr std::array<ChannelType, 11> channel_types{{
     {FLOWRUN_INT16, "f", CL_SNORM_INT16, 0x7FFF},
 }};
 
+std::string_view pixel_dtype_name(flowrun_dtype dtype, bool is_half) {
+  return is_half ? "float16" : sdk::dtype_traits(dtype).name;
+}
+
 /// OpenCL leaves any other pairing undefined, and drivers return garbage for it.
-const ChannelType& channel_type_for(flowrun_dtype dtype, const std::set<std::string>& endings) {
+const ChannelType& channel_type_for(const flowrun_image& image,
+                                    const std::set<std::string>& endings) {
   if (endings.size() > 1) {
     throw sdk::Invalid(
         fmt::format("the kernel uses it with the endings {} of read_image or "
                     "write_image, and no image suits them all; use one",
                     fmt::join(endings, " and ")));
   }
+  const std::string_view given = pixel_dtype_name(image.dtype, image.is_half != 0);
   std::vector<std::string_view> suitable;
   for (const ChannelType& type : channel_types) {
     if (!endings.empty() && !endings.contains(std::string(type.ending))) continue;
-    if (type.dtype == dtype) return type;
-    const std::string_view name = sdk::dtype_traits(type.dtype).name;
+    const std::string_view name = pixel_dtype_name(type.dtype, type.is_half());
+    if (name == given) return type;
     if (std::ranges::count(suitable, name) == 0) suitable.push_back(name);
   }
   throw sdk::Invalid(fmt::format(
       "{} takes {}, but the array is {}; convert it, as with {}(...)",
       endings.empty() ? "an image"
                       : fmt::format("read_image{0} or write_image{0}", *endings.begin()),
-      fmt::join(suitable, ", "), sdk::dtype_traits(dtype).name, suitable.front()));
+      fmt::join(suitable, ", "), given, suitable.front()));
 }
 
 cl_channel_order order_of(std::uint32_t channels) {
@@ -69,26 +80,49 @@ std::array<std::size_t, 3> region_of(const flowrun_image& image) {
 
 constexpr std::array<std::size_t, 3> image_origin{};
 
-/// An image's pixels on the host, both with its own channels and with four.
+bool holds_halves_as_floats(const flowrun_image& image, const cl_image_format& format) {
+  return image.is_half != 0 && format.image_channel_data_type == CL_FLOAT;
+}
+
+bool is_widened(const flowrun_image& image, const cl_image_format& format) {
+  return format.image_channel_order != order_of(image.channels) ||
+         holds_halves_as_floats(image, format);
+}
+
+/// An image's pixels on the host, both as the array has them and in the device's wider format.
 class WidePixels {
  public:
-  explicit WidePixels(const flowrun_image& image)
-      : channel_(sdk::size_of(image.dtype)), pixel_(channel_ * image.channels) {
-    const std::size_t count = image.sizes[0] * image.sizes[1] * image.sizes[2];
-    narrow.resize(count * pixel_);
-    wide.resize(count * 4 * channel_);
+  WidePixels(const flowrun_image& image, const cl_image_format& format)
+      : count_(image.sizes[0] * image.sizes[1] * image.sizes[2]),
+        channels_(image.channels),
+        wide_channels_(format.image_channel_order == CL_RGBA ? 4 : channels_),
+        size_(sdk::size_of(image.dtype)),
+        wide_size_(holds_halves_as_floats(image, format) ? sizeof(float) : size_) {
+    narrow.resize(count_ * channels_ * size_);
+    wide.resize(count_ * wide_channels_ * wide_size_);
   }
 
   /// The missing channels read as they would from the narrow image: 0, and 1 for alpha.
   void widen(flowrun_scalar one) {
-    for (std::size_t at = 0; at < narrow.size() / pixel_; ++at) {
-      std::memcpy(&wide[at * 4 * channel_], &narrow[at * pixel_], pixel_);
-      std::memcpy(&wide[(at * 4 + 3) * channel_], &one, channel_);
+    for (std::size_t pixel = 0; pixel < count_; ++pixel) {
+      for (std::size_t channel = 0; channel < wide_channels_; ++channel) {
+        flowrun_scalar bits = channel == 3 ? one : 0;
+        if (channel < channels_) std::memcpy(&bits, narrow_at(pixel, channel), size_);
+        if (wide_size_ != size_)
+          bits = std::bit_cast<cl_uint>(cl_half_to_float(static_cast<cl_half>(bits)));
+        std::memcpy(wide_at(pixel, channel), &bits, wide_size_);
+      }
     }
   }
+
   void cut() {
-    for (std::size_t at = 0; at < narrow.size() / pixel_; ++at) {
-      std::memcpy(&narrow[at * pixel_], &wide[at * 4 * channel_], pixel_);
+    for (std::size_t pixel = 0; pixel < count_; ++pixel) {
+      for (std::size_t channel = 0; channel < channels_; ++channel) {
+        cl_uint bits = 0;
+        std::memcpy(&bits, wide_at(pixel, channel), wide_size_);
+        if (wide_size_ != size_) bits = cl_half_from_float(std::bit_cast<float>(bits), CL_HALF_RTE);
+        std::memcpy(narrow_at(pixel, channel), &bits, size_);
+      }
     }
   }
 
@@ -96,9 +130,34 @@ class WidePixels {
   std::vector<std::byte> wide;
 
  private:
-  std::size_t channel_;
-  std::size_t pixel_;
+  std::byte* narrow_at(std::size_t pixel, std::size_t channel) {
+    return &narrow[(pixel * channels_ + channel) * size_];
+  }
+  std::byte* wide_at(std::size_t pixel, std::size_t channel) {
+    return &wide[(pixel * wide_channels_ + channel) * wide_size_];
+  }
+
+  std::size_t count_;
+  std::size_t channels_;
+  std::size_t wide_channels_;
+  std::size_t size_;  ///< of one channel, in bytes
+  std::size_t wide_size_;
 };
+
+/// `enqueue` takes the place for its command's event.
+template <typename Enqueue>
+void copy_pixels(Images::Queue queue, const flowrun_image& image, const Enqueue& enqueue) {
+  const auto command = [&] {
+    cl_event event = nullptr;
+    check(enqueue(&event), "copy an image");
+    return OwnedEvent(event);
+  };
+  if (queue.context != nullptr) {
+    queue.context->run_timed(command, image.seconds);
+  } else {
+    command();
+  }
+}
 
 }  // namespace
 
@@ -127,7 +186,9 @@ Images::Images(const Device& device, const Signature& signature, const Analysis&
 
 cl_image_format Images::format_of(std::size_t index, const flowrun_image& image) const {
   const Parameter& parameter = signature_.parameters[index];
-  const cl_channel_type type = channel_type_for(image.dtype, endings_[index]).type;
+  cl_channel_type type = channel_type_for(image, endings_[index]).type;
+  // PoCL lists this type, and then reads every pixel as 234.
+  if (type == CL_HALF_FLOAT && device_.traits().is_cpu) type = CL_FLOAT;
   std::vector<cl_image_format> formats(512);
   cl_uint count = 0;
   check(clGetSupportedImageFormats(device_.context(), flags_of(parameter), parameter.image,
@@ -141,7 +202,8 @@ cl_image_format Images::format_of(std::size_t index, const flowrun_image& image)
     }
   }
   throw sdk::Refused(fmt::format("the device has no {} of {} for '{}'", parameter.type_name,
-                                 sdk::dtype_traits(image.dtype).name, parameter.name));
+                                 pixel_dtype_name(image.dtype, image.is_half != 0),
+                                 parameter.name));
 }
 
 void Images::require_size(const Parameter& parameter, const flowrun_image& image) const {
@@ -190,12 +252,12 @@ Images::Image& Images::image_for(std::size_t index, const flowrun_image& image) 
   cl_int code = CL_SUCCESS;
   kept = {OwnedMemory(clCreateImage(device_.context(), flags_of(parameter), &format, &description,
                                     nullptr, &code)),
-          format.image_channel_order != order_of(image.channels)};
+          format};
   check(code, "create an image");
   return kept;
 }
 
-void Images::load(cl_command_queue queue, cl_kernel kernel, const flowrun_source_launch& launch,
+void Images::load(Queue queue, cl_kernel kernel, const flowrun_source_launch& launch,
                   std::span<const cl_mem> arrays, std::span<const std::uint64_t> starts) {
   for (cl_uint index = 0; index < arrays.size(); ++index) {
     const Parameter& parameter = signature_.parameters[index];
@@ -217,45 +279,56 @@ void Images::load(cl_command_queue queue, cl_kernel kernel, const flowrun_source
     const Image& kept = image_for(index, image);
     cl_mem memory = kept.memory.get();
     check(clSetKernelArg(kernel, index, sizeof(cl_mem), &memory), "set an image");
+    if (image.is_unchanged != 0) continue;
     // One that is only written is loaded too: it holds the sentinel, the `fill` or the `inout`.
-    if (!kept.is_widened) {
-      check(clEnqueueCopyBufferToImage(queue, arrays[index], memory, starts[index],
-                                       image_origin.data(), region_of(image).data(), 0, nullptr,
-                                       nullptr),
-            "copy to an image");
+    if (!is_widened(image, kept.format)) {
+      copy_pixels(queue, image, [&](cl_event* event) {
+        return clEnqueueCopyBufferToImage(queue.handle, arrays[index], memory, starts[index],
+                                          image_origin.data(), region_of(image).data(), 0, nullptr,
+                                          event);
+      });
       continue;
     }
-    WidePixels pixels(image);
-    check(clEnqueueReadBuffer(queue, arrays[index], CL_TRUE, starts[index], pixels.narrow.size(),
-                              pixels.narrow.data(), 0, nullptr, nullptr),
-          "copy to an image");
-    pixels.widen(channel_type_for(image.dtype, endings_[index]).one);
-    check(clEnqueueWriteImage(queue, memory, CL_TRUE, image_origin.data(), region_of(image).data(),
-                              0, 0, pixels.wide.data(), 0, nullptr, nullptr),
-          "copy to an image");
+    WidePixels pixels(image, kept.format);
+    copy_pixels(queue, image, [&](cl_event* event) {
+      return clEnqueueReadBuffer(queue.handle, arrays[index], CL_TRUE, starts[index],
+                                 pixels.narrow.size(), pixels.narrow.data(), 0, nullptr, event);
+    });
+    pixels.widen(channel_type_for(image, endings_[index]).one);
+    copy_pixels(queue, image, [&](cl_event* event) {
+      return clEnqueueWriteImage(queue.handle, memory, CL_TRUE, image_origin.data(),
+                                 region_of(image).data(), 0, 0, pixels.wide.data(), 0, nullptr,
+                                 event);
+    });
   }
 }
 
-void Images::store(cl_command_queue queue, const flowrun_source_launch& launch,
-                   std::span<const cl_mem> arrays, std::span<const std::uint64_t> starts) {
-  for (const auto& [index, kept] : images_) {
+void Images::store(Queue queue, const flowrun_source_launch& launch, std::span<const cl_mem> arrays,
+                   std::span<const std::uint64_t> starts) {
+  for (const auto& entry : images_) {
+    const std::size_t index = entry.first;
+    const Image& kept = entry.second;
     if (signature_.parameters[index].is_const()) continue;
     const auto& image = *static_cast<const flowrun_image*>(launch.arguments[index].value);
-    if (!kept.is_widened) {
-      check(clEnqueueCopyImageToBuffer(queue, kept.memory.get(), arrays[index], image_origin.data(),
-                                       region_of(image).data(), starts[index], 0, nullptr, nullptr),
-            "copy from an image");
+    if (!is_widened(image, kept.format)) {
+      copy_pixels(queue, image, [&](cl_event* event) {
+        return clEnqueueCopyImageToBuffer(queue.handle, kept.memory.get(), arrays[index],
+                                          image_origin.data(), region_of(image).data(),
+                                          starts[index], 0, nullptr, event);
+      });
       continue;
     }
-    WidePixels pixels(image);
-    check(
-        clEnqueueReadImage(queue, kept.memory.get(), CL_TRUE, image_origin.data(),
-                           region_of(image).data(), 0, 0, pixels.wide.data(), 0, nullptr, nullptr),
-        "copy from an image");
+    WidePixels pixels(image, kept.format);
+    copy_pixels(queue, image, [&](cl_event* event) {
+      return clEnqueueReadImage(queue.handle, kept.memory.get(), CL_TRUE, image_origin.data(),
+                                region_of(image).data(), 0, 0, pixels.wide.data(), 0, nullptr,
+                                event);
+    });
     pixels.cut();
-    check(clEnqueueWriteBuffer(queue, arrays[index], CL_TRUE, starts[index], pixels.narrow.size(),
-                               pixels.narrow.data(), 0, nullptr, nullptr),
-          "copy from an image");
+    copy_pixels(queue, image, [&](cl_event* event) {
+      return clEnqueueWriteBuffer(queue.handle, arrays[index], CL_TRUE, starts[index],
+                                  pixels.narrow.size(), pixels.narrow.data(), 0, nullptr, event);
+    });
   }
 }
 

@@ -18,19 +18,25 @@ class Images {
   /// Throws what flowrun_source_details_extension::accept answers.
   void accept(std::size_t index, const void* value) const;
 
+  /// Where the copies go. Those on a context's own queue are timed.
+  struct Queue {
+    cl_command_queue handle;
+    Context* context = nullptr;
+  };
+
   /// Sets the image and sampler arguments. `arrays` has each parameter's buffer, and `starts` the
   /// byte at which its pixels begin: PoCL cannot copy between an image and part of a buffer.
-  void load(cl_command_queue queue, cl_kernel kernel, const flowrun_source_launch& launch,
+  void load(Queue queue, cl_kernel kernel, const flowrun_source_launch& launch,
             std::span<const cl_mem> arrays, std::span<const std::uint64_t> starts);
   /// After the launch, copies the images that it may have written back to their buffers.
-  void store(cl_command_queue queue, const flowrun_source_launch& launch,
-             std::span<const cl_mem> arrays, std::span<const std::uint64_t> starts);
+  void store(Queue queue, const flowrun_source_launch& launch, std::span<const cl_mem> arrays,
+             std::span<const std::uint64_t> starts);
 
  private:
   using OwnedSampler = Owned<cl_sampler, clReleaseSampler>;
   struct Image {
     OwnedMemory memory;
-    bool is_widened = false;  ///< to four channels, where the device lacks the format
+    cl_image_format format{};  ///< wider than the array's where the device lacks that
   };
 
   [[nodiscard]] cl_image_format format_of(std::size_t index, const flowrun_image& image) const;

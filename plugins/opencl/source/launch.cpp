@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <flowrun/dtype.hpp>
+#include <flowrun/source_lines.hpp>
+#include <flowrun/status.hpp>
 
-#include "render/module.hpp"
+#include "source/analysis.hpp"
 
 namespace flowrun::opencl {
 namespace {
@@ -46,14 +49,8 @@ std::string truthful_sizes(const flowrun_range& range, SizeSource sizes) {
          replacing("global_linear_id");
 }
 
-template <typename Value>
-void set_value(cl_kernel kernel, cl_uint index, const Value& value) {
-  // NOLINTNEXTLINE(bugprone-sizeof-expression): some values are handles
-  check(clSetKernelArg(kernel, index, sizeof(Value), &value), "set a kernel's argument");
-}
-
-std::size_t group_for(cl_kernel kernel, const Context& context) {
-  return std::min<std::size_t>(largest_group_of(kernel, context), 256);
+bool has_plain_type(const Parameter& parameter) {
+  return parameter.type_name.find_first_of("[(") == std::string::npos;
 }
 
 /// With the same qualifiers, since the compiler's choice of loads rests on them.
@@ -70,114 +67,15 @@ std::string declaration_of(const Parameter& parameter, std::string_view name) {
   const auto has = [&](cl_kernel_arg_type_qualifier qualifier, const char* word) {
     return (parameter.qualifiers & qualifier) != 0 ? word : "";
   };
-  const bool is_plain = parameter.type_name.find_first_of("[(") == std::string::npos;
-  return fmt::format(
-      "{} {} {} {}* {} {}",
-      parameter.is_constant() ? "__constant"
-      : parameter.is_array()  ? "__global"
-                              : "__local",
-      has(CL_KERNEL_ARG_TYPE_CONST, "const"), has(CL_KERNEL_ARG_TYPE_VOLATILE, "volatile"),
-      is_plain ? parameter.type_name : "void", has(CL_KERNEL_ARG_TYPE_RESTRICT, "restrict"), name);
+  return fmt::format("{} {} {} {}* {} {}",
+                     parameter.is_constant() ? "__constant"
+                     : parameter.is_array()  ? "__global"
+                                             : "__local",
+                     has(CL_KERNEL_ARG_TYPE_CONST, "const"),
+                     has(CL_KERNEL_ARG_TYPE_VOLATILE, "volatile"),
+                     has_plain_type(parameter) ? parameter.type_name : "void",
+                     has(CL_KERNEL_ARG_TYPE_RESTRICT, "restrict"), name);
 }
-
-class SentinelCounter final : public Prepared {
- public:
-  SentinelCounter(Context& context, const flowrun_sentinels& sentinels)
-      : most_arrays_(sentinels.most_arrays) {
-    const Traits& traits = context.traits();
-    const std::size_t share = traits.is_cpu ? 1 << 15 : 0;
-    static constexpr std::array<const char*, 9> types{"", "uchar", "ushort", "",     "uint",
-                                                      "", "",      "",       "ulong"};
-    std::string text =
-        fmt::format("#define T {}\n#define WIDTH {}\n#define SHARE {}\n#define SPANS",
-                    types.at(sdk::size_of(sentinels.dtype)), sentinels.width, share);
-    for (const flowrun_span& span : std::span(sentinels.spans, sentinels.span_count)) {
-      text += fmt::format(" {{{}, {}}},", span.first, span.count);
-    }
-    text += "\n#define FOR_ARRAYS(macro)";
-    for (cl_uint number = 0; number < most_arrays_; ++number)
-      text += fmt::format(" macro({})", number);
-    text.append("\n").append(kernel_file("sentinels.cl"));
-    kernel_ = kernel_named(build_unit(context, {text, ""}), "count_sentinels");
-    set_value(kernel_.get(), 0, sentinels.items);
-    set_value(kernel_.get(), 1, sentinels.sentinel);
-    set_value(kernel_.get(), 2, sentinels.reach);
-
-    if (!traits.is_cpu) range_.local[0] = group_for(kernel_.get(), context);
-    const std::size_t groups = sentinels.items / (traits.is_cpu ? share : 2 * range_.local[0]) + 1;
-    range_.global[0] =
-        range_.local[0] * (traits.is_cpu ? groups : std::min(groups, 64 * traits.compute_units));
-  }
-
-  void launch(Context& context, const flowrun_launch& launch) override {
-    range_.global[1] = launch.params[0];
-    set_value(kernel_.get(), 3, launch.params[1]);
-    set_value(kernel_.get(), 4, memory_of(launch.bindings[0]));
-    for (cl_uint number = 0; number < most_arrays_; ++number) {
-      const std::size_t at = number < range_.global[1] ? number : 0;
-      set_value(kernel_.get(), 5 + 3 * number, memory_of(launch.bindings[1 + at]));
-      set_value(kernel_.get(), 6 + 3 * number, launch.bindings[1 + at].offset);
-      set_value(kernel_.get(), 7 + 3 * number, launch.bindings[0].offset + launch.params[2 + at]);
-    }
-    // Without an event, which would cost as much as the launch.
-    check(clEnqueueNDRangeKernel(context.queue(), kernel_.get(), 2, nullptr, range_.global.data(),
-                                 range_.local.data(), 0, nullptr, nullptr),
-          "launch a kernel");
-  }
-
- private:
-  cl_uint most_arrays_;
-  OwnedKernel kernel_;
-  Range range_;
-};
-
-class RowCopier final : public Prepared {
- public:
-  explicit RowCopier(Context& context) {
-    const Build build = build_unit(context, {std::string(kernel_file("copy_rows.cl")), ""});
-    bytes_ = kernel_named(build, "copy_bytes");
-    words_ = kernel_named(build, "copy_words");
-    group_ = std::min(group_for(bytes_.get(), context), group_for(words_.get(), context));
-  }
-
-  void launch(Context& context, const flowrun_launch& launch) override {
-    const auto& copy = *static_cast<const flowrun_row_copy*>(launch.detail);
-    const std::array<cl_ulong, 2> starts{static_cast<cl_ulong>(launch.bindings[0].offset),
-                                         static_cast<cl_ulong>(launch.bindings[1].offset)};
-    const cl_ulong unit =
-        (starts[0] | starts[1] | copy.to_pitch | copy.from_pitch | copy.length) % 4 == 0 ? 4 : 1;
-    cl_kernel kernel = (unit == 4 ? words_ : bytes_).get();
-    for (cl_uint side = 0; side < 2; ++side) {
-      set_value(kernel, 3 * side, memory_of(launch.bindings[side]));
-      set_value(kernel, 3 * side + 1, starts.at(side) / unit);
-      set_value(kernel, 3 * side + 2, (side == 0 ? copy.to_pitch : copy.from_pitch) / unit);
-    }
-    set_value(kernel, 6, copy.rows);
-    // A processor takes whole rows, and a GPU's neighbours take neighbouring units.
-    const cl_ulong length = copy.length / unit;
-    const cl_ulong share = context.traits().is_cpu ? length : 1;
-    set_value(kernel, 7, length / share);
-    set_value(kernel, 8, share);
-    const std::size_t group = share < 64 ? group_ : 1;
-    const std::size_t groups = (copy.rows * (length / share) + group - 1) / group;
-    context.enqueue(kernel, {.global = {groups * group, 1, 1}, .local = {group, 1, 1}},
-                    launch.seconds);
-  }
-
- private:
-  OwnedKernel bytes_;
-  OwnedKernel words_;
-  std::size_t group_ = 1;
-};
-
-class TimedCopy final : public Prepared {
-  void launch(Context& context, const flowrun_launch& launch) override {
-    const flowrun_binding& to = launch.bindings[0];
-    const flowrun_binding& from = launch.bindings[1];
-    context.copy(memory_of(to), to.offset, memory_of(from), from.offset, launch.params[0],
-                 launch.seconds);
-  }
-};
 
 /// Hides the third dimension, along which the items lie.
 std::string one_item_view(const flowrun_range& range) {
@@ -203,6 +101,52 @@ std::string mask_of(const flowrun_range& range, std::vector<std::string>& declar
   return fmt::format("if ({}) ", fmt::join(conditions, " & "));
 }
 
+/// What a kernel for many items, or for a padded range, takes and passes on.
+struct Passing {
+  std::vector<std::string> declarations;
+  std::vector<std::string> places;     ///< the further parameters of those that are per item
+  std::vector<std::string> arguments;  ///< what one item gets for each parameter
+};
+
+/// With `keeps_names`, the parameters that all items share are called as the user calls them.
+Passing passing_of(const Signature& signature, std::span<const std::uint32_t> per_item,
+                   bool keeps_names) {
+  Passing passing;
+  auto& [declarations, places, arguments] = passing;
+  for (const Parameter& parameter : signature.parameters) {
+    const std::size_t index = arguments.size();
+    const std::string name = fmt::format("flowrun_{}", index);
+    if (per_item.empty() || per_item[index] == 0) {
+      arguments.push_back(keeps_names ? parameter.name : name);
+      declarations.push_back(declaration_of(parameter, arguments.back()));
+      continue;
+    }
+    places.push_back(fmt::format("ulong {0}_start, ulong {0}_pitch", name));
+    const std::string place =
+        fmt::format("((__global char*){0} + {0}_start + flowrun_item() * {0}_pitch)", name);
+    if (parameter.is_pointer()) {
+      declarations.push_back(declaration_of(parameter, name));
+      arguments.push_back("(__global void*)" + place);
+    } else {
+      declarations.push_back("__global const char* " + name);
+      arguments.push_back(fmt::format("*(__global const {}*){}", parameter.type_name, place));
+    }
+  }
+  return passing;
+}
+
+/// The end of the "(...) {" that `text` begins with, where it holds no directive; or else 0.
+std::size_t head_length(std::string_view text) {
+  const std::string_view head = text.substr(0, text.find_first_of("{;#") + 1);
+  const Tokens tokens = tokenize(head);
+  int depth = 0;
+  const auto close = std::ranges::find_if(tokens, [&](const Token& token) {
+    depth += static_cast<int>(token == "(") - static_cast<int>(token == ")");
+    return depth == 0;
+  });
+  return tokens.end() - close == 2 && *close == ")" && tokens.back() == "{" ? head.size() : 0;
+}
+
 }  // namespace
 
 std::size_t largest_group_of(cl_kernel kernel, const Context& context) {
@@ -219,28 +163,7 @@ bool is_padded(const flowrun_range& range) {
 
 Unit wrapped_unit(const Unit& unit, const Signature& signature, const flowrun_range& range,
                   SizeSource sizes, std::span<const std::uint32_t> per_item) {
-  std::vector<std::string> arguments;
-  std::vector<std::string> declarations;
-  std::vector<std::string> places;
-  for (const Parameter& parameter : signature.parameters) {
-    const std::size_t index = arguments.size();
-    const std::string name = fmt::format("flowrun_{}", index);
-    if (per_item.empty() || per_item[index] == 0) {
-      declarations.push_back(declaration_of(parameter, name));
-      arguments.push_back(name);
-      continue;
-    }
-    places.push_back(fmt::format("ulong {0}_start, ulong {0}_pitch", name));
-    const std::string place =
-        fmt::format("((__global char*){0} + {0}_start + flowrun_item() * {0}_pitch)", name);
-    if (parameter.is_pointer()) {
-      declarations.push_back(declaration_of(parameter, name));
-      arguments.push_back("(__global void*)" + place);
-    } else {
-      declarations.push_back("__global const char* " + name);
-      arguments.push_back(fmt::format("*(__global const {}*){}", parameter.type_name, place));
-    }
-  }
+  auto [declarations, places, arguments] = passing_of(signature, per_item, false);
   const std::string mask = mask_of(range, declarations);
   declarations.insert(declarations.end(), places.begin(), places.end());
   const std::string attribute = signature.required_sizes[0] == 0
@@ -252,6 +175,32 @@ Unit wrapped_unit(const Unit& unit, const Signature& signature, const flowrun_ra
                       unit.text, attribute, wrapper_symbol, fmt::join(declarations, ", "), mask,
                       signature.entry, fmt::join(arguments, ", ")),
           unit.options};
+}
+
+Unit edited_unit(const Unit& unit, const Signature& signature, const flowrun_range& range,
+                 SizeSource sizes, std::span<const std::uint32_t> per_item) {
+  const Passing passing = passing_of(signature, per_item, true);
+  std::string head = fmt::format("({}, {}) {{\n", fmt::join(passing.declarations, ", "),
+                                 fmt::join(passing.places, ", "));
+  for (std::size_t index = 0; index < per_item.size(); ++index) {
+    const Parameter& parameter = signature.parameters[index];
+    if (!has_plain_type(parameter)) throw sdk::Refused("it takes a pointer to arrays");
+    if (per_item[index] == 0) continue;
+    head += fmt::format("{} = {};\n", declaration_of(parameter, parameter.name),
+                        passing.arguments[index]);
+  }
+  std::string text;
+  for (const sdk::LogicalLine& line : sdk::logical_lines(unit.text)) {
+    text += line.directive.empty() ? line.text + '\n' : std::string(line.raw);
+  }
+  // Each branch of an #if may have a definition of its own.
+  const std::string& entry = signature.entry;
+  for (auto at = text.find(entry); at != text.npos; at = text.find(entry, at + 1)) {
+    const std::size_t length = head_length(std::string_view(text).substr(at + entry.size()));
+    if (length == 0 || std::isspace(static_cast<unsigned char>(text[at - 1])) == 0) continue;
+    text.replace(at + entry.size(), length, head);
+  }
+  return {one_item_view(range) + truthful_sizes(range, sizes) + text, unit.options};
 }
 
 void set_source_arguments(cl_kernel kernel, const Signature& signature,
@@ -298,16 +247,6 @@ Range launched_range(const flowrun_range& range, SizeSource sizes) {
                          (range.launched[1] - range.global[1]) << padding_bits;
   }
   return launched;
-}
-
-std::unique_ptr<Prepared> prepare_sentinels(Context& context, const flowrun_sentinels& sentinels) {
-  return std::make_unique<SentinelCounter>(context, sentinels);
-}
-
-std::unique_ptr<Prepared> prepare_copy() { return std::make_unique<TimedCopy>(); }
-
-std::unique_ptr<Prepared> prepare_row_copy(Context& context) {
-  return std::make_unique<RowCopier>(context);
 }
 
 }  // namespace flowrun::opencl

@@ -1,5 +1,4 @@
-// Launches a user's kernel: its arguments, the wrapper for a padded range or for many items, and
-// the built-in kernels that count its unwritten elements and copy its arrays.
+// Launches a user's kernel: its arguments, and its text for a padded range or for many items.
 #pragma once
 
 #include <span>
@@ -27,6 +26,12 @@ enum class SizeSource {
 Unit wrapped_unit(const Unit& unit, const Signature& signature, const flowrun_range& range,
                   SizeSource sizes, std::span<const std::uint32_t> per_item = {});
 
+/// For many items of a range that is not padded, where no kernel may call the entry. The entry then
+/// takes the wrapper's arguments itself, and begins by finding its item's. That works where its
+/// definition is written out, so check how many arguments it has come to take.
+Unit edited_unit(const Unit& unit, const Signature& signature, const flowrun_range& range,
+                 SizeSource sizes, std::span<const std::uint32_t> per_item);
+
 /// Where a launch's array begins in its buffer, in bytes.
 std::uint64_t start_of(const Parameter& parameter, const flowrun_binding& binding,
                        const flowrun_argument& argument);
@@ -38,10 +43,5 @@ void set_source_arguments(cl_kernel kernel, const Signature& signature,
                           std::span<const cl_ulong> places = {});
 
 Range launched_range(const flowrun_range& range, SizeSource sizes);
-
-std::unique_ptr<Prepared> prepare_sentinels(Context& context, const flowrun_sentinels& sentinels);
-
-std::unique_ptr<Prepared> prepare_copy();
-std::unique_ptr<Prepared> prepare_row_copy(Context& context);
 
 }  // namespace flowrun::opencl

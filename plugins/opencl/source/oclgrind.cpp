@@ -375,13 +375,13 @@ void Oclgrind::run(Context& context, cl_kernel kernel, const Unit& unit, const S
   }
   set_source_arguments(kernel, signature, detail, arrays);
   const std::vector<std::uint64_t> starts(signature.parameters.size());
-  images.load(queue_.get(), kernel, detail, arrays, starts);
+  images.load({queue_.get()}, kernel, detail, arrays, starts);
 
   const auto start = std::chrono::steady_clock::now();
   log_.clear();
   log_.seekg(0, std::ios::end);
   execute(kernel, range);
-  images.store(queue_.get(), detail, arrays, starts);
+  images.store({queue_.get()}, detail, arrays, starts);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   if (launch.seconds != nullptr) *launch.seconds += taken.count();
   read_oclgrind_log(log_, [&](const OclgrindReport& report) {

@@ -205,4 +205,13 @@ std::vector<std::optional<cl_uint>> evaluate_after(Context& context, const Unit&
   return answers;
 }
 
+std::vector<bool> compiles_after(Context& context, const Unit& unit,
+                                 std::span<const std::string> expressions) {
+  std::vector<std::optional<cl_uint>> answers(expressions.size(), 0);
+  if (!expressions.empty()) build_probe(context, unit, expressions, answers);
+  std::vector<bool> compiles(answers.size());
+  for (std::size_t at = 0; at < answers.size(); ++at) compiles[at] = answers[at].has_value();
+  return compiles;
+}
+
 }  // namespace flowrun::opencl

@@ -21,4 +21,8 @@ std::string preprocessed(Context& context, const Unit& unit);
 std::vector<std::optional<cl_uint>> evaluate_after(Context& context, const Unit& unit,
                                                    std::span<const std::string> expressions);
 
+/// Which of such expressions compile. It is quicker than evaluating them.
+std::vector<bool> compiles_after(Context& context, const Unit& unit,
+                                 std::span<const std::string> expressions);
+
 }  // namespace flowrun::opencl

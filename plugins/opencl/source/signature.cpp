@@ -22,6 +22,8 @@ struct BuiltInType {
   std::string name;
   flowrun_dtype dtype;
   std::uint32_t lanes;
+
+  [[nodiscard]] bool is_half() const { return name.starts_with("half"); }
 };
 
 /// Arrays of `half` hold its bits, since no dtype is 16-bit floating point.
@@ -49,6 +51,7 @@ std::vector<BuiltInType> built_in_types(cl_device_id device) {
 
 void set_item(Parameter& parameter, const BuiltInType& type) {
   parameter.dtype = type.dtype;
+  parameter.is_half = type.is_half();
   parameter.lanes = type.lanes;
   parameter.width = type.lanes == 3 ? 4 : type.lanes;
 }
@@ -210,9 +213,7 @@ Signature ask_compiler(Context& context, const Unit& unit, const std::string& en
   Signature signature{.symbol = choose_symbol(build, entry), .log = build.log};
   signature.entry = as_typed(signature.symbol);
   const OwnedKernel kernel = kernel_named(build, signature.symbol);
-  cl_uint count = 0;
-  check(clGetKernelInfo(kernel.get(), CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr),
-        "read a kernel's signature");
+  const cl_uint count = parameter_count_of(kernel.get());
   for (cl_uint index = 0; index < count; ++index) {
     signature.parameters.push_back(read_parameter(kernel.get(), index));
   }
@@ -263,80 +264,102 @@ struct Member {
 class FieldFinder {
  public:
   FieldFinder(Context& context, Unit unit, const Parameter& parameter)
-      : types_(built_in_types(context.device().id())), type_(element_name(parameter.type_name)) {
-    const std::string code = preprocessed(context, unit);
+      : context_(context), unit_(std::move(unit)), types_(built_in_types(context.device().id())) {
+    const std::string code = preprocessed(context, unit_);
     if (code.empty()) {
       throw sdk::Invalid(
           "the struct's fields cannot be listed, since a macro's parentheses do not pair up or "
           "its arguments hold a directive; mend that, or give the struct as its bytes");
     }
     words_ = possible_members(tokenize(code));
-    for (const Token& word : words_) unit.text += fmt::format("\n#undef {}", word);
-    add_members({});
-    while (!waiting_.empty()) {
-      const std::vector<Member> level = std::exchange(waiting_, {});
-      std::vector<std::string> questions;
-      for (const Member& member : level) add_questions(member, questions);
-      const auto answers = evaluate_after(context, unit, questions);
-      for (std::size_t at = 0; at < level.size(); ++at) {
-        take_answers(level[at], std::span(answers).subspan(at * questions_per_member));
-      }
-    }
+    // Within a struct of ours, an item that is an array has offsets too.
+    unit_.text += fmt::format("\nstruct flowrun_whole {{ {} flowrun_item; }};",
+                              element_name(parameter.type_name));
+    for (const Token& word : words_) unit_.text += fmt::format("\n#undef {}", word);
+    const Member item{"flowrun_item"};
+    add_members({item});
+    if (waiting_.empty()) waiting_.push_back(item);
+    while (!waiting_.empty()) ask_about(std::exchange(waiting_, {}));
     std::ranges::stable_sort(fields, {}, [](const Field& field) { return field.offsets.front(); });
   }
 
   std::vector<Field> fields;
 
  private:
-  static constexpr std::size_t questions_per_member = 5;
+  static std::string offset_of(const std::string& path) {
+    return fmt::format("__builtin_offsetof(struct flowrun_whole, {})", path);
+  }
 
-  void add_members(const Member& whole) {
-    const char* dot = whole.path.empty() ? "" : ".";
-    for (const Token& word : words_) {
-      waiting_.push_back(
-          {whole.path + dot + word, whole.name + dot + as_typed(word), whole.shape, whole.repeats});
+  void add_members(const std::vector<Member>& structs) {
+    std::vector<Member> guesses;
+    std::vector<std::string> questions;
+    for (const Member& whole : structs) {
+      for (const Token& word : words_) {
+        guesses.push_back({whole.path + '.' + word,
+                           whole.name + (whole.name.empty() ? "" : ".") + as_typed(word),
+                           whole.shape, whole.repeats});
+        questions.push_back(offset_of(guesses.back().path));
+      }
+    }
+    const std::vector<bool> exists = compiles_after(context_, unit_, questions);
+    for (std::size_t at = 0; at < guesses.size(); ++at) {
+      if (exists[at]) waiting_.push_back(std::move(guesses[at]));
     }
   }
 
-  void add_questions(const Member& member, std::vector<std::string>& questions) const {
-    const std::string value = fmt::format("(({}*)0)->{}", type_, member.path);
-    questions.insert(questions.end(),
-                     {fmt::format("__builtin_offsetof({}, {})", type_, member.path),
-                      fmt::format("sizeof({})", value),
-                      fmt::format("({{ typedef __typeof__({}) flowrun_type; {}; }})", value,
-                                  place_among(types_, "flowrun_type")),
-                      fmt::format("__builtin_classify_type({})", value),
-                      // This compiles only for an array.
-                      fmt::format("__builtin_offsetof({}, {}[0])", type_, member.path)});
+  void ask_about(const std::vector<Member>& level) {
+    std::vector<std::string> questions;
+    for (const Member& member : level) {
+      const std::string value = "((struct flowrun_whole*)0)->" + member.path;
+      questions.insert(questions.end(),
+                       {offset_of(member.path), fmt::format("sizeof({})", value),
+                        fmt::format("({{ typedef __typeof__({}) flowrun_type; {}; }})", value,
+                                    place_among(types_, "flowrun_type")),
+                        fmt::format("__builtin_classify_type({})", value),
+                        // This compiles only for an array.
+                        offset_of(member.path + "[0]")});
+    }
+    const auto answers = evaluate_after(context_, unit_, questions);
+    std::vector<Member> structs;
+    for (std::size_t at = 0; at < level.size(); ++at) {
+      take_answers(level[at], std::span(answers).subspan(at * answers.size() / level.size()),
+                   structs);
+    }
+    add_members(structs);
   }
 
-  void take_answers(Member member, std::span<const std::optional<cl_uint>> answers) {
+  void take_answers(Member member, std::span<const std::optional<cl_uint>> answers,
+                    std::vector<Member>& structs) {
     constexpr cl_uint struct_class = 12;
     constexpr cl_uint union_class = 13;
     const cl_uint bytes = answers[1].value_or(0);
     const cl_uint kind = answers[3].value_or(0);
-    if (!answers[0] || bytes == 0) return;
+    if (bytes == 0) return;
     if (member.array_bytes > 0) member.add_axis(member.array_bytes / bytes, bytes);
-    flowrun_dtype dtype = FLOWRUN_UINT8;
+    Field field{member.name};
     if (const cl_uint place = answers[2].value_or(0); place > 0) {
       const BuiltInType& type = types_.at(place - 1);
-      dtype = type.dtype;
-      if (type.lanes > 1) member.add_axis(type.lanes, sdk::size_of(dtype));
+      field.dtype = type.dtype;
+      field.is_half = type.is_half();
+      if (type.lanes > 1) member.add_axis(type.lanes, sdk::size_of(type.dtype));
     } else if (answers[4]) {
       waiting_.push_back({member.path + "[0]", member.name, member.shape, member.repeats, bytes});
       return;
     } else if (kind == struct_class || kind == union_class) {
-      add_members(member);
+      structs.push_back(std::move(member));
       return;
     } else {
       member.add_axis(bytes, 1);  // a pointer or an atomic type is only its bytes
     }
-    for (std::uint32_t& offset : member.repeats) offset += answers[0].value_or(0);
-    fields.push_back({member.name, dtype, member.shape, member.repeats});
+    field.shape = std::move(member.shape);
+    field.offsets = std::move(member.repeats);
+    for (std::uint32_t& offset : field.offsets) offset += answers[0].value_or(0);
+    fields.push_back(std::move(field));
   }
 
+  Context& context_;
+  Unit unit_;
   std::vector<BuiltInType> types_;
-  std::string type_;
   std::set<Token> words_;
   std::vector<Member> waiting_;
 };
@@ -353,14 +376,21 @@ void transfer_fields(Signature& signature, const Transfer& transfer) {
   for (Parameter& parameter : signature.parameters) {
     transfer(std::quoted(parameter.name), std::quoted(parameter.type_name), parameter.space,
              parameter.qualifiers, parameter.dtype, parameter.lanes, parameter.width,
-             parameter.access, parameter.image, parameter.is_sampler);
+             parameter.access, parameter.image, parameter.is_sampler, parameter.is_half);
   }
 }
 
 }  // namespace
 
+cl_uint parameter_count_of(cl_kernel kernel) {
+  cl_uint count = 0;
+  check(clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr),
+        "read a kernel's signature");
+  return count;
+}
+
 Signature signature_of(Context& context, const Unit& unit, const std::string& entry) {
-  std::istringstream kept(cached_answer(context, "parameters of " + entry, unit, [&] {
+  std::istringstream kept(cached_answer(context, "signature of " + entry, unit, [&] {
     Signature asked = ask_compiler(context, unit, entry);
     std::ostringstream text;
     transfer_fields(asked, [&](auto&&... fields) { ((text << fields << ' '), ...); });
@@ -372,17 +402,18 @@ Signature signature_of(Context& context, const Unit& unit, const std::string& en
 }
 
 std::vector<Field> fields_of(Context& context, const Unit& unit, const Parameter& parameter) {
-  std::istringstream kept(cached_answer(context, "fields of " + parameter.type_name, unit, [&] {
+  std::istringstream kept(cached_answer(context, "layout of " + parameter.type_name, unit, [&] {
     std::string text;
     for (const Field& field : FieldFinder(context, unit, parameter).fields) {
-      text += fmt::format("{} {} {} {} {} {}\n", field.name, field.dtype, field.shape.size(),
-                          fmt::join(field.shape, " "), field.offsets.size(),
+      text += fmt::format("\"{}\" {} {:d} {} {} {} {}\n", field.name, field.dtype, field.is_half,
+                          field.shape.size(), fmt::join(field.shape, " "), field.offsets.size(),
                           fmt::join(field.offsets, " "));
     }
     return text;
   }));
   std::vector<Field> fields;
-  for (Field field; kept >> field.name >> field.dtype; fields.push_back(field)) {
+  for (Field field; kept >> std::quoted(field.name) >> field.dtype >> field.is_half;
+       fields.push_back(field)) {
     for (std::vector<std::uint32_t>* numbers : {&field.shape, &field.offsets}) {
       std::size_t count = 0;
       kept >> count;

@@ -22,6 +22,7 @@ struct Parameter {
   cl_kernel_arg_access_qualifier access = CL_KERNEL_ARG_ACCESS_NONE;
   cl_mem_object_type image = 0;  ///< for an image, whose dimensions are then in `lanes`
   bool is_sampler = false;
+  bool is_half = false;
 
   [[nodiscard]] bool is_pointer() const {
     return space != CL_KERNEL_ARG_ADDRESS_PRIVATE && image == 0 && !is_sampler;
@@ -48,6 +49,8 @@ struct Signature {
   std::string log;
 };
 
+cl_uint parameter_count_of(cl_kernel kernel);
+
 /// From the disk where it can, so that a warm run builds nothing for it. An empty `entry` means the
 /// only kernel. Throws for a text that does not compile and for parameters that no job can give.
 Signature signature_of(Context& context, const Unit& unit, const std::string& entry);
@@ -56,6 +59,7 @@ Signature signature_of(Context& context, const Unit& unit, const std::string& en
 struct Field {
   std::string name;
   flowrun_dtype dtype = FLOWRUN_UINT8;
+  bool is_half = false;
   std::vector<std::uint32_t> shape;
   std::vector<std::uint32_t> offsets;
 };

@@ -7,6 +7,7 @@
 #include <flowrun/program.hpp>
 
 #include "discovery/devices.hpp"
+#include "source/array_tools.hpp"
 #include "source/launch.hpp"
 #include "source/oclgrind.hpp"
 #include "source/probe.hpp"
@@ -21,6 +22,17 @@ flowrun_parameter_kind kind_of(const Parameter& parameter) {
   if (parameter.is_sampler) return FLOWRUN_PARAMETER_SAMPLER;
   if (parameter.is_array()) return FLOWRUN_PARAMETER_ARRAY;
   return parameter.is_pointer() ? FLOWRUN_PARAMETER_LOCAL : FLOWRUN_PARAMETER_VALUE;
+}
+
+/// FLOWRUN_USE_ flags.
+std::uint32_t use_of(const Parameter& parameter, const Analysis& analysis) {
+  std::uint32_t use = 0;
+  if (parameter.access != CL_KERNEL_ARG_ACCESS_WRITE_ONLY && !analysis.only_assigns(parameter.name))
+    use |= FLOWRUN_USE_READ;
+  if (parameter.image == 0 && analysis.may_update_atomically(parameter.name))
+    use |= FLOWRUN_USE_ATOMIC;
+  if (parameter.is_half) use |= FLOWRUN_USE_HALF;
+  return use;
 }
 
 /// A kernel's pointer is a whole cl_mem, so an array inside a buffer needs one of its own. The
@@ -77,7 +89,7 @@ class UserKernel final : public Prepared {
     if (layout.view.size != 0) return layout.view;
     layout.fields = fields_of(context, unit_, signature_.parameters.at(parameter));
     for (const Field& field : layout.fields) {
-      layout.views.push_back({field.name.c_str(), field.dtype,
+      layout.views.push_back({field.name.c_str(), field.dtype, field.is_half,
                               static_cast<std::uint32_t>(field.shape.size()), field.shape.data(),
                               field.offsets.data()});
     }
@@ -133,10 +145,6 @@ class UserKernel final : public Prepared {
                                 std::span<const std::uint32_t> per_item) const {
     if (sanitizer_ != nullptr) throw sdk::Refused("it is simulated");
     if (range.rank == 3) throw sdk::Refused("its range has three dimensions");
-    // OpenCL leaves open what becomes of such a variable when another kernel is the caller.
-    if (signature_.own_local_bytes > 0 && context.traits().nvidia_generation == 0) {
-      throw sdk::Refused("it declares local memory, rather than take it as an argument");
-    }
     for (std::size_t index = 0; index < per_item.size(); ++index) {
       const Parameter& parameter = signature_.parameters[index];
       if (per_item[index] != 0 && parameter.is_constant()) {
@@ -145,9 +153,16 @@ class UserKernel final : public Prepared {
       }
     }
     const SizeSource sizes = asks_for_size_ ? SizeSource::constants : SizeSource::none;
-    const Build build = try_build(context, wrapped_unit(unit_, signature_, range, sizes, per_item));
+    // OpenCL leaves open what becomes of a kernel's local variables when another kernel calls it.
+    const bool is_edited =
+        signature_.own_local_bytes > 0 && context.traits().nvidia_generation == 0;
+    const Build build = try_build(context, (is_edited ? edited_unit : wrapped_unit)(
+                                               unit_, signature_, range, sizes, per_item));
     if (!build.program) throw sdk::Refused("it does not compile for many items");
-    OwnedKernel kernel = kernel_named(build, wrapper_symbol);
+    OwnedKernel kernel = kernel_named(build, is_edited ? signature_.symbol : wrapper_symbol);
+    if (parameter_count_of(kernel.get()) == per_item.size()) {
+      throw sdk::Refused("it declares local memory, and macros make its parameters");
+    }
     if (signature_.required_sizes[0] == 0 &&
         range.local[0] * range.local[1] > largest_group_of(kernel.get(), context)) {
       throw sdk::Refused("its groups are too large for many items");
@@ -160,9 +175,9 @@ class UserKernel final : public Prepared {
                std::span<const std::uint32_t> per_item) {
     const auto& detail = *static_cast<const flowrun_source_launch*>(launch.detail);
     std::vector<cl_ulong> places;
-    std::vector<OwnedMemory> views;
-    std::vector<cl_mem> arrays(parameters_.size());
-    std::vector<std::uint64_t> starts(parameters_.size());
+    auto& [views, arrays, starts] = bound_;
+    arrays.assign(parameters_.size(), nullptr);
+    starts.resize(parameters_.size());
     for (std::size_t index = 0; index < arrays.size(); ++index) {
       const Parameter& parameter = signature_.parameters[index];
       const flowrun_binding& binding = launch.bindings[index];
@@ -182,9 +197,10 @@ class UserKernel final : public Prepared {
       arrays[index] = views.back().get();
     }
     set_source_arguments(kernel, signature_, detail, arrays, places);
-    images_->load(context.queue(), kernel, detail, arrays, starts);
+    images_->load({context.queue(), &context}, kernel, detail, arrays, starts);
     context.enqueue(kernel, range, launch.seconds);
-    images_->store(context.queue(), detail, arrays, starts);
+    images_->store({context.queue(), &context}, detail, arrays, starts);
+    views.clear();
   }
 
  private:
@@ -206,13 +222,7 @@ class UserKernel final : public Prepared {
       const bool shows_its_writes =
           parameter.is_const() ||
           (parameter.lanes > 0 && parameter.type_name.find('[') == std::string::npos);
-      array_uses_.push_back((parameter.access == CL_KERNEL_ARG_ACCESS_WRITE_ONLY ||
-                                     analysis.only_assigns(parameter.name)
-                                 ? 0U
-                                 : unsigned{FLOWRUN_USE_READ}) |
-                            (parameter.image == 0 && analysis.may_update_atomically(parameter.name)
-                                 ? unsigned{FLOWRUN_USE_ATOMIC}
-                                 : 0U));
+      array_uses_.push_back(use_of(parameter, analysis));
       parameters_.push_back(
           {.name = parameter.name.c_str(),
            .type_name = parameter.type_name.c_str(),
@@ -277,6 +287,12 @@ class UserKernel final : public Prepared {
   flowrun_kernel description_{};
   std::vector<std::uint32_t> array_uses_;
   flowrun_usage usage_{};
+  /// Of the launch at hand, and kept so that a loop does not allocate them in each pass.
+  struct {
+    std::vector<OwnedMemory> views;
+    std::vector<cl_mem> arrays;
+    std::vector<std::uint64_t> starts;
+  } bound_;
   /// By the rank that they mask, or 0, and the sizes that their text holds.
   std::map<std::array<std::uint64_t, 4>, Variant> variants_;
 };

@@ -144,8 +144,9 @@ typedef struct flowrun_source_extension {
 #define FLOWRUN_SOURCE_DETAILS_EXTENSION "source-details"
 
 enum {
-  FLOWRUN_USE_READ = 1,  /* the kernel may read the array */
-  FLOWRUN_USE_ATOMIC = 2 /* it may update the array by atomics */
+  FLOWRUN_USE_READ = 1,   /* the kernel may read the array */
+  FLOWRUN_USE_ATOMIC = 2, /* it may update the array by atomics */
+  FLOWRUN_USE_HALF = 4    /* the parameter's uint16 elements are the bits of 16-bit floats */
 };
 
 /* What a prepared kernel does with its range and its arrays. */
@@ -157,10 +158,12 @@ typedef struct flowrun_usage {
 } flowrun_usage;
 
 /* A member of a struct that is no struct itself. Its axes are those of the arrays that it is or
- * lies in, and then a vector's lanes. The members of a union overlap. */
+ * lies in, and then a vector's lanes. The members of a union overlap. An item that is an array of
+ * numbers is one field with the name "". */
 typedef struct flowrun_field {
   const char* name; /* "light.colour" */
   flowrun_dtype dtype;
+  uint32_t is_half; /* as FLOWRUN_USE_HALF */
   uint32_t rank;
   const uint32_t* shape;
   const uint32_t* offsets; /* in bytes, of each element in row-major order */
@@ -176,8 +179,11 @@ typedef struct flowrun_layout {
 typedef struct flowrun_image {
   uint32_t size;
   flowrun_dtype dtype;
-  uint32_t channels; /* 1, 2 or 4 */
-  uint64_t sizes[3]; /* x first; 1 beyond its dimensions */
+  uint32_t is_half;      /* as FLOWRUN_USE_HALF */
+  uint32_t channels;     /* 1, 2 or 4 */
+  uint64_t sizes[3];     /* x first; 1 beyond its dimensions */
+  uint32_t is_unchanged; /* its pixels are those that the kernel read at its last launch */
+  double* seconds;       /* as a launch's, for the time of copying it; may be NULL */
 } flowrun_image;
 
 enum {
