@@ -6,7 +6,7 @@
 
 #pragma OPENCL FP_CONTRACT ON
 
-typedef CONCAT(T, 2) Complex;
+typedef CONCAT(T, 2) Complex, Root;
 
 #define TABLES                                                               \
   global const Complex *restrict table, global const Complex *restrict from, \
@@ -115,10 +115,10 @@ KERNEL separate(PARAMETERS, TABLES) {
 
 // ---- butterfly ----
 // The transform of RADIX values in registers. ROOTS are the powers of its root of unity. FACTOR is
-// 1 for a prime, and otherwise the butterflies of FACTOR and OTHER exist.
+// 1 for a prime, and otherwise the butterflies of FACTOR and OTHER exist. fft_cpu.cl uses it too.
 
 INLINE void CONCAT(butterfly_, RADIX)(Complex* v) {
-  const Complex roots[RADIX] = {ROOTS};
+  const Root roots[RADIX] = {ROOTS};
 #if RADIX == 2
   const Complex rest = v[0] - v[1];
   v[0] += v[1];

@@ -309,6 +309,24 @@ typedef struct {
   global const T *lower, *upper;
 } Search;
 
+#if CPU
+// A run of points at a time, and then each sum in vectors.
+INLINE void add_points(PARAMETERS, Index problem, const T* trial, Real* sums) {
+  Fetched fetched;
+  RANGE(k, 0, N) VECTORISED(lane, LANES) fetched.filtered[k * LANES + lane] = trial[k];
+  for (Index first = 0; first < COLUMNS; first += LANES) {
+    const Place at = place(problem, 0, first, (int)LESSER(COLUMNS - first, LANES));
+    Values values;
+    fetch(ARGUMENTS, at, true, &fetched);
+    compute(ARGUMENTS, at, &fetched, &values);
+    EACH_LANE(lane, at) {
+      ANY_ORDER
+      const Real each[N + 1] = {VALUES};
+      RANGE(i, 0, N + 1) RANGE(j, 0, i + 1) sums[PAIR(i, j)] += each[i] * each[j];
+    }
+  }
+}
+#else
 INLINE void add_point(PARAMETERS, Index problem, Index point, const T* trial, Real* sums) {
   const Place at = place(problem, 0, point, 1);
   Fetched fetched;
@@ -319,6 +337,7 @@ INLINE void add_point(PARAMETERS, Index problem, Index point, const T* trial, Re
   const Real each[N + 1] = {VALUES};
   RANGE(i, 0, N + 1) RANGE(j, 0, i + 1) sums[PAIR(i, j)] += each[i] * each[j];
 }
+#endif
 
 INLINE Real noise_of(PARAMETERS, const Search* search) {
   Real size = COLUMNS;
@@ -385,9 +404,13 @@ KERNEL fit(PARAMETERS) {
     for (Index evaluations = 1; !is_over; ++evaluations) {
       Real sums[SUMS];
       RANGE(k, 0, SUMS) sums[k] = 0;
+#if CPU
+      add_points(ARGUMENTS, problem, trial, sums);
+#else
       _Pragma("unroll 4") for (Index point = MEMBER; point < COLUMNS; point += TEAM) {
         add_point(ARGUMENTS, problem, point, trial, sums);
       }
+#endif
       RANGE(k, 0, SUMS) sums[k] = total_of(sums[k], TEAM, shared);
       bool is_finite = true;
       RANGE(i, 0, N + 1) is_finite &= isfinite(sums[PAIR(i, i)]) != 0;

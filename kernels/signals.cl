@@ -143,6 +143,39 @@ KERNEL filter(PARAMETERS, global const double* restrict beginnings) {
   }
 }
 
+// ---- strips ----
+// For a CPU: an item filters STRIP whole lines that lie side by side.
+
+KERNEL filter_strips(PARAMETERS) {
+  const Index strips = CEIL_DIV(INNER, STRIP);
+  EACH_ITEM(item) {
+    const Index outer = QUOTIENT(item, strips), inner = (item - outer * strips) * STRIP;
+    // The last strip is moved back to be whole, and leaves the lines that it shares to the other.
+    const int count = LESSER(INNER, STRIP), shared = GREATER(inner + count - INNER, 0);
+    const Index line = outer * INNER + inner - shared;
+    const Index start = (outer * LENGTH + (BACKWARD ? LENGTH - 1 : 0)) * INNER + inner - shared;
+    Cascade cascade;
+    start_at_rest(ARGUMENTS, &cascade);
+    double states[STATES][STRIP];
+    FOR(k, STATES) FOR(lane, count) states[k][lane] = INITIAL[STATE_OF(line + lane, k)];
+    for (Index step = 0; step < LENGTH; ++step) {
+      T filtered[STRIP];
+      VECTORISED(lane, count) {
+        UNROLLED(k, STATES) cascade.states[k] = states[k][lane];
+        filtered[lane] = feed(&cascade, INPUT[PLACE(start, step) + lane]);
+        UNROLLED(k, STATES) states[k][lane] = cascade.states[k];
+      }
+      VECTORISED(lane, count) {
+        if (lane >= shared) OUTPUT[PLACE(start, step) + lane] = filtered[lane];
+      }
+    }
+    FOR(k, STATES) {
+      for (int lane = shared; lane < count; ++lane)
+        FINAL[STATE_OF(line + lane, k)] = states[k][lane];
+    }
+  }
+}
+
 // ---- plateaus ----
 
 KERNEL clear(PARAMETERS) {

@@ -76,6 +76,24 @@ NonFinite non_finite_among(std::span<const Real> values) {
           std::ranges::count_if(values, [](Real value) { return std::isinf(value); })};
 }
 
+/// Of float16 or complex elements. One of the latter is NaN where either part is.
+NonFinite non_finite_among_packed(const HostArray& array, std::int64_t begin, std::int64_t end) {
+  NonFinite found;
+  const auto count = [&]<class Bits>(Bits infinity, std::int64_t parts) {
+    const auto* bits = reinterpret_cast<const Bits*>(array.data());
+    const auto size = [&](std::int64_t at) { return static_cast<Bits>(bits[at] << 1U) >> 1U; };
+    for (std::int64_t k = begin; k < end; ++k) {
+      const Bits larger = std::max(size(k * parts), size(k * parts + parts - 1));
+      found.nan += larger > infinity ? 1 : 0;
+      found.infinite += larger == infinity ? 1 : 0;
+    }
+  };
+  if (array.dtype() == DType::float16) count(std::uint16_t{0x7c00}, 1);
+  if (array.dtype() == DType::complex64) count(std::uint32_t{0xff} << 23U, 2);
+  if (array.dtype() == DType::complex128) count(std::uint64_t{0x7ff} << 52U, 2);
+  return found;
+}
+
 }  // namespace
 
 NonFinite count_non_finite(const HostArray& array, std::int64_t begin, std::int64_t end) {
@@ -83,7 +101,8 @@ NonFinite count_non_finite(const HostArray& array, std::int64_t begin, std::int6
   std::atomic<std::int64_t> infinite = 0;
   in_parallel(end - begin, [&](std::int64_t from, std::int64_t to) {
     const NonFinite found =
-        array.dtype() == DType::float32
+        !is_computed(array.dtype()) ? non_finite_among_packed(array, begin + from, begin + to)
+        : array.dtype() == DType::float32
             ? non_finite_among(array.elements<const float>().subspan(begin + from, to - from))
             : non_finite_among(array.elements<const double>().subspan(begin + from, to - from));
     nan += found.nan;

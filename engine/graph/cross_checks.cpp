@@ -2,7 +2,9 @@
 
 #include "core/text.hpp"
 #include "graph/derived.hpp"
+#include "graph/packed.hpp"
 #include "graph/stages.hpp"
+#include "ops/functions/complex.hpp"
 
 namespace flowrun::graph {
 namespace {
@@ -28,6 +30,52 @@ std::vector<std::string> array_names(const Binding& binding, const std::string& 
   if (names.empty() && std::ranges::all_of(binding.results, &std::string::empty, &Result::name))
     names.push_back(stage);
   return names;
+}
+
+/// Hands the bits of float16 arrays to a check as float32.
+class WideningCheck final : public checks::Check, Sink {
+ public:
+  explicit WideningCheck(std::unique_ptr<checks::Check> check) : check_(std::move(check)) {}
+
+  std::vector<Sink*> sinks() override { return {this}; }
+  [[nodiscard]] std::optional<checks::Verdict> verdict() const override {
+    return check_->verdict();
+  }
+
+ private:
+  void take(std::int64_t first_row, std::span<const HostArray> rows) override {
+    static const std::vector<float> values = [] {
+      std::vector<float> all;
+      for (flowrun_scalar bits = 0; bits < 1 << 16; ++bits)
+        all.push_back(static_cast<float>(to_double(number_from(bits, DType::float16))));
+      return all;
+    }();
+    std::vector<HostArray> wide;
+    for (const HostArray& bits : rows) {
+      const HostArray& floats = wide.emplace_back(ArrayType{DType::float32, bits.shape()});
+      std::ranges::transform(bits.elements<const std::uint16_t>(), floats.elements<float>().begin(),
+                             [](std::uint16_t half) { return values[half]; });
+    }
+    sink_.take(first_row, wide);
+  }
+  [[nodiscard]] bool takes_any_order() const override { return sink_.takes_any_order(); }
+  bool end_pass() override { return sink_.end_pass(); }
+
+  std::unique_ptr<checks::Check> check_;
+  Sink& sink_ = *check_->sinks().front();
+};
+
+std::unique_ptr<checks::Check> widening(std::unique_ptr<checks::Check> check) {
+  return std::make_unique<WideningCheck>(std::move(check));
+}
+
+/// Whether the array is the bits of a float16 within that value.
+bool is_float16_in(const ops::Value& value, ir::ArrayId array) {
+  if (const auto* record = value.as<ops::Record>()) {
+    return std::ranges::any_of(record->items,
+                               [&](const ops::Value& item) { return is_float16_in(item, array); });
+  }
+  return ops::is_half(value) && value.as<ops::Packed>()->array == array;
 }
 
 }  // namespace
@@ -119,7 +167,14 @@ void CrossChecks::add_trials(ir::StageId original, const std::vector<std::size_t
       type.shape.push_back(2);
       checked_.insert(stages[original].results[result + 1]);
     }
-    const checks::Comparison comparison{type, type, tolerances};
+    checks::Comparison comparison{type, type, tolerances};
+    const bool is_half = std::ranges::any_of(frame_.find(name)->results, [&](const Result& each) {
+      return is_float16_in(each.value, array);
+    });
+    if (is_half) {
+      comparison.actual.dtype = comparison.expected.dtype = DType::float32;
+      comparison.tolerances.rtol = tolerances.rtol.value_or(float16_rtol);
+    }
     checked_.insert(array);
     for (const ir::StageId replica : replicas) {
       if (stages[replica].results.empty()) continue;
@@ -135,8 +190,10 @@ void CrossChecks::add_trials(ir::StageId original, const std::vector<std::size_t
       if (is_pair)
         arrays = {array, stages[original].results[result + 1], repeated,
                   stages[replica].results[result + 1]};
-      purpose.trials.push_back({deliver(std::move(arrays), frame_.draft),
-                                [comparison] { return checks::compare(comparison); }, names[result],
+      const auto compare = [comparison, is_half] {
+        return is_half ? widening(checks::compare(comparison)) : checks::compare(comparison);
+      };
+      purpose.trials.push_back({deliver(std::move(arrays), frame_.draft), compare, names[result],
                                 stages[replica].backends.front()});
     }
   }

@@ -9,6 +9,9 @@
 
 namespace flowrun::graph {
 
+/// What a comparison allows by default where a side is float16: one unit in the last place.
+inline constexpr double float16_rtol = 1e-3;
+
 HostArray as_packed(const HostArray& array);
 std::shared_ptr<const ArraySource> as_packed(std::shared_ptr<const ArraySource> source);
 

@@ -33,7 +33,7 @@ class NonFiniteCounter final : public Sink {
     for (const HostArray& array : is_first_pass_ ? rows : rows.first(0)) {
       // An array without axes comes again with every slab.
       if (array.shape().empty() && first_row != 0) continue;
-      if (is_float(array.dtype())) count(first_row, array);
+      if (!is_computed(array.dtype()) || is_float(array.dtype())) count(first_row, array);
     }
     writer_.take(first_row, rows);
   }
@@ -212,12 +212,13 @@ Receivers::Receivers(const Blueprint& blueprint, const std::filesystem::path& st
       const std::size_t delivery = output.first_delivery + i;
       const bool is_per_item = output.spec.item_paths.has_value();
       all[delivery] = &writer.sink(i);
-      if (auto dtypes = unpacked_dtypes(output, i); !dtypes.empty()) {
-        all[delivery] = &state_->unpackers.emplace_back(writer.sink(i), std::move(dtypes));
+      if (output.is_file) {
+        all[delivery] =
+            &state_->counters.try_emplace(delivery, *all[delivery], is_per_item).first->second;
       }
-      if (!output.is_file) continue;
-      all[delivery] =
-          &state_->counters.try_emplace(delivery, *all[delivery], is_per_item).first->second;
+      if (auto dtypes = unpacked_dtypes(output, i); !dtypes.empty()) {
+        all[delivery] = &state_->unpackers.emplace_back(*all[delivery], std::move(dtypes));
+      }
     }
   }
 }

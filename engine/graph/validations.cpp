@@ -5,6 +5,7 @@
 
 #include "graph/cross_checks.hpp"
 #include "graph/derived.hpp"
+#include "graph/packed.hpp"
 #include "ops/functions/complex.hpp"
 #include "ops/functions/tables.hpp"
 #include "ops/lowering/promotion.hpp"
@@ -82,8 +83,10 @@ Trial lower_condition(const job::Formula& formula, const job::Text& name, const 
 }
 
 /// A plain number takes the dtype of the floats that it is compared with, as in an expression.
-ir::ArrayId expected_array(const job::Formula& formula, DType actual, const Frame& frame) {
+ir::ArrayId expected_array(const job::Formula& formula, DType actual, bool& has_half,
+                           const Frame& frame) {
   return frame.read(formula, [&](const ops::Value& value, ops::Context& context) {
+    has_half |= ops::is_half(value);
     const bool bends = is_float(actual) && (ops::is_weak(value) || is_weak_list(value));
     return bends ? ops::cast_array(value, actual, context) : ops::to_array(value, context);
   });
@@ -118,10 +121,12 @@ Trial lower_complex_comparison(const job::Comparison& given, std::vector<ir::Arr
 }
 
 Trial lower_comparison(const job::Comparison& given, const job::Text& name, const Frame& outer) {
+  bool has_half = false;
   const std::vector<ir::ArrayId> planes =
       derive({name.text + ".actual", given.actual.where}, ir::Role::derived, outer,
              [&](const Frame& frame) {
-               return frame.read(given.actual, [](const ops::Value& value, ops::Context& context) {
+               return frame.read(given.actual, [&](const ops::Value& value, ops::Context& context) {
+                 has_half = ops::is_half(value);
                  return ops::arrays_of(ops::as_arrays(ops::numeric_from(value, context), context));
                });
              });
@@ -129,13 +134,14 @@ Trial lower_comparison(const job::Comparison& given, const job::Text& name, cons
   const ir::ArrayId actual = planes.front();
   const ArrayType type = outer.type_of(actual);
   const auto make = [&](const Frame& frame) {
-    return std::vector{expected_array(given.expected, type.dtype, frame)};
+    return std::vector{expected_array(given.expected, type.dtype, has_half, frame)};
   };
   const ir::ArrayId expected =
       derive({name.text + ".expected", given.expected.where}, ir::Role::reference, outer, make)
           .front();
-  const checks::Comparison comparison{type, outer.type_of(expected),
-                                      tolerances_of(given.tolerances, name, outer)};
+  checks::Comparison comparison{type, outer.type_of(expected),
+                                tolerances_of(given.tolerances, name, outer)};
+  if (has_half) comparison.tolerances.rtol = comparison.tolerances.rtol.value_or(float16_rtol);
   checks::require_comparable(comparison);
   return {deliver({actual, expected}, outer.draft),
           [comparison] { return checks::compare(comparison); }};

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "ir/primitives/backproject.hpp"
 #include "ir/primitives/fft.hpp"
 #include "ir/primitives/images.hpp"
 #include "ir/primitives/iterate.hpp"
@@ -25,7 +26,7 @@ using OneOf = std::variant<Kinds...>;
 
 using Primitive =
     OneOf<Map, Reduce, Rowwise, Iterate, Scan, Scatter, Stencil, Sort, Matmul, Product, Label,
-          Distance, Watershed, Fft, Linalg, Fit, Sosfilt, Peaks, Mend>;
+          Distance, Watershed, Fft, Linalg, Fit, Sosfilt, Peaks, Mend, BackProject>;
 
 // The rules of ir/rules.hpp that many callers need, for a primitive of any kind.
 const char* name_of(const Primitive& primitive);

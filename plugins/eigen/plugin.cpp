@@ -34,7 +34,8 @@ constexpr auto known_primitives =
                                    {"fit", prepare_fit},
                                    {"sosfilt", prepare_sosfilt},
                                    {"peaks", prepare_peaks},
-                                   {"mend", prepare_mend}});
+                                   {"mend", prepare_mend},
+                                   {"backproject", prepare_backproject}});
 
 std::string processor_name() {
   std::ifstream info("/proc/cpuinfo");

@@ -23,7 +23,7 @@ NAMES = {
     },
     **{
         name: getattr(scipy.signal, name)
-        for name in ("fftconvolve", "sosfilt", "sosfiltfilt", "savgol_filter", "welch")
+        for name in ("fftconvolve", "sosfilt", "sosfilt_zi", "sosfiltfilt", "savgol_filter", "welch")
     },
     "lstsq": lambda *given, **named: np.linalg.lstsq(*given, **named)[0],
     "find_peaks": lambda *given, **named: scipy.signal.find_peaks(*given, **named)[0],

@@ -14,6 +14,7 @@ ARRAYS = {
     "z": Z.astype("c8"),
     "w": Z[0] * (0.5 - 1j),
     "x": rng.normal(size=(5, 7)).astype("f4"),
+    "holes": np.where(np.eye(5, 7) > 0, complex(1, np.nan), Z),
     "k": np.arange(7, dtype="i2"),
     "cut": np.array([-4 + 0j, complex(-4, -0.0), 0, 1e-200 + 1e-200j, 3e200 - 4e200j]),
 }
@@ -52,6 +53,11 @@ def test_functions(lab):
         pad(z, 1, constant_values=2j)
         cumsum(z, 1) - mean(z, axis=0)
         var(z, axis=1) + std(z)
+        prod(z, axis=0) + cumprod(z, 1)
+        prod(w, initial=2)
+        nansum(holes, 0) + nanmean(holes, 0) + nanvar(holes, 0) + nanstd(holes)
+        gradient(z)[1]
+        zeros_like(z, dtype=float32) + ones_like(z, dtype=int32)
         diff(z, axis=0)
         gaussian_filter(real(z), 1) + 1j * gaussian_filter(imag(z), 1)
         zeros(3, complex64) + full(3, 1 + 2j) + ones((2, 1), complex)
@@ -114,6 +120,38 @@ def test_float16_rounds_as_numpy_does(lab, backend):
         expected = [wide.astype("f2"), wide.astype("f4").astype("f2"), halves.astype("f4")]
     for name, values in zip(stages, [*expected, halves[::-3]], strict=True):
         assert_matches(done.array(name), values, rtol=0)
+
+
+def test_float16_stays_so_when_joined_and_compares_as_numbers(lab):
+    x = ARRAYS["x"]
+    job = """
+        inputs: {x: x.npy}
+        stages:
+          h: float16(x)
+          both: concatenate((stack((h, h)), h[None]))
+          zero:
+            source: |
+              kernel void k(global const float* x, global half* y) {
+                int i = get_global_id(1) * 7 + get_global_id(0);
+                vstore_half(x[i] > 1 ? -0.0f : x[i] * 1.0004f, i, y);
+              }
+            args: {x: x, y: {out: float16, shape: shape(x)}}
+            equivalent: {y: "where(x > 1, 0, x)"}
+        validate:
+          rounded: {actual: h, expected: x}
+          again: {cross_check: zero}
+        outputs: {both.npy: both}
+    """
+    assert_matches(lab.run(job, arrays={"x": x}).array("both"), np.stack([x.astype("f2")] * 3))
+    lab.run(job.replace("1.0004f", "1.01f")).failed(1, "again")
+
+
+def test_outputs_count_their_nan_and_infinite_elements(lab):
+    x = np.array([1, 7e4, -np.inf, np.nan, 65504, -0.0], "f4")
+    z = np.array([complex(np.nan, np.nan), complex(np.inf, np.nan), complex(1, -np.inf), 1e38j])
+    stages = {"h": "float16(x)", "narrow": "complex64(z)", "wide": "z * 1"}
+    files = lab.compute(stages, {"x": x, "z": z}).succeeded().report["outputs"]
+    assert [(file["nan"], file["infinite"]) for file in files] == [(1, 2), (2, 1), (2, 1)]
 
 
 @pytest.mark.parametrize("dtype", ["f2", "c8", "c16"])

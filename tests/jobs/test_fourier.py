@@ -63,6 +63,7 @@ def test_arguments(lab):
         fftconvolve(x, k[None], 'same', axes=(1, 2))
         fftconvolve(z, z[:3, :1], 'valid')
         fftconvolve(s, s[:100], 'same')
+        fftconvolve(x[:1], x, 'same', axes=2)
     """
     assert_like_namesakes(lab, cases, ARRAYS, "eigen", ulps=32)
 
@@ -146,6 +147,33 @@ def test_their_arguments(lab):
         assert_close(found, namesake("iradon(sino)", {"sino": sino}), 1e-12)
 
 
+@pytest.mark.parametrize("skeletons", ["cpu", "gpu"])
+def test_opencl_back_projects_in_tiles_or_by_a_reduction(lab, skeletons):
+    lab.env["FLOWRUN_OPENCL_SKELETONS"] = skeletons
+    cases = """
+        iradon(sino, arange(30) * 6.1 + 0.3, 70, None, circle=False)
+        iradon(sino, arange(30) * 6.1 + 0.3, 70, None, 'nearest', circle=False)
+    """
+    done = assert_like_namesakes(lab, cases, ARRAYS, "opencl-cpu", ulps=500)
+    assert ("reduction" in done.stage("y0")["reason"]) == (skeletons == "gpu")
+
+
+def test_slices_stream_and_batch_each_with_its_center(lab):
+    sinos = rng.random((40, 64, 50), "f4")
+    sinos[:, :3] = sinos[:, -3:] = 0
+    moved = np.stack([np.roll(sino, k % 3, 0) for k, sino in enumerate(sinos)])
+    stages = {
+        "all": "iradon(x, center=c)",
+        "items": {"each": {"row": "x", "at": "c"}, "expr": "iradon(row, center=at)"},
+    }
+    arrays = {"x": moved, "c": 32 + np.arange(40) % 3}
+    done = lab.compute(stages, arrays, "--memory", "1M", backend="eigen")
+    expected = np.stack([namesake("iradon(sino)", {"sino": sino}) for sino in sinos])
+    for name in stages:
+        assert_close(done.array(name), expected, 1e-4)
+    lab.compute(stages, arrays | {"c": np.full(40, np.nan)}).failed(1, "'center' is NaN")
+
+
 REFUSALS = """
     rfft(z) | must be real
     fft(x, 0) | 1 to
@@ -155,6 +183,9 @@ REFUSALS = """
     fft(x, workers=2) | no argument
     fftconvolve(p[:2], k, 'valid') | at least as large
     iradon(sino, arange(7)) | 7 angles
+    iradon(sino, center=nan) | 'center' is NaN
+    iradon(sino, center=[20, 20]) | one for each slice
+    radon(p, [0, inf]) | 'theta' is NaN or infinite
     phase_cross_correlation(p, k) | one shape
     phase_cross_correlation(p, p)[0] | only the shift
 """

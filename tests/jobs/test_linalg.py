@@ -39,6 +39,11 @@ def test_arguments(lab):
         solve(m[0], broadcast_to(m[:, None], (20, 30, 5, 5)))
         inv(z) + solve(z, tall[:4]) + solve(tall[:4], z)
         cholesky(z @ conj(transpose(z)), upper=True)
+        cholesky(eye(3) * (4 + 1j) + diag([1j, 1j], -1))
+        det(z) + det(z[:1, :1]) + det(z * 1e70) / 1e280
+        det(m + 1j * m[::-1])
+        eigh(z).eigenvalues + eigh(z, 'U').eigenvalues + svd(z, compute_uv=False)
+        norm(z, 2) + norm(z[:3], 'nuc') + norm(where(v > 1, nan, v), 0)
         eigh(m, 'U').eigenvalues
         svd(big, compute_uv=False)
         svd(transpose(tall))[1]
@@ -77,6 +82,31 @@ def test_factors_are_orthogonal_whatever_the_rank(lab, backend):
     assert_close(v * w[:, None] @ v.mT, lower + np.tril(lower, -1).mT, 1e-6)
     for factor in (u, vh, v):
         assert_close(factor @ factor.mT, np.tile(np.eye(len(factor[0])), (3, 1, 1)), 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(5, 5), (7, 3), (2, 6), (1, 1)])
+def test_complex_factors_are_unitary_whatever_the_rank(lab, shape):
+    a = rng.normal(size=(4, *shape)) + 1j * rng.normal(size=(4, *shape))
+    a[1], a[2] = 0, np.outer(a[2, :, 0], a[2, 0])
+    a[3] = np.linalg.svd(a[3])[0] @ np.eye(*shape)  # all singular values are equal
+    h = a @ a.conj().mT
+    stages = {"u": "svd(a).U", "s": "svd(a).S", "vh": "svd(a).Vh", "d": "det(h)"}
+    stages |= {"thin": "svd(a, False).U", "w": "eigh(h)[0]", "v": "eigh(h)[1]"}
+    done = lab.compute(stages, {"a": a, "h": h}, backend="eigen")
+    u, s, vh, d, thin, w, v = map(done.array, stages)
+    rank = min(shape)
+    assert_close(s, np.linalg.svd(a).S, 1e-14)
+    assert_close(u[..., :rank] * s[:, None] @ vh[:, :rank], a, 1e-14)
+    assert_close(thin, u[..., :rank], 1e-14)
+    assert_close(v * w[:, None] @ v.conj().mT, h, 1e-14)
+    np.testing.assert_allclose(d, np.linalg.det(h), rtol=1e-10, atol=1e-10)
+    for factor in (u, vh, v):
+        assert np.abs(factor @ factor.conj().mT - np.eye(len(factor[0]))).max() < 1e-14
+
+
+def test_weights_that_mean_nothing_are_refused(lab):
+    lab.compute({"y": "cov(v, aweights=v)"}, ARRAYS).failed(1, "'aweights' is negative")
+    lab.compute({"y": "cov(v, fweights=arange(60) / 2)"}, ARRAYS).failed(2, "not whole")
 
 
 def test_singular_matrices_are_named_and_scaled_ones_are_not(lab, backend):
@@ -136,6 +166,22 @@ def test_failed_fits_are_counted_inside_loops_and_a_lone_one_stops_the_run(lab):
     loop = {"repeat": 2, "state": {"u": 0.0}, "stages": {"p": items}, "update": {"u": "nanmax(p)"}}
     done = lab.run(job | {"stages": {"fit": loop}, "outputs": {"u.npy": "fit"}}).succeeded()
     assert any("6 of the fits" in warning for warning in done.report["warnings"])
+
+
+def test_failed_fits_are_counted_where_sizes_differ_from_turn_to_turn(lab):
+    y = np.tile(decay(X, 1, 2, 3), (3, 4, 1))
+    y[:, 1, 0] = np.nan
+    items = {"each": {"row": "y"}, "expr": "nanmax(curve_fit(f, x, row[:index + 1] + u).popt)"}
+    loop = {"repeat": 2, "state": {"u": 0.0}, "stages": {"p": items}, "update": {"u": "max(p)"}}
+    passes = {
+        "repeat": 3,
+        "state": {"u": 0.0},
+        "update": {"u": "nanmax(curve_fit(f, x, y[:index + 1]).popt)"},
+    }
+    job = fit_job("a * exp(-x / b) + c", "") | {"outputs": {"u.npy": "fit"}}
+    for stage, count in ((loop, 4), (passes, 6)):
+        done = lab.run(job | {"stages": {"fit": stage}}, arrays={"x": X, "y": y}).succeeded()
+        assert any(f" {count} of the fits" in warning for warning in done.report["warnings"])
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,9 @@ def test_arguments(lab):
         sosfiltfilt(butter(3, 0.2, 'high'), s, padtype=None)
         sosfilt(butter(6, 0.2), x * (1 + 2j), axis=0)
         sosfilt([[1, 0, 0, 1, -1, 0]], s)
+        sosfilt(butter(3, 0.2), s, zi=sosfilt_zi(butter(3, 0.2)) * s[0])[0]
+        sosfilt(butter(5, 0.2), x, 1, zi=stack([x[:, :2], x[:, 2:4], x[:, 4:6]]))[1]
+        sosfilt(butter(2, 0.2), s * 1j, zi=[[1, 2j]])[1]
         savgol_filter(s, 11, 3)
         savgol_filter(x, 8, 2, axis=1)
         savgol_filter(x, 21, 4, deriv=2, delta=0.5)
@@ -55,6 +58,8 @@ def test_arguments(lab):
         welch(s, window=hamming(100), scaling='spectrum', average='median', detrend=False)[1]
         welch(s * exp(1j * arange(3000)), window='bartlett')[1]
         welch(s[:100], return_onesided=False)[1]
+        welch(s, window=('tukey', 0.25), nperseg=101)[1] + welch(s, window=('tukey', 3), nperseg=101)[1]
+        welch(s, window=('kaiser', 8))[1] + welch(s, window=('gaussian', 30))[1]
     """
     assert_like_namesakes(lab, cases, ARRAYS, "eigen", ulps=20_000)
 
@@ -65,6 +70,17 @@ def test_a_low_cut_off_stays_accurate_in_float32(lab, backend):
     assert found.array("y").dtype == "f4"
     sections = scipy.signal.butter(4, 0.001, output="sos")
     assert_close(found.array("y"), scipy.signal.sosfiltfilt(sections, x.astype("f8")), 2e-7)
+
+
+@pytest.mark.parametrize("shape", [(40_003,), (3, 9000), (5000, 2), (300, 45)])
+def test_lines_in_pieces_or_side_by_side_keep_their_states(lab, backend, shape):
+    x = rng.standard_normal(shape)
+    axis = int(np.argmax(shape))
+    x.flat[x.size * 3 // 4] = np.nan
+    cases = f"sosfilt(butter(4, 0.002), x, {axis})"
+    if len(shape) == 1:
+        cases += "\nsosfilt([[1, 0, 0, 1, -1, 0]], x)"
+    assert_like_namesakes(lab, cases, {"x": x}, backend, ulps=2e6)
 
 
 def test_unstable_sections_from_a_file_stop_the_run(lab):
@@ -80,7 +96,11 @@ REFUSALS = """
     sosfiltfilt(butter(4, 0.1), s[:15]) | 'padlen'
     savgol_filter(s, 5, 5) | 'polyorder'
     savgol_filter(s[:4], 5, 2) | longer than the axis
+    sosfilt(butter(4, 0.1), s, zi=zeros((1, 2))) | [2, 2]
     find_peaks(x) | one axis
+    find_peaks(s, distance=0.5) | at least 1
+    welch(s, -1) | 'fs'
+    welch(s, window=('tukey',)) | one number
     welch(s, nperseg=10, noverlap=10) | 'noverlap'
 """
 

@@ -159,6 +159,25 @@ Problem mended(Samples& samples, const Shape& extents, const Shape& taps) {
                        {});
 }
 
+/// The slice is wider than the projections. Their ends are 0, so that rounding cannot matter there.
+Problem back_projected(Samples& samples, DType dtype, std::int64_t side) {
+  const ir::BackProject back{0, 1, 2, 2, 13, side, side};
+  const HostArray projections = samples.between({dtype, {2, back.angles, side + 1}}, -1, 1);
+  for (std::int64_t row = 0; row < 2 * back.angles; ++row) {
+    for (const std::int64_t end : {std::int64_t{0}, side - 1})
+      projections.set(row * (side + 1) + end, 0.0);
+  }
+  const HostArray directions({dtype, {back.angles, 2}});
+  for (std::int64_t angle = 0; angle < back.angles; ++angle) {
+    directions.set(2 * angle, std::cos(0.5 * static_cast<double>(angle)));
+    directions.set(2 * angle + 1, std::sin(0.5 * static_cast<double>(angle)));
+  }
+  const auto middle = static_cast<double>(side) / 2;
+  return dense_problem(
+      back, {projections, directions, samples.between({dtype, {2}}, middle - 3, middle + 3)},
+      {static_cast<double>(32 * side), 1});
+}
+
 /// Fits a exp(b x) to noisy decays. Every third fit has a bound in its way.
 Problem fitted(Samples& samples, DType dtype, std::int64_t fits, std::int64_t points) {
   const HostArray x = samples.between({dtype, {points}}, 0, 2);
@@ -199,8 +218,11 @@ void add_numeric_cases(CaseList& list) {
   list.add("sosfilt", DType::float32, "one long line, backward", [=](Samples& samples) {
     return filtered_lines(samples, {DType::float32, {1, length, 1}}, 3, true);
   });
+  list.add("sosfilt", DType::float64, "three long lines", [=](Samples& samples) {
+    return filtered_lines(samples, {DType::float64, {1, length, 3}}, 9, false);
+  });
   list.add("sosfilt", DType::float64, "columns", [=](Samples& samples) {
-    return filtered_lines(samples, {DType::float64, {2, length / 20, 19}}, 2, false);
+    return filtered_lines(samples, {DType::float64, {2, length / 20, 43}}, 2, false);
   });
   for (flowrun_peaks_kind kind = 0;
        const char* title : {"plateaus", "spaced", "prominences", "widths"}) {
@@ -211,6 +233,12 @@ void add_numeric_cases(CaseList& list) {
   list.add("mend", DType::float32, "a stack", [=](Samples& samples) {
     return mended(samples, {2, 5, length / 16}, {1, 4, 7});
   });
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    list.add("backproject", dtype, "two slices",
+             [dtype, side = list.sized(101, 19)](Samples& samples) {
+               return back_projected(samples, dtype, side);
+             });
+  }
   list.add("fit", DType::float32, "many short fits",
            [](Samples& samples) { return fitted(samples, DType::float32, 100, 21); });
   list.add("fit", DType::float64, "two long fits",

@@ -1,4 +1,4 @@
-// Complex and float16 values: their casts, their operators, and what other functions make of them.
+// Complex and float16 values: their casts and their operators.
 #include "ops/functions/complex.hpp"
 
 #include <algorithm>
@@ -12,37 +12,12 @@
 namespace flowrun::ops {
 namespace {
 
-bool is_half(const Value& value) {
-  return value.is<Packed>() && value.as<Packed>()->dtype == DType::float16;
-}
-
-bool holds_complex(const Value& value) {
-  const auto* list = value.as<List>();
-  return list != nullptr ? std::ranges::any_of(list->items, holds_complex) : value.is<Complex>();
-}
-
 /// With each item of its lists replaced.
 Value with_items(const Value& value, const std::function<Value(const Value&)>& replace) {
   if (!value.is<List>()) return replace(value);
   List list = *value.as<List>();
   for (Value& item : list.items) item = with_items(item, replace);
   return {std::move(list)};
-}
-
-Value without_halves(const Value& value, Context& context) {
-  return with_items(value, [&](const Value& item) {
-    return is_half(item) ? Value{Array{widened(*item.as<Packed>(), context)}} : item;
-  });
-}
-
-/// The real or imaginary part of each item. That of a real one is zeros of its own type.
-Value part_of(const Value& value, std::size_t part, Context& context) {
-  return with_items(value, [&](const Value& item) -> Value {
-    if (const auto* complex = item.as<Complex>()) return complex->parts[part];
-    if (part == 0) return item;
-    if (item.is<Array>()) return {Array{filled(type_of(item, context), Integer{0}, context)}};
-    return is_weak(item) ? Value{Number{0.0}} : item;
-  });
 }
 
 // ---- float16 ----
@@ -92,10 +67,7 @@ Part sum_of_parts(std::string_view sign, const Part& a, const Part& b, Context& 
   return apply_operator(sign, a.value_or(Value{Number{0.0}}), *b, context);
 }
 
-/// For any product that is linear in each factor.
-Value product_of_parts(const Parts& a, const Parts& b,
-                       const std::function<Value(const Value&, const Value&)>& multiply,
-                       Context& context) {
+Value product_of_parts(const Parts& a, const Parts& b, const Bilinear& multiply, Context& context) {
   const auto times = [&](const Part& x, const Part& y) {
     return x && y ? Part(multiply(*x, *y)) : Part();
   };
@@ -151,164 +123,35 @@ Value complex_operation(std::string_view symbol, const Value& left, const Value&
                 symbol);
 }
 
-// ---- Rules for functions ----
-
-/// What a function does with complex numbers. `names` are the parameters that take them.
-struct ComplexRule {
-  enum class Kind : std::uint8_t {
-    moves,     ///< only rearranges elements, so it works on each plane, and on float16's bits
-    linear,    ///< works on each plane
-    bilinear,  ///< is linear in each of two parameters
-    looks,     ///< reads only a shape
-    tests,     ///< asks only which elements are 0
-    formula,
-  };
-  Kind kind;
-  std::vector<std::string> names;
-  std::string_view formula;  ///< of `z`, with the parts `a` and `b`
-};
-
-const std::map<std::string_view, ComplexRule>& complex_rules() {
-  static const auto all = [] {
-    using enum ComplexRule::Kind;
-    std::map<std::string_view, ComplexRule> rules;
-    const auto add = [&](ComplexRule::Kind kind, std::vector<std::string> more,
-                         std::initializer_list<std::string_view> functions) {
-      more.insert(more.begin(), "");  // the first parameter
-      for (const std::string_view name : functions) rules[name] = {kind, more};
-    };
-    add(moves, {},
-        {"reshape", "broadcast_to", "transpose", "flip", "roll", "take", "take_along_axis",
-         "squeeze", "expand_dims", "moveaxis", "swapaxes", "ravel", "tile", "repeat", "rot90",
-         "sliding_window_view", "fftshift", "ifftshift", "diag"});
-    add(linear, {"initial", "prepend", "append", "constant_values", "cval"},
-        {"concatenate",
-         "stack",
-         "sum",
-         "mean",
-         "cumsum",
-         "diff",
-         "gradient",
-         "trapezoid",
-         "average",
-         "trace",
-         "pad",
-         "round",
-         "rint",
-         "nan_to_num",
-         "zeros_like",
-         "gaussian_filter",
-         "uniform_filter",
-         "laplace",
-         "sobel",
-         "gaussian_laplace",
-         "map_coordinates",
-         "affine_transform",
-         "shift",
-         "zoom",
-         "rotate",
-         "savgol_filter"});
-    add(looks, {}, {"shape", "size", "len"});
-    add(tests, {}, {"any", "all", "count_nonzero", "nonzero", "argwhere"});
-    rules["where"] = {linear, {"x", "y"}};
-    rules["full"] = {linear, {"fill_value"}};
-    rules["linspace"] = {linear, {"start", "stop"}};
-    rules["interp"] = {linear, {"fp", "left", "right"}};
-    rules["sosfilt"] = rules["sosfiltfilt"] = {linear, {"x"}};
-    rules["matmul"] = {bilinear, {"x1", "x2"}};
-    rules["convolve"] = rules["correlate"] = {bilinear, {"input", "weights"}};
-    for (const auto& [name, text] :
-         std::initializer_list<std::pair<std::string_view, std::string_view>>{
-             {"abs", "hypot(a, b)"},
-             {"sign", "z / where(z == 0, 1, abs(z))"},
-             {"square", "z * z"},
-             {"sqrt", ""},
-             {"exp", "exp(a) * (cos(b) + 1j * sin(b))"},
-             {"exp2", "exp(z * log(2))"},
-             {"log", "log(abs(z)) + 1j * angle(z)"},
-             {"log2", "log(z) / log(2)"},
-             {"log10", "log(z) / log(10)"},
-             {"sin", "sin(a) * cosh(b) + 1j * (cos(a) * sinh(b))"},
-             {"cos", "cos(a) * cosh(b) - 1j * (sin(a) * sinh(b))"},
-             {"tan", "tanh(1j * z) * -1j"},
-             {"sinh", "sinh(a) * cos(b) + 1j * (cosh(a) * sin(b))"},
-             {"cosh", "cosh(a) * cos(b) + 1j * (sinh(a) * sin(b))"},
-             {"tanh", "(tanh(a) + 1j * tan(b)) / (1 + 1j * (tanh(a) * tan(b)))"},
-             {"isnan", "isnan(a) | isnan(b)"},
-             {"isinf", "isinf(a) | isinf(b)"},
-             {"isfinite", "isfinite(a) & isfinite(b)"},
-             {"ones_like", "ones_like(a) + 0j"}}) {
-      rules[name] = {formula, {""}, text};
-    }
-    return rules;
-  }();
-  return all;
-}
-
-Value complex_root(const std::map<std::string, Value>& parts, Context& context) {
-  std::map<std::string, Value> names = parts;
-  names["t"] = expand("sqrt(abs(z) / 2 + abs(a) / 2)", names, context);
-  names["u"] = expand("b / where(t == 0, 1, 2 * t)", names, context);
-  // The angle tells -0.0 from 0.0, which lie on either side of the cut.
-  return expand(
-      "where(a >= 0, t, abs(u)) + 1j * where(a >= 0, u, where(arctan2(b, -1) < 0, -t, t))", names,
-      context);
-}
-
-std::string first_parameter(const Function& function) {
-  const std::size_t start = function.name().size() + 1;
-  return function.signature.substr(start, function.signature.find_first_of(",=)", start) - start);
-}
-
-Value lower_by_rule(const Function& function, const ComplexRule& rule, const Call& call) {
-  using enum ComplexRule::Kind;
-  Context& context = call.context();
-  std::vector<std::string> names = rule.names;
-  if (names[0].empty()) names[0] = first_parameter(function);
-  const Value z = rule.kind == linear ? call[names[0]] : numeric_from(call[names[0]], context);
-  const auto is_unexpected = [&](const auto& argument) {
-    return holds_complex(argument.second) && std::ranges::count(names, argument.first) == 0;
-  };
-  if (std::ranges::any_of(call.arguments(), is_unexpected)) return function.lower(call);
-  if (rule.kind == looks) return function.lower(call.with({{names[0], real_of(z)}}));
-  if (rule.kind == tests)
-    return function.lower(call.with({{names[0], expand("z != 0", {{"z", z}}, context)}}));
-  if (rule.kind == formula) {
-    const std::map<std::string, Value> parts{
-        {"z", z}, {"a", real_of(z)}, {"b", part_of(z, 1, context)}};
-    return rule.formula.empty() ? complex_root(parts, context)
-                                : expand(rule.formula, parts, context);
-  }
-  if (rule.kind == bilinear) {
-    if (call.has("cval") && is_true(call.number("cval")))
-      throw invalid("'cval' must be 0 for complex numbers");
-    Value weights = numeric_from(call[names[1]], context);
-    if (function.name() == "correlate") weights = expand("conj(w)", {{"w", weights}}, context);
-    const auto multiply = [&](const Value& a, const Value& b) {
-      return function.lower(call.with({{names[0], a}, {names[1], b}}));
-    };
-    return product_of_parts(Parts(z), Parts(weights), multiply, context);
-  }
-  const auto plane = [&](std::size_t part) {
-    Call::Arguments own;
-    for (const std::string& name : names) {
-      if (call.has(name)) own[name] = part_of(call[name], part, context);
-    }
-    return function.lower(call.with(std::move(own)));
-  };
-  const Value re = plane(0);
-  return make_complex(re, plane(1), context);
-}
-
-Value spread_of_parts(const Function& function, const Call& call) {
-  const Value z = numeric_from(call["a"], call.context());
-  const Value a = function.lower(call.with({{"a", real_of(z)}}));
-  const Value b = function.lower(call.with({{"a", part_of(z, 1, call.context())}}));
-  return expand(function.name() == "var" ? "a + b" : "hypot(a, b)", {{"a", a}, {"b", b}},
-                call.context());
-}
-
 }  // namespace
+
+bool is_half(const Value& value) {
+  return value.is<Packed>() && value.as<Packed>()->dtype == DType::float16;
+}
+
+bool holds_complex(const Value& value) {
+  const auto* list = value.as<List>();
+  return list != nullptr ? std::ranges::any_of(list->items, holds_complex) : value.is<Complex>();
+}
+
+Value without_halves(const Value& value, Context& context) {
+  return with_items(value, [&](const Value& item) {
+    return is_half(item) ? Value{Array{widened(*item.as<Packed>(), context)}} : item;
+  });
+}
+
+Value part_of(const Value& value, std::size_t part, Context& context) {
+  return with_items(value, [&](const Value& item) -> Value {
+    if (const auto* complex = item.as<Complex>()) return complex->parts[part];
+    if (part == 0) return item;
+    if (item.is<Array>()) return {Array{filled(type_of(item, context), Integer{0}, context)}};
+    return is_weak(item) ? Value{Number{0.0}} : item;
+  });
+}
+
+Value complex_product(const Value& a, const Value& b, const Bilinear& multiply, Context& context) {
+  return product_of_parts(Parts(a), Parts(b), multiply, context);
+}
 
 Value make_complex(const Value& real, const Value& imaginary, Context& context) {
   std::vector parts{operand_from(real, context), operand_from(imaginary, context)};
@@ -425,43 +268,6 @@ Value operate_on_planes(std::string_view symbol, const Value& left, const Value*
   return complex_operation(symbol, a, b, context);
 }
 
-Value lower_on_planes(const Function& function, const Call& given) {
-  Context& context = given.context();
-  const std::optional<DType> dtype = given.dtype();
-  if (dtype && !is_computed(*dtype)) {
-    const DType computed = *dtype == DType::float16 ? DType::float32 : part_dtype(*dtype);
-    return cast_value(lower_on_planes(function, given.with({{"dtype", Value{computed}}})), *dtype,
-                      context);
-  }
-  if (dtype_named(function.name())) return function.lower(given);
-  const auto has_planes = [](const auto& argument) { return needs_planes(argument.second); };
-  if (std::ranges::none_of(given.arguments(), has_planes)) return function.lower(given);
-
-  const std::string first = first_parameter(function);
-  const auto rule = complex_rules().find(function.name());
-  const bool has_rule = rule != complex_rules().end();
-  if (has_rule && rule->second.kind == ComplexRule::Kind::moves && is_half(given[first])) {
-    const Value bits =
-        function.lower(given.with({{first, Value{Array{given[first].as<Packed>()->array}}}}));
-    return {Packed{DType::float16, to_array(bits, context)}};
-  }
-  Call::Arguments wide;
-  bool is_complex_call = false;
-  for (const auto& [name, value] : given.arguments()) {
-    wide[name] = without_halves(value, context);
-    is_complex_call |= holds_complex(value);
-  }
-  const Call call = given.with(std::move(wide));
-  if (!is_complex_call) return function.lower(call);
-  if (function.name() == "var" || function.name() == "std") return spread_of_parts(function, call);
-  if (function.name() == "pad" && call["mode"].is<std::string>() &&
-      (call["mode"].as<std::string>()->ends_with("imum") ||
-       *call["mode"].as<std::string>() == "median")) {
-    throw invalid("complex numbers have no order, so this mode does not take them");
-  }
-  return has_rule ? lower_by_rule(function, rule->second, call) : function.lower(call);
-}
-
 Family complex_family() {
   const auto casting = [](DType dtype, std::string help) {
     return Function{
@@ -483,7 +289,8 @@ Family complex_family() {
       "Complex numbers and float16",
       "`2j` is an imaginary number, and `z.real` and `z.imag` are the parts of `z`. Complex "
       "numbers "
-      "take `+ - * / ** @ == !=`, indices, the functions that move elements, sums, means and "
+      "take `+ - * / ** @ == !=`, indices, the functions that move elements, sums, products, means "
+      "and "
       "variances, the weighted filters, and `abs sign square sqrt exp log sin cos tan sinh cosh "
       "tanh`. What needs an order, such as `max`, refuses them.",
       {

@@ -9,6 +9,18 @@ namespace flowrun::ops {
 /// Of numbers or arrays, which get one float dtype and one shape.
 Value make_complex(const Value& real, const Value& imaginary, Context& context);
 
+bool is_half(const Value& value);
+/// Whether it is complex, or an item of its lists is.
+bool holds_complex(const Value& value);
+/// With float16 widened, in its lists too.
+Value without_halves(const Value& value, Context& context);
+/// The real (0) or imaginary (1) part of each item. That of a real one is zeros of its own type.
+Value part_of(const Value& value, std::size_t part, Context& context);
+
+/// A product of real values that is linear in each factor.
+using Bilinear = std::function<Value(const Value&, const Value&)>;
+Value complex_product(const Value& a, const Value& b, const Bilinear& multiply, Context& context);
+
 /// The value itself, where it is real.
 const Value& real_of(const Value& value);
 

@@ -6,6 +6,14 @@
 
 namespace flowrun::ops {
 
+/// The first length from n on that is quick: a multiple of 4 or more with no factor above 5.
+std::int64_t quick_length(std::int64_t n);
+
+/// With zeros added along the axis.
+Value lengthened(const Value& x, std::size_t axis, std::int64_t length, Context& context);
+
+Value lower_fftconvolve(const Call& call);
+
 /// Whether the transform is quicker than this many products for each element of that shape.
 bool favours_fft(const Shape& shape, std::int64_t products);
 

@@ -4,6 +4,7 @@
 
 #include "ops/functions/complex.hpp"
 #include "ops/functions/families.hpp"
+#include "ops/functions/householder.hpp"
 #include "ops/lowering/body.hpp"
 #include "ops/lowering/promotion.hpp"
 #include "ops/lowering/reduction.hpp"
@@ -60,7 +61,6 @@ struct Matrices {
   std::vector<Value> decompose(flowrun_linalg_kind kind, const std::vector<Shape>& results,
                                Context& context, std::int64_t width = 0,
                                ir::ArrayId sides = ir::none) const {
-    if (value.is<Complex>()) throw invalid("it takes only real matrices");
     if (columns > most_matrix_columns)
       throw invalid("a matrix has at most {} columns, not {}", most_matrix_columns, columns);
     const ir::Linalg linalg{
@@ -164,6 +164,7 @@ Value lower_inv(const Call& call) {
 Value lower_det(const Call& call) {
   const Matrices a(call["a"], call.context());
   a.require_square();
+  if (a.value.is<Complex>()) return complex_determinant(a.value, call.context());
   return a.decompose(FLOWRUN_LINALG_DET, {{}}, call.context())[0];
 }
 
@@ -171,7 +172,9 @@ Value factor_by_cholesky(const Value& given, Context& context) {
   const Matrices a(given, context);
   a.require_square();
   if (a.value.is<Complex>()) {
-    const Value lower = factor_by_cholesky(real_matrices(a.value, context), context);
+    const Value hermitian =
+        expand("where(eye(shape(a)[-1], dtype=bool), real(a), a)", {{"a", a.value}}, context);
+    const Value lower = factor_by_cholesky(real_matrices(hermitian, context), context);
     return complex_columns(expand("x[..., ::2]", {{"x", lower}}, context), context);
   }
   const auto made = a.decompose(FLOWRUN_LINALG_CHOLESKY, {{a.rows, a.rows}, {}}, context);
@@ -197,8 +200,11 @@ Value lower_eigh(const Call& call) {
   Matrices a(call["a"], call.context());
   a.require_square();
   if (call.choice("UPLO", {"L", "U"}) == "U") a.value = adjoint_of(a.value, call.context());
-  return {Record{{"eigenvalues", "eigenvectors"},
-                 a.decompose(FLOWRUN_LINALG_EIGH, {{a.rows}, {a.rows, a.rows}}, call.context())}};
+  return {
+      Record{{"eigenvalues", "eigenvectors"},
+             a.value.is<Complex>()
+                 ? complex_eigensystem(a.value, call.context())
+                 : a.decompose(FLOWRUN_LINALG_EIGH, {{a.rows}, {a.rows, a.rows}}, call.context())}};
 }
 
 Value lower_svd(const Call& call) {
@@ -211,9 +217,14 @@ Value lower_svd(const Call& call) {
   const auto with_vectors = [&](std::int64_t width) {
     return a.decompose(FLOWRUN_LINALG_SVD, {{n}, {a.rows, width}, {n, n}}, context, width);
   };
-  if (!call.flag("compute_uv")) return a.decompose(FLOWRUN_LINALG_SVD, {{n}}, context)[0];
-  std::vector<Value> made = with_vectors(n);
-  if (call.flag("full_matrices") && a.rows > n) made[1] = with_vectors(a.rows)[1];
+  const bool is_full = call.flag("full_matrices") && call.flag("compute_uv") && a.rows > n;
+  const bool is_real = !a.value.is<Complex>();
+  if (is_real && !call.flag("compute_uv"))
+    return a.decompose(FLOWRUN_LINALG_SVD, {{n}}, context)[0];
+  std::vector<Value> made =
+      is_real ? with_vectors(n) : complex_singular_system(a.value, is_full, context);
+  if (!call.flag("compute_uv")) return made[0];
+  if (is_real && is_full) made[1] = with_vectors(a.rows)[1];
   if (is_wide) made = {made[0], adjoint_of(made[2], context), adjoint_of(made[1], context)};
   return {Record{{"U", "S", "Vh"}, {made[1], made[0], made[2]}}};
 }
@@ -299,7 +310,7 @@ std::string_view norm_formula(const Value& order, std::size_t axes) {
   }
   if (axes == 1 && std::isinf(p))
     return p > 0 ? "max(a, axes, keepdims=True, initial=0)" : "min(a, axes, keepdims=True)";
-  if (axes == 1 && p == 0) return "sum(sign(a), axes, keepdims=True)";
+  if (axes == 1 && p == 0) return "sum(where(a == 0, a, 1), axes, keepdims=True)";
   if (axes == 1 && !std::isnan(p)) return "sum(a ** p, axes, keepdims=True) ** (1 / p)";
   if (axes == 2 && p == 1) return "max(sum(a, axes[0], keepdims=True), axes[1], keepdims=True)";
   if (axes == 2 && p == -1) return "min(sum(a, axes[0], keepdims=True), axes[1], keepdims=True)";
@@ -357,10 +368,16 @@ Value covariances(const Call& call, std::string_view first, double ddof) {
   names["freedom"] = expand("shape(x)[along] - ddof", names, context);
   if (call.has("fweights") || call.has("aweights")) {
     const DType dtype = part_dtype(visible_type(names["x"], context).dtype);
-    names["f"] =
-        cast_value(call.has("fweights") ? call["fweights"] : integer_value(1), dtype, context);
-    names["a"] =
-        cast_value(call.has("aweights") ? call["aweights"] : integer_value(1), dtype, context);
+    const auto weights = [&](std::string_view name, std::string_view condition, const char* fault) {
+      const Value given =
+          cast_value(call.has(name) ? call[name] : integer_value(1), dtype, context);
+      return required(given, condition,
+                      {fmt::format("one of '{}' is {}", name, fault),
+                       "'fweights' count observations, and 'aweights' say how reliable each is"},
+                      context);
+    };
+    names["f"] = weights("fweights", "(x >= 0) & (x == floor(x))", "negative or not whole");
+    names["a"] = weights("aweights", "~(x < 0)", "negative");
     names["w"] = expand("expand_dims(f * a, 1 - along)", names, context);
     names["d"] = expand("x - sum(x * w, along, keepdims=True) / sum(w)", names, context);
     names["e"] = expand("d * w", names, context);
@@ -395,8 +412,9 @@ Family linalg_family() {
       "Linear algebra",
       "As in numpy.linalg: the last two axes are a matrix, and those before them a batch. float32 "
       "stays float32, and integers become floats as for `sqrt`. A singular or indefinite matrix "
-      "stops the run with its position; a NaN gives NaN. `det`, `eigh` and `svd` take only real "
-      "matrices. The signs of their vectors follow one rule on all backends, which is not "
+      "stops the run with its position; a NaN gives NaN. All take complex "
+      "matrices too. The signs of the vectors of `eigh` and `svd` follow one rule on all backends, "
+      "which is not "
       "LAPACK's.",
       {
           {"solve(a, b)",
@@ -413,7 +431,8 @@ Family linalg_family() {
            "The lower triangular `L` with `L @ transpose(L) == a`, or its transpose.",
            lower_cholesky},
           {"eigh(a, UPLO='L')",
-           "Of the symmetric matrix with that triangle: `eigenvalues` in ascending order, and "
+           "Of the symmetric or Hermitian matrix with that triangle: `eigenvalues` in ascending "
+           "order, and "
            "`eigenvectors` as columns.",
            lower_eigh},
           {"svd(a, full_matrices=True, compute_uv=True)",

@@ -1,7 +1,8 @@
-// scipy.signal: recursive filters and their design, smoothing by polynomials, peaks and spectra.
+// scipy.signal: smoothing by polynomials, peaks and spectra.
+#include "ops/functions/signals.hpp"
+
 #include <algorithm>
 #include <cmath>
-#include <complex>
 #include <numbers>
 #include <numeric>
 
@@ -15,245 +16,6 @@ namespace flowrun::ops {
 namespace {
 
 using Bound = std::map<std::string, Value>;
-using Root = std::complex<double>;
-
-constexpr std::int64_t most_sections = 32;
-
-Value table_of_floats(const std::vector<double>& numbers, const ArrayType& type, Context& context) {
-  const HostArray elements(type);
-  for (std::int64_t k = 0; k < type.count(); ++k) elements.set(k, numbers[k]);
-  return {Array{add_literal(elements, context)}};
-}
-
-// ---- Design ----
-
-/// A filter by its zeros, poles and gain. Conjugates stand in their lists too.
-struct Design {
-  std::vector<Root> zeros, poles;
-  double gain = 1;
-};
-
-/// Butterworth's analogue filter, with its edges at these angular frequencies.
-Design analogue_design(std::int64_t order, const std::string& band,
-                       const std::vector<double>& edges) {
-  const double width = edges.size() == 1 ? edges[0] : edges[1] - edges[0];
-  const bool passes_zero = band == "lowpass" || band == "bandstop";
-  const bool inverts = band == "highpass" || band == "bandstop";
-  Design design{.gain = inverts ? 1 : std::pow(width, order)};
-  for (std::int64_t m = 1 - order; m < order; m += 2) {
-    const Root unit = -std::polar(
-        1.0, std::numbers::pi * static_cast<double>(m) / static_cast<double>(2 * order));
-    const Root pole = inverts ? width / unit : width * unit;
-    if (!passes_zero) design.zeros.emplace_back(0);
-    if (edges.size() == 1) {
-      design.poles.push_back(pole);
-      continue;
-    }
-    const double centre = std::sqrt(edges[0] * edges[1]);
-    const Root spread = std::sqrt(pole * pole / 4.0 - centre * centre);
-    design.poles.insert(design.poles.end(), {pole / 2.0 + spread, pole / 2.0 - spread});
-    if (passes_zero) design.zeros.insert(design.zeros.end(), {Root(0, centre), Root(0, -centre)});
-  }
-  return design;
-}
-
-/// By z = (1 + s) / (1 - s), with roots at 0 added to fill the last section.
-Design digital_design(Design design) {
-  Root gain = design.gain;
-  for (Root& zero : design.zeros) gain *= 1.0 - std::exchange(zero, (1.0 + zero) / (1.0 - zero));
-  for (Root& pole : design.poles) gain /= 1.0 - std::exchange(pole, (1.0 + pole) / (1.0 - pole));
-  design.gain = gain.real();
-  design.zeros.resize(design.poles.size(), -1);
-  design.poles.resize(design.poles.size() + design.poles.size() % 2);
-  design.zeros.resize(design.poles.size());
-  return design;
-}
-
-/// Takes the root that `cost` is least for, and then its conjugate or the next such real one.
-std::array<Root, 2> take_pair(std::vector<Root>& roots, const std::function<double(Root)>& cost) {
-  const auto is_real = [](Root root) { return std::abs(root.imag()) <= 1e-14 * std::abs(root); };
-  const auto take = [&](const auto& by) {
-    const auto best = std::ranges::min_element(roots, {}, by);
-    const Root root = *best;
-    roots.erase(best);
-    return root;
-  };
-  const Root first = take(cost);
-  if (is_real(first))
-    return {first, take([&](Root root) { return is_real(root) ? cost(root) : HUGE_VAL; })};
-  take([&](Root root) { return std::abs(root - std::conj(first)); });
-  return {first, std::conj(first)};
-}
-
-/// The poles that ring longest go last, each with the zeros nearest to it, which keeps the values
-/// between the sections moderate.
-std::vector<double> sections_of(Design design) {
-  std::vector<double> rows;
-  while (!design.poles.empty()) {
-    const auto poles =
-        take_pair(design.poles, [](Root pole) { return std::abs(1 - std::abs(pole)); });
-    const Root near(poles[0].real(), std::abs(poles[0].imag()));
-    const auto zeros = take_pair(design.zeros, [&](Root zero) { return std::abs(zero - near); });
-    const double gain = design.poles.empty() ? design.gain : 1;
-    rows.insert(rows.begin(),
-                {gain, -gain * (zeros[0] + zeros[1]).real(), gain * (zeros[0] * zeros[1]).real(), 1,
-                 -(poles[0] + poles[1]).real(), (poles[0] * poles[1]).real()});
-  }
-  return rows;
-}
-
-Value lower_butter(const Call& call) {
-  Context& context = call.context();
-  const std::int64_t order = call.count("N");
-  if (order < 1 || order > most_sections)
-    throw invalid("the order 'N' is from 1 to {}, not {}", most_sections, order);
-  if (call.flag("analog")) throw invalid("it designs only digital filters");
-  if (call.choice("output", {"sos", "ba", "zpk"}) != "sos")
-    throw invalid("'output' can only be 'sos', for sosfilt and sosfiltfilt");
-  std::string band = call.choice(
-      "btype", {"lowpass", "highpass", "bandpass", "bandstop", "low", "high", "band", "stop"});
-  if (band.size() <= 4) band = band == "stop" ? "bandstop" : band + "pass";
-  const double nyquist = call.has("fs") ? to_double(call.number("fs")) / 2 : 1;
-  std::vector<double> edges;
-  for (const Value& item : items_of(call["Wn"], "'Wn'", context)) {
-    const double frequency = to_double(to_number(item, "'Wn'", context));
-    if (!(frequency > 0 && frequency < nyquist)) {
-      throw invalid(
-          "the cut-off {} must lie above 0 and below the Nyquist frequency, which is {}{}",
-          frequency, nyquist,
-          call.has("fs") ? ", half of 'fs'" : " unless 'fs' gives the sampling rate");
-    }
-    edges.push_back(std::tan(std::numbers::pi / 2 * frequency / nyquist));
-  }
-  const std::size_t wanted = band.starts_with("band") ? 2 : 1;
-  if (edges.size() != wanted || (wanted == 2 && edges[0] >= edges[1])) {
-    throw invalid(
-        "'Wn' of a {} filter is {}", band,
-        wanted == 1 ? "one frequency; 'btype' chooses a band" : "two frequencies, the lower first");
-  }
-  const std::vector<double> rows = sections_of(digital_design(analogue_design(order, band, edges)));
-  return table_of_floats(rows, {DType::float64, {std::ssize(rows) / 6, 6}}, context);
-}
-
-// ---- Recursive filters ----
-
-/// A cascade of sections along one axis of `x`.
-class Cascade {
- public:
-  /// With `must_decay`, a pole on the unit circle is refused as one outside it is.
-  Cascade(const Call& call, bool must_decay)
-      : context_(call.context()),
-        x_(view_of(cast_value(call["x"], float_for(call.view("x").dtype), context_), context_)),
-        axis_(call.axis(x_.rank())) {
-    const View given = call.view("sos");
-    sections_ = given.count() / 6;
-    if (given.rank() == 0 || given.rank() > 2 || given.shape.back() != 6 || sections_ < 1 ||
-        sections_ > most_sections) {
-      throw invalid(
-          "'sos' has 1 to {} rows of 6 coefficients, as butter gives them, not the shape {}",
-          most_sections, to_text(given.shape));
-    }
-    const Value rows = expand("reshape(float64(sos), (-1, 6))", {{"sos", call["sos"]}}, context_);
-    const Value is_stable =
-        expand(fmt::format("(s[:, 3] == 1) & (abs(s[:, 5]) {0} 1) & (abs(s[:, 4]) {0} 1 + s[:, 5])",
-                           must_decay ? "<" : "<="),
-               {{"s", rows}}, context_);
-    const Complaint complaint{"the filter is unstable, or a section's fourth coefficient is not 1",
-                              "design it with butter, and keep all digits of its coefficients"};
-    if (const auto known = known_numbers(is_stable, context_)) {
-      if (!std::ranges::all_of(*known, [](const Number& each) { return is_true(each); }))
-        throw invalid("{}; {}", complaint.cause, complaint.remedy);
-      coefficients_ = settled(to_array(rows, context_), context_);
-      return;
-    }
-    Body body(context_, {sections_, 6});
-    coefficients_ =
-        body.store(body.require(body.load(to_array(rows, context_)),
-                                body.load(view_of(is_stable, context_).with_axis(1)), complaint));
-  }
-
-  [[nodiscard]] const View& x() const { return x_; }
-  [[nodiscard]] std::size_t axis() const { return axis_; }
-  [[nodiscard]] Value coefficients() const { return {Array{coefficients_}}; }
-  [[nodiscard]] Shape state_shape() const {
-    return slab_shape(x_.shape, {axis_, 0, 2 * sections_});
-  }
-
-  /// Filters from these states on, which become those at the end.
-  View run(const Value& input, ir::ArrayId& states, bool backward) const {
-    View signal = view_of(input, context_);
-    if (signal.count() == 0) return signal;
-    const ir::Sosfilt filter{signal.array, coefficients_, states,  signal.shape,
-                             axis_,        sections_,     backward};
-    const ir::ArrayId output = context_.graph.add_array({signal.dtype, signal.shape});
-    states = context_.graph.add_array({DType::float64, state_shape()});
-    emit(filter, {output, states}, context_);
-    return view_of(output, context_);
-  }
-
-  /// The states that the first element of `level` would lead to if it had always been so.
-  [[nodiscard]] ir::ArrayId steady_states(const View& level) const {
-    Bound names{{"s", coefficients()},
-                {"level", {Array{materialize(level.sliced(axis_, 0, 1), context_)}}}};
-    Shape shape(x_.rank() - axis_, 1);
-    shape[0] = 2 * sections_;
-    names["shape"] = shape_value(shape);
-    names["gain"] = expand("sum(s[:, :3], 1) / sum(s[:, 3:], 1)", names, context_);
-    const Value unit = expand(
-        "reshape(concatenate(([1.0], cumprod(gain)[:-1]))[:, None] * stack((gain - s[:, 0], s[:, "
-        "2] - s[:, 5] * gain), 1), shape)",
-        names, context_);
-    names["unit"] = {Array{settled(to_array(unit, context_), context_)}};
-    return to_array(expand("unit * float64(level)", names, context_), context_);
-  }
-
- private:
-  Context& context_;
-  View x_;
-  std::size_t axis_;
-  std::int64_t sections_ = 0;
-  ir::ArrayId coefficients_ = ir::none;
-};
-
-Value lower_sosfilt(const Call& call) {
-  const Cascade cascade(call, false);
-  ir::ArrayId states = filled({DType::float64, cascade.state_shape()}, 0.0, call.context());
-  return {Array{cascade.run({Array{cascade.x().array}}, states, false).array}};
-}
-
-/// The extensions are filtered on their own and pass their states on, so `x` is never copied.
-Value lower_sosfiltfilt(const Call& call) {
-  Context& context = call.context();
-  const Cascade cascade(call, true);
-  const View& x = cascade.x();
-  const std::size_t axis = cascade.axis();
-  const std::string kind =
-      call.has("padtype") ? call.choice("padtype", {"odd", "even", "constant"}) : "";
-  const Value usual = expand("3 * (2 * len(s) + 1 - minimum(sum(s[:, 2] == 0), sum(s[:, 5] == 0)))",
-                             {{"s", cascade.coefficients()}}, context);
-  const std::int64_t edge =
-      kind.empty() ? 0 : to_count(call.has("padlen") ? call["padlen"] : usual, "'padlen'", context);
-  if (x.shape[axis] <= edge) {
-    throw invalid("axis {} has {} elements, and needs more than the {} of 'padlen'", axis,
-                  x.shape[axis], edge);
-  }
-  const auto extension = [&](const View& inward) {
-    const Bound names{{"end", {Array{materialize(inward.sliced(axis, 0, 1), context)}}},
-                      {"inner", {Array{materialize(inward.sliced(axis, 1, edge), context)}}}};
-    return expand(kind == "odd"    ? "2 * end - inner"
-                  : kind == "even" ? "inner"
-                                   : "broadcast_to(end, shape(inner))",
-                  names, context);
-  };
-  const Value before{Array{materialize(view_of(extension(x), context).flipped(axis), context)}};
-  ir::ArrayId states = cascade.steady_states(edge == 0 ? x : view_of(before, context));
-  cascade.run(before, states, false);
-  const View forward = cascade.run({Array{x.array}}, states, false);
-  const View after = cascade.run(extension(x.flipped(axis)), states, false);
-  states = cascade.steady_states((edge == 0 ? forward : after).flipped(axis));
-  cascade.run({Array{after.array}}, states, true);
-  return {Array{cascade.run({Array{forward.array}}, states, true).array}};
-}
 
 // ---- Savitzky and Golay ----
 
@@ -396,8 +158,9 @@ Value lower_find_peaks(const Call& call) {
                 expand("x - minimum(roll(x, 1), roll(x, -1))", {{"x", x}}, context));
   }
   const auto samples = [&](std::string_view name, double least) {
-    const double count = std::ceil(to_double(call.number(name)));
-    if (!(count >= least))
+    const double exact = to_double(call.number(name));
+    const double count = std::ceil(exact);
+    if (!(exact >= 1 && count >= least))
       throw invalid("'{}' counts samples, and must be at least {}", name, least);
     return static_cast<std::int64_t>(std::min(count, 2 * static_cast<double>(given.count()) + 2));
   };
@@ -443,6 +206,31 @@ Value window_named(const Value& name, std::int64_t length, Context& context) {
   return table_of_floats(window, {DType::float64, {length}}, context);
 }
 
+/// The same for a name and the number that shapes it.
+Value shaped_window(const List& pair, std::int64_t length, Context& context) {
+  const std::string name =
+      to_choice(pair.items[0], "a 'window' with a number", {"gaussian", "kaiser", "tukey"});
+  if (pair.items.size() != 2)
+    throw invalid("'window' is a name and one number, as in ('{}', 1)", name);
+  const double shape = to_double(to_number(pair.items[1], "the window's number", context));
+  if (name == "kaiser" && !(std::abs(shape) <= 700))
+    throw invalid("the window's number is at most 700");
+  std::vector<double> window(length, 1);
+  for (std::int64_t k = 0; length > 1 && k < length; ++k) {
+    const double offset = std::abs(static_cast<double>(k) - static_cast<double>(length) / 2);
+    const double phase = 2 * offset / static_cast<double>(length);
+    if (name == "gaussian") {
+      window[k] = std::exp(-offset * offset / (2 * shape * shape));
+    } else if (name == "kaiser") {
+      window[k] = std::cyl_bessel_i(0.0, std::abs(shape) * std::sqrt(1 - phase * phase)) /
+                  std::cyl_bessel_i(0.0, std::abs(shape));
+    } else if (const double taper = std::min(shape, 1.0); 1 - phase < taper) {
+      window[k] = 0.5 - 0.5 * std::cos(std::numbers::pi * (1 - phase) / taper);
+    }
+  }
+  return table_of_floats(window, {DType::float64, {length}}, context);
+}
+
 /// The median of this many chi-squared values with two degrees of freedom, over their mean.
 double median_bias(std::int64_t count) {
   double bias = 1;
@@ -458,7 +246,10 @@ Value lower_welch(const Call& call) {
   const DType dtype = float_for(type.dtype);
   if (!x.is<Complex>()) x = cast_value(x, dtype, context);
   const std::size_t axis = call.axis(type.shape.size());
-  const bool is_named = call["window"].is<std::string>();
+  const auto* pair = call["window"].as<List>();
+  const bool is_shaped =
+      pair != nullptr && !pair->items.empty() && pair->items[0].is<std::string>();
+  const bool is_named = is_shaped || call["window"].is<std::string>();
   std::int64_t length =
       std::min(call.has("nperseg") ? call.count("nperseg") : 256, type.shape[axis]);
   if (!is_named) {
@@ -479,15 +270,17 @@ Value lower_welch(const Call& call) {
         "segments of {} need a 'noverlap' below that and an 'nfft' of at least that, not {} and {}",
         length, overlap, points);
   }
-  Bound names{
-      {"x", x},
-      {"axis", integer_value(axis)},
-      {"m", integer_value(length)},
-      {"step", integer_value(length - overlap)},
-      {"n", integer_value(points)},
-      {"fs", call.operand("fs")},
-      {"w", is_named ? window_named(call["window"], length, context) : call.operand("window")},
-      {"bias", {Number{median_bias((type.shape[axis] - overlap) / (length - overlap))}}}};
+  Bound names{{"x", x},
+              {"axis", integer_value(axis)},
+              {"m", integer_value(length)},
+              {"step", integer_value(length - overlap)},
+              {"n", integer_value(points)},
+              {"fs", required(call.operand("fs"), "x > 0",
+                              {"'fs' is not above 0", "give the sampling rate"}, context)},
+              {"w", is_shaped  ? shaped_window(*pair, length, context)
+                    : is_named ? window_named(call["window"], length, context)
+                               : call.operand("window")},
+              {"bias", {Number{median_bias((type.shape[axis] - overlap) / (length - overlap))}}}};
   const auto define = [&](const std::string& name, std::string_view formula) {
     names[name] = cast_value(expand(formula, names, context), dtype, context);
   };
@@ -518,6 +311,12 @@ Value lower_welch(const Call& call) {
 
 }  // namespace
 
+Value table_of_floats(const std::vector<double>& numbers, const ArrayType& type, Context& context) {
+  const HostArray elements(type);
+  for (std::int64_t k = 0; k < type.count(); ++k) elements.set(k, numbers[k]);
+  return {Array{add_literal(elements, context)}};
+}
+
 Family signal_family() {
   return {
       "Signals",
@@ -531,9 +330,13 @@ Family signal_family() {
            "else "
            "in parts of the Nyquist frequency.",
            lower_butter},
-          {"sosfilt(sos, x, axis=-1)",
-           "`x` filtered by those sections, from rest. A NaN spreads to all that follows it.",
+          {"sosfilt(sos, x, axis=-1, zi=None)",
+           "`x` filtered by those sections, from rest. A NaN spreads to all that follows it. With "
+           "the states `zi`, it starts from those and has the results `y` and `zf`, the float64 "
+           "states at the end.",
            lower_sosfilt},
+          {"sosfilt_zi(sos)", "The states after an input that has always been 1.",
+           lower_sosfilt_zi},
           {"sosfiltfilt(sos, x, axis=-1, padtype='odd', padlen=None)",
            "Filtered forward and then backward, so that nothing is delayed. The ends are extended "
            "as "
@@ -559,7 +362,8 @@ Family signal_family() {
            "`nperseg` "
            "(256, and at most the whole signal). `window` is an array or 'hann', 'hamming', "
            "'blackman', "
-           "'blackmanharris', 'nuttall', 'flattop', 'bartlett' or 'boxcar'.",
+           "'blackmanharris', 'nuttall', 'flattop', 'bartlett', 'boxcar', `('tukey', alpha)`, "
+           "`('kaiser', beta)` or `('gaussian', std)`.",
            lower_welch},
       }};
 }

@@ -42,30 +42,21 @@ class Scan {
 
   /// Gives how many there are.
   std::int64_t read_angles(std::string_view usual) {
-    names["theta"] = call_.has("theta") ? call_.operand("theta") : evaluated(usual);
+    names["theta"] = call_.has("theta") ? finite("theta") : evaluated(usual);
     const Shape shape = type_of(names["theta"], context_).shape;
     if (shape.size() != 1 || shape[0] == 0)
       throw invalid("'theta' has one axis of angles in degrees, not the shape {}", to_text(shape));
     return shape[0];
   }
 
-  /// The slices, and then the angles and two axes of pixels.
-  [[nodiscard]] Shape extents(std::int64_t angles, std::int64_t size) const {
-    Shape shape = slices;
-    shape.insert(shape.end(), {angles, size, size});
-    return shape;
-  }
-
-  [[nodiscard]] Term of_angle(std::string_view function, Body& body) const {
-    return body.load(
-        table(fmt::format("{}(float64(theta) * (pi / 180))[:, None, None]", function)));
-  }
-
   /// The detector position of the rotation axis: one number, or one for each slice.
-  [[nodiscard]] Term center(std::int64_t detectors, Body& body) {
-    names["center"] = call_.has("center") ? call_.operand("center") : integer_value(detectors / 2);
-    if (is_weak(names["center"])) return body.operand(names["center"], dtype);
-    return body.load(view_of(evaluated("center[..., None, None, None]"), context_)).as(dtype);
+  void read_center(std::int64_t detectors) {
+    names["center"] = call_.has("center") ? finite("center") : integer_value(detectors / 2);
+    const Shape shape = type_of(names["center"], context_).shape;
+    if (broadcast_shapes(shape, slices) != slices) {
+      throw invalid("'center' is one number or one for each slice, of the shape {}, not {}",
+                    to_text(slices), to_text(shape));
+    }
   }
 
   DType dtype;
@@ -74,6 +65,13 @@ class Scan {
   std::map<std::string, Value> names;
 
  private:
+  /// A ray at no position would miss all samples, and count as 0.
+  [[nodiscard]] Value finite(std::string_view name) const {
+    return required(call_.operand(name), "isfinite(x)",
+                    {fmt::format("'{}' is NaN or infinite", name), "look at how it was computed"},
+                    context_);
+  }
+
   const Call& call_;
   Context& context_;
 };
@@ -107,12 +105,24 @@ Value lower_radon(const Call& call) {
   const View framed =
       view_of(scan.evaluated("pad(x, ((0, 0),) * first + ((1, 2), (1, 2)))"), context);
 
-  Reduction reduction(context, scan.extents(angles, size), {down + 1}, false);
+  scan.read_center(size);
+  Shape extents = scan.slices;
+  extents.insert(extents.end(), {angles, size, size});
+  Reduction reduction(context, extents, {down + 1}, false);
   Body& body = reduction.body();
+  const auto of_angle = [&](std::string_view function) {
+    return body.load(
+        scan.table(fmt::format("{}(float64(theta) * (pi / 180))[:, None, None]", function)));
+  };
+  const Term center =
+      is_weak(scan.names["center"])
+          ? body.operand(scan.names["center"], scan.dtype)
+          : body.load(view_of(scan.evaluated("center[..., None, None, None]"), context))
+                .as(scan.dtype);
   const Term along = (body.index(down + 1, size) - Integer{size / 2}).as(scan.dtype);
-  const Term across = body.index(down + 2, size).as(scan.dtype) - scan.center(size, body);
-  const Term cosine = scan.of_angle("cos", body);
-  const Term sine = scan.of_angle("sin", body);
+  const Term across = body.index(down + 2, size).as(scan.dtype) - center;
+  const Term cosine = of_angle("cos");
+  const Term sine = of_angle("sin");
   const auto place = [&](Term offset, std::size_t axis) {
     const std::int64_t middle = image.shape[axis] / 2 + 1;
     return between_samples(offset + static_cast<double>(middle), image.shape[axis] + 1);
@@ -185,36 +195,34 @@ Value lower_iradon(const Call& call) {
                             : is_circle
                                 ? scan.rows
                                 : static_cast<std::int64_t>(std::sqrt(detectors * detectors / 2));
-  const std::size_t first = scan.slices.size();
-  const View projections =
-      view_of(filtered_projections(call, scan, width, before), context).with_axis(first + 1);
+  constexpr std::int64_t longest_side = 1 << 20;
+  if (std::max(width, size) > longest_side)
+    throw invalid("a slice has at most {} pixels across, not {}", longest_side,
+                  std::max(width, size));
+  scan.read_center(scan.rows);
+  const Value projections = filtered_projections(call, scan, width, before);
+  scan.names["turn"] = scan.evaluated("float64(theta) * (pi / 180)");
+  const ir::BackProject back{
+      .projections = to_array(projections, context),
+      .directions = scan.table("stack((cos(turn), sin(turn)), -1)").array,
+      .centers =
+          fit_array(cast_value(scan.evaluated("float64(center) + before"), scan.dtype, context),
+                    {scan.dtype, scan.slices}, context),
+      .slices = element_count(scan.slices),
+      .angles = angles,
+      .width = width,
+      .side = size,
+      .is_nearest = call.choice("interpolation", {"linear", "nearest"}) == "nearest"};
+  Shape shape = scan.slices;
+  shape.insert(shape.end(), {size, size});
+  const ir::ArrayId sums = emit(back, ArrayType{scan.dtype, shape}, context);
 
-  Reduction reduction(context, scan.extents(angles, size), {first}, false);
-  Body& body = reduction.body();
-  const auto from_middle = [&](std::size_t axis) {
-    return (body.index(axis, size) - Integer{size / 2}).as(scan.dtype);
-  };
-  const Term start = scan.center(scan.rows, body) + static_cast<double>(before) -
-                     from_middle(first + 1) * scan.of_angle("sin", body);
-  const Term position = from_middle(first + 2) * scan.of_angle("cos", body) + start;
-  const bool is_linear = call.choice("interpolation", {"linear", "nearest"}) == "linear";
-  const auto [sample, beyond] =
-      between_samples(is_linear ? position : apply(FLOWRUN_OP_CEIL, position - 0.5), width - 1);
-  const auto projection = [&, at = sample](std::int64_t further) {
-    return body.gather(projections.sliced(first + 2, further, 1), {{at, width, 1}});
-  };
-  const Term value =
-      is_linear ? projection(0) + (projection(1) - projection(0)) * beyond : projection(0);
-  const Term is_outside = (position < 0.0) | (position > static_cast<double>(width - 1));
-  const Outcome total = reduction.sum(select(is_outside, value.like(0.0), value));
-  return reduction.finish([&](Body& after) {
-    const Term slice = total(after) * (std::numbers::pi / static_cast<double>(2 * angles));
-    const Term down = after.index(first, size * size) - Integer{size / 2};
-    const Term across = after.index(first + 1, size * size) - Integer{size / 2};
-    return is_circle
-               ? select(down * down + across * across <= Integer{size / 2} * (size / 2), slice, 0.0)
-               : slice;
-  });
+  Body after(context, shape);
+  const Term slice = after.load(sums) * (std::numbers::pi / static_cast<double>(2 * angles));
+  const Term down = after.index(shape.size() - 2, size * size) - Integer{size / 2};
+  const Term across = after.index(shape.size() - 1, size * size) - Integer{size / 2};
+  const Term is_within = down * down + across * across <= Integer{size / 2} * (size / 2);
+  return after.result(is_circle ? select(is_within, slice, 0.0) : slice);
 }
 
 /// The index of the largest magnitude, as floats.

@@ -264,6 +264,19 @@ void warn_of(const Value& counts, std::string warning, Context& context) {
                                       std::move(warning));
 }
 
+Value required(const Value& x, std::string_view condition, const Complaint& complaint,
+               Context& context) {
+  const Value holds = expand(condition, {{"x", x}}, context);
+  if (const auto known = known_numbers(holds, context)) {
+    if (std::ranges::all_of(*known, [](const Number& each) { return is_true(each); })) return x;
+    throw invalid("{}; {}", complaint.cause, complaint.remedy);
+  }
+  const View values = view_of(x, context);
+  Body body(context, values.shape);
+  return body.result(
+      body.require(body.load(values), body.load(view_of(holds, context)), complaint));
+}
+
 ir::ArrayId filled(const ArrayType& type, const Number& number, Context& context) {
   Body body(context, type.shape);
   return body.store(body.constant(type.dtype, number));

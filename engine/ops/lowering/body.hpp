@@ -108,6 +108,11 @@ ir::ArrayId emit(ir::Primitive primitive, ArrayType result, Context& context);
 /// The report gets the warning, with their sum in place of its {}, unless all counts are 0.
 void warn_of(const Value& counts, std::string warning, Context& context);
 
+/// The number or array, for which `condition` must hold: a formula in `x` whose bools broadcast to
+/// its shape. Throws where it is known not to, and otherwise the result traps where it does not.
+Value required(const Value& x, std::string_view condition, const Complaint& complaint,
+               Context& context);
+
 /// An array with that number everywhere.
 ir::ArrayId filled(const ArrayType& type, const Number& number, Context& context);
 

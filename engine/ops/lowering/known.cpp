@@ -15,6 +15,7 @@ constexpr std::int64_t max_known_elements = 1 << 16;
 bool is_small_and_fixed(const ir::Primitive& primitive) {
   if (std::holds_alternative<ir::Stencil>(primitive)) return false;
   if (const auto* linalg = std::get_if<ir::Linalg>(&primitive)) return linalg->work() < 1e7;
+  if (const auto* back = std::get_if<ir::BackProject>(&primitive)) return back->work() < 1e6;
   if (const auto* fft = std::get_if<ir::Fft>(&primitive); fft != nullptr && fft->work() > 1e7)
     return false;
   if (std::holds_alternative<ir::Fit>(primitive) || std::holds_alternative<ir::Mend>(primitive))

@@ -1,4 +1,5 @@
-// Fourier transforms, recursive filters and small linear systems, a vector of lines at a time.
+// Fourier transforms, recursive filters, small linear systems and back-projection, a vector at a
+// time.
 #include <algorithm>
 #include <flowrun/elimination.hpp>
 #include <numbers>
@@ -66,10 +67,29 @@ void read_lines(const T* from, const Count* starts, Count step, Count length, Ve
 template <class T, class Element>
 void write_lines(T* to, const Count* starts, Count step, Count length, const Element& element) {
   constexpr Count lanes = lanes_of<T>;
+  constexpr Count run = 1024 / sizeof(T);
   if (lie_side_by_side<T>(starts)) {
     for (Count r = 0; r < length; ++r) {
       __builtin_prefetch(to + starts[0] + (r + 16) * step + lanes - 1, 1);
       store<T>(to + starts[0] + r * step, element(r));
+    }
+  } else if (step == 1 && length >= run) {
+    // Lines often lie about a power of two apart, and would push each other out of the first cache.
+    for (Count done = 0; done < length; done += run) {
+      const Count first = std::min(done, length - run);
+      const Count skipped = (done - first) / lanes;
+      Vector<T> runs[lanes][run / lanes];
+      for (Count part = skipped; part < run / lanes; ++part) {
+        Vector<T> square[lanes];
+        UNROLLED for (Count k = 0; k < lanes; ++k) square[k] = element(first + part * lanes + k);
+        transpose_lanes<T>(square);
+        UNROLLED for (Count k = 0; k < lanes; ++k) runs[k][part] = square[k];
+      }
+      for (Count k = 0; k < lanes; ++k) {
+        for (Count part = skipped; part < run / lanes; ++part) {
+          store<T>(to + starts[k] + first + part * lanes, runs[k][part]);
+        }
+      }
     }
   } else if (step == 1 && length >= lanes) {
     for (Count done = 0; done < length; done += lanes) {
@@ -263,23 +283,43 @@ void join_halves(const LinePlan& plan, Complexes<T>* x) {
 }
 
 template <class T>
-void transform_lines(const LinePlan& plan, const LineTransform& lines) {
-  auto* parts = static_cast<Vector<T>*>(lines.room);
-  auto* x = static_cast<Complexes<T>*>(lines.room);
-  const Count pitch = plan.kind == FLOWRUN_FFT_FROM_REAL ? 1 : 2;
-  for (Count part = 0; part < pitch; ++part) {
-    read_lines(static_cast<const T*>(lines.from[part]), lines.in.starts.data(), lines.in.step,
-               lines.in.length, parts + part, pitch);
-  }
-  std::fill(parts + lines.in.length * pitch, parts + 2 * (plan.points + 1), Vector<T>{});
+void transform_bundle(const LinePlan& plan, const LineTransform& lines, Vector<T>* parts, Count filled) {
+  auto* x = reinterpret_cast<Complexes<T>*>(parts);
+  std::fill(parts + filled, parts + 2 * (plan.points + 1), Vector<T>{});
   if (lines.twiddles != nullptr) twiddle(x, plan.points, *lines.twiddles);
   if (plan.kind == FLOWRUN_FFT_TO_REAL) join_halves(plan, x);
   split_from(plan, 0, x, plan.points);
   if (plan.kind == FLOWRUN_FFT_FROM_REAL) separate_halves(plan, x);
+}
+
+/// Several bundles are moved a row at a time, since memory is slow to give one cache line of each.
+template <class T>
+void transform_lines(const LinePlan& plan, const LineTransform& lines) {
+  auto* parts = static_cast<Vector<T>*>(lines.room);
+  const Count pitch = plan.kind == FLOWRUN_FFT_FROM_REAL ? 1 : 2;
+  const Count size = 2 * (plan.points + 1);
+  const Count bundles = lines.bundles;
+  for (Count part = 0; part < pitch; ++part) {
+    const T* from = static_cast<const T*>(lines.from[part]);
+    if (bundles == 1) read_lines(from, lines.in.starts.data(), lines.in.step, lines.in.length, parts + part, pitch);
+    for (Count r = 0; bundles > 1 && r < lines.in.length; ++r) {
+      const T* row = from + lines.in.starts[0] + r * lines.in.step;
+      for (Count b = 0; b < bundles; ++b) parts[b * size + r * pitch + part] = load<T>(row + b * lanes_of<T>);
+    }
+  }
+  for (Count b = 0; b < bundles; ++b) transform_bundle<T>(plan, lines, parts + b * size, lines.in.length * pitch);
   for (Count part = 0; part < 2; ++part) {
-    if (lines.to[part] == nullptr) continue;
-    write_lines(static_cast<T*>(lines.to[part]), lines.out.starts.data(), lines.out.step,
-                lines.out.length, [&](Count r) { return parts[plan.places[r] + part]; });
+    T* to = static_cast<T*>(lines.to[part]);
+    if (to == nullptr) continue;
+    if (bundles == 1) {
+      write_lines(to, lines.out.starts.data(), lines.out.step, lines.out.length,
+                  [&](Count r) { return parts[plan.places[r] + part]; });
+    }
+    for (Count r = 0; bundles > 1 && r < lines.out.length; ++r) {
+      T* row = to + lines.out.starts[0] + r * lines.out.step;
+      const Vector<T>* first = parts + plan.places[r] + part;
+      for (Count b = 0; b < bundles; ++b) store<T>(row + b * lanes_of<T>, first[b * size]);
+    }
   }
 }
 
@@ -338,6 +378,7 @@ void filter_lines(const LineFilter& filter) {
                                              &filter.sections[6 * k],
                                              filter.states + 2 * k * most_lanes + lane);
       }
+      if (filter.to == nullptr) continue;
       std::copy_n(wide, count * lanes, given);
       for (Count k = 0; k < vectors; ++k) {
         write_lines(static_cast<T*>(filter.to) + first, starts + k * lanes_of<T>, lines.step, count,
@@ -421,9 +462,90 @@ void add_products(double* sums, std::span<const void* const> values, Count first
   }
 }
 
+// ---- Back-projection ----
+
+/// The elements of two vectors that `picks` names.
+template <class V, class Picks>
+V picked(V low, V high, Picks picks) {
+#ifdef __clang__
+  constexpr Count lanes = sizeof low / sizeof low[0];
+  V found{};
+  for (Count k = 0; k < lanes; ++k)
+    found[k] = ((picks[k] & lanes) == 0 ? low : high)[picks[k] & (lanes - 1)];
+  return found;
+#else
+  return __builtin_shuffle(low, high, picks);
+#endif
+}
+
+/// At any angle, a tile that is one vector wide falls on fewer samples than two vectors hold. Its
+/// pixels pick theirs by a shuffle, where a gather would cost ten times as much.
+template <class T, bool IsNearest>
+void back_project_tile(const SliceBand& band, Count left) {
+  constexpr Count lanes = lanes_of<T>;
+  constexpr Count rows = lanes / 2;
+  using Whole = Vector<std::int32_t, 4 * lanes>;
+  using Picks = Vector<std::make_signed_t<Bits<T>>>;
+  const Count width = band.back.width;
+  const Count side = band.back.side;
+  const Count down = band.top - side / 2;
+  const Count across = left - side / 2;
+  const T* direction = static_cast<const T*>(band.directions);
+  const T* row = static_cast<const T*>(band.projections);
+  const double center = *static_cast<const T*>(band.center);
+  Vector<T> sums[rows]{};
+  for (Count angle = 0; angle < band.back.angles; ++angle, direction += 2, row += width + 1) {
+    const T cosine = direction[0];
+    const T sine = direction[1];
+    const double corner =
+        center - static_cast<double>(down) * sine + static_cast<double>(across) * cosine;
+    const double middle = corner + ((lanes - 1) * cosine - (rows - 1) * sine) / 2;
+    if (!(middle > -lanes && middle < static_cast<double>(width + lanes))) continue;
+    const Count first = static_cast<Count>(middle + (lanes + 0.5)) - 2 * lanes;
+    const T* window = row + std::clamp<Count>(first, 0, width);
+    T at_edge[2 * lanes + 1];
+    if (first < 0 || first + 2 * lanes > width) {
+      for (Count k = 0; k <= 2 * lanes; ++k)
+        at_edge[k] = row[std::clamp<Count>(first + k, 0, width)];
+      window = at_edge;
+    }
+    const Vector<T> lower[] = {load<T>(window), load<T>(window + lanes)};
+    const Vector<T> upper[] = {load<T>(window + 1), load<T>(window + lanes + 1)};
+    const Vector<T> start =
+        lane_numbers<T>() * cosine + static_cast<T>(corner - static_cast<double>(first));
+    const auto least = static_cast<T>(-first);
+    const auto most = static_cast<T>(width - 1 - first);
+    UNROLLED for (Count i = 0; i < rows; ++i) {
+      const Vector<T> position = start - static_cast<T>(i) * sine;
+      const auto sample = __builtin_convertvector(position, Whole);
+      const Vector<T> beyond = position - __builtin_convertvector(sample, Vector<T>);
+      const auto picks = __builtin_convertvector(sample, Picks);
+      const Vector<T> a = picked(lower[0], lower[1], picks);
+      const Vector<T> b = picked(upper[0], upper[1], picks);
+      const Vector<T> value = IsNearest ? (beyond > T{0.5} ? b : a) : a + (b - a) * beyond;
+      const Vector<T> from_least = position >= least ? value : Vector<T>{};
+      sums[i] += position <= most ? from_least : Vector<T>{};
+    }
+  }
+  T tile[rows][lanes];
+  UNROLLED for (Count i = 0; i < rows; ++i) store<T>(tile[i], sums[i]);
+  for (Count i = 0; i < std::min(rows, side - band.top); ++i) {
+    std::copy_n(tile[i], std::min(lanes, side - left),
+                static_cast<T*>(band.slice) + (band.top + i) * side + left);
+  }
+}
+
 template <class T>
-constexpr NumericLoops numeric_loops_of{lanes_of<T>,      transform_lines<T>, filter_lines<T>,
-                                        solve_systems<T>, spread_values<T>,   add_products<T>};
+void back_project_band(const SliceBand& band) {
+  for (Count left = 0; left < band.back.side; left += lanes_of<T>) {
+    (band.back.nearest != 0 ? back_project_tile<T, true> : back_project_tile<T, false>)(band, left);
+  }
+}
+
+template <class T>
+constexpr NumericLoops numeric_loops_of{lanes_of<T>,      transform_lines<T>,   filter_lines<T>,
+                                        solve_systems<T>, back_project_band<T>, spread_values<T>,
+                                        add_products<T>};
 
 }  // namespace
 

@@ -52,10 +52,7 @@ struct FftPass {
         roots(powers_of_root(points, points, fft.dtype())),
         halves(powers_of_root(2 * points, points / 2 + 1, fft.dtype())) {
     for (Count k = 0; k < points; ++k) {
-      Count place = 0;
-      Count digits = k;
-      for (const Count radix : radices)
-        place = place * radix + std::exchange(digits, digits / radix) % radix;
+      const Count place = sdk::reversed_digits(k, radices);
       if (kind == FLOWRUN_FFT_TO_REAL) places.push_back(2 * place + 1);
       places.push_back(2 * place);
     }
@@ -208,16 +205,19 @@ class Transformer {
                          ? Side{interim.after(number), interim.first_outer, 0, pass.columns}
                      : plan_.writes_directly ? outputs(pass)
                                              : staged(staged_outputs_, pass, tile, out_rows);
+    const Count lanes = plan_.numeric.lanes;
+    const Count most_bundles = is_whole ? std::clamp<Count>(longest_line / pass.points, 1, 16) : 1;
     LineTransform lines{
         .from = {in.planes[0], in.planes[1]},
         .in = {.step = in.pitch, .length = in_rows},
         .to = {out.planes[0], fft_.kind == FLOWRUN_FFT_TO_REAL ? nullptr : out.planes[1]},
         .out = {.step = pass.is_last ? out.pitch : pass.before * fft_.inner, .length = out_rows},
         .twiddles = number > 0 ? &twiddles_ : nullptr,
-        .room = room_.reserve((pass.points + 1) * 2 * plan_.numeric.lanes * plan_.width)};
+        .room = room_.reserve(most_bundles * (pass.points + 1) * 2 * lanes * plan_.width)};
     const Count count = tile.outers * tile.columns;
-    for (Count first = 0; first < count; first += plan_.numeric.lanes) {
-      for (Count lane = 0; lane < plan_.numeric.lanes; ++lane) {
+    for (Count first = 0; first < count; first += lines.bundles * lanes) {
+      lines.bundles = std::clamp<Count>((tile.columns - first % tile.columns) / lanes, 1, most_bundles);
+      for (Count lane = 0; lane < lanes; ++lane) {
         const Count line = std::min(first + lane, count - 1);
         const Count outer = tile.outer + line / tile.columns;
         const Count column = tile.column + line % tile.columns;

@@ -44,12 +44,14 @@ struct LineTransform {
   std::array<void*, 2> to{};  ///< null for a plane that is not wanted
   Lines out;
   const Twiddles* twiddles = nullptr;
-  void* room = nullptr;  ///< for points + 1 complex vectors
+  void* room = nullptr;  ///< for points + 1 complex vectors, in each bundle
+  /// Above 1, so many vectors of lines lie side by side from the first on, on both sides.
+  Count bundles = 1;
 };
 
 struct LineFilter {
   const void* from;
-  void* to;
+  void* to;     ///< null where only the states are wanted
   Lines lines;  ///< of most_lanes lanes
   bool backward;
   std::span<const double> sections;
@@ -64,11 +66,22 @@ struct SmallSystems {
   void* room;  ///< for n (n + width + 2) vectors
 };
 
+/// The rows of one slice from `top` on: half as many as a vector has lanes.
+struct SliceBand {
+  const flowrun_backproject& back;
+  const void* projections;
+  const void* directions;
+  const void* center;
+  void* slice;
+  Count top;
+};
+
 struct NumericLoops {
   Count lanes;
   void (*transform)(const LinePlan& plan, const LineTransform& lines);
   void (*filter)(const LineFilter& filter);
   void (*solve)(const SmallSystems& systems);
+  void (*back_project)(const SliceBand& band);
   /// Puts values[k] into block k, from element `first` on.
   void (*spread)(void* blocks, std::span<const double> values, Count first, Count count);
   /// Adds to sums[i (i + 1) / 2 + j] the products of values i and j, from element `first` on.

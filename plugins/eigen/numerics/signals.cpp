@@ -1,5 +1,8 @@
-// sosfilt, peaks and mend. Peaks follow the data from branch to branch, so the SDK's loops serve.
+// sosfilt, peaks, mend and backproject. Peaks follow the data from branch to branch, so the SDK's
+// loops serve.
+#include <algorithm>
 #include <flowrun/reference/signals.hpp>
+#include <numeric>
 
 #include "numerics/loops.hpp"
 #include "primitives/routines.hpp"
@@ -8,56 +11,137 @@
 namespace flowrun::eigen {
 namespace {
 
+/// Where lines are too few to fill the lanes, each is cut into pieces. The filter is linear, so the
+/// states after a piece are what it makes from rest, plus a matrix times the states before it.
 class Sosfilt : public sdk::Routine {
  public:
   Sosfilt(const flowrun_sosfilt& filter, flowrun_dtype dtype, Workers& workers)
       : filter_(filter), dtype_(dtype), workers_(workers) {}
 
   sdk::Trap run(const flowrun_launch& launch) override {
-    const Count lines = filter_.outer * filter_.inner;
-    const Count share = divide_up(1024, filter_.length) * most_lanes;
-    workers_.each(divide_up(lines, share), lines * filter_.length * 4 * filter_.sections,
-                  [&](Count task) {
-                    std::vector<double> states(2 * filter_.sections * most_lanes);
-                    for (Count first = task * share; first < std::min(lines, (task + 1) * share);
-                         first += most_lanes) {
-                      filter(launch, first, std::min(most_lanes, lines - first), states);
-                    }
-                  });
+    const Count length = filter_.length;
+    const Count pieces =
+        std::min(workers_.threads_for(cost()) * most_lanes / lines_, length / 1024);
+    const Count piece = pieces < 4 ? 0 : length / pieces;
+    std::vector<double> states(lines_ * order_);
+    each_state(launch, filter_.initial_slot, [&](Count at, double kept) { states[at] = kept; });
+    if (piece > 0) {
+      std::vector<double> between(states.size() * pieces);
+      filter(launch, {0, piece, pieces}, between, false);
+      chain(transition(launch, piece), pieces, states, between);
+      filter(launch, {0, piece, pieces}, between, true);
+    }
+    if (piece * pieces < length)
+      filter(launch, {piece * pieces, length - piece * pieces, 1}, states, true);
+    each_state(launch, filter_.final_slot, [&](Count at, double& kept) { kept = states[at]; });
     return {};
   }
 
  private:
-  void filter(const flowrun_launch& launch, Count first, Count count,
-              std::vector<double>& states) const {
-    const Count inner = filter_.inner;
-    const auto start_of = [&](Count lane, Count length) {
-      const Count line = first + std::min(lane, count - 1);
-      return line / inner * length * inner + line % inner;
-    };
-    const auto each_state = [&](std::uint32_t slot, Count lanes, const auto& action) {
-      for (Count lane = 0; lane < lanes; ++lane) {
-        double* kept =
-            sdk::elements_of<double>(launch, slot) + start_of(lane, 2 * filter_.sections);
-        for (Count k = 0; k < 2 * filter_.sections; ++k)
-          action(states[k * most_lanes + lane], kept[k * inner]);
+  /// Of each line, from step `first` on in the filter's direction.
+  struct Pieces {
+    Count first, length, count;
+  };
+
+  [[nodiscard]] Count cost() const { return lines_ * filter_.length * 2 * order_; }
+
+  [[nodiscard]] std::span<const double> sections(const flowrun_launch& launch) const {
+    return {sdk::elements_of<double>(launch, filter_.sections_slot),
+            static_cast<std::size_t>(3 * order_)};
+  }
+
+  /// Calls `action` with each state's place in [lines, order], and its element of the slot.
+  template <class Action>
+  void each_state(const flowrun_launch& launch, std::uint32_t slot, const Action& action) const {
+    for (Count line = 0; line < lines_; ++line) {
+      double* kept = sdk::elements_of<double>(launch, slot) + start_of(line, order_);
+      for (Count k = 0; k < order_; ++k) action(line * order_ + k, kept[k * filter_.inner]);
+    }
+  }
+
+  [[nodiscard]] Count start_of(Count line, Count length) const {
+    return line / filter_.inner * length * filter_.inner + line % filter_.inner;
+  }
+
+  /// `states` is [lines, pieces, order], and goes from the start of each piece to its end.
+  void filter(const flowrun_launch& launch, const Pieces& pieces, std::vector<double>& states,
+              bool writes) const {
+    const Count total = lines_ * pieces.count;
+    const Count share = divide_up(1024, pieces.length) * most_lanes;
+    workers_.each(divide_up(total, share), total * pieces.length * 2 * order_, [&](Count task) {
+      std::vector<double> lanes(order_ * most_lanes);
+      for (Count first = task * share; first < std::min(total, (task + 1) * share);
+           first += most_lanes) {
+        Lines lines{.step = filter_.inner, .length = pieces.length};
+        for (Count lane = 0; lane < most_lanes; ++lane) {
+          const Count item = std::min(first + lane, total - 1);
+          const Count step = pieces.first + item % pieces.count * pieces.length;
+          const Count index = filter_.backward != 0 ? filter_.length - step - pieces.length : step;
+          lines.starts[lane] =
+              start_of(item / pieces.count, filter_.length) + index * filter_.inner;
+          for (Count k = 0; k < order_; ++k)
+            lanes[k * most_lanes + lane] = states[item * order_ + k];
+        }
+        loops().numerics(dtype_).filter(
+            {bound(launch, filter_.input_slot, width_of(dtype_)),
+             writes ? bound(launch, filter_.output_slot, width_of(dtype_)) : nullptr, lines,
+             filter_.backward != 0, sections(launch), lanes.data()});
+        for (Count lane = 0; lane < std::min(most_lanes, total - first); ++lane) {
+          for (Count k = 0; k < order_; ++k)
+            states[(first + lane) * order_ + k] = lanes[k * most_lanes + lane];
+        }
       }
-    };
-    Lines lines{.step = inner, .length = filter_.length};
-    for (Count lane = 0; lane < most_lanes; ++lane)
-      lines.starts[lane] = start_of(lane, filter_.length);
-    each_state(filter_.initial_slot, most_lanes, [](double& state, double kept) { state = kept; });
-    loops().numerics(dtype_).filter(
-        {bound(launch, filter_.input_slot, width_of(dtype_)),
-         bound(launch, filter_.output_slot, width_of(dtype_)), lines, filter_.backward != 0,
-         std::span(sdk::elements_of<double>(launch, filter_.sections_slot), 6 * filter_.sections),
-         states.data()});
-    each_state(filter_.final_slot, count, [](double state, double& kept) { kept = state; });
+    });
+  }
+
+  /// Row j is what state j alone becomes in that many steps. Most filters have forgotten it long
+  /// before, and it is dropped before it can become a denormal, which is slow.
+  [[nodiscard]] std::vector<double> transition(const flowrun_launch& launch, Count steps) const {
+    constexpr Count block = 128;
+    const std::array<double, block * most_lanes> silence{};
+    Lines lines{.step = most_lanes};
+    std::iota(lines.starts.begin(), lines.starts.end(), 0);
+    std::vector<double> matrix(order_ * order_);
+    for (Count first = 0; first < order_; first += most_lanes) {
+      const Count count = std::min(most_lanes, order_ - first);
+      std::vector<double> lanes(order_ * most_lanes);
+      for (Count lane = 0; lane < count; ++lane) lanes[(first + lane) * most_lanes + lane] = 1;
+      const auto is_forgotten = [](double state) { return std::abs(state) < 1e-200; };
+      for (Count done = 0; done < steps && !std::ranges::all_of(lanes, is_forgotten);
+           done += block) {
+        lines.length = std::min(block, steps - done);
+        loops()
+            .numerics(FLOWRUN_FLOAT64)
+            .filter({silence.data(), nullptr, lines, false, sections(launch), lanes.data()});
+        std::replace_if(lanes.begin(), lanes.end(), is_forgotten, 0.0);
+      }
+      for (Count at = 0; at < count * order_; ++at) {
+        matrix[first * order_ + at] = lanes[at % order_ * most_lanes + at / order_];
+      }
+    }
+    return matrix;
+  }
+
+  /// `between` has what each piece makes from rest, and gets its true start. `states` goes past
+  /// them.
+  void chain(const std::vector<double>& matrix, Count pieces, std::vector<double>& states,
+             std::vector<double>& between) const {
+    for (Count item = 0; item < lines_ * pieces; ++item) {
+      double* before = &states[item / pieces * order_];
+      double* after = &between[item * order_];
+      for (Count j = 0; j < order_; ++j) {
+        // No section reaches the ones before it.
+        for (Count k = j / 2 * 2; k < order_; ++k) after[k] += matrix[j * order_ + k] * before[j];
+      }
+      std::swap_ranges(before, before + order_, after);
+    }
   }
 
   flowrun_sosfilt filter_;
   flowrun_dtype dtype_;
   Workers& workers_;
+  Count lines_ = filter_.outer * filter_.inner;
+  Count order_ = 2 * filter_.sections;  ///< how many states a line has
 };
 
 class Mend : public sdk::reference::Mend {
@@ -119,6 +203,34 @@ class Mend : public sdk::reference::Mend {
   Workers& workers_;
 };
 
+class BackProject : public sdk::Routine {
+ public:
+  BackProject(const flowrun_backproject& back, flowrun_dtype dtype, Workers& workers)
+      : back_(back), dtype_(dtype), workers_(workers) {}
+
+  sdk::Trap run(const flowrun_launch& launch) override {
+    const NumericLoops& numeric = loops().numerics(dtype_);
+    const Count rows = numeric.lanes / 2;
+    const Count bands = divide_up(back_.side, rows);
+    const Count pixels = back_.side * back_.side;
+    workers_.each(back_.slices * bands, back_.slices * pixels * back_.angles, [&](Count task) {
+      const auto of_slice = [&](std::uint32_t slot, Count elements) {
+        return bound(launch, slot, width_of(dtype_)) + task / bands * elements * width_of(dtype_);
+      };
+      numeric.back_project({back_,
+                            of_slice(back_.projections_slot, back_.angles * (back_.width + 1)),
+                            of_slice(back_.directions_slot, 0), of_slice(back_.centers_slot, 1),
+                            of_slice(back_.output_slot, pixels), task % bands * rows});
+    });
+    return {};
+  }
+
+ private:
+  flowrun_backproject back_;
+  flowrun_dtype dtype_;
+  Workers& workers_;
+};
+
 }  // namespace
 
 RoutinePointer prepare_sosfilt(const flowrun_primitive& primitive, Workers& workers) {
@@ -133,6 +245,11 @@ RoutinePointer prepare_peaks(const flowrun_primitive& primitive, Workers& /*work
 
 RoutinePointer prepare_mend(const flowrun_primitive& primitive, Workers& workers) {
   return std::make_unique<Mend>(primitive, workers);
+}
+
+RoutinePointer prepare_backproject(const flowrun_primitive& primitive, Workers& workers) {
+  const auto& back = sdk::detail_of<flowrun_backproject>(primitive);
+  return std::make_unique<BackProject>(back, primitive.slots[back.output_slot].dtype, workers);
 }
 
 }  // namespace flowrun::eigen

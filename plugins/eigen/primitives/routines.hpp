@@ -28,5 +28,6 @@ RoutinePointer prepare_fit(const flowrun_primitive& primitive, Workers& workers)
 RoutinePointer prepare_sosfilt(const flowrun_primitive& primitive, Workers& workers);
 RoutinePointer prepare_peaks(const flowrun_primitive& primitive, Workers& workers);
 RoutinePointer prepare_mend(const flowrun_primitive& primitive, Workers& workers);
+RoutinePointer prepare_backproject(const flowrun_primitive& primitive, Workers& workers);
 
 }  // namespace flowrun::eigen

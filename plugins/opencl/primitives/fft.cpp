@@ -1,4 +1,5 @@
-// fft: splits a length into passes and stages of fft.cl, and tabulates their roots of unity.
+// fft: splits a length into passes and stages of fft.cl or fft_cpu.cl, and tabulates their roots of
+// unity.
 #include <algorithm>
 #include <flowrun/reference/fft.hpp>
 #include <numeric>
@@ -14,6 +15,10 @@ constexpr std::int64_t largest_butterfly = 16;
 constexpr std::int64_t root_split = 4096;
 // From so many adjacent lines on, work-items go across them.
 constexpr std::int64_t wide_enough = 4;
+// A CPU holds the points of a bundle of lines in vectors of this size, and evaluates programs over
+// runs of so many lanes.
+constexpr std::int64_t bundle_bytes = 64;
+constexpr std::int64_t run_lanes = 256;
 
 std::vector<std::int64_t> factors_up_to(std::int64_t points, std::int64_t most) {
   if (points == 1) return {1};
@@ -24,6 +29,11 @@ class FftWriter {
  public:
   FftWriter(const sdk::Transform& fft, Module& module) : fft_(fft), module_(module) {
     const Target& target = module.target();
+    if (target.is_cpu) {
+      capacity_ = cpu_private_bytes / bundle_bytes;
+      sizes_ = factors_up_to(fft.points(), fft.points() <= capacity_ ? capacity_ : capacity_ / 4);
+      return;
+    }
     const std::int64_t group = target.group == 1 ? 256 : std::max<std::int64_t>(target.group, 16);
     capacity_ = std::min(largest_butterfly * group * 8 / complex_bytes(),
                          target.local_bytes / complex_bytes() * 15 / 16);
@@ -51,10 +61,13 @@ class FftWriter {
                     {"LOW_POWERS", add_roots(is_split ? root_split : 1, 1, points)},
                     {"HIGH_POWERS", add_roots(ceil_div(points, root_split), root_split, points)}});
     module_.adopt(fft_.dtype());
-    module_.include("fft.cl");
+    const bool is_cpu = module_.target().is_cpu;
+    if (is_cpu) module_.define({{"BUNDLE", bundle()}, {"BUNDLE_PARTS", 2 * bundle()}});
+    module_.include(is_cpu ? "fft_cpu.cl" : "fft.cl");
     std::vector<Launch> launches;
     for (std::int64_t done = 1; const std::int64_t size : sizes_) {
-      launches.push_back(add_pass(size, std::exchange(done, done * size)));
+      launches.push_back(is_cpu ? add_cpu_pass(size, done) : add_pass(size, done));
+      done *= size;
     }
     if (is_split && fft_.kind == FLOWRUN_FFT_FROM_REAL) {
       launches.push_back({"separate", fft_.outer * (points / 2 + 1) * fft_.inner});
@@ -69,7 +82,12 @@ class FftWriter {
     return table_of(context, std::vector<std::complex<float>>(roots_.begin(), roots_.end()));
   }
 
+  /// For each pass on a CPU, where its outputs are once they are transformed in place.
+  [[nodiscard]] const std::vector<std::int32_t>& places() const { return places_; }
+
  private:
+  [[nodiscard]] std::int64_t bundle() const { return bundle_bytes / complex_bytes(); }
+
   // Powers 0, step, 2 step... of the nth root. Gives where they begin.
   std::int64_t add_roots(std::int64_t count, std::int64_t step, std::int64_t n) {
     for (std::int64_t k = 0; k < count; ++k) roots_.push_back(sdk::unit_root(k * step, n));
@@ -77,11 +95,16 @@ class FftWriter {
   }
 
   void add_programs() {
+    const bool is_cpu = module_.target().is_cpu;
+    const std::int64_t lanes = is_cpu ? run_lanes : 1;
     const auto layout_of = [&](const sdk::Program& program) {
+      const std::size_t first_column = is_cpu && fft_.inner == 1 ? fft_.axis : fft_.axis + 1;
       return Layout{program.extents,
                     axes_between(0, fft_.axis),
-                    {fft_.axis},
-                    axes_between(fft_.axis + 1, program.rank())};
+                    axes_between(fft_.axis, first_column),
+                    axes_between(first_column, program.rank()),
+                    lanes,
+                    is_cpu};
     };
     const bool from_real = fft_.kind == FLOWRUN_FFT_FROM_REAL;
     const bool to_real = fft_.kind == FLOWRUN_FFT_TO_REAL;
@@ -96,7 +119,7 @@ class FftWriter {
       stores_pairs &= module_.slots()[store.slot].alignment > 1;
     }
     module_.cover(2 * fft_.outer * (fft_.length + capacity_) * fft_.inner);
-    module_.define({{"LANES", 1},
+    module_.define({{"LANES", lanes},
                     {"FROM_REAL", from_real},
                     {"TO_REAL", to_real},
                     {"INPUTS", fft_.inputs()},
@@ -124,7 +147,7 @@ class FftWriter {
     std::string roots;
     for (std::int64_t k = 0; k < radix; ++k) {
       const std::complex<double> root = sdk::unit_root(k, radix);
-      roots += fmt::format("(Complex)({0:a}{2}, {1:a}{2}), ", root.real(), root.imag(),
+      roots += fmt::format("(Root)({0:a}{2}, {1:a}{2}), ", root.real(), root.imag(),
                            fft_.dtype() == FLOWRUN_FLOAT32 ? "f" : "");
     }
     module_.include(
@@ -171,11 +194,44 @@ class FftWriter {
     return {fmt::format("transform_{}", done), ceil_div(fft_.outer * width, lines) * target.group};
   }
 
+  Launch add_cpu_pass(std::int64_t size, std::int64_t done) {
+    const std::int64_t roots = add_roots(size, 1, size);
+    const std::vector<std::int64_t> radices = factors_up_to(size, 8);
+    std::string stages;
+    for (std::int64_t length = size; const std::int64_t radix : radices) {
+      require_butterfly(radix);
+      const std::string name = fmt::format("stage_{}_{}", done, length);
+      module_.include("fft_cpu.cl#stage",
+                      {{"STAGE", name}, {"RADIX", radix}, {"LENGTH", length}, {"SIZE", size}});
+      stages += fmt::format("{}(table + {}, x); ", name, roots);
+      length /= radix;
+    }
+    const std::int64_t first_place = std::ssize(places_);
+    for (std::int64_t k = 0; k <= size; ++k) {
+      places_.push_back(static_cast<std::int32_t>(k < size ? sdk::reversed_digits(k, radices) : k));
+    }
+    const std::int64_t width = fft_.points() / size * fft_.inner;
+    const std::int64_t span = fft_.inner > 1 ? fft_.inner : done > 1 ? done : width;
+    const std::int64_t bundles = std::min(
+        {power_of_two_below(capacity_ / size), run_lanes / bundle(), ceil_div(span, bundle())});
+    module_.include("fft_cpu.cl#pass", {{"PASS(name)", fmt::format("name##_{}", done)},
+                                        {"SIZE", size},
+                                        {"DONE", done},
+                                        {"WIDTH", width},
+                                        {"BUNDLES", bundles},
+                                        {"PLACES", first_place},
+                                        {"STAGES", stages}});
+    return {fmt::format("transform_{}", done),
+            width == 1 ? ceil_div(fft_.outer, bundle())
+                       : fft_.outer * (width / span) * ceil_div(span, bundles * bundle())};
+  }
+
   const sdk::Transform& fft_;
   Module& module_;
-  std::int64_t capacity_ = 0;  // of a group, in complex numbers
+  std::int64_t capacity_ = 0;  // of a group, in complex numbers; on a CPU, in bundles of them
   std::vector<std::int64_t> sizes_;
   std::vector<std::complex<double>> roots_;
+  std::vector<std::int32_t> places_;
   std::set<std::int64_t> butterflies_;
 };
 
@@ -183,19 +239,21 @@ class FftWriter {
 
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_fft& given) {
   const sdk::Transform fft(given);
-  // A CPU runs the same kernels, in groups of one.
-  Target target = setting.target;
-  target.is_cpu = false;
-  Module module(target, setting.slots);
+  Module module(setting.target, setting.slots);
   FftWriter writer(fft, module);
   const std::vector<FftWriter::Launch> launches = writer.write();
   const auto table = std::make_shared<Buffer>(writer.table(setting.context));
+  const auto places = setting.target.is_cpu
+                          ? std::make_shared<Buffer>(table_of(setting.context, writer.places()))
+                          : nullptr;
   const std::int64_t bytes = fft.outer * fft.points() * fft.inner * writer.complex_bytes();
   return compile(setting, module, [=](Call& call) {
     cl_mem to = call.scratch(launches.size() > 1 ? bytes : 0);
     cl_mem from = call.scratch(launches.size() > 2 ? bytes : 0);
     for (const auto& [kernel, items] : launches) {
-      call.run(kernel, items, {table->memory.get(), from, to});
+      std::vector<Call::Extra> extras{table->memory.get(), from, to};
+      if (places) extras.emplace_back(places->memory.get());
+      call.run(kernel, items, extras);
       std::swap(from, to);
     }
   });

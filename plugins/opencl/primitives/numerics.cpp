@@ -1,4 +1,4 @@
-// linalg, fit, sosfilt, peaks and mend: how their work is shared among work-items.
+// linalg, fit, sosfilt, peaks, mend and backproject: how their work is shared among work-items.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -79,34 +79,34 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_fit& fit
   const std::int64_t points = program.extents.back();
   const std::int64_t fits = program.size() / points;
   const flowrun_dtype dtype = program.dtype_of(fit.values[0]);
-  // A CPU runs the same kernel, in groups of one.
   Target target = setting.target;
   const bool is_shared = points >= 32 && (points > 1024 || fits < target.busy_items() / 16);
   if (is_shared)
     target.group =
         std::min(target.group, std::clamp<std::int64_t>(power_of_two_below(points / 8), 32, 256));
-  target.is_cpu = false;
   const std::int64_t team = is_shared ? target.group : 1;
+  const std::int64_t lanes = target.is_cpu ? std::min<std::int64_t>(round_up(points, 8), 256) : 1;
 
   Module module(target, setting.slots);
   Rendering rendering{.filtered = type_name(dtype), .filtered_parts = fit.parameters};
   std::string values;
   for (const std::uint32_t value : sdk::copy_of(fit.values, fit.parameters + 1)) {
     rendering.sinks.push_back({value});
-    values += fmt::format("values.{}[0], ", value_name(value));
+    values += fmt::format("values.{}[{}], ", value_name(value), target.is_cpu ? "lane" : "0");
   }
   module.cover(fits * std::max<std::int64_t>(team, fit.parameters * (fit.parameters + 3)));
   module.define_extent("MOST_EVALUATIONS", fit.most_evaluations, true);
-  module.define({{"LANES", 1},
+  module.define({{"LANES", lanes},
                  {"N", fit.parameters},
                  {"VALUES", values},
                  {"START", module.input(fit.start_slot)},
                  {"OPTIMUM", module.output(fit.optimum_slot)},
                  {"INVERSE", module.output(fit.inverse_slot)},
                  {"SQUARES", module.output(fit.squares_slot)}});
-  render_program(module, program,
-                 {program.extents, axes_between(0, program.rank() - 1), {}, {program.rank() - 1}},
-                 rendering);
+  render_program(
+      module, program,
+      {program.extents, axes_between(0, program.rank() - 1), {}, {program.rank() - 1}, lanes},
+      rendering);
   add_teams(module, dtype, working_dtype(target, dtype, points / team > 1024), team,
             fit.parameters <= 7 && team == 1);
   module.include("linalg.cl#fit");
@@ -120,7 +120,10 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_sosfilt&
   // Cutting lines doubles the work, and chaining the pieces is serial.
   const auto most = static_cast<std::int64_t>(std::sqrt(filter.length / 8));
   const std::int64_t wanted = std::min(most, target.busy_items() / (target.is_cpu ? 4 : 1) / lines);
-  const std::int64_t piece = round_up(ceil_div(filter.length, wanted < 3 ? 1 : wanted), 16);
+  // A CPU takes lines that lie side by side a strip at a time, in vectors.
+  const std::int64_t strip = target.is_cpu && filter.inner >= 8 ? 32 : 0;
+  const std::int64_t piece =
+      round_up(ceil_div(filter.length, wanted < 3 || strip > 0 ? 1 : wanted), 16);
   const std::int64_t pieces = ceil_div(filter.length, piece);
   const std::int64_t states = 2 * filter.sections;
 
@@ -141,6 +144,13 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_sosfilt&
   module.adopt(setting.slots[filter.input_slot].dtype);
   module.include("signals.cl");
   module.include("signals.cl#sosfilt");
+  if (strip > 0) {
+    module.include("signals.cl#strips", {{"STRIP", strip}});
+    return compile(setting, module,
+                   [strips = filter.outer * ceil_div(filter.inner, strip)](Call& call) {
+                     call.run("filter_strips", strips);
+                   });
+  }
   return compile(setting, module, [=](Call& call) {
     cl_mem beginnings = nullptr;
     if (pieces > 1) {
@@ -208,6 +218,25 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_mend& me
   module.include("signals.cl#mend");
   return compile(setting, module,
                  [count = windows.columns()](Call& call) { call.run("mend", count); });
+}
+
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_backproject& back) {
+  constexpr std::int64_t tile = 8;
+  Module module(setting.target, setting.slots);
+  module.cover(back.slices * std::max(back.angles * (back.width + 1), back.side * back.side));
+  module.define({{"ANGLES", back.angles},
+                 {"WIDTH", back.width},
+                 {"SIDE", back.side},
+                 {"IS_NEAREST", back.nearest},
+                 {"PROJECTIONS", module.input(back.projections_slot)},
+                 {"DIRECTIONS", module.input(back.directions_slot)},
+                 {"CENTERS", module.input(back.centers_slot)},
+                 {"OUTPUT", module.output(back.output_slot)}});
+  const flowrun_dtype dtype = setting.slots[back.output_slot].dtype;
+  module.adopt(dtype, {{"Picks", dtype == FLOWRUN_FLOAT32 ? "uint16" : "ulong16"}});
+  module.include("backproject.cl");
+  const std::int64_t tiles = back.slices * ceil_div(back.side, tile) * ceil_div(back.side, tile);
+  return compile(setting, module, [=](Call& call) { call.run("backproject", tiles); });
 }
 
 }  // namespace flowrun::opencl

@@ -168,6 +168,7 @@ auto with_detail(const flowrun_primitive& primitive, const Action& action) {
   if (name == "sosfilt") return action(sdk::detail_of<flowrun_sosfilt>(primitive));
   if (name == "peaks") return action(sdk::detail_of<flowrun_peaks>(primitive));
   if (name == "mend") return action(sdk::detail_of<flowrun_mend>(primitive));
+  if (name == "backproject") return action(sdk::detail_of<flowrun_backproject>(primitive));
   throw sdk::Refused(fmt::format("the primitive '{}' is unknown here", name));
 }
 
@@ -261,6 +262,10 @@ class Support {
   void operator()(const flowrun_fit& fit) const { (*this)(*fit.program); }
   void operator()(const flowrun_sosfilt& /*filter*/) const {}
   void operator()(const flowrun_mend& /*mend*/) const {}
+
+  void operator()(const flowrun_backproject& /*back*/) const {
+    if (!target_for(traits_).is_cpu) throw sdk::Refused("a GPU back-projects by a reduction");
+  }
 
   void operator()(const flowrun_peaks& peaks) const {
     require(peaks.kind <= FLOWRUN_PEAKS_WIDTHS, "this measure of peaks");

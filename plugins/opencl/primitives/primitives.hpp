@@ -107,6 +107,7 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_fit& fit
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_sosfilt& filter);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_peaks& peaks);
 std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_mend& mend);
+std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_backproject& back);
 
 /// A primitive whose launch is `steps`, which runs kernels of one module.
 using Steps = std::function<void(Call& call)>;

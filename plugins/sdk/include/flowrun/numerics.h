@@ -1,5 +1,6 @@
-/* The numerical primitives of the backend ABI: "fft", "linalg", "sosfilt", "fit", "peaks" and
- * "mend". A backend that refuses one leaves its stage to the next backend.
+/* The numerical primitives of the backend ABI: "fft", "linalg", "sosfilt", "fit", "peaks", "mend"
+ * and "backproject". A backend that refuses the last gets a reduction in its place; one that
+ * refuses another leaves its stage to the next backend.
  *
  * All compute in float32 or float64, may contract and reorder their arithmetic, and repeat bit for
  * bit on one device. Their programs have no checked instruction. In those programs FILTERED has an
@@ -152,6 +153,22 @@ typedef struct flowrun_mend {
   const int64_t* source_extents; /* each is the values' extent + the weights' - 1 */
   uint32_t values_slot, source_slot, weights_slot, output_slot;
 } flowrun_mend;
+
+/* ---- backproject ------------------------------------------------------------------------- */
+
+/* Pixel (i, j) of a slice is the sum over the angles of its projection at the position
+ *   center + (j - side / 2) cosine - (i - side / 2) sine
+ * where side / 2 is rounded down. Between samples a projection is linear, and it is 0 below
+ * position 0 and above width - 1. */
+typedef struct flowrun_backproject {
+  uint32_t size;
+  uint32_t nearest; /* not 0: the nearer sample, and of two the first */
+  int64_t slices, angles, width, side;
+  uint32_t projections_slot; /* [slices, angles, width + 1]; the last of a row has the weight 0 */
+  uint32_t directions_slot;  /* [angles, 2]: the cosine and the sine */
+  uint32_t centers_slot;     /* [slices] */
+  uint32_t output_slot;      /* [slices, side, side] */
+} flowrun_backproject;
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,7 @@
 
 #include <flowrun/batched_scatter.h>
 
+#include <flowrun/reference/backproject.hpp>
 #include <flowrun/reference/blocks.hpp>
 #include <flowrun/reference/dense.hpp>
 #include <flowrun/reference/fft.hpp>
@@ -54,6 +55,10 @@ inline std::unique_ptr<Routine> prepare(const flowrun_primitive& primitive) {
   }
   if (name == "mend") {
     return std::make_unique<Mend>(detail_of<flowrun_mend>(primitive), primitive.slots);
+  }
+  if (name == "backproject") {
+    return std::make_unique<BackProject>(detail_of<flowrun_backproject>(primitive),
+                                         primitive.slots);
   }
   throw Refused("this backend has no '" + name + "' primitive");
 }

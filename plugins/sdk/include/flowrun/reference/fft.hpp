@@ -51,6 +51,13 @@ inline std::vector<int64_t> even_factors(int64_t n, int64_t most) {
   }
 }
 
+// Where output k is left by a transform in place that splits off these radices in turn.
+inline int64_t reversed_digits(int64_t k, const std::vector<int64_t>& radices) {
+  int64_t place = 0;
+  for (const int64_t radix : radices) place = place * radix + std::exchange(k, k / radix) % radix;
+  return place;
+}
+
 // A flowrun_fft with copies of its programs, seen as [outer, the axis, inner].
 struct Transform {
   explicit Transform(const flowrun_fft& fft)
