@@ -283,7 +283,8 @@ void join_halves(const LinePlan& plan, Complexes<T>* x) {
 }
 
 template <class T>
-void transform_bundle(const LinePlan& plan, const LineTransform& lines, Vector<T>* parts, Count filled) {
+void transform_bundle(const LinePlan& plan, const LineTransform& lines, Vector<T>* parts,
+                      Count filled) {
   auto* x = reinterpret_cast<Complexes<T>*>(parts);
   std::fill(parts + filled, parts + 2 * (plan.points + 1), Vector<T>{});
   if (lines.twiddles != nullptr) twiddle(x, plan.points, *lines.twiddles);
@@ -301,13 +302,16 @@ void transform_lines(const LinePlan& plan, const LineTransform& lines) {
   const Count bundles = lines.bundles;
   for (Count part = 0; part < pitch; ++part) {
     const T* from = static_cast<const T*>(lines.from[part]);
-    if (bundles == 1) read_lines(from, lines.in.starts.data(), lines.in.step, lines.in.length, parts + part, pitch);
+    if (bundles == 1)
+      read_lines(from, lines.in.starts.data(), lines.in.step, lines.in.length, parts + part, pitch);
     for (Count r = 0; bundles > 1 && r < lines.in.length; ++r) {
       const T* row = from + lines.in.starts[0] + r * lines.in.step;
-      for (Count b = 0; b < bundles; ++b) parts[b * size + r * pitch + part] = load<T>(row + b * lanes_of<T>);
+      for (Count b = 0; b < bundles; ++b)
+        parts[b * size + r * pitch + part] = load<T>(row + b * lanes_of<T>);
     }
   }
-  for (Count b = 0; b < bundles; ++b) transform_bundle<T>(plan, lines, parts + b * size, lines.in.length * pitch);
+  for (Count b = 0; b < bundles; ++b)
+    transform_bundle<T>(plan, lines, parts + b * size, lines.in.length * pitch);
   for (Count part = 0; part < 2; ++part) {
     T* to = static_cast<T*>(lines.to[part]);
     if (to == nullptr) continue;

@@ -216,7 +216,8 @@ class Transformer {
         .room = room_.reserve(most_bundles * (pass.points + 1) * 2 * lanes * plan_.width)};
     const Count count = tile.outers * tile.columns;
     for (Count first = 0; first < count; first += lines.bundles * lanes) {
-      lines.bundles = std::clamp<Count>((tile.columns - first % tile.columns) / lanes, 1, most_bundles);
+      lines.bundles =
+          std::clamp<Count>((tile.columns - first % tile.columns) / lanes, 1, most_bundles);
       for (Count lane = 0; lane < lanes; ++lane) {
         const Count line = std::min(first + lane, count - 1);
         const Count outer = tile.outer + line / tile.columns;

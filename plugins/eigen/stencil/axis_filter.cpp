@@ -58,9 +58,6 @@ class AxisFilter : public Filter {
     return cost;
   }
 
-  [[nodiscard]] Count tile_bytes() const override {
-    return getenv("X") ? atoi(getenv("X")) << 10 : 192 << 10;
-  }
   [[nodiscard]] Count passes() const override {
     return std::max<Count>(1,
                            std::ranges::count_if(axes_, [](const Axis& a) { return a.taps > 1; }));
