@@ -177,7 +177,8 @@ std::optional<flowrun_neighbours> ImageStack::find_neighbours(const View& struct
 
 flowrun_neighbours ImageStack::neighbours_in(const Value& structure, std::string_view name) const {
   const View given = view_of(structure, context_);
-  if (given.shape != Shape(rank(), 3)) {
+  if (given.shape.size() != rank() ||
+      std::cmp_not_equal(std::ranges::count(given.shape, 3), rank())) {
     throw invalid("'{}' has the shape {}, but needs a length of 3 along each of {} axes", name,
                   to_text(given.shape), rank());
   }
