@@ -155,9 +155,10 @@ def test_small_items_are_measured_together(lab, factor, are_together):
 
 def test_a_chunk_has_one_large_item(lab):
     """What an item takes while it runs is no reason to hold more of them."""
-    np.save(lab.folder / "plate.npy", np.ones((20, 2048, 2048), "u1"))
+    for well in range(20):
+        np.save(lab.folder / f"well{well}.npy", np.ones((2048, 2048), "u1"))
     stage = {"each": {"x": "plate"}, "expr": "label(binary_fill_holes(x))"}
-    job = {"inputs": {"plate": "plate.npy"}, "stages": {"y": stage}, "metrics": {"n": "sum(y)"}}
+    job = {"inputs": {"plate": "well*.npy"}, "stages": {"y": stage}, "metrics": {"n": "sum(y)"}}
     outcome = lab.run(job, backend="eigen")
     assert outcome.metrics["n"] == 20 * 2048**2
     assert [each["chunk"] for each in outcome.report["memory"]["passes"]] == [1]

@@ -130,10 +130,12 @@ Problem filtered_lines(Samples& samples, const ArrayType& type, std::int64_t sec
     coefficients.set(6 * k + 5, 0.97);
   }
   const ir::Sosfilt filter{0, 1, 2, type.shape, 1, sections, backward};
+  // Each section resonates, and so raises the level at which all later ones round.
+  const double gain = std::pow(3.0, static_cast<double>(sections));
   Problem problem = dense_problem(filter,
                                   {samples.between(type, -1, 1), coefficients,
                                    samples.between({DType::float64, filter.state_shape()}, -1, 1)},
-                                  {1 << 16, 100});
+                                  {1 << 16, std::max(100.0, gain)});
   if (type.dtype == DType::float32) problem.results[0].tolerance = {2, 1};
   return problem;
 }
