@@ -50,7 +50,7 @@ def save(path: Path, stack: np.ndarray, options: dict[str, Any]) -> np.ndarray:
     if path.suffix == ".tif":
         import tifffile
 
-        level = {"compressionargs": {"level": 1}} if options else {}
+        level: dict[str, Any] = {"compressionargs": {"level": 1}} if options else {}
         tifffile.imwrite(path, stack, photometric="minisblack", **options, **level)
     elif path.suffix == ".h5":
         import h5py

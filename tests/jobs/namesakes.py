@@ -23,8 +23,9 @@ NAMES = {
     },
     **{
         name: getattr(scipy.signal, name)
-        for name in ("fftconvolve", "sosfilt", "sosfilt_zi", "sosfiltfilt", "savgol_filter", "welch")
+        for name in ("fftconvolve", "sosfilt", "sosfiltfilt", "savgol_filter", "welch")
     },
+    "sosfilt_zi": scipy.signal.sosfilt_zi,
     "lstsq": lambda *given, **named: np.linalg.lstsq(*given, **named)[0],
     "find_peaks": lambda *given, **named: scipy.signal.find_peaks(*given, **named)[0],
     "butter": lambda *given, **named: scipy.signal.butter(*given, **named, output="sos"),

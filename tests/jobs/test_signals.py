@@ -58,7 +58,8 @@ def test_arguments(lab):
         welch(s, window=hamming(100), scaling='spectrum', average='median', detrend=False)[1]
         welch(s * exp(1j * arange(3000)), window='bartlett')[1]
         welch(s[:100], return_onesided=False)[1]
-        welch(s, window=('tukey', 0.25), nperseg=101)[1] + welch(s, window=('tukey', 3), nperseg=101)[1]
+        welch(s, window=('tukey', 0.25), nperseg=101)[1]
+        welch(s, window=('tukey', 3), nperseg=101)[1]
         welch(s, window=('kaiser', 8))[1] + welch(s, window=('gaussian', 30))[1]
     """
     assert_like_namesakes(lab, cases, ARRAYS, "eigen", ulps=20_000)
