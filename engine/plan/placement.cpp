@@ -345,6 +345,10 @@ bool Placement::same_devices(const Placement& other) const {
 
 bool Placement::is_on_cpu() const { return devices().empty() || !is_gpu(devices().front().info); }
 
+bool Placement::is_native() const {
+  return devices().size() == 1 && devices().front().info.mode == FLOWRUN_MODE_NATIVE;
+}
+
 void place(const ir::Graph& graph, const Constraints& constraints, backend::Registry& registry,
            std::vector<Placement>& placements) {
   placements.assign(graph.stages.size(), {});

@@ -53,6 +53,8 @@ struct Placement {
   [[nodiscard]] bool same_devices(const Placement& other) const;
   /// Whether it runs on the host's own cores.
   [[nodiscard]] bool is_on_cpu() const;
+  /// On the host's own threads, with no driver between.
+  [[nodiscard]] bool is_native() const;
 };
 
 /// Fills in one placement per stage. Throws an Error for a stage that no allowed backend can run.

@@ -145,8 +145,11 @@ class RowJoiner {
     if (!space || space->rows() < fewest_rows) return false;
     space_ = *space;
     const std::int64_t length = space_.count() / space_.rows();
-    is_on_cpu_ = rewriting_.placements[block_[seed].stage].is_on_cpu();
-    return is_on_cpu_ ? length >= 24 && length <= 1 << 16 : length >= 2 && length <= 1 << 14;
+    const Placement& placement = rewriting_.placements[block_[seed].stage];
+    is_on_cpu_ = placement.is_on_cpu();
+    // A native backend can put several rows in one vector, where a work-item has only its own.
+    const std::int64_t shortest = placement.is_native() ? 8 : is_on_cpu_ ? 16 : 2;
+    return length >= shortest && length <= (is_on_cpu_ ? 1 << 16 : 1 << 14);
   }
 
   [[nodiscard]] std::optional<ir::Rowwise::Step> candidate(std::size_t index) const {

@@ -79,10 +79,10 @@ std::int64_t tidy_chunk(std::int64_t most, std::int64_t extent) {
 /// A timeout counts the time in which any lane is at the stage, so it needs them to take turns.
 bool can_split_cores(const Pass& pass, const Work& work) {
   return std::ranges::all_of(pass.stages, [&](ir::StageId stage) {
-    const auto devices = work.placements[stage].devices();
-    return !work.graph.stages[stage].timeout && devices.size() <= 1 &&
-           (devices.empty() ||
-            (devices[0].info.mode == FLOWRUN_MODE_NATIVE && work.memories.of_stage(stage) == 0));
+    const Placement& placement = work.placements[stage];
+    return !work.graph.stages[stage].timeout &&
+           (placement.devices().empty() ||
+            (placement.is_native() && work.memories.of_stage(stage) == 0));
   });
 }
 

@@ -36,19 +36,37 @@ using Elementwise = void (*)(void* out, const void* a, const void* b, const void
 struct Link {
   enum class Kind : std::uint8_t {
     load,
-    store,
     add,
     subtract,
     subtract_from,
     multiply,
+    // These take no operand that is computed.
     divide,
     divide_into,
     square
   };
 
-  Kind kind = Kind::load;
-  bool is_scalar = false;
-  void* values = nullptr;
+  /// Choosing a link costs as much as running it, so one may also compute its operand.
+  enum class Operand : std::uint8_t {
+    a,
+    scalar_a,
+    a_plus_b,
+    scalar_a_plus_b,
+    a_minus_b,
+    scalar_a_minus_b,
+    a_times_b,
+    scalar_a_times_b
+  };
+
+  static constexpr int code_of(Kind kind, Operand operand) {
+    return 8 * static_cast<int>(kind) + static_cast<int>(operand);
+  }
+
+  int code = 0;
+  // Where their addresses are kept, which may differ from block to block.
+  const void* const* a = nullptr;
+  const void* const* b = nullptr;
+  void* const* out = nullptr;  ///< if not null, the running value is stored there afterwards
 };
 
 /// Takes the elements from `start` to below `end` through the links. True where it has met

@@ -108,6 +108,7 @@ NAMES = {
     "clear_border": skimage.segmentation.clear_border,
     "watershed": skimage.segmentation.watershed,
     "peak_local_max": skimage.feature.peak_local_max,
+    "sliding_window_view": np.lib.stride_tricks.sliding_window_view,
     "erf": of_floats(scipy.special.erf),
     "argsort": lambda values, axis=-1: np.argsort(values, axis, kind="stable"),
     "histogram": lambda *given: np.histogram(*given)[0],

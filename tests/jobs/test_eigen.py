@@ -146,3 +146,77 @@ def test_narrow_products(lab):
     expressions = [f"a[:, :, :{k}] @ b[:, :{k}, :{n}]" for k in (3, 8, 9) for n in (1, 2, 3, 4, 5)]
     arrays = {"a": RANDOM.random((7, 5, 9), np.float32), "b": RANDOM.random((7, 9, 5), np.float32)}
     assert_like_numpy(lab, expressions, arrays, "eigen")
+
+
+@pytest.mark.parametrize("shape", [(1639, 10), (17, 1024), (16, 30, 200), (16, 1 << 15)], ids=str)
+def test_what_repeats_from_row_to_row_comes_from_a_table(lab, shape):
+    """That begins at 16 periods and 16 blocks, and ends at a period of 2^15."""
+    expressions = """
+        a * (a[0] * 2 + 1) - sqrt(a[1])
+        a + transpose(copy)
+        roll(a, 3, -1) - roll(a, 1, 0) + roll(a, -2, -2)
+        pad(a, 2, mode="reflect")
+        broadcast_to(a[0] > 0.5, shape(a))
+        a[argsort(ravel(a)[:len(a)])]
+        max(a - a[2] * a[3], axis=-1, keepdims=True) + a
+    """
+    a = RANDOM.random(shape, np.float32)
+    assert_like_numpy(lab, lines(expressions), {"a": a, "copy": a[0].T.copy()}, "eigen", rtol=0)
+
+
+def test_an_overflow_in_a_repeating_row_counts_only_where_it_is_taken(lab):
+    arrays = {"row": np.int8([1, 2, 127, 4, 5]), "mask": np.zeros((4000, 5), bool)}
+    arrays["mask"][:, :2] = True
+    stages = {"y": "where(mask, row + 1, 0)"}
+    assert lab.compute(stages, arrays, backend="eigen").array("y").sum() == 5 * 4000
+    arrays["mask"][3210, 2] = True
+    lab.compute(stages, arrays, backend="eigen").failed(1, "overflow")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_short_rows_are_folded_together(lab, dtype):
+    arrays, expressions = {}, []
+    for length in (8, 11, 12, 15, 16, 17, 33, 64, 128, 129):
+        name = f"a{length}"
+        rows = arrays[name] = RANDOM.normal(3, 1, (203, length)).astype(dtype)
+        rows[5, -1], rows[6, 0], rows[-1, -1], rows[-2, 1] = np.nan, np.inf, -np.inf, np.nan
+        expressions += [
+            line.replace("#", name)
+            for line in lines("""
+                # - max(#, axis=1, keepdims=True) + 2 * min(#, axis=1, keepdims=True) + 20
+                # / sum(# * #, axis=1, keepdims=True)
+                (# + mean(#, axis=1, keepdims=True)) / std(#, axis=1, keepdims=True)
+                prod(# / 3, axis=1)
+            """)
+        ]
+    assert_like_numpy(lab, expressions, arrays, "eigen", rtol=500 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_each_operation_of_a_chain_rounds_by_itself(lab, dtype):
+    def formula(depth):
+        if depth == 0:
+            return RANDOM.choice(["a", "b", "c"])
+        operands = [formula(depth - 1), RANDOM.choice([formula(RANDOM.integers(depth)), "0.3"])]
+        operator = RANDOM.choice(list("++--**/"))
+        return "(" + f" {operator} ".join(RANDOM.permutation(operands)) + ")"
+
+    arrays = {name: RANDOM.random(1024 + 256 + 64 + 16 + 3, dtype) for name in "abc"}
+    expressions = [formula(2 + k % 4) for k in range(120)]
+    assert_like_numpy(lab, expressions, arrays, "eigen", rtol=0)
+
+
+def test_factors_are_read_where_they_lie(lab):
+    expressions = """
+        a[3:, 5:305] @ a[1:301, 2:]
+        a[::2, :100] @ transpose(a[::-3, 7:107])
+        transpose(a[:300, 1:200]) @ a[2:302, :70]
+        sliding_window_view(a[0], 20) @ a[:20, :9]
+        items[:, 1:, :5] @ items[::-1, :5, 2:]
+        items[:, 1:] @ a[:7, :30]
+    """
+    arrays = {
+        "a": RANDOM.integers(-4, 5, (310, 320)).astype(np.float32),
+        "items": RANDOM.integers(-4, 5, (500, 6, 7)).astype(np.float32),
+    }
+    assert_like_numpy(lab, lines(expressions), arrays, "eigen", rtol=0)

@@ -131,7 +131,7 @@ Problem filtered_lines(Samples& samples, const ArrayType& type, std::int64_t sec
   }
   const ir::Sosfilt filter{0, 1, 2, type.shape, 1, sections, backward};
   // Each section resonates, and so raises the level at which all later ones round.
-  const double gain = std::pow(3.0, static_cast<double>(sections));
+  const double gain = std::pow(5.0, static_cast<double>(sections));
   Problem problem = dense_problem(filter,
                                   {samples.between(type, -1, 1), coefficients,
                                    samples.between({DType::float64, filter.state_shape()}, -1, 1)},

@@ -1,7 +1,5 @@
 #include "interpreter/formula.hpp"
 
-#include "interpreter/layout.hpp"
-
 namespace flowrun::eigen {
 namespace {
 
@@ -61,25 +59,8 @@ class FormulaBuilder {
       case FLOWRUN_OP_COMMIT: return node.operands[0];
       case FLOWRUN_OP_CAST:
         return cast_keeps_bits(node.operation.operand, node.dtype()) ? node.operands[0] : add(node);
-      case FLOWRUN_OP_GATHER: return gather(node);
       default: return add(node);
     }
-  }
-
-  std::uint32_t gather(Node node) {
-    if (Layout(program_.extents, program_.accesses[node.immediate].strides).is_constant()) {
-      return add(node);
-    }
-    std::uint32_t further = node.operands[0];
-    if (node.operation.operand != FLOWRUN_INT64) {
-      further =
-          add({{FLOWRUN_OP_CAST, FLOWRUN_INT64, node.operation.operand}, {further, none, none}});
-    }
-    const std::uint32_t start =
-        add({.operation = {FLOWRUN_OP_INDEX, FLOWRUN_INT64}, .immediate = node.immediate});
-    node.operands[0] = apply(FLOWRUN_OP_ADD, FLOWRUN_INT64, further, start);
-    node.operation.operand = FLOWRUN_INT64;
-    return add(node);
   }
 
   /// The bool that says where the instruction poisons its result.

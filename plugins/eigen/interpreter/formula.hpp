@@ -23,8 +23,7 @@ struct Sink {
 /// How poison is represented: as a bool, which is quick, or as the uint32 number of its origin.
 enum class Poison : std::uint8_t { flag, origin };
 
-/// No node is CHECK, COMMIT or BITCAST. A GATHER's `a` counts from its slot's bound offset where
-/// its access is constant, and otherwise from the start of the slot's buffer.
+/// No node is CHECK, COMMIT or BITCAST.
 struct Node {
   Operation operation;
   std::array<std::uint32_t, 3> operands = {none, none, none};

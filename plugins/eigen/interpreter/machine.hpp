@@ -39,15 +39,23 @@ class Machine {
   /// Offers a place for a sink's values in the blocks that follow. Values that already lie
   /// elsewhere are not copied to it.
   void aim(std::size_t sink, void* place) {
-    cells_[script_.results[sink]].place = place;
+    CellState& cell = cells_[script_.results[sink]];
+    cell.place = place;
+    if (!cell.is_settled) cell.values = place;
     is_aimed_ = true;
   }
 
   /// Gives a load's values for the next block, in place of its array.
-  void supply(const Step& load, const void* values) { cells_[load.out].supplied = values; }
+  void supply(const Step& load, const void* values) {
+    cells_[load.out].values = values;
+    cells_[load.out].is_settled = true;
+  }
 
   /// Says where the block after the next one begins, if it does not follow on.
   void expect(Count position) { expected_ = position; }
+
+  /// Makes its loops advance this prefetcher, whose owner says what to ask for.
+  void prefetch_through(Prefetcher& prefetcher) { shared_prefetcher_ = &prefetcher; }
 
   /// Evaluates a block, whose length comes from Script::fit. `filtered` is what FILTERED gives,
   /// and its further parts lie `pitch` bytes apart.
@@ -76,6 +84,13 @@ class Machine {
   /// array.
   const std::byte* view(Count position, Count count, std::byte* room);
 
+  struct Rows {
+    const std::byte* values;
+    Count pitch;
+  };
+  /// Where the script only loads, and its array holds these rows dense and at even steps.
+  [[nodiscard]] std::optional<Rows> rows_in_place(Count position, Count rows, Count length) const;
+
   /// Adds the stretches of memory that evaluating these elements will read.
   void list_loads(Count position, Count count, Prefetcher& prefetcher) const;
 
@@ -90,19 +105,29 @@ class Machine {
   }
 
  private:
+  Prefetcher& prefetcher() {
+    return shared_prefetcher_ != nullptr ? *shared_prefetcher_ : prefetcher_;
+  }
+  void make_tables();
   void perform(const Step& step, Count position, Count count);
-  const void* fetch(const Step& step, const void* source, Count position, Count count);
-  const void* fetch_into(std::byte* place, const Step& step, const void* source, Count position,
-                         Count count) const;
-  void follow(const ChainOfCells& chain, Count count);
+  const void* fetch(const Step& step, const void* source, Count offset, Count position,
+                    Count count) const;
+  void follow(std::size_t chain, Count count);
   void plan_prefetch(Count position, Count count);
   void note_alarms(Count position, Count count);
 
   struct CellState {
     void* place = nullptr;         // where its step writes
     const void* values = nullptr;  // where its values are
-    const void* supplied = nullptr;
-    Scratch repeats;  // a period and a further block, for a step that has a period
+    bool is_settled = false;       // its values are supplied, or were made once for all blocks
+  };
+
+  /// A step of the body with its cells looked up, since that costs as much as a simple loop.
+  struct BoundStep {
+    const Step* step;
+    Elementwise loop;  ///< where that is all of it, for a whole block
+    const CellState* out;
+    std::array<const CellState*, 3> operands;
   };
 
   struct Alarm {
@@ -115,9 +140,12 @@ class Machine {
   const flowrun_launch& launch_;
   Scratch memory_;
   std::vector<CellState> cells_;
-  std::vector<Link> links_;
-  int wary_ = 0;  // for so many more chains, denormals are expected
+  std::vector<BoundStep> body_;
+  std::vector<std::vector<Link>> chains_;
+  std::vector<Scratch> tables_;  // each has a period and a further block
+  int wary_ = 0;                 // for so many more chains, denormals are expected
   Prefetcher prefetcher_;
+  Prefetcher* shared_prefetcher_ = nullptr;
   std::optional<Count> expected_;
   bool is_aimed_ = false;
   const std::byte* filtered_ = nullptr;

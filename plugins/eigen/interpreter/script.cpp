@@ -68,23 +68,72 @@ Count choose_row_length(const Script& script) {
   return pays && !script.options.whole_blocks ? shortest : 0;
 }
 
-/// As of a short row that is applied to every row of a matrix. 0 where copies of it would not pay.
-Count short_period(const Script& script, const Layout& layout) {
-  const bool is_used_in_place = script.row_length != 0 && layout.stride() == 1;
-  const bool pays = layout.period() <= 2 * block_length && script.size >= 16 * block_length;
-  return pays && !is_used_in_place ? layout.period() : 0;
-}
-
-std::vector<bool> needed_nodes(const Formula& formula) {
+/// The operands of the nodes that are `tabulated` count only where others need them too.
+std::vector<bool> needed_nodes(const Formula& formula, std::span<const std::uint32_t> tabulated) {
   std::vector<bool> needed(formula.nodes.size());
   for (const std::uint32_t result : formula.results) needed[result] = true;
   if (formula.alarm != none) needed[formula.alarm] = true;
   for (std::size_t id = needed.size(); id-- > 0;) {
+    if (!needed[id] || std::ranges::binary_search(tabulated, id)) continue;
     for (const std::uint32_t operand : formula.nodes[id].operands) {
-      if (needed[id] && operand != none) needed[operand] = true;
+      if (operand != none) needed[operand] = true;
     }
   }
   return needed;
+}
+
+/// Leaving its operands aside.
+Rate own_rate(const Script& script, const Node& node) {
+  if (node.operation.opcode == FLOWRUN_OP_FILTERED) return Rate::element;
+  if (!sdk::is_a(node.operation.opcode, sdk::OpcodeKind::access)) return Rate::launch;
+  const Layout& layout = script.layouts[node.immediate];
+  if (layout.is_constant()) return Rate::launch;
+  return script.row_length != 0 && layout.stride() == 0 ? Rate::block : Rate::element;
+}
+
+/// After how many positions its values repeat, leaving its operands aside.
+Count own_period(const Script& script, const Node& node) {
+  if (node.operation.opcode == FLOWRUN_OP_FILTERED) return script.size;
+  if (!sdk::is_a(node.operation.opcode, sdk::OpcodeKind::access)) return 1;
+  const Count period = script.layouts[node.immediate].period();
+  const bool is_given =
+      script.program.accesses[node.immediate].slot >= script.options.first_given_slot;
+  return period == 0 || is_given ? script.size : period;
+}
+
+/// The last nodes whose values repeat often enough to be worth a table, in their order. Sets the
+/// script's period to that of them all.
+std::vector<std::uint32_t> choose_tables(Script& script, const Formula& formula) {
+  constexpr Count longest_period = 1 << 15;  // a few such tables fit the second cache
+  constexpr Count least_repeats = 16;
+  const std::size_t count = formula.nodes.size();
+  std::vector<Rate> rates(count);
+  std::vector<Count> periods(count);
+  for (std::size_t id = 0; id < count; ++id) {
+    rates[id] = own_rate(script, formula.nodes[id]);
+    periods[id] = own_period(script, formula.nodes[id]);
+    for (const std::uint32_t operand : formula.nodes[id].operands) {
+      if (operand == none) continue;
+      rates[id] = std::max(rates[id], rates[operand]);
+      // Each is a product of the innermost extents, so the greater is a multiple of the lesser.
+      periods[id] = std::max(periods[id], periods[operand]);
+    }
+  }
+  std::vector<std::uint32_t> repeating;
+  for (std::uint32_t id = 0; id < count; ++id) {
+    const Node& node = formula.nodes[id];
+    const bool is_used_in_place = node.operation.opcode == FLOWRUN_OP_LOAD &&
+                                  script.row_length != 0 &&
+                                  script.layouts[node.immediate].stride() == 1;
+    if (rates[id] == Rate::element && !is_used_in_place && periods[id] <= longest_period &&
+        script.size >= least_repeats * std::max(periods[id], block_length)) {
+      repeating.push_back(id);
+    }
+  }
+  const std::vector<bool> needed = needed_nodes(formula, repeating);
+  std::erase_if(repeating, [&](std::uint32_t id) { return !needed[id]; });
+  for (const std::uint32_t id : repeating) script.period = std::max(script.period, periods[id]);
+  return repeating;
 }
 
 /// Turns nodes into steps. A value that is the same throughout a block is computed as a scalar.
@@ -92,11 +141,18 @@ class StepWriter {
  public:
   explicit StepWriter(Script& script) : script_(script) {}
 
-  void write(const Formula& formula) {
-    const std::vector<bool> needed = needed_nodes(formula);
+  void write(const Formula& formula, std::span<const std::uint32_t> tabulated) {
+    const std::vector<bool> needed = needed_nodes(formula, tabulated);
     std::vector<std::uint32_t> cell_of(needed.size(), none);
-    for (std::size_t id = 0; id < needed.size(); ++id) {
+    for (std::size_t id = 0, table = 0; id < needed.size(); ++id) {
       if (!needed[id]) continue;
+      if (table < tabulated.size() && tabulated[table] == id) {
+        const Step step{.kind = Step::Kind::repeat,
+                        .width = width_of(formula.nodes[id].dtype()),
+                        .immediate = table++};
+        cell_of[id] = append(step, Rate::element, false);
+        continue;
+      }
       Node node = formula.nodes[id];
       for (std::uint32_t& operand : node.operands)
         operand = operand == none ? none : cell_of[operand];
@@ -118,14 +174,7 @@ class StepWriter {
   }
 
   [[nodiscard]] Rate rate_of(const Node& node) const {
-    const flowrun_opcode opcode = node.operation.opcode;
-    Rate rate = opcode == FLOWRUN_OP_FILTERED ? Rate::element : Rate::launch;
-    if (sdk::is_a(opcode, sdk::OpcodeKind::access) &&
-        !script_.layouts[node.immediate].is_constant()) {
-      const bool flat_rows =
-          script_.row_length != 0 && script_.layouts[node.immediate].stride() == 0;
-      rate = flat_rows ? Rate::block : Rate::element;
-    }
+    Rate rate = own_rate(script_, node);
     for (const std::uint32_t operand : node.operands) {
       if (operand != none) rate = std::max(rate, values_[operand].rate);
     }
@@ -165,13 +214,37 @@ class StepWriter {
   }
 
   std::uint32_t write(const Node& node) {
+    const bool walks =
+        node.operation.opcode == FLOWRUN_OP_GATHER && own_rate(script_, node) == Rate::element;
+    return walks ? write_walking_gather(node) : write(node, kind_of(node.operation.opcode));
+  }
+
+  /// One whose access differs within a block.
+  std::uint32_t write_walking_gather(Node node) {
+    std::uint32_t& further = node.operands[0];
+    if (node.operation.operand != FLOWRUN_INT64) {
+      further =
+          write({{FLOWRUN_OP_CAST, FLOWRUN_INT64, node.operation.operand}, {further, none, none}});
+    }
+    node.operation.operand = FLOWRUN_INT64;
+    if (is_scalar(further)) {
+      node.operation.opcode = FLOWRUN_OP_LOAD;
+      return write(node, Step::Kind::shifted_load);
+    }
+    const std::uint32_t start =
+        write({.operation = {FLOWRUN_OP_INDEX, FLOWRUN_INT64}, .immediate = node.immediate});
+    further = write({{FLOWRUN_OP_ADD, FLOWRUN_INT64, FLOWRUN_INT64}, {further, start, none}});
+    return write(node, Step::Kind::absolute_gather);
+  }
+
+  std::uint32_t write(const Node& node, Step::Kind kind) {
     const Operation operation = node.operation;
     const Rate rate = rate_of(node);
-    Step step{.kind = kind_of(operation.opcode),
+    Step step{.kind = kind,
               .operands = node.operands,
               .width = width_of(node.dtype()),
               .immediate = node.immediate};
-    if (step.kind == Step::Kind::compute || step.kind == Step::Kind::gather) {
+    if (kind == Step::Kind::compute || operation.opcode == FLOWRUN_OP_GATHER) {
       step.loop = rate == Rate::element ? choose_loop(operation, step.operands)
                                         : loops().elementwise(operation, Form::arrays);
       if (step.loop == nullptr) {
@@ -180,8 +253,6 @@ class StepWriter {
       }
     } else if (sdk::is_a(operation.opcode, sdk::OpcodeKind::access)) {
       step.fetch = loops().fetch(operation.opcode, operation.dtype);
-      if (step.kind != Step::Kind::random && rate == Rate::element)
-        step.period = short_period(script_, script_.layouts[step.immediate]);
     }
     if (rate == Rate::element && sdk::is_float(operation.dtype) &&
         link_for(operation.opcode, false)) {
@@ -238,30 +309,74 @@ void gather_arithmetic(Script& script) {
   std::vector<Step> body;
   std::size_t run = 0;
   for (const Step& step : script.body) {
-    const bool is_early = step.kind == Step::Kind::load || script.cells[step.out].is_scalar;
+    const bool is_early = step.kind == Step::Kind::load || step.kind == Step::Kind::shifted_load ||
+                          step.kind == Step::Kind::repeat || script.cells[step.out].is_scalar;
     body.insert(body.end() - static_cast<Count>(is_early ? run : 0), step);
     if (!is_early) run = step.arithmetic ? run + 1 : 0;
   }
   script.body = std::move(body);
 }
 
-/// A value is stored only where more than the next step reads it.
-ChainOfCells chain_of(std::span<const Step> steps, const std::vector<int>& uses) {
+/// A link of that kind whose operand is the step's result, where there is one.
+std::optional<ChainOfCells::LinkOfCells> link_around(const Step& step, Link::Kind kind,
+                                                     const Script& script) {
+  using enum Link::Operand;
+  const auto is_scalar = [&](std::uint32_t cell) { return script.cells[cell].is_scalar; };
+  auto [first, second, unused] = step.operands;
+  if (is_scalar(second) && step.arithmetic != FLOWRUN_OP_SUB) std::swap(first, second);
+  if (is_scalar(second) || step.arithmetic == FLOWRUN_OP_DIV || kind > Link::Kind::multiply)
+    return std::nullopt;
+  const Link::Operand operand = step.arithmetic == FLOWRUN_OP_ADD   ? a_plus_b
+                                : step.arithmetic == FLOWRUN_OP_SUB ? a_minus_b
+                                                                    : a_times_b;
+  return {{Link::code_of(kind, operand) + (is_scalar(first) ? 1 : 0), first, second}};
+}
+
+/// A value is stored only where more than the next link reads it.
+ChainOfCells chain_of(std::span<const Step> steps, const Script& script,
+                      const std::vector<int>& uses) {
   ChainOfCells chain{loops().chain(steps[0].width == 4 ? FLOWRUN_FLOAT32 : FLOWRUN_FLOAT64)};
+  const auto add = [&](Link::Kind kind, std::uint32_t cell) {
+    const bool is_scalar = script.cells[cell].is_scalar;
+    chain.links.push_back(
+        {Link::code_of(kind, is_scalar ? Link::Operand::scalar_a : Link::Operand::a), cell});
+  };
+  const auto reads = [](const Step& step, std::uint32_t cell) {
+    return cell != none && std::ranges::count(step.operands, cell) > 0;
+  };
   std::uint32_t held = none;
-  for (const Step& step : steps) {
-    const auto [a, b, c] = step.operands;
-    const bool squares = a == b && step.arithmetic == FLOWRUN_OP_MUL;
-    const int taken = a == held && squares ? 2 : a == held || b == held ? 1 : 0;
-    if (held != none && uses[held] > taken) chain.links.emplace_back(Link::Kind::store, held);
-    const bool is_second = a != held && b == held;
-    if (taken == 0) chain.links.emplace_back(Link::Kind::load, a);
-    chain.links.emplace_back(
-        squares ? Link::Kind::square : link_for(step.arithmetic.value(), is_second).value(),
-        is_second ? a : b);
-    held = step.out;
+  const auto release = [&](int taken) {
+    if (held != none && uses[held] > taken) chain.links.back().out = held;
+  };
+  const auto kind_on_held = [&](const Step& step) {
+    return link_for(step.arithmetic.value(), step.operands[0] != held).value();
+  };
+  for (auto step = steps.begin(); step != steps.end(); held = step++->out) {
+    const auto [a, b, c] = step->operands;
+    const auto next = step + 1;
+    const bool feeds_next = next != steps.end() && uses[step->out] == 1 &&
+                            reads(*next, step->out) && reads(*next, held);
+    if (const auto around =
+            feeds_next ? link_around(*step, kind_on_held(*next), script) : std::nullopt) {
+      release(1);
+      chain.links.push_back(*around);
+      ++step;
+    } else if (a == held && b == held && step->arithmetic == FLOWRUN_OP_MUL) {
+      release(2);
+      add(Link::Kind::square, held);
+    } else if (reads(*step, held)) {
+      release(1);
+      add(kind_on_held(*step), a == held ? b : a);
+    } else if (const auto whole = link_around(*step, Link::Kind::load, script)) {
+      release(0);
+      chain.links.push_back(*whole);
+    } else {
+      release(0);
+      add(Link::Kind::load, a);
+      add(link_for(step->arithmetic.value(), false).value(), b);
+    }
   }
-  chain.links.emplace_back(Link::Kind::store, held);
+  chain.links.back().out = held;
   return chain;
 }
 
@@ -284,7 +399,7 @@ void join_chains(Script& script) {
     }
     body.push_back(
         {.kind = Step::Kind::chain, .out = (end - 1)->out, .immediate = script.chains.size()});
-    script.chains.push_back(chain_of({first, end}, uses));
+    script.chains.push_back(chain_of({first, end}, script, uses));
     first = end;
   }
   script.body = std::move(body);
@@ -331,12 +446,23 @@ Script::Script(sdk::Program source, std::vector<Sink> taken, ScriptOptions how)
   row_length = choose_row_length(*this);
   Formula formula = spell_out(program, sinks, options.poison);
   formula.results.resize(std::min(sinks.size(), options.needed_sinks));
-  StepWriter(*this).write(formula);
+  const std::vector<std::uint32_t> tabulated = choose_tables(*this, formula);
+  if (!tabulated.empty()) {
+    Script maker = *this;
+    maker.compile({formula.nodes, tabulated}, {});
+    tables = std::make_shared<const Script>(std::move(maker));
+  }
+  compile(formula, tabulated);
+  plan_prefetching(*this);
+}
+
+void Script::compile(const Formula& formula, std::span<const std::uint32_t> tabulated) {
+  StepWriter(*this).write(formula, tabulated);
   gather_arithmetic(*this);
   place_cells(*this);
   join_chains(*this);
-  plan_prefetching(*this);
-  for (const Sink& sink : sinks) result_widths.push_back(width_of(program.dtype_of(sink.value)));
+  for (const std::uint32_t id : formula.results)
+    result_widths.push_back(width_of(formula.nodes[id].dtype()));
 }
 
 }  // namespace flowrun::eigen

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <memory>
 
 #include "interpreter/formula.hpp"
 #include "interpreter/layout.hpp"
@@ -21,9 +22,12 @@ struct Step {
     param,
     filtered,
     load,
+    shifted_load,  ///< by a scalar int64
     index,
     random,
-    gather,
+    gather,           ///< from one address for the whole block
+    absolute_gather,  ///< from the start of the slot's buffer
+    repeat,           ///< its `immediate` is the number of a table
     spread,
     compute,
     chain
@@ -36,7 +40,6 @@ struct Step {
   std::uint64_t immediate = 0;
   Elementwise loop = nullptr;
   Fetch fetch = nullptr;
-  Count period = 0;  ///< if not 0, its values repeat after so many, and are fetched once per launch
   std::optional<flowrun_opcode> arithmetic;  ///< where it can be part of a chain
 };
 
@@ -45,8 +48,15 @@ inline constexpr Count chain_slice = 256;
 
 /// Neighbouring steps of float arithmetic, as one loop. Its step's `immediate` is its number.
 struct ChainOfCells {
+  struct LinkOfCells {
+    int code;
+    std::uint32_t a;
+    std::uint32_t b = none;
+    std::uint32_t out = none;
+  };
+
   Chain loop = nullptr;
-  std::vector<std::pair<Link::Kind, std::uint32_t>> links;  ///< each with its cell
+  std::vector<LinkOfCells> links;
 };
 
 struct ScriptOptions {
@@ -57,6 +67,8 @@ struct ScriptOptions {
   Poison poison = Poison::flag;
   /// The sinks after these are only checked.
   std::size_t needed_sinks = SIZE_MAX;
+  /// What the slots from this one on hold changes during a launch.
+  std::uint32_t first_given_slot = none;
 };
 
 /// Makes each GIVEN a load from the slot `first_slot` + its number, with the strides for that
@@ -96,6 +108,14 @@ struct Script {
   Count prefetch_turns = 0;    ///< the loops of the body; 0 where prefetching would not pay
   Count memory_bytes = 0;
   Count cost_per_element = 1;
+
+  /// Values that repeat, as along the rows of a matrix, are looked up in tables that each machine
+  /// makes first. They are the results of this script at the first `period` positions.
+  std::shared_ptr<const Script> tables;
+  Count period = 0;
+
+ private:
+  void compile(const Formula& formula, std::span<const std::uint32_t> tabulated);
 };
 
 }  // namespace flowrun::eigen

@@ -1,9 +1,5 @@
 // Runs of float arithmetic whose running value stays in registers. Each operation rounds by itself.
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
-
-#include "loops/level.hpp"
+#include "loops/intrinsics.hpp"
 
 namespace flowrun::eigen::LEVEL {
 namespace {
@@ -11,7 +7,7 @@ namespace {
 /// A product of two floats is exact in a double, so it still rounds once.
 template <bool Widens, class V>
 [[gnu::always_inline]] inline V times(V a, V b) {
-  if constexpr (Widens && !std::is_scalar_v<V>) {
+  if constexpr (Widens) {
     using Wide = Vector<double, 2 * sizeof(V)>;
     return __builtin_convertvector(
         __builtin_convertvector(a, Wide) * __builtin_convertvector(b, Wide), V);
@@ -33,75 +29,118 @@ bool has_met_slow_denormals() {
 #endif
 }
 
-/// Takes `Size` values of the type V, which is T or a vector of it, through all links.
-template <class T, class V, int Size, bool Widens = false>
-[[gnu::always_inline]] inline void follow(std::span<const Link> links, Count start) {
-  constexpr Count lanes = std::is_scalar_v<V> ? 1 : lanes_of<T>;
-  V held[Size] = {};
-  for (const Link& link : links) {
-    T* const values = static_cast<T*>(link.values);
-    const auto update = [&](auto operation) {
-      if (link.is_scalar) {
-        const V scalar = *values - V{};
-#pragma GCC unroll 16
-        for (int k = 0; k < Size; ++k) held[k] = operation(held[k], scalar);
-        return;
-      }
-#pragma GCC unroll 16
-      for (int k = 0; k < Size; ++k) {
-        V operand;
-        std::memcpy(&operand, values + start + k * lanes, sizeof operand);
-        held[k] = operation(held[k], operand);
-      }
-    };
-    switch (link.kind) {
-      case Link::Kind::load: update([](V /*own*/, V other) { return other; }); break;
-      case Link::Kind::add: update([](V own, V other) { return own + other; }); break;
-      case Link::Kind::subtract: update([](V own, V other) { return own - other; }); break;
-      case Link::Kind::subtract_from: update([](V own, V other) { return other - own; }); break;
-      case Link::Kind::multiply:
-        update([](V own, V other) { return times<Widens>(own, other); });
-        break;
-      case Link::Kind::divide: update([](V own, V other) { return own / other; }); break;
-      case Link::Kind::divide_into: update([](V own, V other) { return other / own; }); break;
-      case Link::Kind::square:
-#pragma GCC unroll 16
-        for (int k = 0; k < Size; ++k) held[k] = times<Widens>(held[k], held[k]);
-        break;
-      case Link::Kind::store:
-#pragma GCC unroll 16
-        for (int k = 0; k < Size; ++k) {
-          const V result = held[k];
-          std::memcpy(values + start + k * lanes, &result, sizeof result);
-        }
-    }
-  }
+/// Hides how an address was found. GCC would else keep an offset for each vector in a register.
+template <class T>
+[[gnu::always_inline]] inline T* opaque(T* address) {
+  asm("" : "+r"(address));
+  return address;
 }
 
-template <class T>
-bool follow_all(std::span<const Link> links, Count start, Count end, bool widens) {
-  constexpr bool can_widen = std::is_same_v<T, float>;
-  if constexpr (can_widen) {
-    for (; widens && start + 4 * lanes_of<T> <= end; start += 4 * lanes_of<T>)
-      follow<T, Vector<T>, 4, true>(links, start);
-    for (; widens && start + lanes_of<T> <= end; start += lanes_of<T>)
-      follow<T, Vector<T>, 1, true>(links, start);
+/// `Size` vectors on their way through the links. A single one has only `count` lanes.
+template <class T, int Size, bool Widens>
+class Running {
+ public:
+  [[gnu::always_inline]] static void follow(std::span<const Link> links, Count start, Count count) {
+    Running running(start, count);
+    for (const Link& link : links) {
+      running.choose(link, std::make_integer_sequence<int, codes>{});
+      if (link.out != nullptr) running.put(opaque(static_cast<T*>(*link.out) + start));
+    }
   }
+
+ private:
+  using V = Vector<T>;
+  using enum Link::Kind;
+  using enum Link::Operand;
+  static constexpr int codes = Link::code_of(square, a) + 1;
+
+  Running(Count start, Count count) : start_(start), count_(count) {}
+
+  /// Compilers make one jump of it.
+  template <int... Code>
+  [[gnu::always_inline]] void choose(const Link& link,
+                                     std::integer_sequence<int, Code...> /*all*/) {
+    const int code = link.code;
+    (void)((code == Code &&
+            (take<static_cast<Link::Kind>(Code / 8), static_cast<Link::Operand>(Code % 8)>(link),
+             true)) ||
+           ...);
+  }
+
+  [[nodiscard, gnu::always_inline]] V vector_at(const T* values, int k) const {
+    return Size == 1 ? load_lanes(values, count_) : LEVEL::load<T>(values + k * lanes_of<T>);
+  }
+
+  template <Link::Kind Kind, Link::Operand Operand>
+  [[gnu::always_inline]] void take(const Link& link) {
+    constexpr bool has_b = Operand > scalar_a;
+    constexpr bool is_scalar = static_cast<int>(Operand) % 2 == 1;
+    if constexpr (Kind <= multiply || !has_b) {
+      const T* first = opaque(static_cast<const T*>(*link.a) + (is_scalar ? 0 : start_));
+      const T* second = has_b ? opaque(static_cast<const T*>(*link.b) + start_) : nullptr;
+      const V scalar = is_scalar ? splat(*first) : V{};
+#pragma GCC unroll 16
+      for (int k = 0; k < Size; ++k) {
+        V& own = held_[k];
+        V other = Kind == square ? own : is_scalar ? scalar : vector_at(first, k);
+        if constexpr (Operand >= a_times_b) {
+          other = times<Widens>(other, vector_at(second, k));
+        } else if constexpr (Operand >= a_minus_b) {
+          other -= vector_at(second, k);
+        } else if constexpr (has_b) {
+          other += vector_at(second, k);
+        }
+        if constexpr (Kind == Link::Kind::load) own = other;
+        if constexpr (Kind == add) own += other;
+        if constexpr (Kind == subtract) own -= other;
+        if constexpr (Kind == subtract_from) own = other - own;
+        if constexpr (Kind == multiply || Kind == square) own = times<Widens>(own, other);
+        if constexpr (Kind == divide) own /= other;
+        if constexpr (Kind == divide_into) own = other / own;
+      }
+    }
+  }
+
+  [[gnu::always_inline]] void put(T* out) const {
+    if constexpr (Size == 1) return store_lanes(out, held_[0], count_);
+#pragma GCC unroll 16
+    for (int k = 0; k < Size; ++k) store<T>(out + k * lanes_of<T>, held_[k]);
+  }
+
+  V held_[Size] = {};
+  Count start_;
+  Count count_;
+};
+
+template <class T, bool Widens>
+void follow_all(std::span<const Link> links, Count start, Count end) {
+  constexpr Count lanes = lanes_of<T>;
   // Half of the registers, which is enough to hide the cost of choosing an operation.
   constexpr int most = vector_bytes == 64 ? 16 : 8;
-  for (; start + most * lanes_of<T> <= end; start += most * lanes_of<T>)
-    follow<T, Vector<T>, most>(links, start);
-  for (; start + 4 * lanes_of<T> <= end; start += 4 * lanes_of<T>)
-    follow<T, Vector<T>, 4>(links, start);
-  for (; start + lanes_of<T> <= end; start += lanes_of<T>) follow<T, Vector<T>, 1>(links, start);
-  for (; start < end; ++start) follow<T, T, 1>(links, start);
-  return can_widen && has_met_slow_denormals();
+  if constexpr (!Widens) {
+    for (; start + most * lanes <= end; start += most * lanes)
+      Running<T, most, Widens>::follow(links, start, lanes);
+  }
+  for (; start + 4 * lanes <= end; start += 4 * lanes)
+    Running<T, 4, Widens>::follow(links, start, lanes);
+  for (; start < end; start += lanes)
+    Running<T, 1, Widens>::follow(links, start, std::min(lanes, end - start));
+}
+
+bool follow_floats(std::span<const Link> links, Count start, Count end, bool widens) {
+  (widens ? follow_all<float, true> : follow_all<float, false>)(links, start, end);
+  return has_met_slow_denormals();
+}
+
+bool follow_doubles(std::span<const Link> links, Count start, Count end, bool /*widens*/) {
+  follow_all<double, false>(links, start, end);
+  return false;
 }
 
 }  // namespace
 
 Chain chain_loop(flowrun_dtype dtype) {
-  return dtype == FLOWRUN_FLOAT32 ? follow_all<float> : follow_all<double>;
+  return dtype == FLOWRUN_FLOAT32 ? follow_floats : follow_doubles;
 }
 
 }  // namespace flowrun::eigen::LEVEL

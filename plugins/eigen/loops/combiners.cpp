@@ -39,16 +39,41 @@ typename C::State of_masked_row(const T* values, const Bool* mask, Count count, 
   }
 }
 
+template <class C, class Row>
+void add_unmasked_rows(Lanes lanes, Row values, Count rows, Count length, Count position) {
+  const PlanesOf<C> states(lanes);
+  if constexpr (requires(RowGroup<Row> group) { C::of_rows(group); }) {
+    // The end of a row's fold costs as much as a hundred elements, so short rows share it.
+    constexpr Count longest_grouped = 128;
+    constexpr Count most = lanes_of<std::tuple_element_t<0, typename C::State>>;
+    for (Count row = 0; length <= longest_grouped && row < rows; row += most) {
+      const RowGroup<Row> group{values + row * length, std::min(most, rows - row), length,
+                                (rows - row) * length};
+      const auto parts = C::of_rows(group);
+      const auto merge = [&](Count count) {
+        INDEPENDENT
+        for (Count k = 0; k < count; ++k) {
+          const auto lane = [k](const auto&... fields) { return typename C::State{fields[k]...}; };
+          states.set(row + k, C::merge(states[row + k], std::apply(lane, parts), 0));
+        }
+      };
+      group.rows == most ? merge(most) : merge(group.rows);
+    }
+    if (length <= longest_grouped) return;
+  }
+  for (Count row = 0; row < rows; ++row)
+    states.set(row, C::merge(states[row], C::of_row(values + row * length, length, position), 0));
+}
+
 template <class C>
 void add_rows(Lanes lanes, Values values, Count rows, Count length) {
-  const PlanesOf<C> states(lanes);
   const auto* data = static_cast<const typename C::Value*>(values.data);
+  if (!HasSecond<C> || values.mask == nullptr)
+    return add_unmasked_rows<C>(lanes, data, rows, length, values.position);
+  const PlanesOf<C> states(lanes);
   for (Count row = 0; row < rows; ++row) {
     const Count start = row * length;
-    const auto part =
-        HasSecond<C> && values.mask != nullptr
-            ? of_masked_row<C>(data + start, values.mask + start, length, values.position)
-            : C::of_row(data + start, length, values.position);
+    const auto part = of_masked_row<C>(data + start, values.mask + start, length, values.position);
     states.set(row, C::merge(states[row], part, 0));
   }
 }
@@ -85,10 +110,7 @@ Products<T> products_of(Values values) {
 
 template <class C>
 void add_row_products(Lanes lanes, Values values, Count rows, Count length) {
-  const PlanesOf<C> states(lanes);
-  const auto products = products_of<typename C::Value>(values);
-  for (Count row = 0; row < rows; ++row)
-    states.set(row, C::merge(states[row], C::of_row(products + row * length, length, 0), 0));
+  add_unmasked_rows<C>(lanes, products_of<typename C::Value>(values), rows, length, 0);
 }
 
 template <class C>

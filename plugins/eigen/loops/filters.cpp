@@ -1,7 +1,7 @@
 // Loops over the taps of a window, comparator networks, and ranks by counting bits.
 #include <algorithm>
 
-#include "loops/multiply_add.hpp"
+#include "loops/intrinsics.hpp"
 
 namespace flowrun::eigen::LEVEL {
 namespace {

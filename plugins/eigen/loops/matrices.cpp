@@ -2,30 +2,12 @@
 #include <algorithm>
 #include <array>
 
-#include "loops/multiply_add.hpp"
+#include "loops/intrinsics.hpp"
 
 namespace flowrun::eigen::LEVEL {
 namespace {
 
 constexpr int rows_in_registers = 6;
-
-/// Stores the first `count` lanes, or adds them to what is there.
-template <class T>
-[[gnu::always_inline]] inline void put_lanes(T* to, Vector<T> sums, Count count, bool adds) {
-#if defined(__AVX512F__)
-  const auto mask = static_cast<__mmask16>((1U << count * sizeof(T) / 4) - 1);
-  if (adds) sums += Vector<T>(_mm512_maskz_loadu_epi32(mask, to));
-  _mm512_mask_storeu_epi32(to, mask, __m512i(sums));
-#elif defined(__AVX2__)
-  const auto mask = __m256i(lane_numbers<T>() < static_cast<T>(count));
-  if (adds) sums += Vector<T>(_mm256_maskload_epi32(reinterpret_cast<const int*>(to), mask));
-  _mm256_maskstore_epi32(reinterpret_cast<int*>(to), mask, __m256i(sums));
-#else
-  for (Count lane = 0; lane < lanes_of<T>; ++lane) {
-    if (lane < count) to[lane] = adds ? to[lane] + sums[lane] : sums[lane];
-  }
-#endif
-}
 
 /// Some rows times `columns` of a strip whose rows are `pitch` long.
 template <class T, int Rows, int Vectors>
@@ -53,8 +35,11 @@ void multiply_strip(const Product& product, const T* left, const T* right, T* ou
 #pragma GCC unroll 24
   for (int i = 0; i < Rows * Vectors; ++i) {
     const Count column = i % Vectors * lanes;
-    put_lanes(out + i / Vectors * out_pitch + column, sums[i / Vectors][i % Vectors],
-              i % Vectors + 1 < Vectors ? lanes : columns - column, adds);
+    const Count count = i % Vectors + 1 < Vectors ? lanes : columns - column;
+    T* const to = out + i / Vectors * out_pitch + column;
+    Vector<T> sum = sums[i / Vectors][i % Vectors];
+    if (adds) sum += load_lanes(to, count);
+    store_lanes(to, sum, count);
   }
 }
 

@@ -1,7 +1,8 @@
 // What each way of combining values remembers, and how a value, a row or another state joins it.
 //
 // Each has `empty`, add(state, value, position), of_row(values, count, position),
-// merge(a, b, shift) and result(state). States are tuples, so that lanes can lie in planes.
+// merge(a, b, shift) and result(state). Some have of_rows(group), whose states are those of a
+// vector's worth of short rows. States are tuples, so that lanes can lie in planes.
 #pragma once
 
 #include <algorithm>
@@ -53,25 +54,89 @@ Vector<Wide> load(Products<T> row) {
   (std::make_index_sequence<lanes_of<Wide>>{});
 }
 
+/// Joins at least a vector of values as `Wide`, as far as one vector.
+template <class Wide, class Row, class Join>
+[[gnu::always_inline]] inline Vector<Wide> fold_vectors(Row values, Count count, Wide neutral,
+                                                        Join join) {
+  constexpr Count lanes = lanes_of<Wide>;
+  Vector<Wide> all = splat(neutral);
+  Count i = 0;
+  if (count >= 4 * lanes) {
+    Vector<Wide> parts[4] = {all, all, all, all};
+    for (; i + 4 * lanes <= count; i += 4 * lanes) {
+      for (int k = 0; k < 4; ++k) parts[k] = join(parts[k], load<Wide>(values + (i + k * lanes)));
+    }
+    all = join(join(parts[0], parts[1]), join(parts[2], parts[3]));
+  }
+  for (; i + lanes <= count; i += lanes) all = join(all, load<Wide>(values + i));
+  if (i < count)
+    all = join(all, last_lanes(load<Wide>(values + (count - lanes)), count - i, neutral));
+  return all;
+}
+
 /// Joins values as `Wide`, in an order that depends only on their count.
 template <class Wide, class Row, class Join>
 Wide fold(Row values, Count count, Wide neutral, Join join) {
   constexpr Count lanes = lanes_of<Wide>;
-  if (count < lanes) {
-    for (Count i = 0; i < count % lanes; ++i) neutral = join(neutral, static_cast<Wide>(values[i]));
-    return neutral;
-  }
-  Vector<Wide> parts[4] = {splat(neutral), splat(neutral), splat(neutral), splat(neutral)};
-  Count i = 0;
-  for (; i + 4 * lanes <= count; i += 4 * lanes) {
-    for (int k = 0; k < 4; ++k) parts[k] = join(parts[k], load<Wide>(values + (i + k * lanes)));
-  }
-  Vector<Wide> all = join(join(parts[0], parts[1]), join(parts[2], parts[3]));
-  for (; i + lanes <= count; i += lanes) all = join(all, load<Wide>(values + i));
-  if (i < count)
-    all = join(all, last_lanes(load<Wide>(values + (count - lanes)), count - i, neutral));
-  return fold_lanes<Wide>(all, join);
+  if (count >= lanes) return fold_lanes<Wide>(fold_vectors(values, count, neutral, join), join);
+  for (Count i = 0; i < count % lanes; ++i) neutral = join(neutral, static_cast<Wide>(values[i]));
+  return neutral;
 }
+
+/// Lane r of the result is fold_lanes of `rows[r]`, for a few operations each. `rows` is spoilt.
+template <class T, class Join, std::size_t Width = lanes_of<T> / 2>
+[[gnu::always_inline]] inline Vector<T> fold_each(Vector<T>* rows, Join join) {
+  if constexpr (Width == 0) {
+    return rows[0];
+  } else {
+    const auto halves = [&]<std::size_t... Lane>(Vector<T> a, Vector<T> b,
+                                                 std::index_sequence<Lane...>)
+                            ->Vector<T> {
+      return join(__builtin_shufflevector(a, b, (Lane + Lane / Width * Width)...),
+                  __builtin_shufflevector(a, b, (Lane + Lane / Width * Width + Width)...));
+    };
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < Width; ++k)
+      rows[k] = halves(rows[2 * k], rows[2 * k + 1], std::make_index_sequence<lanes_of<T>>{});
+    return fold_each<T, Join, Width / 2>(rows, join);
+  }
+}
+
+/// Some rows of one length, which lie end to end. There are at most as many as a vector has lanes,
+/// and the last stands in for those that are missing.
+template <class Row>
+struct RowGroup {
+  Row values;
+  Count rows;
+  Count length;
+  Count elements;  ///< from `values` on, that may be read
+
+  [[nodiscard]] Count start(Count row) const { return std::min(row, rows - 1) * length; }
+
+  /// All of a row that is shorter than a vector.
+  template <class Wide>
+  [[nodiscard, gnu::always_inline]] Vector<Wide> short_row(Count row, Wide filler) const {
+    Vector<Wide> lanes = splat(filler);
+    if (start(row) + lanes_of<Wide> <= elements) {
+      return lane_numbers<Wide>() < static_cast<Wide>(length) ? load<Wide>(values + start(row))
+                                                              : lanes;
+    }
+    for (Count i = 0; i < length; ++i) lanes[i] = values[start(row) + i];
+    return lanes;
+  }
+
+  /// A lane for each row.
+  template <class Wide, class Join>
+  [[nodiscard]] Vector<Wide> fold(Wide neutral, Join join) const {
+    Vector<Wide> parts[lanes_of<Wide>];
+    for (Count row = 0; row < lanes_of<Wide>; ++row) {
+      parts[row] = length < lanes_of<Wide>
+                       ? short_row(row, neutral)
+                       : fold_vectors(values + start(row), length, neutral, join);
+    }
+    return fold_each<Wide>(parts, join);
+  }
+};
 
 // Joins take scalars or vectors.
 struct Plus {
@@ -127,6 +192,11 @@ struct Plain {
   static State of_row(Row values, Count count, Count /*position*/) {
     return {fold<Wide>(values, count, neutral, Join{})};
   }
+  template <class Row>
+  requires Float<T>
+  static std::tuple<Vector<Wide>> of_rows(const RowGroup<Row>& group) {
+    return {group.template fold<Wide>(neutral, Join{})};
+  }
   static State merge(State a, State b, Count /*shift*/) {
     return {Join{}(std::get<0>(a), std::get<0>(b))};
   }
@@ -149,6 +219,10 @@ struct CompensatedSum {
   template <class Row>
   static State of_row(Row values, Count count, Count /*position*/) {
     return {fold<double>(values, count, 0, Plus{}), 0};
+  }
+  template <class Row>
+  static auto of_rows(const RowGroup<Row>& group) {
+    return std::tuple{group.fold(0.0, Plus{}), Vector<double>{}};
   }
   static State merge(State a, State b, Count /*shift*/) {
     std::get<1>(a) += std::get<1>(b);
@@ -230,10 +304,38 @@ struct Moments {
       for (Count i = 0; i < count % lanes; ++i) state = add(state, values[i], 0);
       return state;
     }
-    // Any value of a row this short will do for float32, whose sums have 29 bits to spare.
-    double pivot = values[0];
-    if constexpr (sizeof(T) == 8) pivot = fold<double>(values, count, 0, Plus{}) / count;
-    pivot = finite_or(pivot, finite_or(values[0], 0));
+    const double pivot =
+        pivot_of(values[0], sizeof(T) == 8 ? fold<double>(values, count, 0, Plus{}) : 0, count);
+    const auto [linear, squared] = deviations_of(values, count, pivot);
+    return {count, pivot, fold_lanes<double>(linear, Plus{}), fold_lanes<double>(squared, Plus{})};
+  }
+  static auto of_rows(const RowGroup<const T*>& group) {
+    constexpr Count lanes = lanes_of<double>;
+    const Vector<double> sums = sizeof(T) == 8 ? group.fold(0.0, Plus{}) : Vector<double>{};
+    double pivots[lanes];
+    Vector<double> linear[lanes];
+    Vector<double> squared[lanes];
+    for (Count row = 0; row < lanes; ++row) {
+      const T* values = group.values + group.start(row);
+      const double pivot = pivots[row] = pivot_of(values[0], sums[row], group.length);
+      if (group.length < lanes) {
+        linear[row] = group.short_row(row, pivot) - pivot;
+        squared[row] = linear[row] * linear[row];
+      } else {
+        std::tie(linear[row], squared[row]) = deviations_of(values, group.length, pivot);
+      }
+    }
+    return std::tuple{splat(static_cast<double>(group.length)), load<double>(pivots),
+                      fold_each<double>(linear, Plus{}), fold_each<double>(squared, Plus{})};
+  }
+  /// Any value of a row this short will do for float32, whose sums have 29 bits to spare.
+  static double pivot_of(double first, double sum, Count count) {
+    return sizeof(T) == 8 ? finite_or(sum / count, finite_or(first, 0)) : finite_or(first, 0);
+  }
+  /// The sums of the deviations and of their squares, of at least a vector of values.
+  [[gnu::always_inline]] static std::pair<Vector<double>, Vector<double>> deviations_of(
+      const T* values, Count count, double pivot) {
+    constexpr Count lanes = lanes_of<double>;
     Vector<double> linear[2] = {};
     Vector<double> squared[2] = {};
     const auto deviations = [&](Count at) { return load<double>(values + at) - pivot; };
@@ -248,8 +350,7 @@ struct Moments {
     }
     if (i + lanes <= count) take(0, deviations(i));
     if (count % lanes != 0) take(1, last_lanes(deviations(count - lanes), count % lanes, 0.0));
-    return {count, pivot, fold_lanes<double>(linear[0] + linear[1], Plus{}),
-            fold_lanes<double>(squared[0] + squared[1], Plus{})};
+    return {linear[0] + linear[1], squared[0] + squared[1]};
   }
   static State settled(State state) {
     return moved(state, finite_or(mean(state), std::get<1>(state)));

@@ -47,7 +47,8 @@ struct IteratePlan {
     std::vector<Sink> sinks;
     for (const flowrun_state& state : work.states) sinks.push_back({state.next});
     for (const std::uint32_t value : work.checks) sinks.push_back({value, work.is_owned});
-    Script script(std::move(program), std::move(sinks), {.needed_sinks = work.states.size()});
+    Script script(std::move(program), std::move(sinks),
+                  {.needed_sinks = work.states.size(), .first_given_slot = slot_count});
     script.prefetch_turns = 0;
     return script;
   }
@@ -134,15 +135,16 @@ class StepRunner {
   /// `planes` has the states, the fixed values, and whether a cell is owned.
   sdk::Trap run(Count pass, Count cell, Count count, std::span<std::byte* const> planes,
                 std::span<std::byte* const> next) {
-    for (const Given& given : givens_) {
-      std::byte* values = planes[given.plane] + (cell + given.distance) * given.load->width;
-      launch_.give(given.number, values, 0);
-      machine_.supply(*given.load, values);
-    }
+    const auto values_of = [&](const Given& given) {
+      return planes[given.plane] + (cell + given.distance) * given.load->width;
+    };
+    for (const Given& given : givens_) machine_.supply(*given.load, values_of(given));
     machine_.run_into(pass * block_length, count, next.size(), [&](std::size_t state) {
       return next[state] + cell * script_.result_widths[state];
     });
-    return machine_.has_trapped() ? sdk::Trap{machine_.take_trap().instruction, pass} : sdk::Trap{};
+    if (!machine_.has_trapped()) return {};
+    for (const Given& given : givens_) launch_.give(given.number, values_of(given), 0);
+    return {machine_.take_trap().instruction, pass};
   }
 
  private:
@@ -197,6 +199,7 @@ class GridTile {
     for_each_run({}, corner, [&](Count cell, Count position, Count count) {
       for (std::size_t state = 0; state < next_.size(); ++state) {
         const Count width = plan_.width(state);
+        prefetch_below(source[state], position, count, width);
         std::memcpy(current_[state] + cell * width, source[state] + position * width,
                     count * width);
       }
@@ -238,6 +241,7 @@ class GridTile {
     for_each_run(plan_.tiling.halo, owned_, [&](Count cell, Count position, Count count) {
       for (std::size_t state = 0; state < next_.size(); ++state) {
         const Count width = plan_.width(state);
+        prefetch_below(target[state], position, count, width);
         std::memcpy(target[state] + position * width, current_[state] + cell * width,
                     count * width);
       }
@@ -254,6 +258,15 @@ class GridTile {
     std::byte* memory = planes_.emplace_back(bytes).data();
     std::memset(memory, 0, bytes);
     return memory + margin * width;
+  }
+
+  /// A tile's rows are too short for the processor to see where the next ones lie.
+  void prefetch_below(const std::byte* grid, Count position, Count count, Count width) const {
+    constexpr Count rows_ahead = 3;
+    const Count first = position + rows_ahead * work_.extents[2];
+    if (first + count > plan_.fixed.size) return;
+    for (Count at = first * width; at < (first + count) * width; at += 64)
+      __builtin_prefetch(grid + at, 0, 2);
   }
 
   /// Cells that are never read in still compute, and must gather from valid addresses.

@@ -76,19 +76,20 @@ struct FactorScript {
     });
   }
 
-  /// The same, unless an array holds it so.
-  const std::byte* view(Machine& machine, Range items, Range places, Range depths,
-                        std::byte* room) const {
-    const std::byte* values = room;
-    walk(items, places, depths, [&](Count position, Count count) {
-      if (count == items.count * places.count * depths.count) {
-        values = machine.view(position, count, room);
-      } else {
-        machine.store(position, count, room);
-        room += count * script.result_widths[0];
-      }
-    });
-    return values;
+  /// The same, unless an array holds its lines at even steps. Those of several items are dense.
+  Machine::Rows view(Machine& machine, Range items, Range places, Range depths,
+                     std::byte* room) const {
+    const auto [lines, line] = along_depth ? std::pair{places, depths} : std::pair{depths, places};
+    const Count length = along_depth ? depth : edge;
+    const Count count = items.count * lines.count;
+    const Count first = items.start * edge * depth + lines.start * length;
+    const auto held = machine.rows_in_place(first, count, length);
+    if (held && (items.count == 1 ||
+                 (held->pitch == line.count && count * length == items.count * edge * depth))) {
+      return {held->values + line.start * script.result_widths[0], held->pitch};
+    }
+    store(machine, items, places, depths, room);
+    return {room, line.count};
   }
 
   bool along_depth;
@@ -225,8 +226,8 @@ class Matmul : public sdk::Routine {
       std::byte* room = workspace.block.reserve(strip_ * depths.count * width_);
       for (Count column = 0; column < wide; column += strip_) {
         const Range strip{tile.columns.start + column, std::min(strip_, wide - column)};
-        load_(strip_at(column), right_.view(workspace.right, tile.items, strip, depths, room),
-              {0, depths.count, 1, strip.count, depths.count});
+        const auto lines = right_.view(workspace.right, tile.items, strip, depths, room);
+        load_(strip_at(column), lines.values, {0, depths.count, 1, strip.count, lines.pitch});
       }
     } else if (wide <= strip_) {
       right_.store(workspace.right, tile.items, tile.columns, depths, strips);
@@ -235,10 +236,11 @@ class Matmul : public sdk::Routine {
       std::byte* room = workspace.block.reserve(most * wide * width_);
       for (Count done = 0; done < depths.count; done += most) {
         const Range some{depths.start + done, std::min(most, depths.count - done)};
-        const std::byte* lines = right_.view(workspace.right, tile.items, tile.columns, some, room);
+        const auto lines = right_.view(workspace.right, tile.items, tile.columns, some, room);
         for (Count column = 0; column < wide; column += strip_) {
           const Count pitch = std::min(strip_, wide - column);
-          load_(strip_at(column) + done * pitch * width_, lines, {column, some.count, wide, pitch});
+          load_(strip_at(column) + done * pitch * width_, lines.values,
+                {column, some.count, lines.pitch, pitch});
         }
       }
     }
@@ -258,16 +260,17 @@ class Matmul : public sdk::Routine {
       std::byte* room = workspace.block.reserve(tile.items.count * block * run * width_);
       for (Count row = 0; row < tile.rows.count; row += block) {
         const Range some{tile.rows.start + row, std::min(block, tile.rows.count - row)};
+        const auto left = left_.view(workspace.left, tile.items, some, depths, room);
         loops().multiply(dtype_,
-                         {.left = left_.view(workspace.left, tile.items, some, depths, room),
+                         {.left = left.values,
                           .right = strips,
                           .out = out + row * pitch * width_,
                           .batch = tile.items.count,
                           .rows = some.count,
                           .depth = depths.count,
                           .columns = tile.columns.count,
-                          .left_row_stride = left_.along_depth ? depths.count : 1,
-                          .left_depth_stride = left_.along_depth ? 1 : some.count,
+                          .left_row_stride = left_.along_depth ? left.pitch : 1,
+                          .left_depth_stride = left_.along_depth ? 1 : left.pitch,
                           .out_pitch = pitch,
                           .adds = done > 0,
                           .diagonal = is_symmetric_ ? some.start - tile.columns.start : -rows()});

@@ -32,20 +32,22 @@ struct ReducePlan {
   Count stacked = 1;
 };
 
-constexpr Count shortest_folded_row = 24;  // below this, vectors go across rows rather than along
+constexpr Count shortest_folded_row = 12;  // below this, vectors go across rows rather than along
 constexpr Count reduce_task_elements = 64 * block_length;
 constexpr Count enough_reduce_tasks = 64;
 constexpr Count long_rows_at_a_time = 16;
 constexpr Count widest_strip = 4 * block_length;
 
-/// The axis along which most loads are contiguous; of equals, the last.
+/// The axis along which most loads are contiguous, and then fewest leap; of equals, the last.
 std::size_t fastest_axis(const sdk::Program& program) {
   std::size_t best = 0;
-  std::ptrdiff_t best_votes = -1;
+  std::pair<Count, Count> best_votes{-1, 0};
   for (std::size_t axis = 0; axis < program.rank(); ++axis) {
-    const auto votes = std::count_if(
-        program.accesses.begin(), program.accesses.end(),
-        [axis](const flowrun_access& access) { return std::abs(access.strides[axis]) == 1; });
+    std::pair<Count, Count> votes;
+    for (const flowrun_access& access : program.accesses) {
+      votes.first += std::abs(access.strides[axis]) == 1 ? 1 : 0;
+      votes.second -= std::abs(access.strides[axis]) > 1 ? 1 : 0;
+    }
     if (program.extents[axis] > 1 && votes >= best_votes) {
       best = axis;
       best_votes = votes;

@@ -1,5 +1,6 @@
 // rowwise: takes a slab of rows that fits the cache through all steps, then the next slab.
 #include <deque>
+#include <set>
 
 #include "interpreter/machine.hpp"
 #include "primitives/accumulators.hpp"
@@ -34,6 +35,10 @@ struct RowPlan {
       instructions += step.program->instruction_count + 1;
     }
     slab_rows = std::max<Count>(1, 4 * block_length / length);
+    for (const RowStep& step : steps) {
+      prefetch_turns += divide_up(slab_rows * step.length, step.script.fit(0, block_length)) *
+                        (step.script.prefetch_turns + std::ssize(step.accumulators));
+    }
   }
 
   void add(const flowrun_row_step& step, std::size_t row_axes, std::uint32_t first_instruction) {
@@ -43,7 +48,6 @@ struct RowPlan {
     if (step.per_row != 0) program.extents = per_row;
     per_row = dense_strides(per_row);
     std::fill(per_row.begin() + static_cast<Count>(row_axes), per_row.end(), 0);
-    const std::size_t own_accesses = program.accesses.size();
     load_givens(program, slot_count, [&](std::uint64_t number) {
       return values[number].per_row == 1 ? per_row : dense_strides(program.extents);
     });
@@ -67,9 +71,11 @@ struct RowPlan {
       values.push_back(
           {sdk::combine_traits(result.combine).has_second() ? width : 0, 1, result.second_slot});
     }
-    Script script(std::move(program), std::move(sinks));
-    std::erase_if(script.streamed,
-                  [&](const Step& load) { return load.immediate >= own_accesses; });
+    Script script(std::move(program), std::move(sinks), {.first_given_slot = slot_count});
+    std::erase_if(script.streamed, [&](const Step& load) {
+      const std::uint32_t slot = script.program.accesses[load.immediate].slot;
+      return slot >= slot_count || !streamed_slots.insert(slot).second;
+    });
     steps.push_back(
         {std::move(script), std::move(accumulators), first_value, first_instruction, own_length});
   }
@@ -78,6 +84,8 @@ struct RowPlan {
   Count rows = 1;
   Count length = 1;
   Count slab_rows = 1;
+  Count prefetch_turns = 1;  ///< in a slab
+  std::set<std::uint32_t> streamed_slots;
   std::vector<RowStep> steps;
   std::vector<RowValue> values;
 };
@@ -93,7 +101,7 @@ class RowWorker {
       memory_.emplace_back(value.slot == none ? plan.slab_rows * value.per_row * value.width : 0);
     }
     for (const RowStep& step : plan.steps) {
-      machines_.emplace_back(step.script, launch_.launch());
+      machines_.emplace_back(step.script, launch_.launch()).prefetch_through(prefetcher_);
       std::vector<Totals>& own = totals_.emplace_back();
       for (const Accumulator& each : step.accumulators)
         own.emplace_back(each.combiner, plan.slab_rows);
@@ -109,6 +117,7 @@ class RowWorker {
                                                  first * value.width;
       launch_.give(number, places_[number], -first);
     }
+    plan_prefetch(first_row + rows, std::min(rows, plan_.rows - first_row - rows));
     for (std::size_t k = 0; k < plan_.steps.size(); ++k) {
       const RowStep& step = plan_.steps[k];
       if (step.accumulators.empty()) {
@@ -125,6 +134,22 @@ class RowWorker {
   }
 
  private:
+  /// The first step of a slab reads it and the last writes it, so all of them ask for the next.
+  void plan_prefetch(Count first_row, Count rows) {
+    if (plan_.rows * plan_.length < Prefetcher::fewest_elements) return;
+    prefetcher_.restart(plan_.prefetch_turns);
+    for (std::size_t k = 0; k < plan_.steps.size(); ++k) {
+      const Count length = plan_.steps[k].length;
+      machines_[k].list_loads(first_row * length, rows * length, prefetcher_);
+    }
+    for (const RowValue& value : plan_.values) {
+      if (value.slot == none || value.per_row == 1) continue;
+      const Count row_bytes = value.per_row * value.width;
+      prefetcher_.add(bound(launch_.launch(), value.slot, value.width) + first_row * row_bytes,
+                      rows * row_bytes);
+    }
+  }
+
   void map(const RowStep& step, Machine& machine, Count first, Count count) const {
     for (Count done = 0, length = 0; done < count; done += length) {
       length = step.script.fit(first + done, count - done);
@@ -135,7 +160,7 @@ class RowWorker {
   }
 
   void reduce(const RowStep& step, Machine& machine, const std::vector<Totals>& all_totals,
-              Count first_row, Count rows) const {
+              Count first_row, Count rows) {
     for (const Totals& totals : all_totals) totals.clear(rows);
     const Count first = first_row * step.length;
     for (Count done = 0, count = 0; done < rows * step.length; done += count) {
@@ -150,6 +175,7 @@ class RowWorker {
         const Accumulator& each = step.accumulators[k];
         each.combiner.add_rows(all_totals[k].lanes(done / step.length), each.values(machine, along),
                                stacked, count / stacked);
+        prefetcher_.advance(1);
       }
     }
     for (std::size_t k = 0; k < all_totals.size(); ++k) {
@@ -164,6 +190,7 @@ class RowWorker {
   LaunchWithGivens launch_;
   std::vector<std::byte*> places_;  ///< of each value, for the slab at hand
   std::vector<Scratch> memory_;
+  Prefetcher prefetcher_;
   std::deque<Machine> machines_;
   std::vector<std::vector<Totals>> totals_;
 };
