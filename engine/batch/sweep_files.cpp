@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "formats/glob.hpp"
+#include "formats/registry.hpp"
 #include "formats/text/dialect.hpp"
 #include "formats/text/rows.hpp"
 #include "job/source_text.hpp"
@@ -64,29 +65,43 @@ void read_matches(job::Job& job, std::size_t axis, const formats::InputSpec& spe
 struct SheetRow {
   std::int64_t line = 0;
   std::vector<std::string> cells;  ///< up to the last that is not empty
+
+  [[nodiscard]] bool has_number() const {
+    return std::ranges::any_of(
+        cells, [](const auto& cell) { return formats::number_in(cell).has_value(); });
+  }
 };
 
+/// Narrower lines above the header are a title or notes, where a gap or a row with numbers shows
+/// which line the header is.
+void drop_title(std::vector<SheetRow>& rows) {
+  const auto header =
+      std::ranges::max_element(rows, {}, [](const auto& row) { return row.cells.size(); });
+  if (header == rows.begin() || header + 1 == rows.end() || header->has_number()) return;
+  const bool is_below_title =
+      std::all_of(rows.begin(), header, [](const auto& row) { return row.cells.size() == 1; });
+  const bool follows_gap = header->line > header[-1].line + 1;
+  if ((is_below_title && follows_gap) ||
+      ((is_below_title || follows_gap) && header[1].has_number()))
+    rows.erase(rows.begin(), header);
+}
+
 /// The header and the rows, without blank lines and comments. "#1" is a label and no comment.
-std::vector<SheetRow> sheet_rows(std::string_view text, char separator, std::int64_t first_line,
-                                 const std::string& path) {
+std::vector<SheetRow> sheet_rows(formats::RecordReader& reader) {
   std::vector<SheetRow> rows;
-  formats::RecordReader reader(text, separator, first_line);
   for (formats::Record record; reader.next(record);) {
     const std::size_t width = record.used_width();
     if (width == 0) continue;
     const std::string_view first = record.cells[0];
     const bool is_label = first.size() > 1 ? std::isdigit(static_cast<unsigned char>(first[1])) != 0
                                            : rows.empty() && width > 1;
-    if (record.starts_with_hash && !is_label) continue;
+    if ((record.starts_with_hash && !is_label) || first.starts_with("```")) continue;
     SheetRow& row = rows.emplace_back(SheetRow{record.line});
     for (std::size_t k = 0; k < width; ++k) {
       row.cells.push_back(boost::replace_all_copy(std::string(record.cells[k]), "\"\"", "\""));
     }
   }
-  if (reader.position() < text.size()) {
-    throw formats::table_fault(path, reader.line(),
-                               "a quote opens in this row and is never closed");
-  }
+  drop_title(rows);
   return rows;
 }
 
@@ -95,16 +110,20 @@ char separator_of(std::string_view text) {
   std::pair<char, std::size_t> best{formats::no_separator, 1};
   for (const char separator : {'\t', ';', '|', ','}) {
     formats::RecordReader reader(text, separator);
-    std::vector<std::size_t> widths;
-    for (formats::Record record; reader.next(record);) {
-      const bool is_comment = record.starts_with_hash && record.cells[0].size() > 1;
-      if (!record.is_blank() && !is_comment) widths.push_back(record.cells.size());
-    }
-    if (widths.empty() || widths.front() == 1) continue;
-    if (std::ranges::count(widths, widths.front()) == std::ssize(widths)) return separator;
-    if (widths.front() > best.second) best = {separator, widths.front()};
+    const std::vector<SheetRow> rows = sheet_rows(reader);
+    if (rows.empty()) continue;
+    const std::size_t width = rows.front().cells.size();
+    const auto fits = [&](const SheetRow& row) { return row.cells.size() == width; };
+    if (width > 1 && std::ranges::all_of(rows, fits)) return separator;
+    if (width > best.second) best = {separator, width};
   }
   return best.first;
+}
+
+bool is_spelt_plainly(std::string_view cell, std::optional<char> decimal = std::nullopt) {
+  return std::ranges::all_of(cell, [&](char sign) {
+    return job::is_name_letter(sign) || sign == '-' || sign == '+' || sign == decimal;
+  });
 }
 
 /// Rewrites the numbers as a job would have them. The first column is a label, and stays.
@@ -121,10 +140,11 @@ void use_decimal_points(std::vector<SheetRow>& rows, char separator, const forma
       if (column >= row->cells.size()) continue;
       std::string& cell = row->cells[column];
       const std::size_t mark = cell.find_last_of(".,");
-      if (mark == cell.npos) continue;
+      if (is_spelt_plainly(cell)) continue;
       has_text |= !formats::number_in(cell);
       marked.emplace_back(&cell, row->line);
-      if (shown.empty() && !formats::has_two_values(cell)) shown = cell.substr(mark, 1);
+      if (shown.empty() && mark != cell.npos && !formats::has_two_values(cell))
+        shown = cell.substr(mark, 1);
     }
     // Among file names and notes, "1,5" is text too.
     if (has_text && !spec.decimal) continue;
@@ -141,7 +161,8 @@ void use_decimal_points(std::vector<SheetRow>& rows, char separator, const forma
                         "`decimal: ','` beside `rows`, or write all numbers alike",
                         formats::excerpt(*cell)));
       }
-      std::erase(*cell, decimal == '.' ? ',' : '.');
+      if (!is_spelt_plainly(*cell, decimal))
+        *cell = formats::plain_spelling(*cell, {decimal, true});
       std::ranges::replace(*cell, ',', '.');
     }
   }
@@ -191,7 +212,10 @@ void require_usable(const std::vector<SheetRow>& rows, const std::string& path) 
 
 void read_sheet(job::Job& job, std::size_t axis, const formats::InputSpec& spec) {
   const std::string path = spec.folder / spec.path;
-  const auto table = formats::TableText::of_file(path, spec);
+  const formats::KnownFormat* format = formats::find_format(path, std::nullopt);
+  const auto text_of = format != nullptr ? format->load().table_text : formats::TableText::of_file;
+  if (text_of == nullptr) throw invalid("{} is no table; save the sheet as .csv or .xlsx", path);
+  const formats::TableText table = text_of(path, spec);
   if (table.size() > most_sheet_bytes) {
     throw invalid("{} is larger than the {} that a sample sheet may have", path,
                   bytes_text(most_sheet_bytes));
@@ -199,7 +223,12 @@ void read_sheet(job::Job& job, std::size_t axis, const formats::InputSpec& spec)
   const formats::Sample start = sample_of(table, spec, formats::unknown_mark);
   const std::string text = table.checked_text(start.offset, table.size() - start.offset, spec);
   const char separator = start.separator_is_given ? start.separator : separator_of(text);
-  std::vector<SheetRow> rows = sheet_rows(text, separator, start.first_line, path);
+  formats::RecordReader reader(text, separator, start.first_line);
+  std::vector<SheetRow> rows = sheet_rows(reader);
+  if (reader.position() < text.size()) {
+    throw formats::table_fault(path, reader.line(),
+                               "a quote opens in this row and is never closed");
+  }
   require_usable(rows, path);
   use_decimal_points(rows, separator, spec, path);
 
@@ -229,6 +258,7 @@ void read_sweep_files(job::Job& job, const std::vector<Assignment>& assignments)
                                     .separator = source.separator,
                                     .decimal = source.decimal,
                                     .encoding = source.encoding,
+                                    .sheet = source.sheet,
                                     .order = "natural"};
       (source.is_glob ? read_matches : read_sheet)(job, axis, spec);
     } catch (const Error& error) {

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "formats/glob.hpp"
 #include "formats/registry.hpp"
+#include "formats/text/layout.hpp"
 #include "graph/blueprint.hpp"
 
 namespace flowrun::cli {
@@ -58,8 +59,10 @@ class FileInfo {
       follow({.line = input_line(one)}, [&] { return open_input(one); });
     }
     if (findings_.empty()) follow({.line = input_line(spec_)}, [&] { return open_input(spec_); });
-    if (format != nullptr && format->load().columns != nullptr) list_columns(format->load(), first);
-    if (format != nullptr && format->load().read_table != nullptr && !is_glob) try_whole_table();
+    if (format != nullptr && format->load().table_text != nullptr) {
+      list_columns(format->load(), first);
+      if (!is_glob) try_whole_table();
+    }
     if (findings_.size() == 1 && !findings_.front().type) throw *last_error_;
   }
 
@@ -120,7 +123,7 @@ class FileInfo {
     constexpr std::size_t most_tried = 20;
     formats::InputSpec one = spec_;
     try {
-      columns_ = format.columns(path, one);
+      columns_ = formats::layout_of(format.table_text(path, one), one).names;
     } catch (const Error&) {
       return;  // The findings say why.
     }

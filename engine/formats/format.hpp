@@ -9,6 +9,8 @@
 
 namespace flowrun::formats {
 
+class TableText;
+
 /// The array in one file. Until it is read, it keeps what the header said and no open file. Its
 /// caller notices where the file changes.
 class Reader {
@@ -55,10 +57,8 @@ struct Format {
   };
   /// What `dataset` can name in a file; null where the format has no such key.
   std::vector<std::string> (*datasets)(const std::string& path) = nullptr;
-  /// The names in the header of a table; null for any other format.
-  std::vector<std::string> (*columns)(const std::string& path, const InputSpec& spec) = nullptr;
-  /// For `table: true`; null likewise.
-  TableColumns (*read_table)(const std::string& path, const InputSpec& spec) = nullptr;
+  /// A table's cells as lines of text; null for any other format.
+  TableText (*table_text)(const std::string& path, const InputSpec& spec) = nullptr;
   /// Whether its writer takes rows in any order, from several threads at once.
   bool writes_in_any_order = false;
   /// In place of `create`, for a format that is a folder of files.

@@ -16,6 +16,7 @@
 #include "formats/io/parallel.hpp"
 #include "formats/joined_tables.hpp"
 #include "formats/registry.hpp"
+#include "formats/text/table.hpp"
 
 namespace flowrun::formats {
 namespace {
@@ -321,7 +322,7 @@ Input open_whole_table(const InputSpec& spec) {
     throw invalid("`table: true` reads every column; leave `column` out, and write {}.NAME",
                   spec.name);
   const auto read_table = [&](const std::string& path) {
-    return format_for(path, spec).load().read_table(path, spec);
+    return read_columns(format_for(path, spec).load().table_text(path, spec), spec);
   };
   if (is_glob(spec.folder, spec.path)) {
     GlobMatches matches = expand_glob(spec);

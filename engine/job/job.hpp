@@ -21,6 +21,7 @@ struct SweepSource {
   std::optional<std::string> separator;
   std::optional<std::string> decimal;
   std::optional<std::string> encoding;
+  std::optional<std::string> sheet;
 };
 
 /// A param that changes along with an axis, as a sample sheet's columns do.

@@ -199,6 +199,7 @@ const Forms& sweep_forms() {
                {"separator", "text", "What stands between its cells"},
                {"decimal", "text", "Its decimal sign"},
                {"encoding", "text", "Its encoding, by iconv's name; by default utf-8"},
+               {"sheet", "text", "A workbook's sheet, by name or by position from 0"},
            }},
       }};
   return forms;

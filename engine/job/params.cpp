@@ -187,7 +187,8 @@ SweepSource read_source_of_axis(const Entry& entry) {
                      .is_glob = fields.has("glob"),
                      .separator = text("separator"),
                      .decimal = text("decimal"),
-                     .encoding = text("encoding")};
+                     .encoding = text("encoding"),
+                     .sheet = text("sheet")};
   if (const auto skip = text("skip")) {
     const Number count = number_in(*skip).value_or(-1.0);
     const auto* lines = std::get_if<Integer>(&count);

@@ -4,6 +4,7 @@ import csv
 import subprocess
 
 import numpy as np
+import openpyxl
 import pytest
 from harness import FLOWRUN
 
@@ -127,6 +128,11 @@ def test_a_sweep_does_not_replace_a_table_that_it_reads(lab):
         ('sep=,\n"name","dose","gain"\n"A1","1,5","2"\n\n"A2","3","4"', ""),
         ("# plate 7, left\nname\tdose\tgain\tnote\nA1\t 1.5\t2\ta, b; c\nA2\t3\t4\n", ""),
         ("name;dose;gain;\rA1;1,500;2;\rA2;3;4;\r", ""),
+        ("Plate 7,,\n,,\nname,dose,gain\nA1,1.5,2\nA2,3,4\n", ""),
+        ("Plate 7\nname;dose;gain\nA1;1,5;2\nA2;3;4\n", ""),
+        ("Operator,Kim\nGain,3\n\nname,dose,gain\nA1,1.5,2\nA2,3,4\n", ""),
+        ("```csv\nname,dose,gain\nA1,1.5,\uff12\nA2,3,4\n```\n", ""),
+        ("name;dose;gain;volume\nA1;1,5;2;1 000,5\nA2;3;4;2'000\n", ""),
         ("Plate 7\nname dose gain\nA1 1.5 2\nA2 3 4\n", ", skip: 1, separator: space"),
         ("name,dose,gain\nA1,1.5,2\nA2,3,4\n".encode("utf-16"), ", encoding: utf-16"),
     ],
@@ -139,6 +145,19 @@ def test_a_sheet_as_people_save_it(lab, content, keys):
         ("sheet=A2", "A2", 12),
     ]
     assert [float(dose) for dose in column(lab, "dose")] == [1.5, 3]
+
+
+def test_a_sheet_in_a_workbook_and_with_thousands(lab):
+    book = openpyxl.Workbook()
+    samples = book.create_sheet("Samples")
+    for row in [["Plate 7"], [], ["name", "dose", "gain"], ["A1", 1.234, 1000], ["A2", 3, 4]]:
+        samples.append(row)
+    book.active.append(["notes", 1])
+    book.save(lab.folder / "samples.xlsx")
+    lab.write("samples.csv", "name;dose;gain\nA1;1,234;1 000\nA2;3,0;4\n")
+    for job in (SHEET, SHEET.replace(".csv", ".xlsx, sheet: Samples")):
+        reports = lab.run(job).succeeded().reports
+        assert [report["metrics"]["m"] for report in reports] == [1234, 12]
 
 
 @pytest.mark.parametrize(

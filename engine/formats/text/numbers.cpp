@@ -45,30 +45,6 @@ void drop_thousands_marks(std::string& text, char decimal) {
   if ((end - start) % 4 != 0) text.replace(start, end - start, digits);
 }
 
-/// Rewrites the spellings of spreadsheets, word processors and Fortran as C has them.
-std::string plain_spelling(std::string_view cell, Notation notation) {
-  std::string text = lowercase(cell);
-  if (text == "true" || text == "false") return text == "true" ? "1" : "0";
-  if (std::ranges::any_of(text, [](unsigned char letter) { return letter > 127; })) {
-    boost::replace_all(text, "\u2212", "-");
-    boost::replace_all(text, "\u2019", "'");
-    boost::replace_all(text, "\u00a0", " ");
-    boost::replace_all(text, "\u202f", " ");
-    // The full-width forms of "+,-./0123456789", which East Asian keyboards type.
-    for (std::size_t at = 0; (at = text.find("\xef\xbc", at)) != text.npos; ++at) {
-      const int plain = static_cast<unsigned char>(text[at + 2]) - 0x60;
-      if (plain >= '+' && plain <= '9') text.replace(at, 3, 1, static_cast<char>(plain));
-    }
-    text.erase(text.find_last_not_of(' ') + 1).erase(0, text.find_first_not_of(' '));
-  }
-  if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);
-  std::ranges::replace(text, 'd', 'e');
-  if (notation.groups_thousands || !has_two_values(text)) {
-    drop_thousands_marks(text, notation.decimal);
-  }
-  return text;
-}
-
 /// The digits of "-0012" or "12.00", without the sign; nothing for any other number.
 std::optional<std::string_view> integer_digits(std::string_view text, char decimal) {
   if (text.starts_with('-')) text.remove_prefix(1);
@@ -106,6 +82,29 @@ Conversion store_large(std::string_view text, char decimal, double value,
 }
 
 }  // namespace
+
+std::string plain_spelling(std::string_view cell, Notation notation) {
+  std::string text = lowercase(cell);
+  if (text == "true" || text == "false") return text == "true" ? "1" : "0";
+  if (std::ranges::any_of(text, [](unsigned char letter) { return letter > 127; })) {
+    boost::replace_all(text, "\u2212", "-");
+    boost::replace_all(text, "\u2019", "'");
+    boost::replace_all(text, "\u00a0", " ");
+    boost::replace_all(text, "\u202f", " ");
+    // The full-width forms of "+,-./0123456789", which East Asian keyboards type.
+    for (std::size_t at = 0; (at = text.find("\xef\xbc", at)) != text.npos; ++at) {
+      const int plain = static_cast<unsigned char>(text[at + 2]) - 0x60;
+      if (plain >= '+' && plain <= '9') text.replace(at, 3, 1, static_cast<char>(plain));
+    }
+    text.erase(text.find_last_not_of(' ') + 1).erase(0, text.find_first_not_of(' '));
+  }
+  if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);
+  std::ranges::replace(text, 'd', 'e');
+  if (notation.groups_thousands || !has_two_values(text)) {
+    drop_thousands_marks(text, notation.decimal);
+  }
+  return text;
+}
 
 std::optional<double> number_in(std::string_view cell, Notation notation) {
   double value = 0;

@@ -14,6 +14,10 @@ struct Notation {
   bool groups_thousands = false;
 };
 
+/// Rewrites the spellings of spreadsheets, word processors and Fortran as C has them, apart from
+/// the decimal mark.
+std::string plain_spelling(std::string_view cell, Notation notation);
+
 std::optional<double> number_in(std::string_view cell, Notation notation);
 /// With either decimal mark.
 std::optional<double> number_in(std::string_view cell);

@@ -59,14 +59,6 @@ std::unique_ptr<Reader> open_text_table(const std::string& path, const InputSpec
   return open_table(TableText::of_file(path, spec), spec);
 }
 
-std::vector<std::string> text_table_columns(const std::string& path, const InputSpec& spec) {
-  return layout_of(TableText::of_file(path, spec), spec).names;
-}
-
-TableColumns read_text_columns(const std::string& path, const InputSpec& spec) {
-  return read_columns(TableText::of_file(path, spec), spec);
-}
-
 template <char Separator>
 std::unique_ptr<Writer> create_table(OutFile& file, const Parts& parts) {
   return std::make_unique<TextTableWriter>(file, parts, Separator);
@@ -77,8 +69,7 @@ constexpr Format text_table_format{.open = open_text_table,
                                    .objection = table_objection,
                                    .create = create_table<Separator>,
                                    .least_bytes = least_table_bytes,
-                                   .columns = text_table_columns,
-                                   .read_table = read_text_columns};
+                                   .table_text = TableText::of_file};
 
 }  // namespace
 

@@ -364,9 +364,6 @@ FLOWRUN_MODULE_FORMAT(xlsx){
       return std::make_unique<SheetWriter>(file, parts);
     },
     .least_bytes = [](const ArrayType& type) { return type.count(); },
-    .columns = [](const std::string& path,
-                  const InputSpec& spec) { return layout_of(sheet_text(path, spec), spec).names; },
-    .read_table = [](const std::string& path,
-                     const InputSpec& spec) { return read_columns(sheet_text(path, spec), spec); }};
+    .table_text = sheet_text};
 
 }  // namespace flowrun::formats
