@@ -122,7 +122,8 @@ char separator_of(std::string_view text) {
 
 bool is_spelt_plainly(std::string_view cell, std::optional<char> decimal = std::nullopt) {
   return std::ranges::all_of(cell, [&](char sign) {
-    return job::is_name_letter(sign) || sign == '-' || sign == '+' || sign == decimal;
+    return std::isalnum(static_cast<unsigned char>(sign)) != 0 || sign == '-' || sign == '+' ||
+           sign == decimal;
   });
 }
 

@@ -214,6 +214,7 @@ GALLERY = {
         "bars": {"x": "10 ** t[:9]", "y": "1e6 + t[:9]", "yerr": 0.1, "log": "x"},
         "counts": {"kind": "histogram", "x": "t * t * 1e4"},
         "field": {"kind": "image", "data": "sin(t[:, None] * t / 9)"},
+        "days": {"x": "datetime(arange(48) * 3600.0)", "y": "arange(48)"},
     },
 }
 MEASURE = """<script>
@@ -245,7 +246,7 @@ def test_a_browser_shows_the_pages_plots_with_readable_text(lab, is_dark):
     measured = re.search(r"<title>job.yaml - flowrun(.*)</title>", shown)[1]
     count, faults, *colours = json.loads(html.unescape(measured))
     ink, paper = (np.mean([int(part) for part in re.findall(r"\d+", rgb)]) for rgb in colours)
-    assert (count, faults) == (4, []) and (ink - paper) * (1 if is_dark else -1) > 180
+    assert (count, faults) == (5, []) and (ink - paper) * (1 if is_dark else -1) > 180
 
 
 def test_texts_and_dates_label_their_axes(lab):

@@ -189,6 +189,11 @@ class Painter {
                   kind, left, y_.last, right - left, y_.first - y_.last);
   }
 
+  /// It moves left where it would reach past the picture's edge.
+  [[nodiscard]] Markup centred_text(double x, double y, const std::string& text) const {
+    return text_at(std::min(x, plot_.width - text_width(text) / 2 - 2), y, "middle", text);
+  }
+
   void paint_axes() {
     const bool is_slanted = !plot_.x.categories.empty() && is_crowded();
     std::string rules;
@@ -199,11 +204,12 @@ class Painter {
       rules += fmt::format("M{:.1f} {:.1f}V{:.1f}", x, y_.first, y_.last);
       marks += fmt::format("M{:.1f} {:.1f}v4", x, y_.first);
       const std::size_t end = plot_.x.is_time ? tick.label.find('\n') : std::string::npos;
-      body_ += text_at(x, y_.first + line_height, is_slanted ? "end" : "middle",
-                       tick.label.substr(0, end), is_slanted ? -45 : 0);
+      const std::string first_line = tick.label.substr(0, end);
+      body_ += is_slanted ? text_at(x, y_.first + line_height, "end", first_line, -45)
+                          : centred_text(x, y_.first + line_height, first_line);
       if (end == std::string::npos) continue;
       bottom_ = y_.first + 2 * line_height;
-      body_ += text_at(x, bottom_, "middle", tick.label.substr(end + 1));
+      body_ += centred_text(x, bottom_, tick.label.substr(end + 1));
     }
     for (const Tick& tick : y_.ticks) {
       const double y = y_.pixel(tick.place);
