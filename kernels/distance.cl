@@ -52,9 +52,10 @@ KERNEL along_rows(PARAMETERS, WORDS) {
     const WordPlace at = word_place(ARGUMENTS, item);
     const uint background = backgrounds[item];
     const int2 nearest = beyond[item];
-    FOR(bit, at.count) {
-      squares[at.first + bit] = square_in_row(ARGUMENTS, background, nearest, at.column + bit);
-    }
+    // Intel's compiler crashes on this loop unless it has whole vectors.
+    Square all[32];
+    FOR(bit, 32) all[bit] = square_in_row(ARGUMENTS, background, nearest, at.column + bit);
+    FOR(bit, at.count) squares[at.first + bit] = all[bit];
 #else
     EACH_SPANNED(word, line, column, item) {
       squares[line * COLUMNS + column] =
