@@ -55,10 +55,15 @@ double steady_seconds() {
 }
 
 Monitor::Monitor(Board& board, bool traces, std::function<void()> on_planned)
-    : board_(board), traces_(traces), on_planned_(std::move(on_planned)) {}
+    : board_(board), traces_(traces), on_planned_(std::move(on_planned)) {
+  board.has_kernels = false;
+}
 
-void Monitor::note_lines(const ir::Graph& graph) {
+void Monitor::note_stages(const ir::Graph& graph) {
   for (const ir::Stage& stage : graph.stages) clock_of(stage.name).line = stage.where.line;
+  ir::for_each_node(graph.nodes, [&](const ir::Node& node) {
+    if (std::holds_alternative<ir::Kernel>(node.operation)) board_.has_kernels = true;
+  });
 }
 
 void Monitor::stage_begins(std::string_view stage, std::optional<double> timeout) {

@@ -40,6 +40,7 @@ struct Board {
   static constexpr double never = std::numeric_limits<double>::infinity();
 
   std::atomic<bool> has_request = false;  ///< the worker has taken up the last one
+  std::atomic<bool> has_kernels = false;  ///< in the job at hand
   Label stage;                            ///< empty between stages
 
   std::atomic<double> deadline = never;  ///< as steady_seconds() counts
@@ -63,8 +64,8 @@ class Monitor : public run::Observer {
   /// Times count from now. `on_planned` is called once, when the first run begins.
   Monitor(Board& board, bool traces, std::function<void()> on_planned);
 
-  /// Learns where in the job each stage is.
-  void note_lines(const ir::Graph& graph);
+  /// Learns where in the job each stage is, and whether any is a kernel.
+  void note_stages(const ir::Graph& graph);
 
   void stage_begins(std::string_view stage, std::optional<double> timeout) override;
   /// Kills this process where the stage is past its timeout, as the supervisor was about to.

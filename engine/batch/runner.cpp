@@ -201,7 +201,7 @@ class JobRun {
     if (!options_.given.empty() && !request_.is_summary)
       report_.warnings = stray_input_warnings(*job_, options_.wanted);
     std::ranges::copy(blueprint.warnings, std::back_inserter(report_.warnings));
-    monitor_.note_lines(blueprint.graph);
+    monitor_.note_stages(blueprint.graph);
     input_stamps_ = record_sources(*job_, blueprint, opened, state_.checksums, report_);
     state_.shared_inputs.confirm();
     for (const graph::Glob& glob : blueprint.globs) {

@@ -72,7 +72,7 @@ void serve(const Channel& channel, Board& board) {
   _exit(error ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-Error death_from(int status) {
+Error death_from(int status, bool has_kernels) {
   if (!WIFSIGNALED(status)) {
     return cannot_run("a driver or plugin ended the worker process with exit code {}",
                       WEXITSTATUS(status));
@@ -86,18 +86,21 @@ Error death_from(int status) {
           "budget with --memory",
           cause);
     case SIGFPE:
-      return cannot_run(
-          "crashed ({}); in a kernel of your own, an integer division by zero is the usual cause",
-          cause);
     case SIGSEGV:
     case SIGBUS:
     case SIGILL:
     case SIGTRAP:
     case SIGABRT:
+      if (!has_kernels) {
+        return cannot_run(
+            "crashed ({}) in a driver, a library or flowrun itself; try another --backend, and "
+            "check the input files for damage",
+            cause);
+      }
       return cannot_run(
-          "crashed ({}); in a kernel of your own, an access out of bounds is the usual cause, and "
-          "--sanitize finds it",
-          cause);
+          "crashed ({}); in a kernel of your own, {}", cause,
+          number == SIGFPE ? "an integer division by zero is the usual cause"
+                           : "an access out of bounds is the usual cause, and --sanitize finds it");
     default: return cannot_run("the worker process was stopped from outside ({})", cause);
   }
 }
@@ -281,7 +284,7 @@ Error Worker::stop_and_explain(const std::string& job) {
                                 board_->timeout.load()),
                      board_->due_stage, job);
   }
-  return blamed_on(death_from(status), board_->stage, job);
+  return blamed_on(death_from(status, board_->has_kernels), board_->stage, job);
 }
 
 }  // namespace flowrun::batch

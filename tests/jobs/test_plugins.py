@@ -72,6 +72,13 @@ def test_a_plugin_that_crashes_while_it_loads_harms_nothing_else(lab):
     lab.cli("plugin", "test", FAULTY, env=env).failed(1, "libflowrun-faulty.so", "failed to load")
 
 
+def test_a_crash_without_kernels_is_not_blamed_on_one(lab):
+    job = {"inputs": {"x": "x.npy"}, "outputs": {"y.npy": "sort(x)"}}
+    env = with_plugins("faulty", FAULTS="sort-crashes")
+    outcome = lab.run(job, arrays={"x": np.int8([3, 1, 2])}, backend="faulty", env=env)
+    assert "--sanitize" not in outcome.failed(3, "crashed", "another --backend").stderr
+
+
 def test_of_two_backends_with_one_name_the_first_wins(lab):
     lab.write("second/libflowrun-copy.so", FAULTY.read_bytes())
     listing = lab.cli("devices", env=with_plugins("faulty", lab.folder / "second")).succeeded()
