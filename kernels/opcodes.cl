@@ -145,6 +145,28 @@ INLINE T TYPED(min)(T a, T b) { return TYPED(lt)(a, b) | (a != a) ? a : b; }
 INLINE T TYPED(max)(T a, T b) { return TYPED(lt)(b, a) | (a != a) ? a : b; }
 #endif
 
+#if CPU && BITS == 32 && HAS_FLOAT64
+// The sine of a plus so many quarter turns, for |a| < 2^23. PoCL's own takes five times as long.
+INLINE float8 turned_sin(float8 a, int quarters) {
+#pragma OPENCL FP_CONTRACT ON
+  const double8 wide = convert_double8(a);
+  const double8 turns = (wide * M_2_PI + 0x1.8p52) - 0x1.8p52;
+  // The first part of pi / 2 has 30 bits, so that its product is exact.
+  const float8 x = convert_float8(wide - turns * 0x1.921fb54p0 - turns * 0x1.10b4611a62633p-30);
+  const int8 quarter = convert_int8(turns) + quarters;
+  const float8 s = x * x;
+  const float8 odd = -1.0f / 6 + s * (1.0f / 120 + s * (-1.0f / 5040 + s * (1.0f / 362880)));
+  const float8 even = 1.0f / 24 + s * (-1.0f / 720 + s * (1.0f / 40320 + s * (-1.0f / 3628800)));
+  const float8 sine = x == 0 ? a : x + x * s * odd, cosine = 1 + s * (-0.5f + s * even);
+  return as_float8(as_int8((quarter & 1) != 0 ? cosine : sine) ^ (quarter & 2) << 30);
+}
+#define vector_sin(a) turned_sin(a, 0)
+#define vector_cos(a) turned_sin(a, 1)
+#elif CPU && BITS == 32
+#define vector_sin sin
+#define vector_cos cos
+#endif
+
 // To the power halves / 2, which is odd and small. As for pow, -0 counts as 0, and -inf as inf.
 INLINE T TYPED(half_power)(T a, int halves) {
   const T base = a == LOWEST ? HIGHEST : a + 0;

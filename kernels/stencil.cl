@@ -145,13 +145,17 @@ INLINE T filter_taps(T* taps, global const T* restrict weights) {
 #if FILTER == FILTER_RANK
   bool has_nan = false;
   if (!KEEPS_NAN) UNROLLED(i, TAPS) has_nan |= taps[i] != taps[i];
+  // A CPU would load the constant under an empty mask, which takes hundreds of cycles for as long
+  // as nothing has touched its page. So it takes the window's own NaN.
+  T spoilt = CPU ? taps[0] : (T)(IS_FLOAT ? NAN : 0);
+  if (CPU) UNROLLED(i, TAPS) spoilt = taps[i] != taps[i] ? taps[i] : spoilt;
 #define EXCHANGE(low, high)                            \
   {                                                    \
     const T a = taps[low], b = taps[high];             \
     taps[low] = LOWER(a, b), taps[high] = UPPER(a, b); \
   }
   EACH_EXCHANGE(EXCHANGE)
-  return has_nan ? (T)(IS_FLOAT ? NAN : 0) : taps[CHOSEN];
+  return (CPU ? spoilt != spoilt : has_nan) ? spoilt : taps[CHOSEN];
 #else
   T result = UNBLENDED;
   UNROLLED(i, TAPS) result = blend(result, taps[i], weights, i);

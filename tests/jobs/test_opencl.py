@@ -31,3 +31,13 @@ def test_unknown_skeletons_are_refused(lab, backend):
 def test_a_huge_angle_leaves_its_neighbours_alone(lab, backend):
     x = np.tile(np.array([1e-10, 1e-3, 0.5, 1e20], np.float32), 64)
     assert_matches(lab.compute({"y": "sin(x)"}, {"x": x}, backend=backend).array("y"), np.sin(x))
+
+
+def test_sine_and_cosine_are_within_two_steps_near_their_zeros_too(lab, backend):
+    x = np.concatenate([np.arange(0, 5_000_000, 97) * np.pi / 2, np.linspace(-7, 7, 9999), [-0.0]])
+    x = x.astype(np.float32)
+    done = lab.compute({"sin": "sin(x)", "cos": "cos(x)"}, {"x": x}, backend=backend)
+    for function in (np.sin, np.cos):
+        exact = function(x.astype(np.float64)).astype(np.float32)
+        np.testing.assert_array_max_ulp(done.array(function.__name__), exact, 2)
+    assert np.signbit(done.array("sin")[-1])

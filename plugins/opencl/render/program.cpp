@@ -243,7 +243,11 @@ class Computation {
       lanes += fmt::format("{}{}[lane]", lanes.empty() ? "" : ", ", array);
       vectors += fmt::format("{}vload8(vector, {})", vectors.empty() ? "" : ", ", array);
     }
-    std::string call = fmt::format("vstore8({}({}), vector, {});", function, vectors, name);
+    const bool is_ours =
+        instruction.dtype == FLOWRUN_FLOAT32 &&
+        (instruction.opcode == FLOWRUN_OP_SIN || instruction.opcode == FLOWRUN_OP_COS);
+    std::string call = fmt::format("vstore8({}{}({}), vector, {});", is_ours ? "vector_" : "",
+                                   function, vectors, name);
     if (const char* spoils = spoiling_operands(instruction)) {
       call = fmt::format(
           "{{\n    if (!any({})) {}\n"
