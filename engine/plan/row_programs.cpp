@@ -163,7 +163,17 @@ class RowJoiner {
         constraint.lacking.contains(ir::Rowwise::name)) {
       return std::nullopt;
     }
-    return step_of(block_[index], space_);
+    return is_slow_on_short_rows(block_[index]) ? std::nullopt : step_of(block_[index], space_);
+  }
+
+  /// A CPU finds positions, and skips values, faster with a vector across many such rows.
+  [[nodiscard]] bool is_slow_on_short_rows(const ir::Node& node) const {
+    const auto* reduce = node.as<ir::Reduce>();
+    return is_on_cpu_ && space_.count() < 24 * space_.rows() && reduce != nullptr &&
+           std::ranges::any_of(reduce->accumulators, [](const ir::Accumulator& each) {
+             return each.mask != ir::none || each.combine == FLOWRUN_ARGMIN ||
+                    each.combine == FLOWRUN_ARGMAX;
+           });
   }
 
   /// Whether the step reads, of that node's results, only what belongs to its own index or row.

@@ -16,7 +16,7 @@ namespace {
 
 /// With its axes in `axis_order`, the space is [outer, length, inner] and `length` is reduced.
 struct ReducePlan {
-  ReducePlan(const sdk::Program& program, std::uint32_t reduced_axes);
+  ReducePlan(const sdk::Program& program, const flowrun_reduce& reduce);
 
   std::vector<std::size_t> axis_order;
   Count outer = 1;
@@ -32,7 +32,6 @@ struct ReducePlan {
   Count stacked = 1;
 };
 
-constexpr Count shortest_folded_row = 12;  // below this, vectors go across rows rather than along
 constexpr Count reduce_task_elements = 64 * block_length;
 constexpr Count enough_reduce_tasks = 64;
 constexpr Count long_rows_at_a_time = 16;
@@ -56,7 +55,19 @@ std::size_t fastest_axis(const sdk::Program& program) {
   return best;
 }
 
-ReducePlan::ReducePlan(const sdk::Program& program, std::uint32_t reduced_axes) {
+/// Below this, vectors go across rows rather than along. Plain floats share the end of their folds.
+Count shortest_folded_row(const sdk::Program& program, const flowrun_reduce& reduce) {
+  const auto is_plain = [&](const flowrun_accumulator& each) {
+    return sdk::is_float(program.dtype_of(each.value)) && each.mask == none &&
+           !sdk::combine_traits(each.combine).gives_position;
+  };
+  return std::ranges::all_of(std::span(reduce.accumulators, reduce.accumulator_count), is_plain)
+             ? 12
+             : 24;
+}
+
+ReducePlan::ReducePlan(const sdk::Program& program, const flowrun_reduce& reduce) {
+  const std::uint32_t reduced_axes = reduce.reduced_axes;
   std::vector<std::size_t> kept;
   std::vector<std::size_t> reduced;
   for (std::size_t axis = 0; axis < program.rank(); ++axis) {
@@ -72,7 +83,7 @@ ReducePlan::ReducePlan(const sdk::Program& program, std::uint32_t reduced_axes) 
   Count row = 1;
   for (std::size_t axis = fastest_axis(program) + 1; axis-- > 0 && (reduced_axes >> axis & 1) != 0;)
     row *= program.extents[axis];
-  const bool along_rows = row >= shortest_folded_row;
+  const bool along_rows = row >= shortest_folded_row(program, reduce);
   std::size_t split = kept.size();
   while (!along_rows && split > 0 && (inner == 1 || length * inner < 8 * block_length) &&
          inner < block_length) {
@@ -194,7 +205,7 @@ class Reducer {
 class Reduce : public sdk::Routine {
  public:
   Reduce(const flowrun_reduce& reduce, const sdk::Program& program, Workers& workers)
-      : plan_(program, reduce.reduced_axes),
+      : plan_(program, reduce),
         script_(program, add_accumulators(reduce, program),
                 {.whole_blocks = plan_.inner == 1 && plan_.stacked > 1,
                  .axis_order = plan_.axis_order}),
