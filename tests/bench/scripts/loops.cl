@@ -7,7 +7,7 @@ __kernel void smooth(__global const float* row, __global float* next) {
   next[i] = 0.5f * (row[i] + row[i ^ 1]);
 }
 
-// Local memory that a kernel declares itself keeps its items from sharing a launch on a processor.
+// Items share a launch of this one only where its text is edited, as it declares local memory.
 __kernel void reverse(__global const float* row, __global float* next) {
   __local float part[64];
   const int i = get_local_id(0);
