@@ -1,6 +1,7 @@
 // Finds the maps and reductions that work row by row, and makes one launch of them.
 #include <algorithm>
 #include <cmath>
+#include <flowrun/traits.hpp>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -171,8 +172,7 @@ class RowJoiner {
     const auto* reduce = node.as<ir::Reduce>();
     return is_on_cpu_ && space_.count() < 24 * space_.rows() && reduce != nullptr &&
            std::ranges::any_of(reduce->accumulators, [](const ir::Accumulator& each) {
-             return each.mask != ir::none || each.combine == FLOWRUN_ARGMIN ||
-                    each.combine == FLOWRUN_ARGMAX;
+             return each.mask != ir::none || sdk::combine_traits(each.combine).gives_position;
            });
   }
 

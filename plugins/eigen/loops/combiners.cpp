@@ -40,27 +40,32 @@ typename C::State of_masked_row(const T* values, const Bool* mask, Count count, 
 }
 
 template <class C, class Row>
-void add_unmasked_rows(Lanes lanes, Row values, Count rows, Count length, Count position) {
+void add_grouped_rows(Lanes lanes, Row values, Count rows, Count length) {
+  constexpr Count most = lanes_of<std::tuple_element_t<0, typename C::State>>;
   const PlanesOf<C> states(lanes);
+  for (Count row = 0; row < rows; row += most) {
+    const RowGroup<Row> group{values + row * length, std::min(most, rows - row), length,
+                              (rows - row) * length};
+    const auto parts = C::of_rows(group);
+    const auto merge = [&](Count count) {
+      INDEPENDENT
+      for (Count k = 0; k < count; ++k) {
+        const auto lane = [k](const auto&... fields) { return typename C::State{fields[k]...}; };
+        states.set(row + k, C::merge(states[row + k], std::apply(lane, parts), 0));
+      }
+    };
+    group.rows == most ? merge(most) : merge(group.rows);
+  }
+}
+
+template <class C, class Row>
+void add_unmasked_rows(Lanes lanes, Row values, Count rows, Count length, Count position) {
   if constexpr (requires(RowGroup<Row> group) { C::of_rows(group); }) {
     // The end of a row's fold costs as much as a hundred elements, so short rows share it.
     constexpr Count longest_grouped = 128;
-    constexpr Count most = lanes_of<std::tuple_element_t<0, typename C::State>>;
-    for (Count row = 0; length <= longest_grouped && row < rows; row += most) {
-      const RowGroup<Row> group{values + row * length, std::min(most, rows - row), length,
-                                (rows - row) * length};
-      const auto parts = C::of_rows(group);
-      const auto merge = [&](Count count) {
-        INDEPENDENT
-        for (Count k = 0; k < count; ++k) {
-          const auto lane = [k](const auto&... fields) { return typename C::State{fields[k]...}; };
-          states.set(row + k, C::merge(states[row + k], std::apply(lane, parts), 0));
-        }
-      };
-      group.rows == most ? merge(most) : merge(group.rows);
-    }
-    if (length <= longest_grouped) return;
+    if (length <= longest_grouped) return add_grouped_rows<C>(lanes, values, rows, length);
   }
+  const PlanesOf<C> states(lanes);
   for (Count row = 0; row < rows; ++row)
     states.set(row, C::merge(states[row], C::of_row(values + row * length, length, position), 0));
 }
