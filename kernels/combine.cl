@@ -151,12 +151,21 @@ INLINE NAME(State) NAME(nothing)(void) {
 
 INLINE NAME(State) NAME(summarize)(const T* values, const uchar* kept, Batch batch) {
   NAME(State) state = NAME(nothing)();
-  const U worst = state.key;
-  U best = worst;
+#if NVIDIA >= 8 && IS_FLOAT && BITS == 32
+  // One instruction gives the order of the keys, where a key takes four.
+  T extreme = WANTS_LEAST ? HIGHEST : LOWEST;
+  UNROLLED(i, batch.count) {
+    const T next = WANTS_LEAST ? min_float(extreme, values[i]) : max_float(extreme, values[i]);
+    extreme = IS_KEPT(kept, i) ? next : extreme;
+  }
+  const U best = NAME(key_of)(extreme);
+#else
+  U best = state.key;
   EACH_VALUE(i, batch.count) {
     const U key = NAME(key_of)(values[i]) | (IS_KEPT(kept, i) ? 0 : (U)-1);
     best = LESSER(key, best);
   }
+#endif
   state.key = best;
 #if WANTS_PLACE
   int first = INT_MAX;
@@ -241,8 +250,11 @@ INLINE NAME(State) NAME(rescale)(NAME(State) state, int exponent) {
 INLINE NAME(State) NAME(summarize)(const T* values, const uchar* kept, Batch batch) {
 #if COMBINE == SCALED_MOMENTS
   int largest = 0;
-  EACH_VALUE(i, batch.count)
-  largest = max(largest, IS_KEPT(kept, i) ? as_int(values[i]) & INT_MAX : 0);
+  EACH_VALUE(i, batch.count) {
+    const float size = IS_KEPT(kept, i) ? fabs(values[i]) : 0;
+    // NVIDIA takes a float's size within the same instruction. A NaN spoils any scale's result.
+    largest = NVIDIA ? as_int(fmax(as_float(largest), size)) : max(largest, as_int(size));
+  }
   const int exponent = min(largest >> 23, 253);
   const float scale = NAME(power)(127 - exponent);
 // The product is exact, so both are the same.

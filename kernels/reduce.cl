@@ -24,8 +24,10 @@ INLINE States merge_states(States a, States b) {
   return a;
 }
 
-// Of the lanes from `first_lane` in every pack, batch.run of them in each.
-INLINE States summarize(const Values* values, const Place* at, int first_lane, Batch batch) {
+// Of the lanes from `first_lane` in every pack, batch.run of them in each. With `is_whole` they all
+// exist, which spares a choice for each value and accumulator.
+INLINE States summarize(const Values* values, const Place* at, bool is_whole, int first_lane,
+                        Batch batch) {
   States states;
 #define SUMMARIZE(n, Type, value, is_masked, mask)                                   \
   {                                                                                  \
@@ -34,7 +36,7 @@ INLINE States summarize(const Values* values, const Place* at, int first_lane, B
     UNROLLED(i, BATCH) {                                                             \
       const int pack = i / (BATCH / PACKS), lane = first_lane + i % (BATCH / PACKS); \
       gathered[i] = values[pack].value[lane];                                        \
-      kept[i] = (CPU ? at[pack].count != 0 : lane < at[pack].count) &                \
+      kept[i] = (is_whole || (CPU ? at[pack].count != 0 : lane < at[pack].count)) &  \
                 (!is_masked || values[pack].mask[lane] != 0);                        \
     }                                                                                \
     states.state_##n = summarize_##n(gathered, kept, batch);                         \
@@ -129,7 +131,9 @@ KERNEL reduce(PARAMETERS, global States* restrict partial) {
       evaluate(ARGUMENTS, at, values);
       const Batch batch =
           batch_of(CPU ? at[0].count : BATCH, LANES, outer * COLUMNS + column, ACROSS * LANES);
-      const States states = summarize(values, at, 0, batch);
+      const bool is_whole = HAS_WHOLE_TILES && at[PACKS - 1].count == LANES;
+      const States states =
+          is_whole ? summarize(values, at, true, 0, batch) : summarize(values, at, false, 0, batch);
       total = steps == 1 ? states : merge_states(total, states);
     }
     total = merge_among(total, 1, ACROSS, shared);
@@ -193,7 +197,7 @@ KERNEL reduce(PARAMETERS, global States* restrict partial) {
       evaluate(ARGUMENTS, at, values);
       if (CPU) UNROLLED(pack, PACKS) at[pack].count = row + pack < end;
       EACH_LANE(lane, top) {
-        const States states = summarize(values, at, lane, batch_of(BATCH, 1, row, DOWN));
+        const States states = summarize(values, at, false, lane, batch_of(BATCH, 1, row, DOWN));
         const bool is_all = !CPU && ROWS <= DOWN * PACKS;  // a choice would keep a CPU from vectors
         set_total(totals, lane, is_all ? states : merge_states(total_of(totals, lane), states));
       }

@@ -151,9 +151,12 @@ class Fuser {
     const int arithmetic = program.arithmetic();
     const bool is_view = arithmetic <= 1 && program.accesses.size() <= 1;
     const double times = reading.elements / static_cast<double>(element_count(program.extents));
-    // A GPU has arithmetic to spare. A CPU would spread each operand along a short row first.
-    const bool is_spread = rewriting_.placements[node.stage].is_on_cpu() && times >= 8 &&
-                           element_count(program.extents) >= 1 << 12;
+    // Over so many elements, a little arithmetic costs more than a launch. A CPU would also spread
+    // each operand along a short row first.
+    const bool is_large = reading.elements >= 1 << 24 ||
+                          (rewriting_.placements[node.stage].is_on_cpu() &&
+                           element_count(program.extents) >= 1 << 12);
+    const bool is_spread = times >= 8 && is_large;
     const bool is_cheap =
         arithmetic <= 4 && program.accesses.size() <= 2 && readers == 1 && !is_spread;
     return is_view || is_cheap || times <= 1 ||

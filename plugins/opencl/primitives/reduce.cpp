@@ -148,6 +148,8 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_reduce& 
   module.cover(plan.items_per_part * parts);
   module.define(
       {{"ACROSS", plan.across}, {"BATCH", plan.batch}, {"SPLIT", parts > 1}, {"MERGERS", mergers}});
+  module.define({{"HAS_WHOLE_TILES",
+                  !target.is_cpu && plan.layout.columns() >= 8 * plan.across * plan.batch}});
   if (target.is_cpu && plan.packs > 1) module.define({{"VECTORISES_OUTPUTS", 1}});
   module.define_extent("PARTS", parts, true);
   add_accumulators(module, program, accumulators);
