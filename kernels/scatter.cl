@@ -82,12 +82,13 @@ INLINE void NAME(SPACE Cell* to, Cell cell) {
   ATOMIC(min)(to, cell);
 #elif !IS_FLOAT
   ATOMIC(add)(to, cell);
-#elif NVIDIA && CELL_BITS == 64 && IS_GLOBAL
-  asm volatile("red.global.add.f64 [%0], %1;" : : "l"(to), "d"(cell) : "memory");
+#elif NVIDIA >= 6 && CELL_BITS == 64
+  // In local memory this is a loop too, but one in which the hardware sorts out a warp's
+  // collisions.
+  asm volatile("red." PTX_SPACE ".add.f64 [%0], %1;" : : "l"(to), "d"(cell) : "memory");
 #else
   SPACE Bits* const bits = (SPACE Bits*)to;
-  // Oclgrind takes a plain read among atomics for a race.
-  Bits expected, seen = NVIDIA ? *(volatile SPACE Bits*)bits : 0;
+  Bits expected, seen = 0;
   do {
     expected = seen;
     seen = ATOMIC(cmpxchg)(bits, expected, AS(Bits, AS(Cell, expected) + cell));

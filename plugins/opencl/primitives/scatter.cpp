@@ -52,9 +52,10 @@ void add_gpu_scatter(Module& module, const LocalTables& local, flowrun_dtype cel
                  {"COPIES", local.copies},
                  {"FIELDS", local.fields}});
   for (const std::string space : {"local", "global"}) {
-    module.include(
-        "scatter.cl#atomic",
-        {{"SPACE", space}, {"NAME", "combine_" + space}, {"IS_GLOBAL", space == "global"}});
+    module.include("scatter.cl#atomic",
+                   {{"SPACE", space},
+                    {"NAME", "combine_" + space},
+                    {"PTX_SPACE", space == "global" ? R"("global")" : R"("shared")"}});
   }
   module.include("scatter.cl#gpu");
 }
