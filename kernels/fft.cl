@@ -26,12 +26,17 @@ INLINE Complex times(Complex a, Complex b) {
 INLINE Complex conjugate(Complex a) { return (Complex)(a.x, -a.y); }
 INLINE Complex over_i(Complex a) { return (Complex)(a.y, -a.x); }
 
-INLINE Complex source_at(PARAMETERS, Index outer, Index k, Index inner) {
-  const Place at = place(outer, IS_PADDED ? LESSER(k, INPUTS - 1) : k, inner, 1);
+INLINE source_Values source_values(PARAMETERS, Place at) {
   source_Fetched fetched;
   source_Values values;
   source_fetch(ARGUMENTS, at, true, &fetched);
   source_compute(ARGUMENTS, at, &fetched, &values);
+  return values;
+}
+
+INLINE Complex source_at(PARAMETERS, Index outer, Index k, Index inner) {
+  const source_Values values =
+      source_values(ARGUMENTS, place(outer, IS_PADDED ? LESSER(k, INPUTS - 1) : k, inner, 1));
   return IS_PADDED && k >= INPUTS ? (Complex)(0) : (Complex)(values.REAL[0], values.IMAGINARY[0]);
 }
 
@@ -57,7 +62,10 @@ INLINE void store_result(PARAMETERS, Index outer, Index k, Index inner, Complex 
 // The even and odd elements of a real line are the two parts of a complex one. On the way back the
 // parts are swapped, which makes a forward transform an inverse one.
 INLINE Complex read_point(PARAMETERS, TABLES, Index outer, Index k, Index inner) {
-#if FROM_REAL
+#if READS_PAIRS
+  const source_Values pair = source_values(ARGUMENTS, place(outer, 0, 2 * k, 2));
+  return (Complex)(pair.REAL[0], pair.REAL[1]);
+#elif FROM_REAL
   return (Complex)(source_at(ARGUMENTS, outer, 2 * k, inner).x,
                    source_at(ARGUMENTS, outer, 2 * k + 1, inner).x);
 #elif TO_REAL

@@ -167,6 +167,20 @@ INLINE float8 turned_sin(float8 a, int quarters) {
 #define vector_cos cos
 #endif
 
+INLINE T TYPED(hypot)(T a, T b) {
+#if BITS == 32 && NVIDIA
+  // Where the squares are far from the ends of the range, a root with one Newton step will do.
+  const T squares = fma(a, a, b * b);
+  if (as_uint(squares) - as_uint(0x1p-90f) < as_uint(0x1p90f) - as_uint(0x1p-90f)) {
+    T inverse;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(squares));
+    const T root = squares * inverse;
+    return fma(fma(-root, root, squares), 0.5f * inverse, root);
+  }
+#endif
+  return hypot(a, b);
+}
+
 // To the power halves / 2, which is odd and small. As for pow, -0 counts as 0, and -inf as inf.
 INLINE T TYPED(half_power)(T a, int halves) {
   const T base = a == LOWEST ? HIGHEST : a + 0;

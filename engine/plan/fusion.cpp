@@ -149,14 +149,18 @@ class Fuser {
   [[nodiscard]] bool is_worth_inlining(const ir::Node& node, const ir::Program& program,
                                        const Reading& reading, std::size_t readers) const {
     const int arithmetic = program.arithmetic();
-    const bool is_view = arithmetic <= 1 && program.accesses.size() <= 1;
     const double times = reading.elements / static_cast<double>(element_count(program.extents));
     // Over so many elements, a little arithmetic costs more than a launch. A CPU would also spread
     // each operand along a short row first.
-    const bool is_large = reading.elements >= 1 << 24 ||
-                          (rewriting_.placements[node.stage].is_on_cpu() &&
-                           element_count(program.extents) >= 1 << 12);
+    const bool is_large =
+        reading.elements >= 1 << 24 || (rewriting_.placements[node.stage].is_on_cpu() &&
+                                        element_count(program.extents) >= 1 << 12);
     const bool is_spread = times >= 8 && is_large;
+    // What is spread should be read in its narrowest form, as a float64 window cast to float32.
+    const bool narrows = std::ranges::any_of(ir::operands_of(node), [&](ir::ArrayId operand) {
+      return size_of(graph_.arrays[operand].dtype) > size_of(graph_.arrays[node.results[0]].dtype);
+    });
+    const bool is_view = arithmetic <= 1 && program.accesses.size() <= 1 && !(is_spread && narrows);
     const bool is_cheap =
         arithmetic <= 4 && program.accesses.size() <= 2 && readers == 1 && !is_spread;
     return is_view || is_cheap || times <= 1 ||

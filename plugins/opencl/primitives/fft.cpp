@@ -97,15 +97,6 @@ class FftWriter {
   void add_programs() {
     const bool is_cpu = module_.target().is_cpu;
     const std::int64_t lanes = is_cpu ? run_lanes : 1;
-    const auto layout_of = [&](const sdk::Program& program) {
-      const std::size_t first_column = is_cpu && fft_.inner == 1 ? fft_.axis : fft_.axis + 1;
-      return Layout{program.extents,
-                    axes_between(0, fft_.axis),
-                    axes_between(fft_.axis, first_column),
-                    axes_between(first_column, program.rank()),
-                    lanes,
-                    is_cpu};
-    };
     const bool from_real = fft_.kind == FLOWRUN_FFT_FROM_REAL;
     const bool to_real = fft_.kind == FLOWRUN_FFT_TO_REAL;
     const std::uint32_t imaginary = from_real ? fft_.real : fft_.imaginary;
@@ -118,21 +109,39 @@ class FftWriter {
                             module_.output(store.slot), value_name(store.value));
       stores_pairs &= module_.slots()[store.slot].alignment > 1;
     }
-    module_.cover(2 * fft_.outer * (fft_.length + capacity_) * fft_.inner);
-    module_.define({{"LANES", lanes},
+    // A CPU rounds each line up to whole runs, and a GPU only the last group.
+    module_.cover(2 * (fft_.outer * fft_.length + (is_cpu ? fft_.outer : 1) * capacity_) *
+                  fft_.inner);
+    const bool is_padded = fft_.inputs() < (to_real ? fft_.points() + 1 : fft_.length);
+    // The two elements of a real line that make a point are loaded as one.
+    const bool reads_pairs = !is_cpu && from_real && fft_.inner == 1 && !is_padded;
+    module_.define({{"READS_PAIRS", reads_pairs},
                     {"FROM_REAL", from_real},
                     {"TO_REAL", to_real},
                     {"INPUTS", fft_.inputs()},
                     {"OUTPUTS", fft_.outputs()},
-                    {"IS_PADDED", fft_.inputs() < (to_real ? fft_.points() + 1 : fft_.length)},
+                    {"IS_PADDED", is_padded},
                     {"IS_CROPPED", fft_.outputs() < (from_real ? fft_.points() + 1 : fft_.length)},
                     {"REAL", value_name(fft_.real)},
                     {"IMAGINARY", value_name(imaginary)},
                     {"EACH_STORE(DO)", stores},
                     {"STORES_PAIRS", stores_pairs}});
-    render_program(module_, fft_.source, layout_of(fft_.source),
-                   {.sinks = {{fft_.real}, {imaginary}}, .prefix = "source_"});
-    render_program(module_, fft_.result, layout_of(fft_.result), result);
+    add_program(fft_.source, reads_pairs ? 2 : lanes,
+                {.sinks = {{fft_.real}, {imaginary}}, .prefix = "source_"});
+    add_program(fft_.result, lanes, result);
+  }
+
+  // The skeleton goes on with the LANES of the last program.
+  void add_program(const sdk::Program& program, std::int64_t lanes, const Rendering& rendering) {
+    const std::size_t first_column = lanes > 1 && fft_.inner == 1 ? fft_.axis : fft_.axis + 1;
+    const Layout layout{program.extents,
+                        axes_between(0, fft_.axis),
+                        axes_between(fft_.axis, first_column),
+                        axes_between(first_column, program.rank()),
+                        lanes,
+                        module_.target().is_cpu};
+    module_.add(fmt::format("#undef LANES\n#define LANES {}\n", lanes));
+    render_program(module_, program, layout, rendering);
   }
 
   void require_butterfly(std::int64_t radix) {

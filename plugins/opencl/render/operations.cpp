@@ -63,6 +63,7 @@ Operation on_floats(const sdk::Program& program, const flowrun_instruction& inst
   if (const int halves = halves_of(program, instruction)) {
     return {fmt::format("half_power_{}({{0}}, {})", type_name(instruction.dtype), halves)};
   }
+  if (instruction.opcode == FLOWRUN_OP_HYPOT) return {typed_call("hypot", instruction)};
   if (const char* function = library_function(program, instruction))
     return {call_of(function, instruction)};
   switch (instruction.opcode) {
