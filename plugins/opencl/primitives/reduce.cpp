@@ -1,5 +1,6 @@
 // reduce: chooses between reduce.cl#rows and reduce.cl#columns, and cuts the work to the device.
 #include <algorithm>
+#include <utility>
 
 #include "primitives/primitives.hpp"
 
@@ -99,6 +100,20 @@ ReducePlan plan_reduce(const Target& target, const sdk::Program& program,
              : plan_columns(target, program, streams, reduced, kept);
 }
 
+// Over all pairs of two sets, no operand is read just once. A GPU's loads should then suit what is
+// read once for each index of the earlier kept axes.
+std::vector<Stream> streams_to_follow(const Setting& setting, sdk::Program program,
+                                      std::uint32_t reduced_axes) {
+  std::vector<Stream> streams = streams_of(program, setting.slots);
+  if (!streams.empty() || setting.target.is_cpu) return streams;
+  bool is_earlier = false;
+  for (std::size_t axis = program.rank(); axis-- > 0;) {
+    if ((reduced_axes >> axis & 1) != 0 || program.extents[axis] == 1) continue;
+    if (std::exchange(is_earlier, true)) program.extents[axis] = 1;
+  }
+  return streams_of(program, setting.slots);
+}
+
 void add_accumulators(Module& module, const sdk::Program& program,
                       const std::vector<flowrun_accumulator>& accumulators) {
   std::string each;
@@ -134,8 +149,8 @@ std::unique_ptr<Prepared> prepare(const Setting& setting, const flowrun_reduce& 
   Target target = setting.target;
   target.group = std::min(target.group, power_of_two_below(target.local_bytes / states_bytes));
 
-  const ReducePlan plan =
-      plan_reduce(target, program, streams_of(program, setting.slots), reduce.reduced_axes);
+  const std::vector<Stream> streams = streams_to_follow(setting, program, reduce.reduced_axes);
+  const ReducePlan plan = plan_reduce(target, program, streams, reduce.reduced_axes);
   constexpr std::int64_t least_steps = 4;
   const std::int64_t wanted = ceil_div(2 * target.busy_items(), plan.items_per_part);
   const std::int64_t parts =
