@@ -60,6 +60,12 @@ namespace cl = flowrun::opencl;
 namespace {
 
 constexpr std::size_t most_pending_events = 1024;
+// To time a launch costs a GPU more than a brief kernel does. So a timed launch of such a kernel
+// stands for the next ones too: for 3 in all, then 7, 15 and 31. Odd numbers sample evenly the work
+// that alternates from pass to pass.
+constexpr double brief_seconds = 30e-6;
+constexpr int most_launches_per_sample = 31;
+constexpr std::size_t most_sampled_kernels = 64;
 constexpr std::uint64_t least_staged_bytes = 1 << 20;
 constexpr std::size_t huge_page_bytes = 2 << 20;
 
@@ -89,14 +95,37 @@ flowrun_context::flowrun_context(cl_device_id id, const flowrun_settings& settin
 flowrun_context::~flowrun_context() { clFinish(queue()); }
 
 void flowrun_context::enqueue(cl_kernel kernel, const cl::Range& range, double* seconds) {
-  const auto launch = [&] {
-    cl_event event = nullptr;
+  const auto launch = [&](cl_event* event) {
     cl::check(clEnqueueNDRangeKernel(queue(), kernel, range.rank, range.offset.data(),
-                                     range.global.data(), range.local.data(), 0, nullptr, &event),
+                                     range.global.data(), range.local.data(), 0, nullptr, event),
               "launch a kernel");
+  };
+  const Launched launched{kernel, range.global};
+  Timed* const sample = sample_of(launched, seconds);
+  if (sample != nullptr && sample->launches < sample->most_launches) {
+    ++sample->launches;
+    return launch(nullptr);
+  }
+  const int most_launches = 2 * (sample != nullptr ? sample->launches : 1) + 1;
+  const auto timed_launch = [&] {
+    cl_event event = nullptr;
+    launch(&event);
     return cl::OwnedEvent(event);
   };
-  run_timed(std::cref(launch), seconds);
+  run_timed(std::cref(timed_launch), seconds);
+  if (traits().is_cpu || timed_.empty()) return;
+  timed_.back().launched = launched;
+  timed_.back().most_launches = std::min(most_launches, most_launches_per_sample);
+}
+
+flowrun_context::Timed* flowrun_context::sample_of(const Launched& launched,
+                                                   const double* seconds) {
+  if (!brief_kernels_.contains(launched.kernel)) return nullptr;
+  const std::size_t oldest = timed_.size() - std::min(timed_.size(), most_sampled_kernels);
+  for (std::size_t at = timed_.size(); at-- > oldest;) {
+    if (timed_[at].launched == launched && timed_[at].seconds == seconds) return &timed_[at];
+  }
+  return nullptr;
 }
 
 void flowrun_context::clear(cl_mem memory, std::uint64_t bytes, std::uint32_t word,
@@ -129,8 +158,17 @@ void flowrun_context::collect_times(std::size_t count) {
   cl_event last = done.back().event.get();
   cl::check(clWaitForEvents(1, &last), "run a kernel");
   for (const Timed& timed : done) {
-    if (timed.seconds != nullptr) *timed.seconds += seconds_of(timed.event.get());
+    if (!traits().has_timer) continue;
+    const double seconds = seconds_of(timed.event.get());
+    if (timed.seconds != nullptr) *timed.seconds += seconds * timed.launches;
+    if (seconds < brief_seconds) {
+      brief_kernels_.insert(timed.launched.kernel);
+    } else {
+      brief_kernels_.erase(timed.launched.kernel);
+    }
   }
+  // Kernels come and go in a worker that runs many jobs.
+  if (brief_kernels_.size() > 16 * most_sampled_kernels) brief_kernels_.clear();
 }
 
 void flowrun_context::wait() {

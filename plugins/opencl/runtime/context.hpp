@@ -7,6 +7,7 @@
 #include <deque>
 #include <functional>
 #include <optional>
+#include <unordered_set>
 #include <vector>
 
 #include "runtime/device.hpp"
@@ -119,10 +120,20 @@ struct flowrun_context {
                                    flowrun_scalar pattern, std::uint32_t pattern_bytes);
 
  private:
+  struct Launched {
+    cl_kernel kernel = nullptr;
+    std::array<std::size_t, 3> global{};
+    bool operator==(const Launched&) const = default;
+  };
   struct Timed {
     flowrun::opencl::OwnedEvent event;
     double* seconds;
+    Launched launched;  ///< where it is a GPU's kernel
+    int launches = 1;   ///< that it stands for
+    int most_launches = 1;
   };
+  /// The latest pending launch like this one, where its kernel is brief. Otherwise null.
+  Timed* sample_of(const Launched& launched, const double* seconds);
   flowrun_buffer claim(std::uint64_t bytes, void* host);
   void collect_times(std::size_t count);
   [[nodiscard]] bool is_staged(std::uint64_t bytes, const void* host = nullptr) const;
@@ -132,6 +143,7 @@ struct flowrun_context {
   unsigned threads_;
   flowrun::opencl::OwnedQueue queue_;
   std::deque<Timed> timed_;
+  std::unordered_set<cl_kernel> brief_kernels_;  ///< when they were last timed
   std::deque<flowrun_buffer> scratch_;
   std::unique_ptr<flowrun::opencl::TrapLog> traps_;
   std::vector<flowrun::opencl::PinnedBlock> pinned_;
