@@ -1,4 +1,5 @@
-// The conformance suite on the shipped backends, which may refuse nothing.
+// The conformance suite on the shipped backends, which may refuse nothing, except that a GPU
+// leaves back-projection to its decomposition.
 //
 // BACKENDS=eigen,opencl-cpu  the backends to test
 // CASES='sort,reduce int8'   only the cases with one of these in their name
@@ -48,6 +49,7 @@ TEST_CASE("every backend does what the ABI says") {
     REQUIRE(!plugin->devices().devices.empty());
     backend::Context context(*plugin, 0);
     for (const conformance::Case& each : cases) {
+      if (name == "opencl-gpu" && each.primitive == "backproject") continue;
       const conformance::Finding finding = each.run(context);
       INFO(each.name() << "\n" << finding.detail);
       CHECK(std::string(conformance::name_of(finding.verdict)) == "passed");

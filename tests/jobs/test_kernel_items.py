@@ -85,7 +85,9 @@ def test_groups_and_loops_run_in_batches_too(lab, backend):
     assert_matches(done.array("sums"), sums)
     for name in ("declared", "hidden"):
         assert_matches(done.array(name), sums + np.arange(ITEMS, dtype="i4")[:, None])
-    assert done.stage("declared")["launches"] < 10 and "macros" in done.stage("hidden")["batching"]
+    assert done.stage("declared")["launches"] < 10
+    # NVIDIA lets one kernel call another that has local variables, so no source is edited there.
+    assert "macros" in done.stage("hidden")["batching"] or backend == "opencl-gpu"
     expected = rows
     for index in range(5):
         expected = 2 * (expected + np.arange(ITEMS, dtype="i4")[:, None] * index)

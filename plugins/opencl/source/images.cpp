@@ -19,6 +19,17 @@ struct ChannelType {
   flowrun_scalar one;  ///< the alpha of a pixel that has none
 
   [[nodiscard]] bool is_half() const { return type == CL_HALF_FLOAT; }
+  [[nodiscard]] bool is_signed_fraction() const {
+    return type == CL_SNORM_INT8 || type == CL_SNORM_INT16;
+  }
+
+  /// What read_imagef gives for a half or a signed fraction.
+  [[nodiscard]] float as_float(flowrun_scalar bits) const {
+    if (is_half()) return cl_half_to_float(static_cast<cl_half>(bits));
+    const float fraction =
+        static_cast<float>(bits > one ? 2 * (one + 1) - bits : bits) / static_cast<float>(one);
+    return bits > one ? std::max(-fraction, -1.0F) : fraction;
+  }
 };
 
 /// The first for a dtype serves a kernel that only asks for the image's size.
@@ -80,13 +91,12 @@ std::array<std::size_t, 3> region_of(const flowrun_image& image) {
 
 constexpr std::array<std::size_t, 3> image_origin{};
 
-bool holds_halves_as_floats(const flowrun_image& image, const cl_image_format& format) {
-  return image.is_half != 0 && format.image_channel_data_type == CL_FLOAT;
+bool is_held_as_floats(const flowrun_image& image, const cl_image_format& format) {
+  return image.dtype != FLOWRUN_FLOAT32 && format.image_channel_data_type == CL_FLOAT;
 }
 
 bool is_widened(const flowrun_image& image, const cl_image_format& format) {
-  return format.image_channel_order != order_of(image.channels) ||
-         holds_halves_as_floats(image, format);
+  return format.image_channel_order != order_of(image.channels) || is_held_as_floats(image, format);
 }
 
 /// An image's pixels on the host, both as the array has them and in the device's wider format.
@@ -97,19 +107,18 @@ class WidePixels {
         channels_(image.channels),
         wide_channels_(format.image_channel_order == CL_RGBA ? 4 : channels_),
         size_(sdk::size_of(image.dtype)),
-        wide_size_(holds_halves_as_floats(image, format) ? sizeof(float) : size_) {
+        wide_size_(is_held_as_floats(image, format) ? sizeof(float) : size_) {
     narrow.resize(count_ * channels_ * size_);
     wide.resize(count_ * wide_channels_ * wide_size_);
   }
 
   /// The missing channels read as they would from the narrow image: 0, and 1 for alpha.
-  void widen(flowrun_scalar one) {
+  void widen(const ChannelType& type) {
     for (std::size_t pixel = 0; pixel < count_; ++pixel) {
       for (std::size_t channel = 0; channel < wide_channels_; ++channel) {
-        flowrun_scalar bits = channel == 3 ? one : 0;
+        flowrun_scalar bits = channel == 3 ? type.one : 0;
         if (channel < channels_) std::memcpy(&bits, narrow_at(pixel, channel), size_);
-        if (wide_size_ != size_)
-          bits = std::bit_cast<cl_uint>(cl_half_to_float(static_cast<cl_half>(bits)));
+        if (wide_size_ != size_) bits = std::bit_cast<cl_uint>(type.as_float(bits));
         std::memcpy(wide_at(pixel, channel), &bits, wide_size_);
       }
     }
@@ -186,9 +195,12 @@ Images::Images(const Device& device, const Signature& signature, const Analysis&
 
 cl_image_format Images::format_of(std::size_t index, const flowrun_image& image) const {
   const Parameter& parameter = signature_.parameters[index];
-  cl_channel_type type = channel_type_for(image, endings_[index]).type;
-  // PoCL lists this type, and then reads every pixel as 234.
-  if (type == CL_HALF_FLOAT && device_.traits().is_cpu) type = CL_FLOAT;
+  const ChannelType& own = channel_type_for(image, endings_[index]);
+  // PoCL lists halves, and then reads every pixel as 234. NVIDIA has no signed fractions.
+  const bool takes_floats = own.is_half() ? device_.traits().is_cpu
+                                          : own.is_signed_fraction() && parameter.is_const() &&
+                                                device_.traits().nvidia_generation > 0;
+  const cl_channel_type type = takes_floats ? CL_FLOAT : own.type;
   std::vector<cl_image_format> formats(512);
   cl_uint count = 0;
   check(clGetSupportedImageFormats(device_.context(), flags_of(parameter), parameter.image,
@@ -294,7 +306,7 @@ void Images::load(Queue queue, cl_kernel kernel, const flowrun_source_launch& la
       return clEnqueueReadBuffer(queue.handle, arrays[index], CL_TRUE, starts[index],
                                  pixels.narrow.size(), pixels.narrow.data(), 0, nullptr, event);
     });
-    pixels.widen(channel_type_for(image, endings_[index]).one);
+    pixels.widen(channel_type_for(image, endings_[index]));
     copy_pixels(queue, image, [&](cl_event* event) {
       return clEnqueueWriteImage(queue.handle, memory, CL_TRUE, image_origin.data(),
                                  region_of(image).data(), 0, 0, pixels.wide.data(), 0, nullptr,
