@@ -32,8 +32,8 @@ class Sink {
   virtual ~Sink() = default;
 
   /// The same rows of each array of a delivery; an array without axes comes whole each time. A
-  /// pass hands over every row once, in at least one call. Only `rows` may be kept, by copying the
-  /// HostArray, and only where the arrays came whole.
+  /// pass hands over every row once, in at least one call, except rows of a condition that holds.
+  /// Only `rows` may be kept, by copying the HostArray, and only where the arrays came whole.
   virtual void take(std::int64_t first_row, std::span<const HostArray> rows) = 0;
 
   /// True where `take` may be called in any order, from several threads at once.

@@ -79,7 +79,9 @@ Trial lower_condition(const job::Formula& formula, const job::Text& name, const 
     throw invalid("a check is true or false, not {}; compare it, as in 'x >= 0'", to_text(type));
   }
   const checks::Condition condition{formula.text, type.shape, formula.tree->text};
-  return {deliver(arrays, outer.draft), [condition] { return checks::everywhere(condition); }};
+  const std::size_t delivery = deliver(arrays, outer.draft);
+  outer.draft.blueprint.graph.deliveries[delivery].is_condition = true;
+  return {delivery, [condition] { return checks::everywhere(condition); }};
 }
 
 /// A plain number takes the dtype of the floats that it is compared with, as in an expression.

@@ -131,6 +131,7 @@ struct TrapSite {
 struct Delivery {
   StageId stage = none;  ///< the delivery is dropped with it
   std::vector<ArrayId> arrays;
+  bool is_condition = false;  ///< rows in which the first array is all true may be left out
 };
 
 struct Graph {

@@ -197,11 +197,11 @@ class Chunker::Builder {
     std::optional<Slab> slab;
     if (target.axis) slab = Slab{*target.axis, start, count};
     if (target.kind != Target::Kind::delivery) {
-      chunk_.products.push_back(add_part(graph_.nodes[target.index], slab));
+      chunk_.products.push_back({.arrays = add_part(graph_.nodes[target.index], slab)});
       return;
     }
-    std::vector<ir::ArrayId> rows;
-    for (const ir::ArrayId array : graph_.deliveries[target.index].arrays) {
+    ir::Delivery rows = graph_.deliveries[target.index];
+    for (ir::ArrayId& array : rows.arrays) {
       ir::OperandView view{nullptr,
                            {array, 0, dense_strides(graph_.arrays[array].shape)},
                            graph_.arrays[array].shape,
@@ -211,7 +211,7 @@ class Chunker::Builder {
         view.extents[0] = count;
         view.cut_axis = 0;
       }
-      rows.push_back(add_view(view, graph_.nodes[chunker_.maker_of(array).value()].stage));
+      array = add_view(view, graph_.nodes[chunker_.maker_of(array).value()].stage);
     }
     chunk_.products.push_back(std::move(rows));
   }
@@ -362,7 +362,7 @@ class Chunker::Builder {
 
 std::vector<ir::ArrayId> Chunk::all_products() const {
   std::vector<ir::ArrayId> all;
-  for (const auto& some : products) all.insert(all.end(), some.begin(), some.end());
+  for (const ir::Delivery& some : products) std::ranges::copy(some.arrays, std::back_inserter(all));
   return all;
 }
 

@@ -36,7 +36,7 @@ struct Chunk {
   /// The chunk's own arrays, numbered on from the graph's.
   std::vector<ArrayType> arrays;
   /// Per target: its part of the results, or its rows.
-  std::vector<std::vector<ir::ArrayId>> products;
+  std::vector<ir::Delivery> products;
 
   std::set<std::size_t> producers;  ///< the nodes of streamed arrays that it runs a part of
   std::set<std::size_t> uncut;      ///< those that it runs whole

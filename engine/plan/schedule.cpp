@@ -11,7 +11,7 @@ namespace {
 
 /// Large enough to hide the cost of a launch or a transfer, and no larger.
 constexpr std::int64_t good_host_chunk = std::int64_t{32} << 20;
-constexpr std::int64_t good_device_chunk = std::int64_t{192} << 20;
+constexpr std::int64_t good_device_chunk = std::int64_t{96} << 20;
 /// A temporary file has just been written, and is read from the page cache without a wait to hide.
 constexpr std::int64_t good_chunk_from_spill = std::int64_t{4} << 20;
 /// Items that are launched one by one gain nothing from a long chunk.
@@ -23,9 +23,10 @@ constexpr std::int64_t largest_chunk_for_blocks = std::int64_t{1} << 30;
 constexpr std::int64_t chunk_per_overhead = 8;
 constexpr std::size_t most_lanes = 8;
 constexpr std::size_t most_lanes_on_own_cores = 16;
-/// One each to read, move, compute and write. Every further one would pin more memory.
-constexpr std::size_t most_device_lanes = 4;
-constexpr std::int64_t least_uses_of_pinned = 4;
+/// Enough to keep the cores reading and writing. Each holds its own copy of the whole operands.
+constexpr std::size_t most_device_lanes = 6;
+/// Pinning a block and letting it go takes as long as it saves in so many transfers.
+constexpr std::int64_t least_uses_of_pinned = 40;
 constexpr std::int64_t chunks_per_shared_device = 8;
 constexpr std::int64_t aligned_rows = 16;
 
@@ -151,7 +152,6 @@ Usage size_pass(Pass& pass, const Usage& available, const Work& work, Estimator&
   pass.lane_usage = held_by_lanes(pass, usage, 1, work);
   Usage held = held_by_lanes(pass, usage, pass.lanes, work);
   pass.host_room = std::min(available[0], 2 * held[0]);
-  // Pinning costs as much as many transfers, so it is for memory that is used again.
   if (pass.extent / chunk >= least_uses_of_pinned * static_cast<std::int64_t>(pass.lanes)) {
     for (const ir::StageId stage : pass.stages) {
       if (work.memories.of_stage(stage) != 0) pass.pins_for = stage;

@@ -88,15 +88,21 @@ Executor::Executor(const Setting& setting, DeviceTurns& turns, Lane& lane)
   counters_.resize(setting.plan.graph.counter_count);
 }
 
-// The buffers return to the context's pool, where the launch finds them.
+// The buffers return to the context's pool, where the upload and the launch find them.
 void Executor::read_before(const ir::Node& reading, const ir::Node& launching) {
   backend::Context& context = context_of(launching.stage);
+  std::vector<ir::ArrayId> wanted = launching.results;
+  for (const ir::ArrayId operand : ir::operands_of(launching)) {
+    const bool awaits_upload =
+        operand == reading.results[0] || (values_[operand].host && values_[operand].copies.empty());
+    if (awaits_upload && !context.device().shares_host_memory) wanted.push_back(operand);
+  }
   const std::jthread reserving([&](const std::stop_token& stop) {
     std::vector<backend::DeviceArray> arrays;
     try {
-      for (const ir::ArrayId result : launching.results) {
+      for (const ir::ArrayId array : wanted) {
         const backend::Buffer& buffer =
-            *arrays.emplace_back(context.allocate(arrays_[result])).buffer;
+            *arrays.emplace_back(context.allocate(arrays_[array])).buffer;
         if (buffer.host) map_pages(buffer.host.get(), static_cast<std::size_t>(buffer.bytes), stop);
       }
     } catch (const std::exception&) {
@@ -120,10 +126,7 @@ std::vector<std::vector<HostArray>> Executor::run_chunk(const plan::Chunk& chunk
     release(last_uses[index]);
   }
   std::vector<std::vector<HostArray>> products;
-  for (const auto& arrays : chunk.products) {
-    std::vector<HostArray>& fetched = products.emplace_back();
-    for (const ir::ArrayId array : arrays) fetched.push_back(fetch(array));
-  }
+  for (const ir::Delivery& product : chunk.products) products.push_back(fetch(product));
   for (std::size_t id = 0; sharers > 1 && id < stats_.size(); ++id) {
     double& seconds = stats_[id].run_seconds;
     seconds = seconds_before[id] + (seconds - seconds_before[id]) / static_cast<double>(sharers);
@@ -397,15 +400,53 @@ const backend::DeviceArray& Executor::on_device_as_is(ir::ArrayId array, ir::Sta
     if (holder == &context) return copy;
   }
   const HostArray elements = fetch(array);
-  std::unique_lock<std::mutex> turn;
-  std::optional<Stopwatch> watch;
-  if (!context.device().shares_host_memory) {
-    turn = device_turns_.take(context, DeviceTurns::Use::transfer);
-    watch.emplace(setting_.observer, Activity::transfer, this->stage(stage).name,
-                  &stats_[stage].transfer_seconds);
-    stats_[stage].bytes_transferred += elements.type().bytes();
-  }
-  return value.copies.emplace_back(&context, context.from_host(elements)).second;
+  if (context.device().shares_host_memory)
+    return value.copies.emplace_back(&context, context.from_host(elements)).second;
+  auto turn = device_turns_.take(context, DeviceTurns::Use::transfer);
+  const Stopwatch watch(setting_.observer, Activity::transfer, this->stage(stage).name,
+                        &stats_[stage].transfer_seconds);
+  stats_[stage].bytes_transferred += elements.type().bytes();
+  value.copies.emplace_back(&context, context.from_host(elements));
+  // The end of the upload may still be on the bus, and would count as the next launch's time.
+  turn.unlock();
+  context.finish();
+  return value.copies.back().second;
+}
+
+std::vector<HostArray> Executor::fetch(const ir::Delivery& delivery) {
+  std::vector<HostArray> arrays;
+  if (delivery.is_condition && is_found_true(delivery.arrays.front())) return arrays;
+  for (const ir::ArrayId array : delivery.arrays) arrays.push_back(fetch(array));
+  return arrays;
+}
+
+bool Executor::is_found_true(ir::ArrayId truths) {
+  // Fewer are downloaded in less time than it takes to compile the reduction.
+  constexpr std::int64_t fewest_truths = std::int64_t{1} << 22;
+  const ir::StageId maker = values_[truths].maker;
+  const std::int64_t count = arrays_[truths].count();
+  if (values_[truths].host || count < fewest_truths ||
+      context_of(maker).device().shares_host_memory)
+    return false;
+  const auto all = static_cast<ir::ArrayId>(arrays_.size());
+  arrays_.push_back({DType::boolean});
+  values_.emplace_back();
+  const ir::Program load = ir::Map::copying(DType::boolean, {truths, 0, {1}}, {count}).program;
+  const ir::Node node{ir::Reduce{load, 1, {{FLOWRUN_MIN, 0}}}, {all}, maker};
+  Task task(node, std::nullopt, setting_.plan.graph, arrays_);
+  bool holds = false;
+  as_stage(stage(maker), [&] {
+    const StageAtWork at_work(setting_.observer, stage(maker));
+    try {
+      launch_primitive(task);
+      holds = std::get<bool>(fetch(all).at(0));
+    } catch (const backend::Refusal&) {
+      // A backend need not have reductions.
+    }
+  });
+  arrays_.pop_back();
+  values_.pop_back();
+  return holds;
 }
 
 HostArray Executor::fetch(ir::ArrayId array) {

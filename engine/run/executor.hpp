@@ -137,7 +137,7 @@ class Executor {
   void run_node(const ir::Node& node, std::vector<ir::ArrayId> last_uses) {
     run_to_end(node, std::nullopt, std::move(last_uses));
   }
-  /// Runs a read, while another thread gets the memory for the results of the launch after it.
+  /// Runs a read, while another thread gets the memory for the launch after it.
   void read_before(const ir::Node& reading, const ir::Node& launching);
   /// Runs a chunk, and returns each target's products. Where several `sharers` compute on the
   /// device at once, it takes no turns, and a launch counts with that part of its time.
@@ -147,6 +147,8 @@ class Executor {
   void abandon_chunk();
 
   HostArray fetch(ir::ArrayId array);
+  /// Nothing for a condition that a device with memory of its own finds true throughout.
+  std::vector<HostArray> fetch(const ir::Delivery& delivery);
   void provide(ir::ArrayId array, const HostArray& elements) {
     values_[array] = {.host = elements};
   }
@@ -181,6 +183,7 @@ class Executor {
   /// Waits for all launches, and throws for a trap.
   void wait();
   void settle_kernels();
+  bool is_found_true(ir::ArrayId truths);
 
   void run_loop(Task& task, const ir::Loop& loop);
   void record(const Task& task, std::int64_t pass, std::span<const backend::DeviceArray> stacks);

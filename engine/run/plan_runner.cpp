@@ -232,6 +232,7 @@ RunStats PlanRunner::stats() const {
 
 void PlanRunner::hand_to_sink(std::size_t delivery, std::int64_t first_row,
                               std::span<const HostArray> rows) {
+  if (rows.empty()) return;
   has_delivered_ = true;
   const ir::StageId stage = setting_.plan.graph.deliveries[delivery].stage;
   const std::string_view name =
@@ -241,9 +242,7 @@ void PlanRunner::hand_to_sink(std::size_t delivery, std::int64_t first_row,
 }
 
 void PlanRunner::deliver(std::size_t delivery) {
-  std::vector<HostArray> arrays;
-  for (const ir::ArrayId array : setting_.plan.graph.deliveries[delivery].arrays)
-    arrays.push_back(executor(0).fetch(array));
+  const std::vector<HostArray> arrays = executor(0).fetch(setting_.plan.graph.deliveries[delivery]);
   if (sinks_.empty()) return;
   do {
     hand_to_sink(delivery, 0, arrays);

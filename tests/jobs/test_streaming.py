@@ -65,13 +65,28 @@ def test_chunks_cross_to_a_device_with_its_own_memory(lab):
 
 @pytest.mark.parametrize("fault", ["", "cannot-pin"])
 def test_chunks_share_a_few_pinned_blocks(lab, fault):
-    x = np.arange(40 * 20_000, dtype=np.float32).reshape(40, -1)
+    x = np.arange(200 * 20_000, dtype=np.float32).reshape(200, -1)
     env = {**OWN_MEMORY, "FAULTS": fault}
     outcome = lab.compute({"y": "x + 1"}, {"x": x}, *BUDGET, backend="faulty", env=env)
     assert_matches(outcome.array("y"), x + 1)
     pinned = outcome.stderr.count("faulty: pinned")
     assert pinned == outcome.stderr.count("faulty: unpinned")
     assert pinned in ([0] if fault else range(1, 6))
+
+
+@pytest.mark.parametrize("flags", [(), ("--memory", "100M")])
+def test_a_condition_leaves_a_device_only_where_it_fails(lab, flags):
+    side = 2048
+    job = {
+        "inputs": {"x": {"generate": "arange", "dtype": "int32", "shape": [9, side, side]}},
+        "stages": {"holds": "x >= 0", "fails": f"x != {7 * side * side + 5}"},
+        "validate": {"everywhere": "holds", "but_once": "fails"},
+    }
+    outcome = lab.run(job, *flags, backend="faulty", env=OWN_MEMORY)
+    outcome.failed(1, f"for 1 of {9 * side * side} elements", "[7, 0, 5]")
+    assert outcome.validation("everywhere")["passed"]
+    assert outcome.stage("holds")["bytes_transferred"] < 100
+    assert outcome.stage("fails")["bytes_transferred"] >= side * side
 
 
 @pytest.mark.parametrize("seed", range(40))
