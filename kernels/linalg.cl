@@ -73,7 +73,9 @@ INLINE bool is_singular(SPACE Real* a) {
       largest_right = fmax(largest_right, fabs(A(k, j) * x[j]));
       largest_left = fmax(largest_left, fabs(A(j, k) * y[j]));
     }
-    found |= A(k, k) == 0;
+    Real taken = 0;
+    RANGE(j, 0, k) taken = fmax(taken, fabs(A(k, j) * A(j, k)));
+    found |= A(k, k) == 0 || fabs(A(k, k)) < taken * (4 * EPSILON);
     x[k] = right / A(k, k);
     y[k] = left;
     terms += largest_right * largest_left;
@@ -362,7 +364,7 @@ INLINE bool factorise(Search* search, Real damping, bool holds) {
       pivot -= rests[j] * search->factor[PAIR(i, j)];
     }
     const Real least = 4 * EPSILON * CURVATURE(i, i);
-    has_rank &= pivot > least;
+    has_rank &= is_out || pivot > least;
     search->factor[PAIR(i, i)] = is_out ? 0 : 1 / fmax(pivot, least);
   }
   return has_rank;
@@ -447,6 +449,7 @@ KERNEL fit(PARAMETERS) {
       damping = fmax(damping, EPSILON);
       promised = propose(search, damping, trial);
     }
+    if (sizeof(T) == 4) has_converged &= factorise(search, 0, true);
     const bool has_rank = factorise(search, 0, false);
     if (MEMBER == 0) {
       SQUARES[problem] = has_converged ? search->sums[0] : NAN;

@@ -149,13 +149,22 @@ std::vector<TableFile> collected_inputs(const Entry& sweep, const SweepState& st
     if (column != state.points.end() && !std::holds_alternative<HostArray>(column->content))
       texts.push_back(param.name);
   }
+  // A table's cells do not show that 007 is a text, or that 1 is true, but a point's report does.
+  const report::Report point =
+      state.good == 0 ? report::Report()
+                      : stored_report(sweep.folder / state.first_good).value_or(report::Report());
   std::vector<TableFile> files;
   for (const job::Text& output : sweep.job.collect) {
     const fs::path path = fs::absolute(sweep.folder / collected_name(output));
     const std::string name = collected_input(output);
     const bool is_mentioned =
         sweep.job.summary->essence.find(name, sweep.job.essence.size()) != std::string::npos;
-    if (is_mentioned && job::is_name(name)) files.push_back({name, path, texts});
+    if (!is_mentioned || !job::is_name(name)) continue;
+    TableFile& file = files.emplace_back(TableFile{name, path, texts});
+    const auto own = std::ranges::find(point.outputs, output.text, &report::File::path);
+    if (own == point.outputs.end()) continue;
+    std::ranges::copy(own->text_columns, std::back_inserter(file.text_columns));
+    file.bool_columns = own->bool_columns;
   }
   return files;
 }

@@ -65,25 +65,25 @@ std::string cells_line(const std::vector<std::string>& texts, char separator) {
   return line;
 }
 
-/// One row of what a text table gives back for that dtype.
+/// One row of what a summary gets for that dtype.
 HostArray cell_like(DType dtype) {
-  HostArray cell(
-      {is_integer(dtype) || dtype == DType::boolean ? DType::int64 : DType::float64, {1}});
+  HostArray cell({dtype == DType::boolean ? dtype
+                  : is_integer(dtype)     ? DType::int64
+                                          : DType::float64,
+                  {1}});
   cell.set(0, Integer{1});
   return cell;
 }
 
 void add_columns(const formats::OutputPart& part, const std::string& stem,
                  std::vector<graph::GivenColumn>& columns) {
-  const std::string& name = part.name.empty() ? stem : part.name;
-  const auto* type = std::get_if<ArrayType>(&part.content);
-  if (type == nullptr || part.words) {
-    columns.push_back({name, std::vector<std::string>{""}});
-  } else if (type->shape.size() < 2 || (part.name.empty() && type->shape[1] == 1)) {
-    columns.push_back({name, cell_like(type->dtype), part.is_date});
-  } else {
-    for (std::int64_t k = 0; k < type->shape[1]; ++k)
-      columns.push_back({fmt::format("{}_{}", name, k), cell_like(type->dtype)});
+  for (std::string& name : formats::column_names(part, stem)) {
+    if (part.is_text()) {
+      columns.push_back({std::move(name), std::vector<std::string>{""}});
+    } else {
+      columns.push_back(
+          {std::move(name), cell_like(std::get<ArrayType>(part.content).dtype), part.is_date});
+    }
   }
 }
 

@@ -117,7 +117,7 @@ std::string param_difference(const report::Report& stored, const report::Report&
                              const job::Job& job) {
   // Release 1.0 recorded no spellings, but its job is the same to the byte, so only --set can
   // differ.
-  const bool has_spellings = !stored.provenance.content.empty();
+  const bool has_spellings = !stored.provenance.is_of_release_1_0();
   const auto in_names = has_spellings ? params_in_names(job) : std::unordered_set<std::string>();
   std::unordered_map<std::string_view, const report::Param*> before;
   for (const report::Param& param : stored.params) before[param.name] = &param;
@@ -233,7 +233,7 @@ bool is_same_param(const report::Param& first, const report::Param& second,
 
 bool is_same_content(const report::Report& stored, const report::Report& fresh) {
   const report::Provenance& before = stored.provenance;
-  if (!before.content.empty()) return before.content == fresh.provenance.content;
+  if (!before.is_of_release_1_0()) return before.content == fresh.provenance.content;
   // Release 1.0 recorded only the checksum of the job's whole file.
   return !before.sources.empty() &&
          before.sources.front().checksum == fresh.provenance.sources.front().checksum;

@@ -151,26 +151,13 @@ Request decode(const std::string& bytes, const std::shared_ptr<const JobFile>& s
   return request;
 }
 
-job::Params params_of(const Request& request, const job::Job& job) {
-  std::unordered_map<std::string_view, const job::Param*> given;
-  for (const job::Param& param : request.params) given[param.name] = &param;
-  job::Params params;
-  for (const job::Param& own : job.params) {
-    const auto replacement = given.extract(own.name);
-    params.push_back(replacement ? *replacement.mapped() : own);
-  }
-  for (const job::Param& param : request.params) {
-    if (given.contains(param.name)) params.push_back(param);
-  }
-  return params;
-}
-
 report::Report first_report(const Request& request, const job::Job& job) {
   report::Report report{.job = job.path,
                         .point = request.point,
                         .description = job.description,
                         .is_summary = request.is_summary};
-  for (const job::Param& param : params_of(request, job)) report.params.push_back(reported(param));
+  for (const job::Param& param : params_with(job, request.params))
+    report.params.push_back(reported(param));
   std::error_code unknown;
   report.provenance = {.version = std::string(version()),
                        .started = time_now(),

@@ -63,9 +63,6 @@ struct Request {
 std::string encode(const Request& request, const std::shared_ptr<const JobFile>& sent = nullptr);
 Request decode(const std::string& bytes, const std::shared_ptr<const JobFile>& sent = nullptr);
 
-/// The job's params with the request's in their places.
-job::Params params_of(const Request& request, const job::Job& job);
-
 /// What is known of a run before it starts: its names, params and command.
 report::Report first_report(const Request& request, const job::Job& job);
 

@@ -183,10 +183,10 @@ class JobRun {
   void check_summary() {
     building_ = building_options();
     const graph::Blueprint point =
-        graph::build(state_.job, params_of(request_, state_.job), building_);
+        graph::build(state_.job, params_with(state_.job, request_.params), building_);
     adapt_job(building_);
     if (!add_outlines(state_.job, point, building_)) return;
-    job::Params params = params_of(request_, *job_);
+    job::Params params = params_with(*job_, request_.params);
     std::erase_if(params, [](const job::Param& param) { return param.swept; });
     state_.session.check(graph::build(*job_, params, building_).graph, run_options(), monitor_,
                          report_);
@@ -197,7 +197,8 @@ class JobRun {
     const auto start = run::Clock::now();
     building_ = building_options();
     adapt_job(building_);
-    graph::Blueprint blueprint = graph::build(*job_, params_of(request_, *job_), building_);
+    graph::Blueprint blueprint =
+        graph::build(*job_, params_with(*job_, request_.params), building_);
     if (!options_.given.empty() && !request_.is_summary)
       report_.warnings = stray_input_warnings(*job_, options_.wanted);
     std::ranges::copy(blueprint.warnings, std::back_inserter(report_.warnings));
@@ -293,7 +294,7 @@ class JobRun {
       run::Pieces pieces(state_.session, state_.inner_sessions, state_.registry, run_options(),
                          building_.budget(), monitor_, report_);
       const graph::Blueprint rest =
-          graph::build_in_pieces(*job_, params_of(request_, *job_), building_, blueprint,
+          graph::build_in_pieces(*job_, params_with(*job_, request_.params), building_, blueprint,
                                  std::bind_front(&run::Pieces::run, &pieces));
       deliver(rest, [&](std::span<Sink* const> sinks) { pieces.run(rest.graph, sinks, false); });
       describe_stages(rest, report_);

@@ -165,6 +165,7 @@ void add_given(const std::string& given, job::Job& job, graph::Options& options)
       };
       file.path = literal(value.at("path"));
       file.is_table |= value.contains("text");
+      file.bool_columns = value.value("bools", std::vector<std::string>());
       for (const std::string column : value.value("text", SharedJson::array())) {
         (file.text_columns ? *file.text_columns : file.text_columns.emplace())
             .push_back(literal(column));
@@ -221,7 +222,8 @@ GivenTables::GivenTables(const std::string& name, const std::vector<graph::Given
   SharedJson all{{"file", fmt::format("/proc/{}/fd/{}", getpid(), memory_.number())}};
   all["inputs"][name] = value;
   for (const TableFile& file : files)
-    all["inputs"][file.name] = {{"path", file.path}, {"text", file.text_columns}};
+    all["inputs"][file.name] = {
+        {"path", file.path}, {"text", file.text_columns}, {"bools", file.bool_columns}};
   text_ = json_line(all);
 }
 

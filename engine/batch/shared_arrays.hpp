@@ -20,7 +20,8 @@ namespace flowrun::batch {
 
 /// Puts the inputs of `given` into the job, in place of its own or beside them. It is
 /// {"file": the memory, "inputs": {NAME: a value, or {"path": a file or glob}}}. The arrays are
-/// mapped, not copied. "text" beside a path makes it a table, and lists its columns of text.
+/// mapped, not copied. "text" beside a path makes it a table, and lists its columns of text;
+/// "bools" lists those whose 0 and 1 are false and true.
 void add_given(const std::string& given, job::Job& job, graph::Options& options);
 
 /// For each input that add_given has added, and that neither the job nor `wanted` names. Were it a
@@ -37,6 +38,7 @@ struct TableFile {
   std::string name;  ///< of the input
   std::string path;
   std::vector<std::string> text_columns;
+  std::vector<std::string> bool_columns;
 };
 
 /// A table in this process's own memory, and others in files, as inputs for add_given.

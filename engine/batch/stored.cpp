@@ -83,7 +83,7 @@ std::string stored_text(const report::Report& report) {
 std::optional<report::Report> stored_report(const fs::path& folder) {
   auto report = report::from_json(results::read_report(folder).value_or(""));
   // Release 1.0 kept the spelling of swept values only in the point's name.
-  if (report && report->provenance.content.empty()) take_spellings_from_name(*report);
+  if (report && report->provenance.is_of_release_1_0()) take_spellings_from_name(*report);
   return report;
 }
 

@@ -66,7 +66,7 @@ class SourceChecker {
 
   bool are_unchanged(const report::Report& stored) {
     // Release 1.0 recorded no patterns, so its globs can only be compared with this run's.
-    if (stored.provenance.content.empty() && !fresh_.globs.empty()) {
+    if (stored.provenance.is_of_release_1_0() && !fresh_.globs.empty()) {
       const auto checksum = &report::Source::checksum;
       return std::ranges::equal(stored.provenance.sources, fresh_.sources, {}, checksum, checksum);
     }
@@ -234,10 +234,12 @@ class SummaryBuilder {
 
   [[nodiscard]] SweepState state() const {
     std::vector<const SummaryRow*> good;
+    SweepState state{.stale = stale_, .is_complete = tried_ == point_count(job_)};
     for (const auto& [place, name] : listed_) {
-      if (is_good(index_.rows.at(name))) good.push_back(&index_.rows.at(name));
+      if (!is_good(index_.rows.at(name))) continue;
+      good.push_back(&index_.rows.at(name));
+      if (state.good++ == 0) state.first_good = name;
     }
-    SweepState state{stale_, std::ssize(good), tried_ == point_count(job_)};
     if (state.is_complete && job_.summary) state.points = points_table(good);
     return state;
   }
@@ -301,7 +303,7 @@ class SummaryBuilder {
       if (found == params.end()) continue;
       const report::Param& param = *found->second;
       // Release 1.0 recorded no spellings, so it gets the job's.
-      const bool lacks_spelling = stored.provenance.content.empty();
+      const bool lacks_spelling = stored.provenance.is_of_release_1_0();
       const report::Param listed = reported(sweep_.written_params[k]);
       const bool takes_listed = lacks_spelling && is_same_param(param, listed, {});
       basis.values[param.name] = (takes_listed ? listed : param).written;

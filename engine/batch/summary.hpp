@@ -20,6 +20,7 @@ struct SweepState {
   std::int64_t good = 0;     ///< rows that are ok
   bool is_complete = false;  ///< every point of this run's sweep has been tried as it now is
   std::vector<graph::GivenColumn> points;  ///< the good rows, where it is and has a `summary`
+  std::string first_good;                  ///< the folder of the first of them
 };
 
 /// One row of the table `points`, with the dtypes that the params will have there.

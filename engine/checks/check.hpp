@@ -50,6 +50,8 @@ void require_comparable(const Comparison& comparison);
 /// One delivery: actual and expected. Complex numbers come as the two parts of each, and compare as
 /// floats with a last axis for those.
 std::unique_ptr<Check> compare(Comparison comparison);
+/// The bits of float16 values as float32, which can be compared.
+HostArray widened(const HostArray& halves);
 
 struct Ordering {
   ArrayType sorted;

@@ -278,6 +278,19 @@ void require_comparable(const Comparison& comparison) {
       to_text(actual), to_text(expected), is_reversed ? ", as if transposed" : "");
 }
 
+HostArray widened(const HostArray& halves) {
+  static const std::vector<float> values = [] {
+    std::vector<float> all;
+    for (flowrun_scalar bits = 0; bits < 1 << 16; ++bits)
+      all.push_back(static_cast<float>(to_double(number_from(bits, DType::float16))));
+    return all;
+  }();
+  HostArray floats({DType::float32, halves.shape()});
+  std::ranges::transform(halves.elements<const std::uint16_t>(), floats.elements<float>().begin(),
+                         [](std::uint16_t half) { return values[half]; });
+  return floats;
+}
+
 std::unique_ptr<Check> compare(Comparison comparison) {
   return std::make_unique<ArrayComparison>(std::move(comparison));
 }

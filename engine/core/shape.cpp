@@ -38,6 +38,14 @@ Strides dense_strides(const Shape& shape) {
   return strides;
 }
 
+bool is_dense(const Shape& shape, const Strides& strides) {
+  std::int64_t length = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; length *= shape[axis]) {
+    if (shape[axis] > 1 && strides[axis] != length) return false;
+  }
+  return true;
+}
+
 Shape unravel(std::int64_t position, const Shape& shape) {
   Shape index(shape.size());
   for (std::size_t axis = shape.size(); axis-- > 0;) {

@@ -22,6 +22,8 @@ void require_valid(const Shape& shape);
 
 std::int64_t element_count(std::span<const std::int64_t> shape);
 Strides dense_strides(const Shape& shape);
+/// Whether the elements of an array with these strides lie in row-major order, without gaps.
+bool is_dense(const Shape& shape, const Strides& strides);
 
 /// The index of the element at a row-major position.
 Shape unravel(std::int64_t position, const Shape& shape);

@@ -224,6 +224,15 @@ class FilePerItemWriter final : public OutputWriter, public Sink {
 
 }  // namespace
 
+std::vector<std::string> column_names(const OutputPart& part, const std::string& stem) {
+  const std::string& name = part.name.empty() ? stem : part.name;
+  const Shape shape = shape_of(part);
+  if (shape.size() < 2 || (part.name.empty() && shape[1] == 1)) return {name};
+  std::vector<std::string> names;
+  for (std::int64_t k = 0; k < shape[1]; ++k) names.push_back(fmt::format("{}_{}", name, k));
+  return names;
+}
+
 void check_output(const OutputSpec& spec) {
   const KnownFormat& format = output_format(spec);
   if (spec.parts.empty()) throw invalid("{} is given nothing to hold", spec.path);

@@ -23,7 +23,14 @@ struct OutputPart {
   std::shared_ptr<const std::vector<std::string>> words;
   bool is_date = false;        ///< float64 seconds since 1970
   bool is_from_table = false;  ///< so that a second axis makes several columns
+
+  [[nodiscard]] bool is_text() const {
+    return words != nullptr || !std::holds_alternative<ArrayType>(content);
+  }
 };
+
+/// The columns that a part makes in a table. Those of a plain array are called after `stem`.
+std::vector<std::string> column_names(const OutputPart& part, const std::string& stem = "");
 
 struct OutputSpec {
   std::string path;  ///< relative to the output folder; its extension gives the format

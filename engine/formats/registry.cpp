@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/modules.hpp"
 #include "core/text.hpp"
-#include "formats/io/parallel.hpp"
 
 namespace flowrun::formats {
 

@@ -44,18 +44,8 @@ class WideningCheck final : public checks::Check, Sink {
 
  private:
   void take(std::int64_t first_row, std::span<const HostArray> rows) override {
-    static const std::vector<float> values = [] {
-      std::vector<float> all;
-      for (flowrun_scalar bits = 0; bits < 1 << 16; ++bits)
-        all.push_back(static_cast<float>(to_double(number_from(bits, DType::float16))));
-      return all;
-    }();
     std::vector<HostArray> wide;
-    for (const HostArray& bits : rows) {
-      const HostArray& floats = wide.emplace_back(ArrayType{DType::float32, bits.shape()});
-      std::ranges::transform(bits.elements<const std::uint16_t>(), floats.elements<float>().begin(),
-                             [](std::uint16_t half) { return values[half]; });
-    }
+    std::ranges::transform(rows, std::back_inserter(wide), checks::widened);
     sink_.take(first_row, wide);
   }
   [[nodiscard]] bool takes_any_order() const override { return sink_.takes_any_order(); }
@@ -193,8 +183,8 @@ void CrossChecks::add_trials(ir::StageId original, const std::vector<std::size_t
       const auto compare = [comparison, is_half] {
         return is_half ? widening(checks::compare(comparison)) : checks::compare(comparison);
       };
-      purpose.trials.push_back({deliver(std::move(arrays), frame_.draft), compare, names[result],
-                                stages[replica].backends.front()});
+      purpose.judgements.push_back({deliver(std::move(arrays), frame_.draft), compare,
+                                    names[result], stages[replica].backends.front()});
     }
   }
 }

@@ -72,7 +72,8 @@ formats::Input open_once(const std::string& name, const formats::InputSpec& spec
 
 /// `dtype` is for the columns of numbers.
 ops::Value lower_columns(const std::vector<formats::TableColumn>& columns,
-                         std::optional<DType> dtype, const Frame& frame) {
+                         std::optional<DType> dtype, const std::vector<std::string>& bools,
+                         const Frame& frame) {
   ops::Context context = frame.context();
   ops::Record table{.is_table = true};
   for (const formats::TableColumn& column : columns) {
@@ -81,6 +82,11 @@ ops::Value lower_columns(const std::vector<formats::TableColumn>& columns,
                                     : ops::Value{ops::Array{array, column.is_date}};
     if (dtype && !column.words && !column.is_date)
       value = {ops::Array{ops::cast_array(value, *dtype, context)}};
+    const ArrayType& type = column.source->type();
+    // A column with gaps has floats, whose NaN is neither true nor false.
+    const bool is_whole = type.dtype == DType::int64 || type.count() == 0;
+    if (is_whole && !column.words && std::ranges::count(bools, column.name) > 0)
+      value = {ops::Array{ops::cast_array(value, DType::boolean, context)}};
     table.names.push_back(column.name);
     table.items.push_back(std::move(value));
   }
@@ -120,7 +126,9 @@ ops::Value lower_file(const job::Input& input, std::optional<DType> dtype, const
   }
   std::ranges::move(opened.files, std::back_inserter(blueprint.input_files));
 
-  if (!opened.source) return lower_columns(opened.columns, dtype, frame);
+  if (!opened.source)
+    return lower_columns(opened.columns, dtype, std::get<job::FileInput>(input.form).bool_columns,
+                         frame);
   const auto source = as_packed(opened.source);
   const ir::ArrayId array = frame.graph().add_array(source->type());
   frame.block.push_back({ir::Read{source}, {array}, frame.stage});

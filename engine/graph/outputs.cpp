@@ -64,7 +64,7 @@ void add_parts(const std::string& name, const ops::Value& value, bool is_from_ta
                         .content = text == nullptr ? ops::visible_type(value, frame.context())
                                                    : frame.type_of(arrays.back()),
                         .words = text == nullptr ? nullptr : text->words,
-                        .is_date = value.is<ops::Array>() && value.as<ops::Array>()->is_date,
+                        .is_date = ops::holds_dates(value),
                         .is_from_table = is_from_table});
 }
 

@@ -9,8 +9,9 @@
 
 namespace flowrun::graph {
 
-/// One judgement of some arrays. Its sinks take the deliveries from `first_delivery` on.
-struct Trial {
+/// One verdict on some arrays, of which a cross-check has several. Its sinks take the deliveries
+/// from `first_delivery` on.
+struct Judgement {
   std::size_t first_delivery = 0;
   std::function<std::unique_ptr<checks::Check>()> make;
   std::string result;   ///< in a cross-check: "added.sum"
@@ -27,7 +28,7 @@ struct Repeated {
 struct CheckPurpose {
   std::string name;
   Location where;
-  std::vector<Trial> trials;
+  std::vector<Judgement> judgements;
   std::optional<Repeated> repeated;
 };
 

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "core/text.hpp"
+#include "formats/registry.hpp"
 #include "graph/packed.hpp"
 #include "graph/purposes.hpp"
 #include "report/failure.hpp"
@@ -121,7 +122,7 @@ std::optional<std::string> lack_of_backend(const Repeated& repeated, const Stage
 
 using Judges = std::vector<std::unique_ptr<checks::Check>>;
 
-/// Nothing where no trial came to an end, or where the run broke off before one had failed.
+/// Nothing where no judgement came to an end, or where the run broke off before one had failed.
 std::optional<report::Validation> validation_of(const CheckPurpose& check, const Judges& judges,
                                                 const StagesByName& stages, bool broke_off) {
   report::Validation validation{.name = check.name, .passed = true};
@@ -133,12 +134,12 @@ std::optional<report::Validation> validation_of(const CheckPurpose& check, const
     if (!verdict || verdict->mismatches == 0) continue;
     validation.passed = false;
     validation.mismatches = std::max(validation.mismatches, verdict->mismatches);
-    const Trial& trial = check.trials[i];
-    messages.push_back(!check.repeated
-                           ? verdict->message
-                           : fmt::format("'{}' on {} (actual) diverges from {} (expected): {}",
-                                         trial.result, backend_of(check.repeated->stage, stages),
-                                         trial.backend, verdict->message));
+    const Judgement& judgement = check.judgements[i];
+    messages.push_back(
+        !check.repeated ? verdict->message
+                        : fmt::format("'{}' on {} (actual) diverges from {} (expected): {}",
+                                      judgement.result, backend_of(check.repeated->stage, stages),
+                                      judgement.backend, verdict->message));
   }
   if (judged == 0 || (validation.passed && broke_off && judged < judges.size()))
     return std::nullopt;
@@ -169,6 +170,16 @@ Error failed_checks(const std::vector<Failure>& failures) {
       .in_stage(repeated ? repeated->stage : "");
 }
 
+void note_column_kinds(const formats::OutputSpec& spec, report::File& file) {
+  const formats::KnownFormat* format = formats::find_format(spec.path, {});
+  if (format == nullptr || format->mapping != formats::Mapping::columns) return;
+  for (const formats::OutputPart& part : spec.parts) {
+    if (!part.is_text() && std::get<ArrayType>(part.content).dtype != DType::boolean) continue;
+    std::ranges::move(column_names(part, std::filesystem::path(spec.path).stem()),
+                      std::back_inserter(part.is_text() ? file.text_columns : file.bool_columns));
+  }
+}
+
 }  // namespace
 
 struct Receivers::State {
@@ -193,8 +204,9 @@ Receivers::Receivers(const Blueprint& blueprint, const std::filesystem::path& st
   all.resize(blueprint.graph.deliveries.size());
   for (const CheckPurpose& check : purposes.checks) {
     Judges& judges = state_->judges.emplace_back();
-    for (const Trial& trial : check.trials) {
-      std::ranges::copy(judges.emplace_back(trial.make())->sinks(), &all[trial.first_delivery]);
+    for (const Judgement& judgement : check.judgements) {
+      std::ranges::copy(judges.emplace_back(judgement.make())->sinks(),
+                        &all[judgement.first_delivery]);
     }
   }
   state_->metrics.resize(purposes.metrics.size());
@@ -282,6 +294,7 @@ void Receivers::State::close_outputs(report::Report& report) const {
       for (formats::WrittenFile& file : writers[i]->close()) {
         const std::int64_t item = items[file.path];
         report.outputs.push_back({std::move(file.path), std::move(file.checksum)});
+        if (!output.spec.item_paths) note_column_kinds(output.spec, report.outputs.back());
         for (std::size_t part = 0; part < output.delivery_count; ++part) {
           counters.at(output.first_delivery + part).add_to(report.outputs.back(), item);
         }

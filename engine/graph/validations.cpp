@@ -69,7 +69,7 @@ std::vector<ir::ArrayId> relation_with_sides(const job::Formula& formula, const 
   return arrays;
 }
 
-Trial lower_condition(const job::Formula& formula, const job::Text& name, const Frame& outer) {
+Judgement lower_condition(const job::Formula& formula, const job::Text& name, const Frame& outer) {
   const auto arrays = derive(name, ir::Role::derived, outer, [&](const Frame& frame) {
     return is_relation(*formula.tree) ? relation_with_sides(formula, frame)
                                       : std::vector{frame.array(formula)};
@@ -94,8 +94,8 @@ ir::ArrayId expected_array(const job::Formula& formula, DType actual, bool& has_
   });
 }
 
-Trial lower_complex_comparison(const job::Comparison& given, std::vector<ir::ArrayId> planes,
-                               const job::Text& name, const Frame& outer) {
+Judgement lower_complex_comparison(const job::Comparison& given, std::vector<ir::ArrayId> planes,
+                                   const job::Text& name, const Frame& outer) {
   const ArrayType type = outer.type_of(planes[0]);
   const auto make = [&](const Frame& frame) {
     return frame.read(given.expected, [&](const ops::Value& value, ops::Context& context) {
@@ -122,7 +122,8 @@ Trial lower_complex_comparison(const job::Comparison& given, std::vector<ir::Arr
   return {deliver(planes, outer.draft), [comparison] { return checks::compare(comparison); }};
 }
 
-Trial lower_comparison(const job::Comparison& given, const job::Text& name, const Frame& outer) {
+Judgement lower_comparison(const job::Comparison& given, const job::Text& name,
+                           const Frame& outer) {
   bool has_half = false;
   const std::vector<ir::ArrayId> planes =
       derive({name.text + ".actual", given.actual.where}, ir::Role::derived, outer,
@@ -149,7 +150,7 @@ Trial lower_comparison(const job::Comparison& given, const job::Text& name, cons
           [comparison] { return checks::compare(comparison); }};
 }
 
-Trial lower_ordering(const job::Ordering& given, const job::Text& name, const Frame& outer) {
+Judgement lower_ordering(const job::Ordering& given, const job::Text& name, const Frame& outer) {
   const ir::ArrayId sorted = derive(name.text + ".sorted", given.sorted, outer);
   checks::Ordering ordering{outer.type_of(sorted)};
   const std::size_t first_delivery = deliver({sorted}, outer.draft);
@@ -167,11 +168,11 @@ CheckPurpose lower_check(const job::Check& check, const Frame& frame,
   const job::Text name{"validate." + check.name.text, check.name.where};
   CheckPurpose purpose{check.name.text, check.name.where};
   if (const auto* formula = std::get_if<job::Formula>(&check.form)) {
-    purpose.trials = {lower_condition(*formula, name, frame)};
+    purpose.judgements = {lower_condition(*formula, name, frame)};
   } else if (const auto* comparison = std::get_if<job::Comparison>(&check.form)) {
-    purpose.trials = {lower_comparison(*comparison, name, frame)};
+    purpose.judgements = {lower_comparison(*comparison, name, frame)};
   } else if (const auto* ordering = std::get_if<job::Ordering>(&check.form)) {
-    purpose.trials = {lower_ordering(*ordering, name, frame)};
+    purpose.judgements = {lower_ordering(*ordering, name, frame)};
   } else {
     const auto& cross_check = std::get<job::CrossCheck>(check.form);
     cross_checks.add(cross_check.stage, tolerances_of(cross_check.tolerances, name, frame),

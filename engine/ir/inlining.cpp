@@ -44,7 +44,7 @@ struct Element {
 
   /// `beyond` is the operand of a gather in the map, or `none`.
   [[nodiscard]] ValueId read(DType dtype, const Access& own, ValueId beyond) const {
-    if (is_dense(own, extents) && beyond == none && !own.shift) {
+    if (is_dense(extents, own.strides) && beyond == none && !own.shift) {
       // Laid out as the map is, so it is read as the map was, without any division.
       Access alike = access;
       alike.array = own.array;
@@ -155,7 +155,7 @@ std::optional<Primitive> substitute(Primitive reader, const Definition& definiti
 std::optional<Primitive> append_map(Stencil stencil, ArrayId array, Map map) {
   const Shape& extents = map.program.extents;
   const bool in_step = std::ranges::all_of(map.program.accesses, [&](const Access& access) {
-    return access.array != array || (access.offset == 0 && is_dense(access, extents));
+    return access.array != array || (access.offset == 0 && is_dense(extents, access.strides));
   });
   if (map.stores.size() != 1 || extents != stencil.result.extents || extents.empty() || !in_step ||
       !substitute_in(map.programs()[0], {array, stencil.result, stencil.store})) {
@@ -170,7 +170,7 @@ std::optional<Primitive> append_map(Fft fft, std::span<const ArrayId> arrays, Ma
   const Shape extents = map.program.extents;
   const auto is_out_of_step = [&](const Access& access) {
     return std::ranges::count(arrays, access.array) > 0 &&
-           (access.offset != 0 || !is_dense(access, extents));
+           (access.offset != 0 || !is_dense(extents, access.strides));
   };
   if (extents != fft.result.extents || map.program.can_trap() ||
       std::ranges::any_of(map.program.accesses, is_out_of_step)) {

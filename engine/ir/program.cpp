@@ -205,14 +205,6 @@ Access address_from(const Coordinates& coordinates, const Strides& strides) {
   return address;
 }
 
-bool is_dense(const Access& access, const Shape& extents) {
-  const Strides dense = dense_strides(extents);
-  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    if (extents[axis] != 1 && access.strides[axis] != dense[axis]) return false;
-  }
-  return true;
-}
-
 bool covers(const Access& access, const Shape& extents, std::int64_t count) {
   if (access.shift || access.span != 1) return false;
   std::vector<std::pair<std::int64_t, std::int64_t>> steps;

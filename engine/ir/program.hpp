@@ -121,9 +121,6 @@ struct Reach {
 };
 Reach reach_of(const Access& access, const Shape& extents);
 
-/// Whether an access reads consecutive elements, one per index.
-bool is_dense(const Access& access, const Shape& extents);
-
 /// Whether an access reads every one of an array's `count` elements.
 bool covers(const Access& access, const Shape& extents, std::int64_t count);
 

@@ -60,6 +60,7 @@ struct FileInput {
   bool is_table = false;
   std::optional<Text> time_format;
   std::optional<std::vector<Text>> text_columns;
+  std::vector<std::string> bool_columns;  ///< of a collected table, which has 0 and 1 for them
   std::optional<Text> column;
   bool column_is_quoted = false;  ///< so "2024" is a name
   std::optional<Formula> skip;

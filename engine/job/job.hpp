@@ -89,10 +89,10 @@ void set_rows(Job& job, std::size_t axis, const std::vector<SheetColumn>& column
 std::int64_t point_count(const Job& job);
 
 /// The swept params at one point of a sweep over `axes`, which are the job's or were: one for
-/// each axis, and then their columns.
+/// each axis, and then their columns. The last axis varies fastest.
 Params swept_params_at(const Job& job, const std::vector<SweepAxis>& axes, std::int64_t point);
 
-/// Every param at one point, counted from 0. The last axis of the sweep varies fastest.
-Params params_at(const Job& job, std::int64_t point);
+/// The job's params with these in their places. Those that it lacks come last.
+Params params_with(const Job& job, const Params& replacements);
 
 }  // namespace flowrun::job

@@ -422,11 +422,16 @@ Params swept_params_at(const Job& job, const std::vector<SweepAxis>& axes, std::
   return params;
 }
 
-Params params_at(const Job& job, std::int64_t point) {
-  Params params = job.params;
-  for (Param& swept : swept_params_at(job, job.sweep, point)) {
-    Param& param = params[position_of(job, swept.name)];
-    if (param.swept) param = std::move(swept);
+Params params_with(const Job& job, const Params& replacements) {
+  std::unordered_map<std::string_view, const Param*> given;
+  for (const Param& param : replacements) given[param.name] = &param;
+  Params params;
+  for (const Param& own : job.params) {
+    const auto replacement = given.extract(own.name);
+    params.push_back(replacement ? *replacement.mapped() : own);
+  }
+  for (const Param& param : replacements) {
+    if (given.contains(param.name)) params.push_back(param);
   }
   return params;
 }

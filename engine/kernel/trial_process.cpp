@@ -150,12 +150,6 @@ class Channel {
   double seconds_;
 };
 
-HostArray widened(const HostArray& halves) {
-  HostArray floats({DType::float32, halves.shape()});
-  for (std::int64_t at = 0; at < floats.type().count(); ++at) floats.set(at, halves.at(at));
-  return floats;
-}
-
 /// The child's side. Before each launch it sends `true`, and before its result `false`.
 class TrialServer {
  public:
@@ -228,7 +222,7 @@ class TrialServer {
       std::array pair{actual, expected_[at++]};
       checks::Tolerances tolerances = tolerances_;
       if (argument.packed == DType::float16) {
-        for (HostArray& side : pair) side = widened(as_given(side, argument));
+        for (HostArray& side : pair) side = checks::widened(side);
         tolerances.rtol = tolerances.rtol.value_or(0x1p-9);  // two steps of float16
       }
       const auto check = checks::compare({pair[0].type(), pair[1].type(), tolerances});

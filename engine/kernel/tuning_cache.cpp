@@ -23,12 +23,15 @@ std::optional<std::filesystem::path> file_for(std::string_view key, std::string_
   return file;
 }
 
-void replace_file(const std::optional<std::filesystem::path>& file, const std::string& text) {
+void write_entry(const std::optional<std::filesystem::path>& file, const std::string& text) {
   if (!file) return;
   const std::string draft = fmt::format("{}.{}", file->string(), gettid());
-  std::ofstream(draft) << text;
+  std::ofstream stream(draft);
+  stream << text;
+  stream.close();
   std::error_code ignored;
-  std::filesystem::rename(draft, *file, ignored);
+  if (stream) std::filesystem::rename(draft, *file, ignored);
+  std::filesystem::remove(draft, ignored);
 }
 
 /// All that a choice depends on, short of the compiler's settings and the arrays' values.
@@ -103,7 +106,7 @@ void TrialLog::save() const {
          << std::quoted(result.message) << '\n';
   }
   for (const std::uint64_t integers : checks_) text << fmt::format("{}\n", integers);
-  replace_file(file_, text.str());
+  write_entry(file_, text.str());
 }
 
 void TrialLog::forget() {
@@ -160,7 +163,7 @@ Launch LocalSizeTuner::tune(const std::function<double(const Launch&)>& seconds_
                          [&](const Launch& launch) { return least_seconds(launch, seconds_of); });
   Launch best = launches_[std::ranges::min_element(times) - times.begin()];
   best.reason = fmt::format("the fastest of {} local sizes timed", launches_.size());
-  replace_file(file_, to_text(best.local) + '\n');
+  write_entry(file_, to_text(best.local) + '\n');
   return best;
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/text.hpp"
 #include "ops/functions/families.hpp"
+#include "ops/functions/tables.hpp"
 #include "ops/help.hpp"
 #include "ops/lowering/known.hpp"
 #include "ops/masked.hpp"
@@ -104,13 +105,13 @@ std::string hint_for_function(std::string_view name) {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all{
-      cast_family(),       elementwise_family(),  shape_family(),     joining_family(),
-      padding_family(),    range_family(),        reduction_family(), quantile_family(),
-      order_family(),      counting_family(),     numerics_family(),  selection_family(),
-      table_family(),      random_family(),       filter_family(),    morphology_family(),
-      resampling_family(), segmentation_family(), region_family(),    complex_family(),
-      fourier_family(),    signal_family(),       matrix_family(),    linalg_family(),
-      fit_family(),        tomography_family(),   picture_family()};
+      cast_family(),       elementwise_family(),  shape_family(),        joining_family(),
+      padding_family(),    range_family(),        reduction_family(),    quantile_family(),
+      order_family(),      counting_family(),     numerics_family(),     selection_family(),
+      table_family(),      random_family(),       filter_family(),       morphology_family(),
+      resampling_family(), segmentation_family(), region_family(),       complex_family(),
+      fourier_family(),    signal_family(),       matrix_family(),       linalg_family(),
+      fit_family(),        tomography_family(),   registration_family(), picture_family()};
   return all;
 }
 
@@ -177,12 +178,14 @@ Call::Arguments bind_arguments(const Signature& signature, std::vector<Value> va
 Value call_function(const Function& function, std::vector<Value> arguments,
                     const std::vector<std::string>& keywords, Context& context) {
   const bool weak = !dtype_named(function.name()) && std::ranges::all_of(arguments, names_no_dtype);
+  const bool has_dates = std::ranges::any_of(arguments, holds_dates);
   try {
     Context defaults{context.graph, context.block, context.known};
     const Call call(bind_arguments(parse_signature(function.signature), std::move(arguments),
                                    keywords, defaults),
                     context);
     const Value result = lower_masked(function, call);
+    if (has_dates) return with_dates_kept(result, function.name(), context);
     return weak && !call.has("dtype") ? weakened(result, context) : result;
   } catch (const Error& error) {
     // What went wrong in a run that found a size, or in one of the job's functions, has its place.

@@ -252,7 +252,7 @@ std::optional<Value> masked_reduction(const Function& function, const Call& call
     return std::nullopt;
   Shape axes(call.has("axis") ? rank_of(masked->mask, context) : type.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
-  const Value mask{Array{materialize(mask_beside(masked->mask, array, context), context)}};
+  const Value mask = value_of(mask_beside(masked->mask, array, context), context);
   Call whole = call.with({{"a", masked->whole()}, {"axis", shape_value(axes)}, {"where", mask}});
   if (totals.contains(name) || call.has("initial")) return function.lower(whole);
   if (!is_quantile) {

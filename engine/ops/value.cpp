@@ -49,6 +49,11 @@ Value map_arrays(Value value, const std::function<ir::ArrayId(ir::ArrayId)>& rep
   return value;
 }
 
+bool holds_dates(const Value& value) {
+  if (const auto* masked = value.as<Masked>()) return holds_dates(masked->whole());
+  return value.is<Array>() && value.as<Array>()->is_date;
+}
+
 Value with_arrays(const Value& value, std::span<const ir::ArrayId> arrays) {
   return map_arrays(value, [next = arrays.begin()](ir::ArrayId) mutable { return *next++; });
 }

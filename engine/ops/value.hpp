@@ -125,6 +125,9 @@ std::vector<ir::ArrayId> arrays_of(const Value& value);
 /// The part of a record that a dotted name selects. Throws an Error for any other value.
 Value attribute_of(Value owner, std::string_view name);
 
+/// Whether it is an array of dates, or a selection from one.
+bool holds_dates(const Value& value);
+
 inline Value integer_value(Integer whole) { return {Number{whole}}; }
 
 /// A Number where it is a constant.

@@ -122,7 +122,8 @@ class Fuser {
           if (access.array != array) continue;
           reading.elements +=
               static_cast<double>(element_count(extents)) * static_cast<double>(use.evaluations);
-          reading.in_step &= extents == graph_.arrays[array].shape && ir::is_dense(access, extents);
+          reading.in_step &=
+              extents == graph_.arrays[array].shape && is_dense(extents, access.strides);
           reading.may_trap &= use.may_trap;
         }
       }
@@ -262,7 +263,7 @@ bool append_program(ir::Copier& copier, const ir::Program& program,
     if (made == arrays.end()) {
       copier.copy(instruction);
     } else if (!stores.empty() && instruction.opcode == FLOWRUN_OP_LOAD && !access->shift &&
-               access->offset == 0 && ir::is_dense(*access, program.extents)) {
+               access->offset == 0 && is_dense(program.extents, access->strides)) {
       copier.replace(stores[static_cast<std::size_t>(made - arrays.begin())]);
     } else {
       return false;

@@ -139,6 +139,8 @@ void fields(auto& field, Of<File> auto& file) {
   field("checksum", file.checksum);
   field("nan", file.nan);
   field("infinite", file.infinite);
+  field("text_columns", file.text_columns);
+  field("bool_columns", file.bool_columns);
 }
 
 void fields(auto& field, Of<Source> auto& source) {

@@ -122,6 +122,8 @@ struct File {
   std::string checksum;  ///< "xxh3:9a1f03c2d4e5b677"
   std::int64_t nan = 0;  ///< how many of its values are NaN
   std::int64_t infinite = 0;
+  /// Of a table, whose cells may not show these kinds.
+  std::vector<std::string> text_columns, bool_columns;
 };
 
 /// A file that the run read, or those that globs matched in one folder.
@@ -150,6 +152,9 @@ struct Provenance {
   std::string content;                 ///< the checksum of job::Job::essence
   std::vector<Source> globs;           ///< each pattern with all its matches
   std::vector<PluginVersion> plugins;  ///< of the backends that ran
+
+  /// Such a report has no `content`, no `globs` and no spellings of params.
+  [[nodiscard]] bool is_of_release_1_0() const { return content.empty(); }
 };
 
 /// A stretch of work, in milliseconds from the start of the run.

@@ -23,7 +23,8 @@ list(SORT levels)
 list(GET levels -1 highest)
 file(GLOB loops CONFIGURE_DEPENDS loops/*.cpp)
 # The numerical primitives may fuse a product with a sum, which is quicker and rounds less.
-set_source_files_properties(loops/numerics.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+set_source_files_properties(loops/backproject.cpp loops/numerics.cpp
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 foreach(level IN LISTS levels)
   string(MAKE_C_IDENTIFIER ${level} name)
   string(TOUPPER ${name} upper_name)

@@ -255,6 +255,8 @@ struct Product {
 
 struct DistanceLoops;  // see distances.hpp
 struct NumericLoops;
+struct SliceBand;
+using BackProjection = void (*)(const SliceBand& band);
 
 /// Each function gives null for what it has no loop for.
 struct Loops {
@@ -271,6 +273,7 @@ struct Loops {
   FindCells (*find_cells)(Count key_bytes);
   void (*multiply)(flowrun_dtype dtype, const Product& product);
   const NumericLoops& (*numerics)(flowrun_dtype dtype);
+  BackProjection (*back_projection)(flowrun_dtype dtype);
   Count strip_bytes;
   Count vector_bytes;
   DistanceLoops (*distances)(flowrun_dtype dtype);

@@ -34,7 +34,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const job::Job job = job::parse_job(std::string(data, data + size), "job.yaml");
     if (opens_files(job)) return 0;
     const auto backends = [] { return std::vector<std::string>{"eigen"}; };
-    graph::build(job, job::params_at(job, job::point_count(job) - 1), {.all_backends = backends});
+    const job::Params last = swept_params_at(job, job.sweep, point_count(job) - 1);
+    graph::build(job, params_with(job, last), {.all_backends = backends});
   } catch (const Error& error) {
     if (error.status() != Status::invalid || error.where().file != "job.yaml") std::abort();
   }

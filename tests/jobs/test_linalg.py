@@ -121,6 +121,14 @@ def test_singular_matrices_are_named_and_scaled_ones_are_not(lab, backend):
     lab.compute({"y": "cholesky(m[1:])"}, {"m": m}).failed(1, "positive definite", "[1, 3]")
 
 
+@pytest.mark.parametrize(
+    "rows", [[[1, 3, 5], [2, 6, 1], [7, 21, 3]], [[1, 5, 28], [11, 55, 2], [3, 15, 10]]]
+)
+def test_a_pivot_that_is_only_rounding_is_singular_wherever_it_stands(lab, backend, rows):
+    for m in (np.float64(rows), np.tile(np.float32(rows), (5000, 1, 1))):
+        lab.compute({"y": "inv(m)"}, {"m": m}, backend=backend).failed(1, "singular")
+
+
 def test_too_few_points_for_a_polynomial_draw_a_warning(lab):
     done = lab.compute({"y": "polyfit(v[:3], v[:3], 4)"}, ARRAYS).succeeded()
     assert "2 of the coefficients" in done.report["warnings"][0]
@@ -155,6 +163,16 @@ def test_fits_in_float32_with_one_that_fails(lab, backend):
         optimum, covariance = scipy.optimize.curve_fit(decay, X, y[k], [1, 1, 0])
         np.testing.assert_allclose(done.array("popt")[k], optimum, rtol=1e-4)
         np.testing.assert_allclose(done.array("pcov")[k], covariance, rtol=1e-2)
+
+
+def test_a_fit_that_float32_cannot_resolve_fails(lab, backend):
+    x = np.array([[1.7e9], [0]]) + 60 * np.arange(100)
+    y = np.tile(20 - 0.001 * x[1] + rng.normal(0, 0.01, 100), (2, 1))
+    job = fit_job("a * x + b", "curve_fit(f, x, y)", "a, b")
+    done = lab.run(job, arrays={"x": x, "y": y.astype("f4")}, backend=backend)
+    assert done.array("converged").tolist() == [False, True]
+    np.testing.assert_allclose(done.array("popt"), [[np.nan] * 2, np.polyfit(x[1], y[1], 1)], 1e-4)
+    assert any("to float64" in warning for warning in done.report["warnings"])
 
 
 def test_failed_fits_are_counted_inside_loops_and_a_lone_one_stops_the_run(lab):
@@ -213,6 +231,7 @@ def test_models_that_cannot_be_fitted(lab):
     arrays = {"x": X, "y": decay(X, 1, 2, 3)}
     done = lab.run(fit_job("a * b * x + c", "curve_fit(f, x, y)"), arrays=arrays)
     assert np.isinf(done.array("perr")).all()
+    assert "do not determine all parameters" in done.report["warnings"][0]
     lab.run(fit_job("cumsum(a * x) + b + c", "curve_fit(f, x, y)")).failed(2, "element-wise")
     lab.run(fit_job("a + b + c", "curve_fit(f, x, y, [1, 2, 3], bounds=(0, 2))")).failed(1, "'p0'")
 

@@ -126,3 +126,30 @@ def test_histograms_with_weights(lab, backend):
 )
 def test_refusals(lab, expression, code, phrase):
     lab.compute({"y": expression}, ARRAYS).failed(code, phrase)
+
+
+def test_times_in_nanoseconds_keep_their_differences(lab):
+    arrays = {"t": 17 * 10**17 + np.int64([0, 100, 200]), "f": np.float64([1, 2, 4])}
+    done = lab.compute({"area": "trapezoid(f, t)", "slope": "gradient(f, t)"}, arrays)
+    assert done.array("area") == 450
+    np.testing.assert_allclose(done.array("slope"), [0.01, 0.015, 0.02])
+
+
+def test_the_position_of_an_extreme_is_never_that_of_a_nan(lab):
+    x = np.float32([[np.nan, np.inf, np.inf], [np.nan, np.inf, 3]])
+    done = lab.compute({"least": "nanargmin(x, axis=1)", "most": "nanargmax(-x, axis=1)"}, {"x": x})
+    assert done.array("least").tolist() == done.array("most").tolist() == [1, 2]
+
+
+def test_narrow_and_wide_types_keep_their_digits(lab):
+    whole = [17 * 10**17 + 123456789, 25, 35, -25, -26]
+    cases = {
+        "round(whole, -1)": np.int64([round(number, -1) for number in whole]),
+        "polyval([2, 0, -3], uint8([20]))": np.int64([797]),
+        "histogram([1, 1], 1, weights=uint8([200, 100]))": np.float64([300]),
+        "float16(nan_to_num(float16([inf, -inf])))": np.nan_to_num(np.float16([np.inf, -np.inf])),
+    }
+    stages = {f"y{k}": text for k, text in enumerate(cases)}
+    done = lab.compute(stages, {"whole": np.int64(whole)})
+    for name, expected in zip(stages, cases.values(), strict=True):
+        np.testing.assert_array_equal(done.array(name), expected, strict=True)

@@ -100,6 +100,27 @@ def test_it_groups_points_and_collected_tables_by_their_texts(lab):
     assert summary_of(lab)["metrics"] == {"control": 15, "named": 1}
 
 
+def test_a_collected_table_keeps_its_texts_bools_and_missing_dates(lab):
+    job = """
+        params: {k: 0}
+        sweep: {k: [1, 2]}
+        collect: [cells.csv, none.csv]
+        stages:
+          t: >
+            table(code=["007", "07", "1E3"], ok=[True, False, True], w=[10, 20, 30] * int64(k),
+                  day=datetime([0, nan, 86400]))
+        outputs: {cells.csv: t, none.csv: "t[:0]"}
+        summary:
+          metrics:
+            kept: sum(cells[cells.ok].w)
+            first: sum(cells.w[cells.code == "007"])
+            undated: sum(isnan(cells.day))
+            nothing: len(none[none.ok & (none.code == "a")])
+    """
+    lab.run(job).succeeded()
+    assert summary_of(lab)["metrics"] == {"kept": 120, "first": 30, "undated": 2, "nothing": 0}
+
+
 def test_check_finds_the_faults_of_a_summary(lab):
     def check(expression):
         job = {

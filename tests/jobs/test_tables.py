@@ -254,6 +254,43 @@ def test_dates(lab):
     assert (done.out / "hours.csv").read_text().endswith(f"22:00:00,{seconds + 0.5}\n")
 
 
+def test_what_chooses_among_dates_gives_dates(lab):
+    days = {
+        "sort(t.day)": "112",
+        "unique(t.day, return_counts=True).values": "12",
+        "repeat(t.day[:1], 2)": "22",
+        "take(t.day, [1, 0])": "12",
+        "roll(flip(t.day), 1)": "211",
+        "where(t.n > 1, t.day, max(t.day[t.n > 0]))": "211",
+    }
+    outputs = {f"y{k}": f"table(day={text})" for k, text in enumerate(days)}
+    done = run(lab, outputs, t=("day,n\n2024-03-02,1\n2024-03-01,2\n2024-03-01,3\n", {}))
+    for name, digits in zip(outputs, days.values(), strict=True):
+        written = pd.read_csv(done.succeeded().out / f"{name}.csv", dtype=str).day
+        assert [day[:10] for day in written] == [f"2024-03-0{digit}" for digit in digits]
+
+
+def test_a_written_table_has_no_two_columns_of_one_name(lab):
+    run(lab, {"y": "table(r=ones((2, 2)), r_0=[5, 6])"}).failed(2, "would be called 'r_0'")
+
+
+def test_keys_and_columns_of_unusual_dtypes(lab):
+    halves = "table(k=float16([1.5, 2, 1.5]), a=float16([1, 2, 4]))"
+    pairs = "table(k=[2], z=[1 + 2j], h=float16([0.5]))"
+    outputs = {
+        "sums": f"groupby({halves}, 'k', total=('a', 'sum'))",
+        "ids": "merge(table(k=int64([2**53 + 1, 7])), table(k=uint64([2**53, 7]), b=[1, 2]))",
+        "z.npy": "joined.z",
+        "h.npy": "joined.h",
+    }
+    done = run(lab, outputs, stages={"joined": f"merge(table(k=[1, 2]), {pairs}, how='left')"})
+    assert_table(done, "sums", pd.DataFrame({"k": [1.5, 2], "total": [5.0, 2.0]}))
+    assert_table(done, "ids", pd.DataFrame({"k": [7], "b": [2]}))
+    np.testing.assert_array_equal(done.array("z"), [np.nan, 1 + 2j])
+    np.testing.assert_array_equal(done.array("h"), np.float16([np.nan, 0.5]), strict=True)
+    run(lab, {"y": f"groupby({pairs}, 'k', s=('z', 'sum'))"}).failed(2, "'z' is complex", "real(")
+
+
 def test_text_and_dates_in_every_format(lab):
     names = ["=1+1", "007", 'é, "b"\nc']
     table = pd.DataFrame({"name": names, "day": ["2024-03-30"] * 3, "v": [19.932, 1, 2]})

@@ -82,14 +82,6 @@ Box block_at(const Box& touched, const Shape& block, std::int64_t number) {
   return box;
 }
 
-bool is_dense(const Shape& count, const Strides& strides) {
-  std::int64_t length = 1;
-  for (std::size_t axis = count.size(); axis-- > 0; length *= count[axis]) {
-    if (count[axis] > 1 && strides[axis] != length) return false;
-  }
-  return true;
-}
-
 std::byte* stretch_of(const Box& part, std::byte* to, const Box& to_box,
                       std::int64_t element_bytes) {
   const Strides strides = dense_strides(to_box.count);

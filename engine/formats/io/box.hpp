@@ -30,9 +30,6 @@ Box blocks_touched(const Box& box, const Shape& block);
 /// The box of one of the blocks `touched`, counting them in row-major order.
 Box block_at(const Box& touched, const Shape& block, std::int64_t number);
 
-/// Whether the elements of an array with these strides lie in row-major order, without gaps.
-bool is_dense(const Shape& count, const Strides& strides);
-
 /// The place of `part` in `to`, which holds `to_box`, where all of it lies there in one stretch.
 /// Null otherwise.
 std::byte* stretch_of(const Box& part, std::byte* to, const Box& to_box,

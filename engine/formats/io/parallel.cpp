@@ -1,22 +1,16 @@
 #include "formats/io/parallel.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <exception>
 #include <mutex>
 
-#include "core/error.hpp"
 #include "core/machine.hpp"
+#include "core/modules.hpp"
 
 namespace flowrun::formats {
 namespace {
-
-std::string module_path(std::string_view module) {
-  return installation_root() / "lib/flowrun" / fmt::format("{}.so", module);
-}
 
 std::atomic<const Threads*> loaded_threads = nullptr;
 
@@ -27,14 +21,6 @@ const Threads& threads() {
 }
 
 }  // namespace
-
-const void* module_symbol(std::string_view module, const std::string& symbol) {
-  void* library = dlopen(module_path(module).c_str(), RTLD_NOW | RTLD_LOCAL);
-  const void* found = library == nullptr ? nullptr : dlsym(library, symbol.c_str());
-  if (found == nullptr)
-    throw cannot_run("cannot load the module {}: {}; reinstall flowrun", module, dlerror());
-  return found;
-}
 
 void for_each_piece(std::int64_t count, const std::function<void(std::int64_t)>& work,
                     std::int64_t bytes) {
@@ -76,7 +62,7 @@ void run_on_threads(unsigned count, const std::function<void()>& work) {
 
 void stop_threads() {
   // A format's module has a copy of this file, and may be the one that loaded them.
-  if (dlopen(module_path("threads").c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr) threads().stop();
+  if (is_module_loaded("threads")) threads().stop();
 }
 
 }  // namespace flowrun::formats

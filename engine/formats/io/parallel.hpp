@@ -3,8 +3,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <string>
-#include <string_view>
 
 namespace flowrun::formats {
 
@@ -29,8 +27,5 @@ struct Threads {
   void (*run_within)(unsigned threads, const std::function<void()>& work);
   void (*stop)();
 };
-
-/// A symbol of lib/flowrun/MODULE.so, which is loaded for it and stays loaded.
-const void* module_symbol(std::string_view module, const std::string& symbol);
 
 }  // namespace flowrun::formats

@@ -1,6 +1,7 @@
 // Writes tables, and spells the cells of text tables.
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "core/dates.hpp"
 #include "formats/cells.hpp"
@@ -40,7 +41,8 @@ class TextTableWriter final : public TableWriter {
                      std::string& rows) const override {
     (rows += number_cell(number, dtype)) += separator_;
   }
-  void append_date(Place /*place*/, double seconds, std::string& rows) const override {
+  void append_date(Place place, double seconds, std::string& rows) const override {
+    if (std::isnan(seconds)) return append_text(place, "", rows);
     const std::string date = date_text(seconds);
     (rows += date.empty() ? number_cell(seconds) : date) += separator_;
   }
@@ -78,11 +80,9 @@ void TableWriter::write_header() {
   std::string header;
   Place place;
   for (const OutputPart& part : parts_) {
-    const Shape shape = shape_of(part);
-    for (std::int64_t column = 0; column < (shape.size() == 2 ? shape[1] : 1);
-         ++column, ++place.column) {
-      append_text(place, shape.size() == 2 ? fmt::format("{}_{}", part.name, column) : part.name,
-                  header);
+    for (const std::string& name : column_names(part)) {
+      append_text(place, name, header);
+      ++place.column;
     }
   }
   end_row(header);
@@ -185,6 +185,7 @@ std::string number_cell(const Number& number, DType dtype) {
 
 std::string table_objection(const Parts& parts) {
   const OutputPart* first_column = nullptr;
+  std::set<std::string> names;
   for (const OutputPart& part : parts) {
     const Shape shape = shape_of(part);
     if (part.name.empty() && (shape.size() > 2 || (shape.size() == 2 && shape[1] == 0))) {
@@ -196,6 +197,11 @@ std::string table_objection(const Parts& parts) {
     if (!part.name.empty() && shape.size() > (part.is_from_table && shape.back() > 0 ? 2 : 1)) {
       return fmt::format("a column has one axis, and '{}' is {}; reduce or slice it, or use .h5",
                          part.name, to_text(shape));
+    }
+    for (const std::string& name :
+         part.name.empty() ? std::vector<std::string>() : column_names(part)) {
+      if (!names.insert(name).second)
+        return fmt::format("two of its columns would be called '{}'; rename one", name);
     }
     if (repeats(part)) continue;
     if (first_column == nullptr) first_column = &part;

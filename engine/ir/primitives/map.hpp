@@ -24,7 +24,7 @@ struct Map {
                        program.instructions[0].opcode == FLOWRUN_OP_LOAD;
     if (!loads) return nullptr;
     const Access& access = program.accesses[program.instructions[0].immediate];
-    return is_dense(access, program.extents) ? &access : nullptr;
+    return is_dense(program.extents, access.strides) ? &access : nullptr;
   }
 
   bool operator==(const Map&) const = default;

@@ -139,11 +139,10 @@ Value assign_one(const Value& target, const Assignment& assignment, bool takes_f
   const Value last =
       expand("reshape(group_max(arange(size(at)), reshape(at, -1), size(u)), shape(u))",
              {{"at", positions}, {"u", {Array{whole.array}}}}, context);
-  return expand("where(last >= 0, reshape(values, -1)[clip(last, 0, size(values) - 1)], u)",
-                {{"last", last},
-                 {"values", {Array{materialize(values, context)}}},
-                 {"u", {Array{whole.array}}}},
-                context);
+  return expand(
+      "where(last >= 0, reshape(values, -1)[clip(last, 0, size(values) - 1)], u)",
+      {{"last", last}, {"values", value_of(values, context)}, {"u", {Array{whole.array}}}},
+      context);
 }
 
 }  // namespace

@@ -233,7 +233,7 @@ Value unpacked(Value value, Context& context) {
   Complex planes;
   for (const std::int64_t part : {0, 1}) {
     const View plane = pairs.sliced(pairs.rank() - 1, part, 1).without_axis(pairs.rank() - 1);
-    planes.parts.push_back({Array{materialize(plane, context)}});
+    planes.parts.push_back(value_of(plane, context));
   }
   return {std::move(planes)};
 }
@@ -288,11 +288,9 @@ Family complex_family() {
   return {
       "Complex numbers and float16",
       "`2j` is an imaginary number, and `z.real` and `z.imag` are the parts of `z`. Complex "
-      "numbers "
-      "take `+ - * / ** @ == !=`, indices, the functions that move elements, sums, products, means "
-      "and "
-      "variances, the weighted filters, and `abs sign square sqrt exp log sin cos tan sinh cosh "
-      "tanh`. What needs an order, such as `max`, refuses them.",
+      "numbers take `+ - * / ** @ == !=`, indices, the functions that move elements, sums, "
+      "products, means and variances, the weighted filters, and `abs sign square sqrt exp log sin "
+      "cos tan sinh cosh tanh`. What needs an order, such as `max`, refuses them.",
       {
           casting(DType::float16,
                   "About 3 digits, up to 65504. It stays float16 through indices and the functions "

@@ -219,6 +219,11 @@ Value lower_on_planes(const Function& function, const Call& given) {
     wide[name] = without_halves(value, context);
     is_complex_call |= holds_complex(value);
   }
+  if (called == "nan_to_num" && is_half(given[first])) {
+    constexpr double largest_half = 65504;
+    if (!given.has("posinf")) wide["posinf"] = {Number{largest_half}};
+    if (!given.has("neginf")) wide["neginf"] = {Number{-largest_half}};
+  }
   if (!is_complex_call) return function.lower(given.with(std::move(wide)));
   const bool spreads =
       called == "var" || called == "std" || called == "nanvar" || called == "nanstd";

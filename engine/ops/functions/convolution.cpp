@@ -16,7 +16,7 @@ Value cropped_to(const Value& value, const std::vector<Slab>& slabs, Context& co
   const auto crop = [&](const Value& part) {
     View view = view_of(part, context);
     for (const Slab& slab : slabs) view = view.sliced(slab.axis, slab.start, slab.count);
-    return Value{Array{materialize(view, context)}};
+    return value_of(view, context);
   };
   return on_parts(value, crop, context);
 }
@@ -37,7 +37,7 @@ Value circular_convolution(const Value& a, const Value& b, const Shape& lengths,
 Value with_borders(const View& input, const std::vector<ir::Window>& windows, const Number& outside,
                    Context& context) {
   constexpr std::array modes{"symmetric", "constant", "edge", "reflect", "wrap"};
-  Value padded{Array{materialize(input, context)}};
+  Value padded = value_of(input, context);
   for (std::size_t border = 0; border < modes.size(); ++border) {
     List widths;
     for (const ir::Window& window : windows) {
@@ -162,8 +162,8 @@ Value correlate_by_fft(const View& input, const View& weights,
     lengths.push_back(quick_length(blocks.shape[axis]));
     valid.push_back({axis, kernel.shape[axis] - 1, blocks.shape[axis] - kernel.shape[axis] + 1});
   }
-  const Value x{Array{materialize(blocks, context)}};
-  const Value w{Array{materialize(kernel, context)}};
+  const Value x = value_of(blocks, context);
+  const Value w = value_of(kernel, context);
   const Value sums = cropped_to(circular_convolution(x, w, lengths, axes, context), valid, context);
   const View sure = view_of(without_doubtful(sums, x, w, axes, context), context);
   const View rows = sure.reshaped(slab_shape(input.shape, {first, 0, count * step}))

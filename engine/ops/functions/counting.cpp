@@ -250,8 +250,8 @@ Value lower_histogram(const Call& call) {
   if (call.flag("density"))
     return call.expand("n / float64(diff(edges)) / sum(n)",
                        {{"n", counts}, {"edges", {Array{bin_edges(call).array}}}});
-  if (!call.has("weights") || call.view("weights").dtype == DType::boolean) return counts;
-  return {Array{cast_array(counts, call.view("weights").dtype, context)}};
+  if (!call.has("weights")) return counts;
+  return {Array{cast_array(counts, mean_dtype(call.view("weights").dtype), context)}};
 }
 
 Value lower_histogram2d(const Call& call) {
@@ -361,7 +361,8 @@ Family counting_family() {
           {"histogram(x, bins=10, range=None, density=False, weights=None)",
            "The int64 counts alone, of `bins` equal bins over `range=(low, high)`, or between a "
            "list of edges. The last bin includes its top edge; NaN and values outside are left "
-           "out. Without `range`, the bins span the data. `weights` are summed in place of "
+           "out. Without `range`, the bins span the data. `weights` are summed as floats in place "
+           "of "
            "counting, and `density` makes the integral 1.",
            lower_histogram, "counts"},
           {"histogram_bin_edges(a, bins=10, range=None)", "The edges of those bins.",

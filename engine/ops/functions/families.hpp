@@ -31,6 +31,7 @@ Family matrix_family();
 Family linalg_family();
 Family fit_family();
 Family tomography_family();
+Family registration_family();
 Family picture_family();
 
 }  // namespace flowrun::ops

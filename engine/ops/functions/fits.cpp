@@ -250,10 +250,18 @@ class CurveFit {
     } else {
       warn_of(evaluated("sum(~converged)"),
               fmt::format("curve_fit(): {{}} of the fits of {} did not converge, and are NaN; look "
-                          "for NaN in the data, "
-                          "or give a closer 'p0' or 'bounds'",
-                          model_->name),
+                          "for NaN in the data, or give a closer 'p0' or 'bounds'{}",
+                          model_->name,
+                          dtype() == DType::float32 ? ", or cast 'ydata' to float64" : ""),
               context_);
+    }
+    if (dtype() == DType::float64) {
+      warn_of(
+          evaluated("sum(isinf(inverse[..., 0, 0]))"),
+          fmt::format("curve_fit(): in {{}} of the fits of {}, the data do not determine all "
+                      "parameters, so 'perr' is inf; drop one, or subtract a large offset from x",
+                      model_->name),
+          context_);
     }
     names_["pcov"] =
         evaluated(call_.flag("absolute_sigma") ? "inverse * unit[..., None] * unit[..., None]"
@@ -401,17 +409,14 @@ Family fit_family() {
   return {
       "Fits",
       "As in scipy.optimize. The model is one of the job's `functions`, which flowrun "
-      "differentiates: "
-      "it takes x and then the parameters, and is element-wise in them.",
+      "differentiates: it takes x and then the parameters, and is element-wise in them.",
       {{"curve_fit(f, xdata, ydata, p0=None, sigma=None, absolute_sigma=False, *, bounds=None, "
         "maxfev=None, nan_policy=None)",
         "The least-squares parameters `popt`, their covariances `pcov` and standard errors `perr` "
         "(inf where the data do not determine them), and `converged`. First axes of `ydata` and "
-        "`p0` are "
-        "separate fits, in the float type of `ydata`; one that does not converge is NaN, and a "
-        "warning "
-        "counts those. A lone fit computes in float64, and stops the run if it fails. `bounds` is "
-        "`(lower, upper)`, and `nan_policy='omit'` skips NaN in `ydata`.",
+        "`p0` are separate fits, in the float type of `ydata`; one that does not converge is NaN, "
+        "and a warning counts those. A lone fit computes in float64, and stops the run if it "
+        "fails. `bounds` is `(lower, upper)`, and `nan_policy='omit'` skips NaN in `ydata`.",
         [](const Call& call) { return CurveFit(call).lower(); }}}};
 }
 

@@ -41,7 +41,7 @@ struct Signal {
   }
 
   [[nodiscard]] Value value(Context& context) const {
-    const auto part = [&](const View& view) { return Value{Array{materialize(view, context)}}; };
+    const auto part = [&](const View& view) { return value_of(view, context); };
     const Value re = part(parts[0]);
     return parts.size() == 1 ? re : make_complex(re, part(parts[1]), context);
   }
@@ -402,8 +402,8 @@ Family fourier_family() {
         [](const Call& call) { return lower_frequencies(call, "arange(n // 2 + 1)"); }},
        {"fftconvolve(in1, in2, mode='full', axes=None)",
         "The convolution, with zeros beyond the ends: 'full', of the 'same' shape as `in1`, or "
-        "only "
-        "where 'valid'. Other axes broadcast. Unlike in `convolve`, one NaN spreads everywhere.",
+        "only where 'valid'. Other axes broadcast. Unlike in `convolve`, one NaN spreads "
+        "everywhere.",
         lower_fftconvolve}});
   return family;
 }

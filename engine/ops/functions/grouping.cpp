@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/functions/complex.hpp"
 #include "ops/functions/indexing.hpp"
 #include "ops/functions/tables.hpp"
 #include "ops/lowering/promotion.hpp"
@@ -28,17 +29,11 @@ Value is_present(const Value& column, Context& context) {
   return expand(has_empty_text ? "x != 0" : "x == x", {{"x", bare(column)}}, context);
 }
 
-bool is_list_of_names(const Value& value) {
-  const auto* list = value.as<List>();
-  return list != nullptr && !list->items.empty() &&
-         std::ranges::all_of(list->items, &Value::is<std::string>);
-}
-
 std::vector<std::string> names_in(const Call& call, std::string_view parameter) {
   const Value& given = call[parameter];
   std::vector<std::string> names;
   if (const auto* one = given.as<std::string>()) return {*one};
-  if (!is_list_of_names(given)) {
+  if (!is_text_list(given)) {
     throw invalid(
         "'{}' is a column's name in quotes, or a tuple of them, and not {}; table(t, key=...) adds "
         "a computed one",
@@ -48,11 +43,27 @@ std::vector<std::string> names_in(const Call& call, std::string_view parameter) 
   return names;
 }
 
-const Value& flat_column(const Record& table, const std::string& name, const Context& context) {
-  const Value& column = table.at(name);
+/// An Array or a TextArray with one axis.
+Value flat_column(const Record& table, const std::string& name, Context& context) {
+  Value column = without_halves(unpacked(table.at(name), context), context);
+  if (column.is<Complex>()) {
+    throw invalid(
+        "the column '{0}' is complex; make columns of its parts, as in table(t, re=real(t.{0}), "
+        "im=imag(t.{0}))",
+        name);
+  }
   const Shape shape = type_of(bare(column), context).shape;
   if (shape.size() == 1) return column;
   throw invalid("the column '{}' has the shape {}, and here needs one axis", name, to_text(shape));
+}
+
+/// As a float64, an integer beyond 2^53 would match its neighbours.
+DType key_dtype(const std::vector<Value>& columns, Context& context) {
+  const DType common = common_dtype(columns, context);
+  const auto is_real = [&](const Value& column) {
+    return is_float(type_of(column, context).dtype);
+  };
+  return is_float(common) && std::ranges::none_of(columns, is_real) ? DType::int64 : common;
 }
 
 /// One key of each table, in one dtype or one numbering of words.
@@ -71,7 +82,7 @@ std::vector<ir::ArrayId> comparable_keys(const std::vector<const Record*>& table
   for (const Value& column : columns) {
     keys.push_back(column.is<TextArray>()
                        ? vocabulary.codes_of(*column.as<TextArray>(), context)
-                       : cast_array(column, common_dtype(columns, context), context));
+                       : cast_array(column, key_dtype(columns, context), context));
   }
   return keys;
 }
@@ -174,16 +185,16 @@ Keys numbered_keys(const std::vector<const Record*>& tables, const std::vector<s
 /// The aggregations of one column, for each number of a key. Some may have no rows.
 class Aggregator {
  public:
-  Aggregator(const Value& column, const Keys& groups, Context& context)
-      : column_(column),
-        values_(bare(column)),
+  Aggregator(Value column, const Keys& groups, Context& context)
+      : column_(std::move(column)),
+        values_(bare(column_)),
         groups_(groups),
         context_(context),
         dtype_(type_of(values_, context).dtype),
         keys_{Array{groups.codes[0]}} {
-    if (may_be_missing(column, context)) {
+    if (may_be_missing(column_, context)) {
       keys_ = expand("where(present, keys, -1)",
-                     {{"present", is_present(column, context)}, {"keys", keys_}}, context);
+                     {{"present", is_present(column_, context)}, {"keys", keys_}}, context);
     }
   }
 
@@ -281,7 +292,7 @@ class Aggregator {
         {{"sorted", sorted}, {"start", start}, {"n", count()}});
   }
 
-  const Value& column_;
+  Value column_;
   Value values_;
   const Keys& groups_;
   Context& context_;
@@ -329,6 +340,12 @@ Matches matches_of_repeated_keys(const Keys& keys, bool keeps_unmatched, Context
 
 /// As in pandas, a row without a partner has NaN or no text, so integers become floats.
 Value column_or_missing(const Value& column, const Value& rows, Context& context) {
+  if (needs_planes(column)) {
+    const auto padded = [&](const Value& part) { return column_or_missing(part, rows, context); };
+    return cast_value(on_parts(numeric_from(column, context), padded, context),
+                      is_half(column) ? DType::float16 : visible_type(column, context).dtype,
+                      context);
+  }
   Value source = column;
   Value missing{Number{std::nan("")}};
   if (const auto* text = column.as<TextArray>()) {
@@ -381,12 +398,12 @@ Value lower_groupby(const Call& call) {
   const Keys groups = numbered_keys({&table}, keys, context);
   Record result{.is_table = true};
   for (std::size_t i = 0; i < keys.size(); ++i)
-    result.set(keys[i], with_arrays(table.at(keys[i]), std::vector{groups.values[i]}));
+    result.set(keys[i], with_arrays(flat_column(table, keys[i], context), {&groups.values[i], 1}));
 
   const Record& wanted = *call["aggregations"].as<Record>();
   for (std::size_t i = 0; i < wanted.names.size(); ++i) {
     const std::string& name = wanted.names[i];
-    if (!is_list_of_names(wanted.items[i]) || wanted.items[i].as<List>()->items.size() != 2) {
+    if (!is_text_list(wanted.items[i]) || wanted.items[i].as<List>()->items.size() != 2) {
       throw invalid(R"('{0}' must name a column and an aggregation, as in {0}=("area", "mean"))",
                     name);
     }

@@ -64,18 +64,15 @@ Value concatenate_items(const Call& call) {
   Shape shape = items.without_axis(axis).shape;
   shape[axis] *= items.shape[axis];
   const View joined = call.has("axis") ? items.reshaped(shape) : items.flattened();
-  return {Array{materialize(joined, call.context())}};
+  return value_of(joined, call.context());
 }
 
 Value lower_concatenate(const Call& call) {
   const auto items = listed_arrays(call);
   if (!items) return concatenate_items(call);
-  const auto is_date = [](const Value& item) {
-    return item.is<Array>() && item.as<Array>()->is_date;
-  };
   const bool is_along_rows = call["axis"].is<Number>() && !is_true(call.number("axis"));
   if (is_along_rows &&
-      (std::ranges::any_of(*items, is_text_or_table) || std::ranges::all_of(*items, is_date))) {
+      (std::ranges::any_of(*items, is_text_or_table) || std::ranges::all_of(*items, holds_dates))) {
     return concatenate_columns(*items, call.context());
   }
   std::vector<View> pieces;

@@ -296,7 +296,13 @@ Value lower_polyval(const Call& call) {
     throw invalid("'p' needs a first axis, of at most {} coefficients", most_coefficients);
   }
   Names names{{"p", p}, {"x", numeric_from(call["x"], context)}};
-  names["y"] = expand("zeros_like(x)", names, context);
+  // NumPy makes an int64 array of a list of integers.
+  const DType dtype = visible_type(names["x"], context).dtype;
+  const bool widens = is_integer(dtype) && size_of(dtype) < 8 && p.is<List>() &&
+                      std::ranges::all_of(p.as<List>()->items, [](const Value& item) {
+                        return is_weak(item) && weak_kind(item) != NumberKind::real;
+                      });
+  names["y"] = expand(widens ? "zeros_like(x, int64)" : "zeros_like(x)", names, context);
   for (std::int64_t k = 0; k < shape[0]; ++k)
     names["y"] = expand(fmt::format("y * x + p[{}]", k), names, context);
   return names["y"];
@@ -412,15 +418,12 @@ Family linalg_family() {
       "Linear algebra",
       "As in numpy.linalg: the last two axes are a matrix, and those before them a batch. float32 "
       "stays float32, and integers become floats as for `sqrt`. A singular or indefinite matrix "
-      "stops the run with its position; a NaN gives NaN. All take complex "
-      "matrices too. The signs of the vectors of `eigh` and `svd` follow one rule on all backends, "
-      "which is not "
-      "LAPACK's.",
+      "stops the run with its position; a NaN gives NaN. All take complex matrices too. The signs "
+      "of the vectors of `eigh` and `svd` follow one rule on all backends, which is not LAPACK's.",
       {
           {"solve(a, b)",
            "The `x` with `a @ x == b`, where `b` is one vector, or matrices. A matrix counts as "
-           "singular "
-           "where a pivot is 0, or the last is no more than its own rounding error.",
+           "singular where a pivot is 0, or the last is no more than its own rounding error.",
            [](const Call& call) {
              return with_sides(
                  call, [&](const Value& b) { return solve_systems(call["a"], b, call.context()); });
@@ -432,18 +435,15 @@ Family linalg_family() {
            lower_cholesky},
           {"eigh(a, UPLO='L')",
            "Of the symmetric or Hermitian matrix with that triangle: `eigenvalues` in ascending "
-           "order, and "
-           "`eigenvectors` as columns.",
+           "order, and `eigenvectors` as columns.",
            lower_eigh},
           {"svd(a, full_matrices=True, compute_uv=True)",
            "`U`, the singular values `S` in descending order, and `Vh`; or only the values. For a "
-           "tall "
-           "matrix give `full_matrices=False`.",
+           "tall matrix give `full_matrices=False`.",
            lower_svd},
           {"lstsq(a, b, rcond=None)",
            "The shortest `x` that brings `a @ x` closest to `b`, computed in float64. Singular "
-           "values "
-           "below `rcond` times the largest count as 0.",
+           "values below `rcond` times the largest count as 0.",
            [](const Call& call) {
              return with_sides(call, [&](const Value& b) {
                return least_squares(call["a"], b, call["rcond"], call.context()).first;
@@ -459,8 +459,8 @@ Family linalg_family() {
           {"corrcoef(x, y=None, rowvar=True)", "Pearson's correlations, likewise.", lower_corrcoef},
           {"polyfit(x, y, deg, rcond=None, *, w=None)",
            "The least-squares polynomial, highest power first, for `y` or each of its columns; "
-           "computed "
-           "in float64. `w` is 1 / sigma. A warning says where the points do not determine it.",
+           "computed in float64. `w` is 1 / sigma. A warning says where the points do not "
+           "determine it.",
            lower_polyfit},
           {"polyval(p, x)", "That polynomial at `x`.", lower_polyval},
       }};

@@ -169,7 +169,7 @@ class Einsum {
       View view{given.array, given.dtype, shape_of(labels), Strides(labels.size())};
       for (std::size_t axis = 0; axis < given.rank(); ++axis)
         view.strides[labels.find(operand.labels[axis])] += given.strides[axis];
-      return Value{Array{materialize(view, context_)}};
+      return value_of(view, context_);
     };
     return {on_parts(operand.value, arrange, context_), labels};
   }
@@ -290,7 +290,7 @@ Value diagonal_of(View view, std::int64_t above, std::size_t down, std::size_t a
   view = view.without_axis(std::max(down, across)).without_axis(std::min(down, across));
   view.shape.push_back(length);
   view.strides.push_back(stride);
-  return {Array{materialize(view, context)}};
+  return value_of(view, context);
 }
 
 Value lower_diag(const Call& call) {
@@ -337,7 +337,7 @@ Value matrix_product(const Value& left, const Value& right, Context& context) {
   Shape shape = factors.batch;
   if (a.rank() > 1) shape.push_back(factors.rows);
   if (b.rank() > 1) shape.push_back(factors.columns);
-  return {Array{materialize(view_of(product, context).reshaped(shape), context)}};
+  return value_of(view_of(product, context).reshaped(shape), context);
 }
 
 Family matrix_family() {

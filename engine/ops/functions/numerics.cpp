@@ -26,8 +26,6 @@ View real_view(const Call& call, std::string_view name) {
       call.context());
 }
 
-Value value_of(const View& view, Context& context) { return {Array{materialize(view, context)}}; }
-
 /// An array with one axis, so that it broadcasts along that axis of another.
 View laid_along(View line, std::size_t axis, std::size_t rank) {
   while (line.rank() < rank - axis) line = line.with_axis(line.rank());
@@ -39,6 +37,12 @@ Value lower_round(const Call& call) {
   const DType dtype = dtype_of_argument(call, "a");
   if (!is_float(dtype) && decimals >= 0) return call.operand("a");
   if (decimals == 0) return call.expand("rint(a)");
+  // A float64 has too few digits for such integers.
+  if (is_integer(dtype) && size_of(dtype) == 8 && decimals >= -18) {
+    return call.expand(
+        "(a // s + ((a % s > s // 2) | ((a % s == s // 2) & (a // s % 2 == 1)))) * s",
+        {{"s", integer_value(std::llround(std::pow(10.0, static_cast<double>(-decimals))))}});
+  }
   const Value scale{Number{std::pow(10.0, std::abs(static_cast<double>(decimals)))}};
   // What overflows on the way has no digits that far down.
   if (decimals > 0)
@@ -102,6 +106,14 @@ Value lower_average(const Call& call) {
       divisor);
 }
 
+/// From each coordinate to the next, as floats. Times in nanoseconds have more digits than a
+/// float64, and their differences do not.
+Value coordinate_steps(const Value& coordinates, const Value& axis, Context& context) {
+  const DType dtype = type_of(coordinates, context).dtype;
+  return expand(is_float(dtype) ? "diff(x, axis=axis)" : "float64(diff(int64(x), axis=axis))",
+                {{"x", coordinates}, {"axis", axis}}, context);
+}
+
 /// Differences of the second order within, and one-sided ones at both ends.
 Value gradient_along(const View& f, std::size_t axis, const Value& spacing, std::int64_t edge_order,
                      Context& context) {
@@ -116,7 +128,7 @@ Value gradient_along(const View& f, std::size_t axis, const Value& spacing, std:
   }
   const View steps =
       is_even ? View()
-              : laid_along(view_of(expand("diff(x * 1.0)", {{"x", given}}, context), context), 0,
+              : laid_along(view_of(coordinate_steps(given, integer_value(0), context), context), 0,
                            f.rank() - axis);
   // Over `count` points from `first` on: a, b and c are f there and at the next two, g and h the
   // steps.
@@ -181,13 +193,11 @@ Value lower_trapezoid(const Call& call) {
       throw invalid("'x' has {} elements, and 'y' has {} along the axis", call.view("x").count(),
                     y.shape[axis]);
     widths = value_of(
-        laid_along(
-            view_of(call.expand("diff(at)", {{"at", value_of(real_view(call, "x"), context)}}),
-                    context),
-            axis, y.rank()),
+        laid_along(view_of(coordinate_steps(call.operand("x"), integer_value(0), context), context),
+                   axis, y.rank()),
         context);
   } else if (call.has("x")) {
-    widths = call.expand("diff(at, axis=axis)", {{"at", value_of(real_view(call, "x"), context)}});
+    widths = coordinate_steps(call.operand("x"), call["axis"], context);
   }
   return call.expand("sum(widths * (left + right) / 2.0, axis)",
                      {{"widths", widths},

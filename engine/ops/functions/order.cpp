@@ -68,8 +68,7 @@ void wrap_into_period(const Call& call, View& points, View& xp, View& fp) {
   const double period = std::abs(to_double(call.number("period")));
   if (!(period > 0)) throw invalid("'period' cannot be 0");
   const auto with = [&](const View& view, std::string_view symbol) {
-    const Value reals{
-        Array{cast_array({Array{materialize(view, context)}}, DType::float64, context)}};
+    const Value reals{Array{cast_array(value_of(view, context), DType::float64, context)}};
     return view_of(apply_operator(symbol, reals, {Number{period}}, context), context);
   };
   const auto joined = [&](std::vector<View> pieces) {
@@ -197,14 +196,12 @@ Family order_family() {
            [](const Call& call) { return lower_sort(call, true); }},
           {"searchsorted(a, v, side='left', sorter=None)",
            "Where each `v` would go in `a`, which must be sorted: before its equals, or after them "
-           "with "
-           "`side='right'`. `sorter` is the `argsort` of an `a` that is not sorted.",
+           "with `side='right'`. `sorter` is the `argsort` of an `a` that is not sorted.",
            lower_searchsorted},
           {"interp(x, xp, fp, left=None, right=None, period=None)",
            "Linear interpolation in float64 between the points (`xp`, `fp`); `xp` must rise or "
-           "fall "
-           "throughout. Below and above them: `left` and `right`, or else the nearest `fp`. With a "
-           "`period`, `x` and `xp` are angles, and `xp` may have any order.",
+           "fall throughout. Below and above them: `left` and `right`, or else the nearest `fp`. "
+           "With a `period`, `x` and `xp` are angles, and `xp` may have any order.",
            lower_interp},
       }};
 }

@@ -78,8 +78,7 @@ View ramp_border(const Call& call, const View& whole, std::size_t axis, std::siz
   const View edge = whole.sliced(axis, end == 0 ? 0 : whole.shape[axis] - 1, 1).without_axis(axis);
   const Value outermost =
       operand_from(value_for_end(call, "end_values", whole.rank(), axis, end), context);
-  const ir::ArrayId ramp =
-      spaced_evenly(outermost, {Array{materialize(edge, context)}}, width, false, context);
+  const ir::ArrayId ramp = spaced_evenly(outermost, value_of(edge, context), width, false, context);
   const View border =
       view_of(narrowed(ramp, whole.dtype, context), context).with_first_axis_at(axis);
   return end == 0 ? border : border.flipped(axis);
@@ -95,9 +94,8 @@ View statistic_border(const Call& call, const View& whole, std::size_t axis, std
   if (length == 0) throw invalid("'stat_length' must be at least 1");
   const View near = whole.sliced(axis, end == 0 ? 0 : extent - length, length);
   const bool is_extreme = mode.ends_with("imum");
-  Value statistic =
-      call_function(function_named(is_extreme ? mode.substr(0, 3) : mode),
-                    {{Array{materialize(near, context)}}, integer_value(axis)}, {}, context);
+  Value statistic = call_function(function_named(is_extreme ? mode.substr(0, 3) : mode),
+                                  {value_of(near, context), integer_value(axis)}, {}, context);
   if (!is_extreme && is_integer(whole.dtype)) {
     statistic = call_function(function_named("rint"), {statistic}, {}, context);
   }

@@ -111,9 +111,8 @@ Value lower_meshgrid(const Call& call) {
   }
   Record grids;
   for (const View& view : views) {
-    grids.set(
-        fmt::format("x{}", grids.names.size()),
-        {Array{materialize(call.flag("sparse") ? view : view.broadcast(whole), call.context())}});
+    grids.set(fmt::format("x{}", grids.names.size()),
+              value_of(call.flag("sparse") ? view : view.broadcast(whole), call.context()));
   }
   return {std::move(grids)};
 }

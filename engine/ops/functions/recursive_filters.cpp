@@ -166,7 +166,7 @@ class Cascade {
     return to_array(expand("reshape(unit, shape) * float64(level)",
                            {{"unit", unit_states(coefficients(), context_)},
                             {"shape", shape_value(shape)},
-                            {"level", {Array{materialize(level.sliced(axis_, 0, 1), context_)}}}},
+                            {"level", value_of(level.sliced(axis_, 0, 1), context_)}},
                            context_),
                     context_);
   }
@@ -268,14 +268,14 @@ Value lower_sosfiltfilt(const Call& call) {
   }
   const auto extension = [&](const View& inward) {
     const std::map<std::string, Value> names{
-        {"end", {Array{materialize(inward.sliced(axis, 0, 1), context)}}},
-        {"inner", {Array{materialize(inward.sliced(axis, 1, edge), context)}}}};
+        {"end", value_of(inward.sliced(axis, 0, 1), context)},
+        {"inner", value_of(inward.sliced(axis, 1, edge), context)}};
     return expand(kind == "odd"    ? "2 * end - inner"
                   : kind == "even" ? "inner"
                                    : "broadcast_to(end, shape(inner))",
                   names, context);
   };
-  const Value before{Array{materialize(view_of(extension(x), context).flipped(axis), context)}};
+  const Value before = value_of(view_of(extension(x), context).flipped(axis), context);
   ir::ArrayId states = cascade.steady_states(edge == 0 ? x : view_of(before, context));
   cascade.run(before, states, false);
   const View forward = cascade.run({Array{x.array}}, states, false);

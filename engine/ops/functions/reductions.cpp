@@ -147,11 +147,15 @@ Recipe nan_position_by(flowrun_combine combine) {
   return [combine](const Call& call, Reduction& reduction, Term element) -> Outcome {
     if (!is_float(element.dtype())) return position_by(combine)(call, reduction, element);
     const Term is_number = equal(element, element);
-    const Outcome position = position_by(combine)(
-        call, reduction,
-        select(is_number, element, combine == FLOWRUN_ARGMIN ? HUGE_VAL : -HUGE_VAL));
+    const double worst = combine == FLOWRUN_ARGMIN ? HUGE_VAL : -HUGE_VAL;
+    const Term value = select(is_number, element, worst);
+    const Outcome position = position_by(combine)(call, reduction, value);
+    // Where all numbers are that infinity, a NaN would tie with them.
+    const Outcome all_tie = reduction.accumulate(FLOWRUN_MIN, equal(value, worst));
+    const Outcome first_number = position_by(FLOWRUN_ARGMAX)(call, reduction, is_number);
     return [=, has_number = reduction.accumulate(FLOWRUN_MAX, is_number)](Body& after) {
-      return after.require(position(after), has_number(after),
+      return after.require(select(all_tie(after), first_number(after), position(after)),
+                           has_number(after),
                            {"all elements are NaN, so none is the least or the greatest",
                             "replace them first, with nan_to_num()"});
     };

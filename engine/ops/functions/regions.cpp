@@ -449,8 +449,7 @@ Family region_family() {
         "The int64 indices of the elements that are above the thresholds and the greatest within "
         "`min_distance` or `footprint`: a row for each, the highest first. Of peaks that are "
         "closer than `min_distance`, the earlier stays. With `labels`, each object has its own, in "
-        "the order "
-        "of the labels.",
+        "the order of the labels.",
         lower_peak_local_max}}};
 }
 

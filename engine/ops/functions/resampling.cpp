@@ -34,7 +34,7 @@ std::vector<Value> rows_of(const Value& value, Context& context) {
   std::vector<Value> rows;
   for (std::int64_t row = 0; whole.rank() > 0 && row < std::min<std::int64_t>(whole.shape[0], 64);
        ++row) {
-    rows.push_back({Array{materialize(whole.sliced(0, row, 1).without_axis(0), context)}});
+    rows.push_back(value_of(whole.sliced(0, row, 1).without_axis(0), context));
   }
   return rows;
 }

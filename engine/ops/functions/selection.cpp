@@ -87,8 +87,7 @@ Value lower_isin(const Call& call) {
       *value = {Array{vocabulary.codes_of(*text, context)}};
   }
   const View among = view_of(tests, context).flattened();
-  std::map<std::string, Value> names{{"x", element},
-                                     {"among", {Array{materialize(among, context)}}}};
+  std::map<std::string, Value> names{{"x", element}, {"among", value_of(among, context)}};
   Value found = expand("zeros(shape(x), bool)", names, context);
   if (among.count() > most_compared) {
     names["among"] = expand("sort(among)", names, context);
@@ -117,13 +116,12 @@ Value lower_repeat(const Call& call) {
     require_valid(repeated.shape);
     Shape shape = input.shape;
     shape[axis] *= repeated.shape[axis + 1];
-    return {Array{
-        materialize(view_of(materialize(repeated, context), context).reshaped(shape), context)}};
+    return value_of(view_of(materialize(repeated, context), context).reshaped(shape), context);
   }
   const View repeats = call.view("repeats").broadcast({length});
   if (is_float(repeats.dtype))
     throw invalid("'repeats' must be integers, not {}", name_of(repeats.dtype));
-  Value whole{Array{materialize(input, context)}};
+  Value whole = value_of(input, context);
   if (length == 0) return whole;
   Body body(context, {length});
   const Term count = body.convert(body.load(repeats), DType::int64);
@@ -185,8 +183,8 @@ Family selection_family() {
            lower_take_along_axis},
           {"assign(target, value, *more)",
            "`assign(u[0, :], 1.0, u[-1, :], 0.0)` is `u` with those parts replaced, in order. Each "
-           "target is the same name with one index of any kind. "
-           "Values are cast to the type of `u`, and of repeated positions the last wins.",
+           "target is the same name with one index of any kind. Values are cast to the type of "
+           "`u`, and of repeated positions the last wins.",
            [](const Call& /*call*/) -> Value {
              throw invalid("its targets are written out, as in assign(u[0], 1.0)");
            }},

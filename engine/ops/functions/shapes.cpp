@@ -11,8 +11,6 @@
 namespace flowrun::ops {
 namespace {
 
-Value viewed(const View& view, Context& context) { return {Array{materialize(view, context)}}; }
-
 Shape shape_argument(const Call& call) {
   if (const auto* text = call["a"].as<TextArray>())
     return call.context().type_of(text->codes).shape;
@@ -61,30 +59,31 @@ Value lower_reshape(const Call& call) {
     throw invalid("the {} elements of {} do not make the shape {}; slice or pad the array first",
                   whole.count(), to_text(whole.shape), to_text(wanted));
   }
-  if (call.choice("order", {"C", "F"}) == "C") return viewed(whole.reshaped(shape), call.context());
-  const View columns = view_of(viewed(whole.transposed(), call.context()), call.context());
-  return viewed(columns.reshaped({shape.rbegin(), shape.rend()}).transposed(), call.context());
+  if (call.choice("order", {"C", "F"}) == "C")
+    return value_of(whole.reshaped(shape), call.context());
+  const View columns = view_of(value_of(whole.transposed(), call.context()), call.context());
+  return value_of(columns.reshaped({shape.rbegin(), shape.rend()}).transposed(), call.context());
 }
 
 Value lower_broadcast(const Call& call) {
   const Shape shape = to_shape(call["shape"], "'shape'", call.context());
-  return viewed(call.view("array").broadcast(shape), call.context());
+  return value_of(call.view("array").broadcast(shape), call.context());
 }
 
 Value lower_transpose(const Call& call) {
   const View whole = call.view("a");
-  if (!call.has("axes")) return viewed(whole.transposed(), call.context());
+  if (!call.has("axes")) return value_of(whole.transposed(), call.context());
   const std::vector<std::size_t> order = call.axes("axes", whole.rank());
   if (order.size() != whole.rank()) {
     throw invalid("'axes' must name each of the {} axes of {}", whole.rank(), to_text(whole.shape));
   }
-  return viewed(whole.transposed(order), call.context());
+  return value_of(whole.transposed(order), call.context());
 }
 
 Value lower_flip(const Call& call) {
   View view = call.view("m");
   for (const std::size_t axis : call.axes("axis", view.rank())) view = view.flipped(axis);
-  return viewed(view, call.context());
+  return value_of(view, call.context());
 }
 
 Value lower_squeeze(const Call& call) {
@@ -96,7 +95,7 @@ Value lower_squeeze(const Call& call) {
       throw invalid("axis {} has the size {}, not 1", axis, view.shape[axis]);
     if (view.shape[axis] == 1) view = view.without_axis(axis);
   }
-  return viewed(view, call.context());
+  return value_of(view, call.context());
 }
 
 Value lower_expand_dims(const Call& call) {
@@ -105,7 +104,7 @@ Value lower_expand_dims(const Call& call) {
       call.axes("axis", view.rank() + to_integers(call["axis"], "'axis'", call.context()).size());
   std::ranges::sort(axes);
   for (const std::size_t axis : axes) view = view.with_axis(axis);
-  return viewed(view, call.context());
+  return value_of(view, call.context());
 }
 
 Value lower_moveaxis(const Call& call) {
@@ -120,7 +119,7 @@ Value lower_moveaxis(const Call& call) {
     const auto moved = std::ranges::find(to, axis);
     order.push_back(moved == to.end() ? staying++ : from[moved - to.begin()]);
   }
-  return viewed(whole.transposed(order), call.context());
+  return value_of(whole.transposed(order), call.context());
 }
 
 View swapped(const View& view, std::size_t first, std::size_t second) {
@@ -135,7 +134,7 @@ Value lower_swapaxes(const Call& call) {
   const auto axis = [&](std::string_view name) {
     return resolve_axis(to_integer(call[name], "an axis", call.context()), whole.rank());
   };
-  return viewed(swapped(whole, axis("axis1"), axis("axis2")), call.context());
+  return value_of(swapped(whole, axis("axis1"), axis("axis2")), call.context());
 }
 
 Value lower_rot90(const Call& call) {
@@ -144,7 +143,7 @@ Value lower_rot90(const Call& call) {
   if (axes.size() != 2) throw invalid("'axes' must name two axes");
   for (std::int64_t turns = to_integer(call["k"], "'k'", call.context()) & 3; turns > 0; --turns)
     view = swapped(view.flipped(axes[1]), axes[0], axes[1]);
-  return viewed(view, call.context());
+  return value_of(view, call.context());
 }
 
 Value lower_tile(const Call& call) {
@@ -161,7 +160,7 @@ Value lower_tile(const Call& call) {
     require_valid(view.shape);
     shape[axis] *= copies[axis];
   }
-  return viewed(view_of(materialize(view, context), context).reshaped(shape), context);
+  return value_of(view_of(materialize(view, context), context).reshaped(shape), context);
 }
 
 Value lower_windows(const Call& call) {
@@ -183,7 +182,7 @@ Value lower_windows(const Call& call) {
     view.shape.push_back(window[i]);
     view.strides.push_back(view.strides[axis]);
   }
-  return viewed(view, context);
+  return value_of(view, context);
 }
 
 /// A shift from 0 to length - 1.
@@ -221,7 +220,7 @@ Value lower_roll(const Call& call) {
     const std::size_t axis = resolve_axis(axes[move % std::ssize(axes)], view.rank());
     view = rolled(view, axis, shifts[move % std::ssize(shifts)], context);
   }
-  return viewed(view.reshaped(whole.shape), context);
+  return value_of(view.reshaped(whole.shape), context);
 }
 
 Value lower_take(const Call& call) {
@@ -238,7 +237,7 @@ Value lower_take(const Call& call) {
   if (indices.is<None>()) throw invalid("'indices' must be integers, not None");
   std::vector<Index> subscript(axis, Slice{});
   subscript.emplace_back(std::move(indices));
-  return apply_indices(viewed(view, context), subscript, context);
+  return apply_indices(value_of(view, context), subscript, context);
 }
 
 Value lower_diff(const Call& call) {
@@ -248,7 +247,7 @@ Value lower_diff(const Call& call) {
   const std::size_t axis = call.axis(view.rank());
   const std::int64_t order = call.count("n");
   if (order > highest_order) throw invalid("'n' is at most {}, not {}", highest_order, order);
-  if (order == 0) return viewed(view, context);
+  if (order == 0) return value_of(view, context);
   const auto end_piece = [&](std::string_view name) {
     const View piece = call.view(name);
     return piece.rank() == 0 ? piece.broadcast(view.sliced(axis, 0, 1).shape) : piece;
@@ -258,12 +257,12 @@ Value lower_diff(const Call& call) {
   if (call.has("append")) pieces.push_back(end_piece("append"));
   view = view_of(concatenate_views(pieces, axis, context), context);
   for (std::int64_t pass = 0; pass < order && view.shape[axis] > 0; ++pass) {
-    const Value later = viewed(view.sliced(axis, 1, view.shape[axis] - 1), context);
-    const Value earlier = viewed(view.sliced(axis, 0, view.shape[axis] - 1), context);
+    const Value later = value_of(view.sliced(axis, 1, view.shape[axis] - 1), context);
+    const Value earlier = value_of(view.sliced(axis, 0, view.shape[axis] - 1), context);
     const char* symbol = view.dtype == DType::boolean ? "!=" : "-";
     view = view_of(apply_operator(symbol, later, earlier, context), context);
   }
-  return viewed(view, context);
+  return value_of(view, context);
 }
 
 }  // namespace

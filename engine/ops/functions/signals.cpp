@@ -327,8 +327,7 @@ Family signal_family() {
           {"butter(N, Wn, btype='low', analog=False, output='sos', fs=None)",
            "Butterworth's 'lowpass', 'highpass', 'bandpass' or 'bandstop' filter of order `N`, as "
            "second-order sections. The cut-offs `Wn` are in the unit of the sampling rate `fs`, or "
-           "else "
-           "in parts of the Nyquist frequency.",
+           "else in parts of the Nyquist frequency. `analog` and `output` keep their defaults.",
            lower_butter},
           {"sosfilt(sos, x, axis=-1, zi=None)",
            "`x` filtered by those sections, from rest. A NaN spreads to all that follows it. With "
@@ -339,31 +338,25 @@ Family signal_family() {
            lower_sosfilt_zi},
           {"sosfiltfilt(sos, x, axis=-1, padtype='odd', padlen=None)",
            "Filtered forward and then backward, so that nothing is delayed. The ends are extended "
-           "as "
-           "'odd', 'even', 'constant' or None.",
+           "as 'odd', 'even', 'constant' or None.",
            lower_sosfiltfilt},
           {"savgol_filter(x, window_length, polyorder, deriv=0, delta=1.0, axis=-1, mode='interp', "
            "cval=0.0)",
            "The value or derivative of the polynomial that fits each window. 'interp' takes the "
-           "ends from "
-           "the first and last window's; the other modes are those of the filters.",
+           "ends from the first and last window's; the other modes are those of the filters.",
            lower_savgol},
           {"find_peaks(x, height=None, threshold=None, distance=None, prominence=None, width=None, "
            "wlen=None, rel_height=0.5, plateau_size=None)",
            "The int64 indices of the local maxima that meet the conditions, each a least value or "
-           "a pair "
-           "of least and greatest. Of peaks nearer than `distance` the highest stays, or of equal "
-           "ones the last.",
+           "a pair of least and greatest. Of peaks nearer than `distance` the highest stays, or of "
+           "equal ones the last.",
            lower_find_peaks, "indices"},
           {"welch(x, fs=1.0, window='hann', nperseg=None, noverlap=None, nfft=None, "
-           "detrend='constant', "
-           "return_onesided=True, scaling='density', axis=-1, average='mean')",
+           "detrend='constant', return_onesided=True, scaling='density', axis=-1, average='mean')",
            "The frequencies `f` and the power spectral density `Pxx`, averaged over segments of "
-           "`nperseg` "
-           "(256, and at most the whole signal). `window` is an array or 'hann', 'hamming', "
-           "'blackman', "
-           "'blackmanharris', 'nuttall', 'flattop', 'bartlett', 'boxcar', `('tukey', alpha)`, "
-           "`('kaiser', beta)` or `('gaussian', std)`.",
+           "`nperseg` (256, and at most the whole signal). `window` is an array or 'hann', "
+           "'hamming', 'blackman', 'blackmanharris', 'nuttall', 'flattop', 'bartlett', 'boxcar', "
+           "`('tukey', alpha)`, `('kaiser', beta)` or `('gaussian', std)`.",
            lower_welch},
       }};
 }

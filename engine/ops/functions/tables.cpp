@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "core/dates.hpp"
 #include "core/text.hpp"
@@ -32,12 +33,6 @@ std::int32_t code_of(const std::string& word, const Words& words) {
   const auto found = std::ranges::lower_bound(*words, word);
   return found != words->end() && *found == word ? static_cast<std::int32_t>(found - words->begin())
                                                  : -1;
-}
-
-bool is_text_list(const Value& value) {
-  const auto* list = value.as<List>();
-  return list != nullptr && !list->items.empty() &&
-         std::ranges::all_of(list->items, &Value::is<std::string>);
 }
 
 Shape column_shape(const Value& column, const Context& context) {
@@ -83,6 +78,12 @@ const Record& table_argument(const Call& call, std::string_view name) {
   if (const Record* table = call[name].table()) return *table;
   throw invalid("'{}' must be a table, not {}; table(...) makes one, and 'table: true' reads one",
                 name, describe(call[name]));
+}
+
+bool is_text_list(const Value& value) {
+  const auto* list = value.as<List>();
+  return list != nullptr && !list->items.empty() &&
+         std::ranges::all_of(list->items, &Value::is<std::string>);
 }
 
 Value as_arrays(const Value& value, Context& context) {
@@ -192,7 +193,7 @@ Value concatenate_columns(const std::vector<Value>& pieces, Context& context) {
   for (const Value& given : pieces) {
     const Value piece = as_arrays(given, context);
     if (piece.is<TextArray>() != is_text) throw invalid("text cannot be joined to numbers");
-    are_dates &= piece.is<Array>() && piece.as<Array>()->is_date;
+    are_dates &= holds_dates(piece);
     arrays.items.push_back(
         is_text ? Value{Array{vocabulary.codes_of(*piece.as<TextArray>(), context)}} : piece);
     if (auto* array = std::get_if<Array>(&arrays.items.back().content)) array->is_date = false;
@@ -234,16 +235,28 @@ Value compare_texts(std::string_view symbol, const Value& left, const Value& rig
   return expand(fmt::format("a {} b", symbol), {{"a", {Array{text.codes}}}, {"b", codes}}, context);
 }
 
+Value with_dates_kept(Value result, std::string_view function, const Context& context) {
+  static const std::set<std::string_view> choosers{
+      "sort", "unique", "repeat", "tile",    "take",    "take_along_axis",
+      "flip", "roll",   "where",  "ravel",   "reshape", "min",
+      "max",  "nanmin", "nanmax", "minimum", "maximum"};
+  if (!choosers.contains(function) || result.table() != nullptr) return result;
+  auto* record = std::get_if<Record>(&result.content);
+  auto* array = std::get_if<Array>(&(record != nullptr ? record->items.front() : result).content);
+  if (array != nullptr) array->is_date = context.type_of(array->id).dtype == DType::float64;
+  return result;
+}
+
 Value date_beside(const Value& value, const Value& other) {
-  const bool is_date = value.is<std::string>() && other.is<Array>() && other.as<Array>()->is_date;
+  const bool is_date = value.is<std::string>() && holds_dates(other);
   return is_date ? Value{Number{seconds_in(*value.as<std::string>())}} : value;
 }
 
 Family table_family() {
   return {"Tables",
           "A table is named columns of one length, of numbers, text or dates: `t.area` or "
-          "`t[\"area\"]` is a column, and "
-          "`t[t.area > 30]` are rows. NaN and an empty text are missing values, as in pandas.",
+          "`t[\"area\"]` is a column, and `t[t.area > 30]` are rows. NaN and an empty text are "
+          "missing values, as in pandas.",
           {
               {"table(t=None, /, **columns)",
                "A table of these columns, or `t` with them added or replaced. A single value fills "
@@ -253,17 +266,15 @@ Family table_family() {
                lower_len},
               {"groupby(t, /, by, **aggregations)",
                "A row for each key, or tuple of keys, in sorted order, as in `groupby(t, \"well\", "
-               "size=(\"area\", \"mean\"))`. "
-               "The aggregations are count, size, sum, mean, std, var, sem, min, max, median and "
-               "first. Missing keys and values are left out, and std has `ddof=1`.",
+               "size=(\"area\", \"mean\"))`. The aggregations are count, size, sum, mean, std, "
+               "var, sem, min, max, median and first. Missing keys and values are left out, and "
+               "std has `ddof=1`.",
                lower_groupby},
               {"merge(left, right, how='inner', on=None)",
                "The rows of `left` in order, each with the row of `right` that has its key. `on` "
-               "is by default the columns that both have. "
-               "With `how='left'` a row without a partner stays, and the integers of `right` then "
-               "become float64, to hold NaN. Other columns that both have end in _x and _y. A key "
-               "that repeats "
-               "in both stops the run.",
+               "is by default the columns that both have. With `how='left'` a row without a "
+               "partner stays, and the integers of `right` then become float64, to hold NaN. Other "
+               "columns that both have end in _x and _y. A key that repeats in both stops the run.",
                lower_merge},
               {"datetime(x)",
                "Seconds since 1970, or a text such as \"2024-03-30 22:00\", as dates: a table "

@@ -7,6 +7,9 @@
 
 namespace flowrun::ops {
 
+/// Whether it is a list of one text or more.
+bool is_text_list(const Value& value);
+
 /// The value with an Array or a TextArray in the place of each number, text and list.
 Value as_arrays(const Value& value, Context& context);
 
@@ -50,6 +53,9 @@ Value choose_text(const Value& condition, const Value& yes, const Value& no, Con
 /// `==` or `!=`, where at least one side is a TextArray.
 Value compare_texts(std::string_view symbol, const Value& left, const Value& right,
                     Context& context);
+
+/// The result of a function that was given dates: dates too, where it only chooses among them.
+Value with_dates_kept(Value result, std::string_view function, const Context& context);
 
 /// A text as its seconds, where it is compared with dates. Any other value stays as it is.
 Value date_beside(const Value& value, const Value& other);

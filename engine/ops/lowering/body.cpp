@@ -218,7 +218,8 @@ ir::ArrayId Body::store(Term value) {
   const ir::Instruction made = instruction(value);
   if (made.opcode == FLOWRUN_OP_LOAD) {
     const ir::Access& access = program().accesses[made.immediate];
-    const bool is_whole = access.offset == 0 && !access.shift && ir::is_dense(access, extents());
+    const bool is_whole =
+        access.offset == 0 && !access.shift && is_dense(extents(), access.strides);
     if (is_whole && context_.type_of(access.array).shape == extents()) return access.array;
   }
   return store_anew(value);

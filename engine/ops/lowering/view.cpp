@@ -90,6 +90,8 @@ ir::ArrayId materialize(const View& view, Context& context) {
   return body.store(body.load(view));
 }
 
+Value value_of(const View& view, Context& context) { return {Array{materialize(view, context)}}; }
+
 std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {
   const auto count = static_cast<std::int64_t>(rank);
   if (axis < -count || axis >= count) {

@@ -42,6 +42,8 @@ View view_of(ir::ArrayId array, const Context& context);
 
 /// The view as an array of its own; a Map of one LOAD.
 ir::ArrayId materialize(const View& view, Context& context);
+/// The same as a value.
+Value value_of(const View& view, Context& context);
 
 /// Counts a negative axis from the end, and throws where there is no such axis.
 std::size_t resolve_axis(std::int64_t axis, std::size_t rank);

@@ -39,6 +39,7 @@ FindCells cell_loop(Count key_bytes);
 void multiply(flowrun_dtype dtype, const Product& product);
 DistanceLoops distance_loops(flowrun_dtype dtype);
 const NumericLoops& numeric_loops(flowrun_dtype dtype);
+BackProjection back_projection_loop(flowrun_dtype dtype);
 
 // ---- Element types ----
 

@@ -40,6 +40,7 @@ extern const Loops table = {.level = NAME_OF(LEVEL),
                             .find_cells = cell_loop,
                             .multiply = multiply,
                             .numerics = numeric_loops,
+                            .back_projection = back_projection_loop,
                             .strip_bytes = Count{strip_vectors} * vector_bytes,
                             .vector_bytes = vector_bytes,
                             .distances = distance_loops};

@@ -81,7 +81,6 @@ struct NumericLoops {
   void (*transform)(const LinePlan& plan, const LineTransform& lines);
   void (*filter)(const LineFilter& filter);
   void (*solve)(const SmallSystems& systems);
-  void (*back_project)(const SliceBand& band);
   /// Puts values[k] into block k, from element `first` on.
   void (*spread)(void* blocks, std::span<const double> values, Count first, Count count);
   /// Adds to sums[i (i + 1) / 2 + j] the products of values i and j, from element `first` on.

@@ -209,18 +209,17 @@ class BackProject : public sdk::Routine {
       : back_(back), dtype_(dtype), workers_(workers) {}
 
   sdk::Trap run(const flowrun_launch& launch) override {
-    const NumericLoops& numeric = loops().numerics(dtype_);
-    const Count rows = numeric.lanes / 2;
+    const BackProjection back_project = loops().back_projection(dtype_);
+    const Count rows = loops().vector_bytes / width_of(dtype_) / 2;
     const Count bands = divide_up(back_.side, rows);
     const Count pixels = back_.side * back_.side;
     workers_.each(back_.slices * bands, back_.slices * pixels * back_.angles, [&](Count task) {
       const auto of_slice = [&](std::uint32_t slot, Count elements) {
         return bound(launch, slot, width_of(dtype_)) + task / bands * elements * width_of(dtype_);
       };
-      numeric.back_project({back_,
-                            of_slice(back_.projections_slot, back_.angles * (back_.width + 1)),
-                            of_slice(back_.directions_slot, 0), of_slice(back_.centers_slot, 1),
-                            of_slice(back_.output_slot, pixels), task % bands * rows});
+      back_project({back_, of_slice(back_.projections_slot, back_.angles * (back_.width + 1)),
+                    of_slice(back_.directions_slot, 0), of_slice(back_.centers_slot, 1),
+                    of_slice(back_.output_slot, pixels), task % bands * rows});
     });
     return {};
   }

@@ -18,7 +18,8 @@ const std::string given =
 graph::Blueprint built(const std::string& text, graph::Options options = {}) {
   const job::Job job = job::parse_job(given + text, "job.yaml");
   options.all_backends = [] { return std::vector<std::string>{"fast", "eigen"}; };
-  graph::Blueprint blueprint = graph::build(job, job::params_at(job, 0), options);
+  const job::Params params = params_with(job, swept_params_at(job, job.sweep, 0));
+  graph::Blueprint blueprint = graph::build(job, params, options);
   CHECK_NOTHROW(ir::verify(blueprint.graph));
   return blueprint;
 }

@@ -265,12 +265,12 @@ TEST_CASE("a sweep's last param varies fastest, and --set narrows it") {
   job::Job job =
       loaded("params: {a: 0.5}\nsweep: {a: [1, 2], b: [10, 20, 30]}\nmetrics: {m: a * b}");
   REQUIRE(job::point_count(job) == 6);
-  const job::Params params = job::params_at(job, 4);
+  const job::Params params = params_with(job, swept_params_at(job, job.sweep, 4));
   CHECK(is_real(number_param(params, 0), 2));
   CHECK(is_integer(number_param(params, 1), 20));
   CHECK((params[0].swept && params[1].swept));
   job::set_param(job, "b", "7");
   CHECK(job::point_count(job) == 2);
   job::set_param(job, "a", "[3, 4, 5]");
-  CHECK(is_real(number_param(job::params_at(job, 2), 0), 5));
+  CHECK(is_real(number_param(params_with(job, swept_params_at(job, job.sweep, 2)), 0), 5));
 }

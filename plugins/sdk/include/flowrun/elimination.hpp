@@ -63,7 +63,8 @@ void substitute_back(const Real* lu, int64_t n, Real* b, int64_t width) {
 //
 // With x and y the vectors that the matrix nearly takes to 0 from the right and from the left, the
 // last pivot is y L U x. It is only rounding where the terms of that sum are larger by a factor of
-// 1 / epsilon. Scaling rows or columns changes nothing of that.
+// 1 / epsilon. Scaling rows or columns changes nothing of that. An earlier pivot is only rounding
+// where one of the products that were taken from it is larger by as much.
 template <class Real, class Element>
 Real singularity(const Real* lu, int64_t n, Element epsilon, Real* room) {
   const Real one = Real{} + 1;
@@ -81,7 +82,11 @@ Real singularity(const Real* lu, int64_t n, Element epsilon, Real* room) {
       largest_right = greater_of(largest_right, magnitude_of(lu[k * n + j] * x[j]));
       largest_left = greater_of(largest_left, magnitude_of(lu[j * n + k] * y[j]));
     }
+    Real taken{};
+    for (int64_t j = 0; j < k; ++j)
+      taken = greater_of(taken, magnitude_of(lu[k * n + j] * lu[j * n + k]));
     found = lu[k * n + k] == 0 ? one : found;
+    found = magnitude_of(lu[k * n + k]) < taken * (4 * epsilon) ? one : found;
     x[k] = right / lu[k * n + k];
     y[k] = left;
     terms += largest_right * largest_left;

@@ -86,6 +86,8 @@ class Marquardt {
 
   void finish(const flowrun_launch& launch, int64_t item) {
     for (size_t i = 0; i < n_; ++i) scales_[i] = curvature(i, i);
+    // Where float32 cannot tell two parameters apart, the search may have stopped anywhere.
+    if (dtype_ == FLOWRUN_FLOAT32 && has_converged_) has_converged_ = factorise(0, true);
     const bool has_rank = has_converged_ && factorise(0, false);
     with_float(dtype_, [&]<class T>(T) {
       const auto found = [&](double x) { return static_cast<T>(has_converged_ ? x : NAN); };
@@ -149,7 +151,7 @@ class Marquardt {
         pivot -= rest * (factor_[pair(i, j)] = rest * factor_[pair(j, j)]);
       }
       const double least = 4 * epsilon_ * curvature(i, i);
-      has_rank &= pivot > least;
+      has_rank &= is_out || pivot > least;
       factor_[pair(i, i)] = is_out ? 0 : 1 / std::max(pivot, least);
     }
     return has_rank;
