@@ -151,20 +151,19 @@ class Fuser {
                                        const Reading& reading, std::size_t readers) const {
     const int arithmetic = program.arithmetic();
     const double times = reading.elements / static_cast<double>(element_count(program.extents));
-    // Over so many elements, a little arithmetic costs more than a launch. A CPU would also spread
-    // each operand along a short row first.
-    const bool is_large =
-        reading.elements >= 1 << 24 || (rewriting_.placements[node.stage].is_on_cpu() &&
-                                        element_count(program.extents) >= 1 << 12);
-    const bool is_spread = times >= 8 && is_large;
-    // What is spread should be read in its narrowest form, as a float64 window cast to float32.
-    const bool narrows = std::ranges::any_of(ir::operands_of(node), [&](ir::ArrayId operand) {
+    // A CPU would spread each operand along a short row first, and compute on all of the copies.
+    const bool is_spread = rewriting_.placements[node.stage].is_on_cpu() && times >= 8 &&
+                           element_count(program.extents) >= 1 << 12;
+    // What very many elements read should be narrow already, as a float64 window cast to float32.
+    const auto is_wider = [&](ir::ArrayId operand) {
       return size_of(graph_.arrays[operand].dtype) > size_of(graph_.arrays[node.results[0]].dtype);
-    });
-    const bool is_view = arithmetic <= 1 && program.accesses.size() <= 1 && !(is_spread && narrows);
+    };
+    const bool narrows = times >= 8 && reading.elements >= 1 << 24 &&
+                         std::ranges::any_of(ir::operands_of(node), is_wider);
+    const bool is_view = arithmetic <= 1 && program.accesses.size() <= 1;
     const bool is_cheap =
         arithmetic <= 4 && program.accesses.size() <= 2 && readers == 1 && !is_spread;
-    return is_view || is_cheap || times <= 1 ||
+    return ((is_view || is_cheap) && !narrows) || times <= 1 ||
            (recomputes_ && is_cheaper_to_recompute(node, program, times));
   }
 
