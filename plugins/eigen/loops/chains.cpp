@@ -115,8 +115,8 @@ class Running {
 template <class T, bool Widens>
 void follow_all(std::span<const Link> links, Count start, Count end) {
   constexpr Count lanes = lanes_of<T>;
-  // Half of the registers, which is enough to hide the cost of choosing an operation.
-  constexpr int most = vector_bytes == 64 ? 16 : 8;
+  // Enough vectors to hide the cost of choosing an operation, and few enough to stay in registers.
+  constexpr int most = vector_bytes == 64 ? 16 : 12;
   if constexpr (!Widens) {
     for (; start + most * lanes <= end; start += most * lanes)
       Running<T, most, Widens>::follow(links, start, lanes);
