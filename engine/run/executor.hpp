@@ -32,6 +32,23 @@ class Trap : public Error {
   bool is_lowest_of_pass;  ///< no later chunk can trap at a lower position
 };
 
+/// Gives an error that passes by the place of the stage at work.
+template <class Action>
+void as_stage(const ir::Stage& stage, Action action) {
+  const std::string_view name = stage.role == ir::Role::input ? std::string_view() : stage.name;
+  try {
+    action();
+  } catch (const Trap&) {
+    throw;
+  } catch (const Error& error) {
+    throw error.at(stage.where).in_stage(name);
+  } catch (const backend::Refusal& refusal) {
+    throw cannot_run("its backend accepted it and then refused: {}", refusal.what())
+        .at(stage.where)
+        .in_stage(name);
+  }
+}
+
 /// Lets one lane at a time compute on a device, and one transfer. Each can fill the device or its
 /// bus alone, and its time would mean nothing if it shared them.
 class DeviceTurns {
