@@ -49,10 +49,11 @@ TableHeader header_of(const std::string& path, char separator, bool has_named_co
       return formats::number_in(cell).has_value();
     };
     header.is_in_file = has_named_columns || !std::ranges::all_of(record.cells, is_number);
-    const std::string stem = std::filesystem::path(path).stem();
-    for (std::size_t k = 0; k < record.cells.size(); ++k) {
-      const std::string numbered = record.cells.size() > 1 ? fmt::format("{}_{}", stem, k) : stem;
-      header.names.push_back(header.is_in_file ? cell_text(record.cells[k]) : numbered);
+    if (header.is_in_file) {
+      std::ranges::transform(record.cells, std::back_inserter(header.names), cell_text);
+    } else {
+      const ArrayType row{DType::float64, {1, std::ssize(record.cells)}};
+      header.names = formats::column_names({.content = row}, std::filesystem::path(path).stem());
     }
     return false;
   });

@@ -88,7 +88,7 @@ void CrossChecks::add(const job::Text& name, const checks::Tolerances& tolerance
   for (std::size_t i = 0; i < names.size(); ++i) {
     if ((names[i] + '.').starts_with(name.text + '.')) results.push_back(i);
   }
-  add_trials(binding->stage, results, tolerances, purpose);
+  add_judgements(binding->stage, results, tolerances, purpose);
 }
 
 void CrossChecks::add_the_rest() {
@@ -101,7 +101,7 @@ void CrossChecks::add_the_rest() {
     }
     if (results.empty()) continue;
     CheckPurpose purpose{"cross_check." + stages[id].name, stages[id].where};
-    add_trials(id, results, {}, purpose);
+    add_judgements(id, results, {}, purpose);
     frame_.draft.purposes.checks.push_back(std::move(purpose));
   }
   if (checked_.empty()) {
@@ -137,8 +137,8 @@ const std::vector<ir::StageId>& CrossChecks::replicas_of(ir::StageId original) {
   return entry->second;
 }
 
-void CrossChecks::add_trials(ir::StageId original, const std::vector<std::size_t>& results,
-                             const checks::Tolerances& tolerances, CheckPurpose& purpose) {
+void CrossChecks::add_judgements(ir::StageId original, const std::vector<std::size_t>& results,
+                                 const checks::Tolerances& tolerances, CheckPurpose& purpose) {
   const std::vector<ir::StageId>& replicas = replicas_of(original);
   const std::vector<ir::Stage>& stages = frame_.graph().stages;
   const std::string& name = stages[original].name;

@@ -20,8 +20,8 @@ class CrossChecks {
  private:
   /// The stage once for each backend, made on first use.
   const std::vector<ir::StageId>& replicas_of(ir::StageId original);
-  void add_trials(ir::StageId original, const std::vector<std::size_t>& results,
-                  const checks::Tolerances& tolerances, CheckPurpose& purpose);
+  void add_judgements(ir::StageId original, const std::vector<std::size_t>& results,
+                      const checks::Tolerances& tolerances, CheckPurpose& purpose);
 
   const Frame& frame_;
   std::vector<std::string> backends_;

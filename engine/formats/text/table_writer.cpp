@@ -185,7 +185,6 @@ std::string number_cell(const Number& number, DType dtype) {
 
 std::string table_objection(const Parts& parts) {
   const OutputPart* first_column = nullptr;
-  std::set<std::string> names;
   for (const OutputPart& part : parts) {
     const Shape shape = shape_of(part);
     if (part.name.empty() && (shape.size() > 2 || (shape.size() == 2 && shape[1] == 0))) {
@@ -198,11 +197,6 @@ std::string table_objection(const Parts& parts) {
       return fmt::format("a column has one axis, and '{}' is {}; reduce or slice it, or use .h5",
                          part.name, to_text(shape));
     }
-    for (const std::string& name :
-         part.name.empty() ? std::vector<std::string>() : column_names(part)) {
-      if (!names.insert(name).second)
-        return fmt::format("two of its columns would be called '{}'; rename one", name);
-    }
     if (repeats(part)) continue;
     if (first_column == nullptr) first_column = &part;
     if (shape.front() != shape_of(*first_column).front()) {
@@ -210,6 +204,14 @@ std::string table_objection(const Parts& parts) {
           "the columns '{}' and '{}' differ in length, {} and {}; give each its own "
           "file, or use .h5",
           first_column->name, part.name, shape_of(*first_column).front(), shape.front());
+    }
+  }
+  if (parts.size() == 1) return {};
+  std::set<std::string> names;
+  for (const OutputPart& part : parts) {
+    for (const std::string& name : column_names(part)) {
+      if (!names.insert(name).second)
+        return fmt::format("two of its columns would be called '{}'; rename one", name);
     }
   }
   return {};

@@ -362,8 +362,7 @@ Family counting_family() {
            "The int64 counts alone, of `bins` equal bins over `range=(low, high)`, or between a "
            "list of edges. The last bin includes its top edge; NaN and values outside are left "
            "out. Without `range`, the bins span the data. `weights` are summed as floats in place "
-           "of "
-           "counting, and `density` makes the integral 1.",
+           "of counting, and `density` makes the integral 1.",
            lower_histogram, "counts"},
           {"histogram_bin_edges(a, bins=10, range=None)", "The edges of those bins.",
            [](const Call& call) {

@@ -343,8 +343,7 @@ Value column_or_missing(const Value& column, const Value& rows, Context& context
   if (needs_planes(column)) {
     const auto padded = [&](const Value& part) { return column_or_missing(part, rows, context); };
     return cast_value(on_parts(numeric_from(column, context), padded, context),
-                      is_half(column) ? DType::float16 : visible_type(column, context).dtype,
-                      context);
+                      visible_type(column, context).dtype, context);
   }
   Value source = column;
   Value missing{Number{std::nan("")}};

@@ -423,7 +423,7 @@ Family linalg_family() {
       {
           {"solve(a, b)",
            "The `x` with `a @ x == b`, where `b` is one vector, or matrices. A matrix counts as "
-           "singular where a pivot is 0, or the last is no more than its own rounding error.",
+           "singular where a pivot is no more than its own rounding error.",
            [](const Call& call) {
              return with_sides(
                  call, [&](const Value& b) { return solve_systems(call["a"], b, call.context()); });

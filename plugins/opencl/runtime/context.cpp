@@ -113,7 +113,7 @@ void flowrun_context::enqueue(cl_kernel kernel, const cl::Range& range, double* 
     return cl::OwnedEvent(event);
   };
   run_timed(std::cref(timed_launch), seconds);
-  if (traits().is_cpu || timed_.empty()) return;
+  if (traits().is_cpu || !traits().has_timer) return;
   timed_.back().launched = launched;
   timed_.back().most_launches = std::min(most_launches, most_launches_per_sample);
 }
@@ -158,9 +158,11 @@ void flowrun_context::collect_times(std::size_t count) {
   cl_event last = done.back().event.get();
   cl::check(clWaitForEvents(1, &last), "run a kernel");
   for (const Timed& timed : done) {
-    if (!traits().has_timer) continue;
+    const bool is_sample = timed.launched.kernel != nullptr;
+    if (timed.seconds == nullptr && !is_sample) continue;
     const double seconds = seconds_of(timed.event.get());
     if (timed.seconds != nullptr) *timed.seconds += seconds * timed.launches;
+    if (!is_sample) continue;
     if (seconds < brief_seconds) {
       brief_kernels_.insert(timed.launched.kernel);
     } else {
