@@ -49,10 +49,11 @@ TEST_CASE("every backend does what the ABI says") {
     REQUIRE(!plugin->devices().devices.empty());
     backend::Context context(*plugin, 0);
     for (const conformance::Case& each : cases) {
-      if (name == "opencl-gpu" && each.primitive == "backproject") continue;
+      const bool is_decomposed = name == "opencl-gpu" && each.primitive == "backproject";
       const conformance::Finding finding = each.run(context);
       INFO(each.name() << "\n" << finding.detail);
-      CHECK(std::string(conformance::name_of(finding.verdict)) == "passed");
+      CHECK(std::string(conformance::name_of(finding.verdict)) ==
+            (is_decomposed ? "refused" : "passed"));
     }
   }
 }

@@ -196,9 +196,8 @@ def test_only_an_inout_whose_old_value_is_read_costs_transfer_time(lab, backend)
     assert done.report["metrics"] == {"chain": 32, "loop": 511}
     names = ("second", "third", "passes.a")
     # On a GPU, downloading the loop's result takes transfer time too.
-    stages = [done.stage(name) for name in names]
-    copies = [s["time_ms"]["transfer"] > 0 and s["bytes_transferred"] == 0 for s in stages]
-    assert copies == [False, True, False]
+    expected = [False, True, backend == "opencl-gpu"]
+    assert [done.stage(name)["time_ms"]["transfer"] > 0 for name in names] == expected
 
 
 @on_opencl

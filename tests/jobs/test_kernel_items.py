@@ -87,7 +87,8 @@ def test_groups_and_loops_run_in_batches_too(lab, backend):
         assert_matches(done.array(name), sums + np.arange(ITEMS, dtype="i4")[:, None])
     assert done.stage("declared")["launches"] < 10
     # NVIDIA lets one kernel call another that has local variables, so no source is edited there.
-    assert "macros" in done.stage("hidden")["batching"] or backend == "opencl-gpu"
+    phrase = "items in a launch" if backend == "opencl-gpu" else "macros"
+    assert phrase in done.stage("hidden")["batching"]
     expected = rows
     for index in range(5):
         expected = 2 * (expected + np.arange(ITEMS, dtype="i4")[:, None] * index)
